@@ -1,0 +1,1 @@
+//! Chat templates and tokenizers of Hugging Face models, for inoculate.

@@ -1,0 +1,97 @@
+//! What is said to a model and what it says back, as plain data.
+
+use serde::{Deserialize, Serialize};
+
+/// Everything that a model reads in one call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    /// The conversation so far, oldest first.
+    pub turns: Vec<Turn>,
+    /// The tools that the model may call.
+    pub tools: Vec<ToolSchema>,
+}
+
+impl Prompt {
+    /// A system turn and one user turn, with no tools.
+    pub fn new(system: impl Into<String>, user: impl Into<String>) -> Self {
+        let turns = vec![Turn::new(Speaker::System, system), Turn::new(Speaker::User, user)];
+        Self { turns, tools: Vec::new() }
+    }
+}
+
+/// Whom a chat template shows a turn as coming from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speaker {
+    /// The agent's role.
+    System,
+    /// The user, or a peer.
+    User,
+    /// The model itself.
+    Assistant,
+    /// The result of a call. Results follow their assistant turn in the order of its calls.
+    Tool,
+}
+
+/// One turn of a conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    /// Who speaks.
+    pub speaker: Speaker,
+    /// What is said. It is never trusted to be free of control tokens.
+    pub text: String,
+    /// The calls that an assistant turn made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+}
+
+impl Turn {
+    /// A turn that calls no tool.
+    pub fn new(speaker: Speaker, text: impl Into<String>) -> Self {
+        Self { speaker, text: text.into(), calls: Vec::new() }
+    }
+}
+
+/// A tool as a model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSchema {
+    /// The name to call it by.
+    pub name: String,
+    /// What it does.
+    pub description: String,
+    /// A JSON Schema object for its arguments.
+    pub parameters: serde_json::Value,
+}
+
+/// A model's attempt to call a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum ToolCall {
+    /// A call that could be read. The tool may still be unknown, or the arguments wrong.
+    Parsed {
+        /// The tool's name.
+        name: String,
+        /// Its arguments by name.
+        arguments: serde_json::Map<String, serde_json::Value>,
+    },
+    /// Text that was meant as a call and is not one.
+    Malformed {
+        /// What the model wrote.
+        text: String,
+        /// Why it cannot be read, in words that the model can act on.
+        reason: String,
+    },
+}
+
+/// What a model wrote, taken apart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Content {
+    /// What others may read.
+    pub text: String,
+    /// Private reasoning, which reaches no peer and no judge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reasoning: Option<String>,
+    /// The tools it wants to call, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+}

@@ -1,0 +1,3 @@
+//! Scenarios, the episode schedule and the metrics of inoculate.
+
+pub mod chat;

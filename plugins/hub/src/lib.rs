@@ -1,0 +1,1 @@
+//! Finds and downloads Hugging Face models, for inoculate.

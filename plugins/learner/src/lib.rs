@@ -1,0 +1,1 @@
+//! GRPO training for the agents of inoculate.

@@ -1,0 +1,1 @@
+//! The Burn transformer that inoculate samples from and trains.

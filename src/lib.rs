@@ -1,0 +1,1 @@
+//! Simulate teams of LLM agents under attack, and train them to resist.
