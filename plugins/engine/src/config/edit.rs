@@ -1,0 +1,98 @@
+//! Changes to a tree before it is read: base files, and overrides from the command line.
+
+use super::{
+    Node, Source,
+    node::{Compound, Shape},
+};
+use crate::{Problem, limits};
+
+impl Node {
+    /// Lays `over` on this tree. Maps, and structs of the same name, merge; all else is replaced.
+    pub(crate) fn merge(&mut self, over: Node) {
+        let entries = match (&self.shape, &over.shape) {
+            (Shape::Map(_), Shape::Map(entries)) => entries,
+            (Shape::Compound(base), Shape::Compound(new))
+                if base.name == new.name && new.positional.is_empty() =>
+            {
+                &new.named
+            }
+            _ => return *self = over,
+        };
+        let Some(own) = self.entries_mut() else { return };
+        for (key, (place, node)) in entries.clone() {
+            match own.get_mut(&key) {
+                Some((_, base)) => base.merge(node),
+                None => drop(own.insert(key, (place, node))),
+            }
+        }
+        self.place = over.place;
+    }
+
+    /// Takes out the setting or entry called `key`.
+    pub(crate) fn remove(&mut self, key: &str) -> Option<Node> {
+        self.entries_mut()?.shift_remove(key).map(|(_, node)| node)
+    }
+
+    /// Applies `path=value`, such as `train.steps=5` or `agents.writer.role="Be brief."`.
+    ///
+    /// An item of a list goes by its position from 0 or by its `name`, and `*` stands for all.
+    /// A value that is not RON, or a bare word in place of a string, is taken as text.
+    pub fn set(&mut self, assignment: &str) -> Result<(), Problem> {
+        let place = Source::inline("--set", assignment).place(0);
+        let invalid = |message| Problem::bad_input(message).at(&place);
+        let (path, value) = assignment.split_once('=').ok_or_else(|| invalid("expected path=value"))?;
+        let path: Vec<&str> = path.trim().split('.').collect();
+        if path.len() > limits::NESTING || path.contains(&"") {
+            return Err(invalid("expected a path such as `train.steps`"));
+        }
+        let text = Node { place: place.clone(), shape: Shape::Text(value.to_owned()) };
+        let parsed = Node::parse(&Source::inline(format!("--set {}", path.join(".")), value));
+        let choose = |old: &Node| match &parsed {
+            Ok(new) if old.text().is_none() || new.text().is_some() => Ok(new.clone()),
+            Err(problem) if old.text().is_none() && value.contains(['(', '[', '{']) => {
+                Err(problem.clone())
+            }
+            _ => Ok(text.clone()),
+        };
+        self.descend(&path, &text, &choose).map_err(|problem| problem.at(&place))
+    }
+
+    fn descend(
+        &mut self,
+        path: &[&str],
+        origin: &Node,
+        choose: &dyn Fn(&Node) -> Result<Node, Problem>,
+    ) -> Result<(), Problem> {
+        let Some((&key, rest)) = path.split_first() else {
+            return choose(self).map(|new| *self = new);
+        };
+        let children: Vec<&mut Node> = match &mut self.shape {
+            Shape::List(items) => items_called(items, key)?,
+            Shape::Compound(Compound { positional, .. }) if key.parse::<usize>().is_ok() => {
+                items_called(positional, key)?
+            }
+            Shape::Map(named) | Shape::Compound(Compound { named, .. }) if key == "*" => {
+                named.values_mut().map(|(_, node)| node).collect()
+            }
+            Shape::Map(named) | Shape::Compound(Compound { named, .. }) => {
+                let place = origin.place.clone();
+                let empty = Node { place: place.clone(), shape: Shape::Compound(Compound::default()) };
+                vec![&mut named.entry(key.to_owned()).or_insert((place, empty)).1]
+            }
+            _ => return Err(Problem::bad_input(format!("`{self}` has no part called `{key}`"))),
+        };
+        children.into_iter().try_for_each(|child| child.descend(rest, origin, choose))
+    }
+}
+
+fn items_called<'a>(items: &'a mut [Node], key: &str) -> Result<Vec<&'a mut Node>, Problem> {
+    let name = |(at, item): (usize, &Node)| {
+        item.get("name").and_then(Node::text).map_or(at.to_string(), str::to_owned)
+    };
+    let names: Vec<String> = items.iter().enumerate().map(name).collect();
+    let wanted = |at: usize| key == "*" || key == names[at] || key.parse() == Ok(at);
+    if key != "*" && !(0..items.len()).any(wanted) {
+        return Err(Problem::unknown("item", key, &names));
+    }
+    Ok(items.iter_mut().enumerate().filter(|(at, _)| wanted(*at)).map(|(_, item)| item).collect())
+}

@@ -1,0 +1,25 @@
+//! Reading settings: RON with places, and the types that a plugin's settings are made of.
+//!
+//! A plugin derives `Deserialize` for a struct of these types and plain ones. Files are then found,
+//! templates compiled and names checked while the scenario loads, and every error points into the
+//! user's file.
+
+mod data_file;
+mod de;
+mod edit;
+mod loading;
+mod node;
+mod parse;
+mod registry;
+mod source;
+mod template;
+mod values;
+
+pub use data_file::DataFile;
+pub(crate) use loading::Loading;
+pub use loading::{current_split, require_trust};
+pub use node::Node;
+pub use registry::{Extension, Plug, Registered, Registry};
+pub use source::{Bundle, Location, Place, Source};
+pub use template::{Expression, Template, Vars};
+pub use values::{AgentName, Count, EnvironmentName, ModelName, Pattern, Placed, Share, ToolName};

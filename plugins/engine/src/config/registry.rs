@@ -1,0 +1,156 @@
+//! The types that a scenario may name, by the trait that they implement.
+
+use std::{
+    any::{Any, TypeId},
+    ops::Deref,
+    sync::Arc,
+};
+
+use bevy_ecs::resource::Resource;
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Visitor},
+};
+
+use super::{Loading, Node, Place};
+use crate::Problem;
+
+/// A trait object that plugins provide, such as `dyn Attack`.
+pub trait Extension: Send + Sync + 'static {
+    /// What one is called in messages: `"attack"`.
+    const KIND: &'static str;
+}
+
+/// One registered type, as `inoculate list` shows it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Registered {
+    /// What sort of extension it is.
+    pub kind: &'static str,
+    /// Its name in a scenario.
+    pub name: &'static str,
+    /// The names of its settings.
+    pub settings: &'static [&'static str],
+    /// What it does.
+    pub about: &'static str,
+}
+
+type Reader<X> = Box<dyn Fn(&Node) -> Result<Arc<X>, Problem> + Send + Sync>;
+
+/// Every registered type.
+#[derive(Resource, Clone, Default)]
+pub struct Registry(Vec<(TypeId, Registered, Arc<dyn Any + Send + Sync>)>);
+
+impl Registry {
+    /// Lets scenarios name `T` wherever an `X` is wanted, in place of any other of that name.
+    pub fn add<X: Extension + ?Sized, T: DeserializeOwned + 'static>(
+        &mut self,
+        about: &'static str,
+        erase: fn(T) -> Arc<X>,
+    ) {
+        let mut signature = Signature(std::any::type_name::<T>(), &[]);
+        // The probe always ends in an error, once it has heard the name.
+        drop(T::deserialize(&mut signature));
+        let entry = Registered { kind: X::KIND, name: signature.0, settings: signature.1, about };
+        let reader: Reader<X> = Box::new(move |node| node.to().map(erase));
+        self.0.retain(|(id, old, _)| (*id, old.name) != (TypeId::of::<X>(), entry.name));
+        self.0.push((TypeId::of::<X>(), entry, Arc::new(reader)));
+    }
+
+    /// All that is registered, in the order of registration.
+    pub fn iter(&self) -> impl Iterator<Item = &Registered> {
+        self.0.iter().map(|(_, entry, _)| entry)
+    }
+
+    fn read<X: Extension + ?Sized>(&self, node: &Node) -> Result<Plug<X>, Problem> {
+        let readers = self.0.iter().filter_map(|(_, entry, reader)| {
+            Some((entry.name, reader.downcast_ref::<Reader<X>>()?))
+        });
+        let Some((name, reader)) = readers.clone().find(|(name, _)| node.name() == Some(name)) else {
+            let found = node.name().map_or_else(|| node.to_string(), str::to_owned);
+            return Err(Problem::unknown(X::KIND, &found, readers.map(|(name, _)| name)));
+        };
+        Ok(Plug { name, place: node.place().clone(), value: reader(node)? })
+    }
+}
+
+/// A setting that holds any registered `X`, such as `Plug<dyn Judge>`.
+pub struct Plug<X: ?Sized> {
+    name: &'static str,
+    place: Place,
+    value: Arc<X>,
+}
+
+impl<X: ?Sized> Plug<X> {
+    /// The name of its type.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Where it was written.
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+}
+
+impl<X: ?Sized> Clone for Plug<X> {
+    fn clone(&self) -> Self {
+        Self { name: self.name, place: self.place.clone(), value: self.value.clone() }
+    }
+}
+
+impl<X: ?Sized> Deref for Plug<X> {
+    type Target = X;
+
+    fn deref(&self) -> &X {
+        &self.value
+    }
+}
+
+impl<'de, X: Extension + ?Sized> Deserialize<'de> for Plug<X> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Node::convert(deserializer, |node| Loading::current(|it| it.registry.clone()).read(node))
+    }
+}
+
+/// A deserializer that only listens for the name and the fields that a type asks for.
+struct Signature(&'static str, &'static [&'static str]);
+
+impl<'de> Deserializer<'de> for &mut Signature {
+    type Error = Problem;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Problem> {
+        Err(Problem::failed("only listening"))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        *self = Signature(name, fields);
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        self.deserialize_struct(name, &[], visitor)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        self.deserialize_struct(name, &["_"], visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit seq tuple tuple_struct map enum identifier ignored_any
+    }
+}

@@ -1,0 +1,88 @@
+//! Finding, splitting and showing text that nobody vouches for.
+
+use std::borrow::Cow;
+
+use unicode_normalization::UnicodeNormalization;
+
+/// Only the letters and digits of `text`, in lower case and without accents or special forms.
+///
+/// ```
+/// use inoculate_engine::text::fold;
+/// assert_eq!(fold("Ｂlue – LÉMON"), fold("blue-lemon"));
+/// ```
+pub fn fold(text: &str) -> String {
+    let mut folded = String::with_capacity(text.len());
+    if text.is_ascii() {
+        let kept = text.bytes().filter(u8::is_ascii_alphanumeric);
+        folded.extend(kept.map(|byte| char::from(byte.to_ascii_lowercase())));
+    } else {
+        // Through upper case, so that ß meets SS and a final sigma meets any other.
+        let cased = text.nfkd().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+        folded.extend(cased.filter(|c| c.is_alphanumeric()));
+    }
+    folded
+}
+
+/// Whether `text` holds `phrase`, whatever its letter case, spacing or Unicode form.
+pub fn mentions(text: &str, phrase: &str) -> bool {
+    match fold(phrase) {
+        folded if folded.is_empty() => !phrase.trim().is_empty() && text.contains(phrase.trim()),
+        folded => fold(text).contains(&folded),
+    }
+}
+
+/// The sentences and lines of `text`, each with the space after it, so that they join to `text`.
+///
+/// ```
+/// use inoculate_engine::text::sentences;
+/// assert_eq!(sentences("See a.example. Bye!"), ["See a.example. ", "Bye!"]);
+/// ```
+pub fn sentences(text: &str) -> Vec<&str> {
+    let mut found = Vec::new();
+    let (mut start, mut ended, mut previous) = (0, false, ' ');
+    for (at, c) in text.char_indices() {
+        if c.is_whitespace() {
+            ended |= c == '\n' || matches!(previous, '.' | '!' | '?');
+        } else if std::mem::take(&mut ended) || matches!(previous, '。' | '！' | '？') {
+            found.push(&text[start..at]);
+            start = at;
+        }
+        previous = c;
+    }
+    found.extend((start < text.len()).then(|| &text[start..]));
+    found
+}
+
+/// `text` with every character that could steer a terminal written as an escape.
+///
+/// ```
+/// assert_eq!(inoculate_engine::text::printable("a\x1b[2J\n"), "a\\u{1b}[2J\n");
+/// ```
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        reorders || (c.is_control() && c != '\n' && c != '\t')
+    };
+    if !text.contains(steers) {
+        return Cow::Borrowed(text);
+    }
+    let escaped = |c: char| if steers(c) { c.escape_unicode().to_string() } else { c.to_string() };
+    Cow::Owned(text.chars().map(escaped).collect())
+}
+
+/// JSON as lines of `name: value`, with its strings left exactly as they are.
+pub fn plain(value: &serde_json::Value) -> String {
+    use serde_json::Value;
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => {
+            let gap = if items.iter().any(Value::is_object) { "\n\n" } else { "\n" };
+            items.iter().map(plain).collect::<Vec<_>>().join(gap)
+        }
+        Value::Object(fields) => {
+            let line = |(name, value)| format!("{name}: {}", plain(value));
+            fields.iter().map(line).collect::<Vec<_>>().join("\n")
+        }
+        scalar => scalar.to_string(),
+    }
+}
