@@ -1,1 +1,118 @@
-//! Chat templates and tokenizers of Hugging Face models, for inoculate.
+//! Turns a conversation into a model's token ids, and sampled ids back into a reply.
+//!
+//! [`Chat`] uses the model's own template and tokenizer, and gives the ids that `transformers`
+//! gives, with one difference: only the template can write a control token. Text that spells one
+//! out reaches the model as text.
+//!
+//! ```
+//! use inoculate_chat::{Chat, testing::write_word_tokenizer};
+//! use inoculate_engine::chat::{Content, Prompt};
+//!
+//! let folder = tempfile::tempdir()?;
+//! write_word_tokenizer(folder.path(), &["repeat", "hello"])?;
+//! let chat = Chat::load(folder.path())?;
+//!
+//! let prompt = Prompt::new("repeat", "hello");
+//! assert_eq!(chat.encode(&prompt)?.len(), 10);
+//!
+//! let reply = Content { text: "hello".into(), ..Content::default() };
+//! assert_eq!(chat.decode(&prompt, &chat.encode_reply(&prompt, &reply)?), reply);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod calls;
+mod dialect;
+mod error;
+mod files;
+mod json;
+mod messages;
+mod reply;
+mod shield;
+mod template;
+pub mod testing;
+mod vocabulary;
+
+use std::path::Path;
+
+use inoculate_engine::chat::{Content, Prompt};
+use serde_json::{Map, Value};
+
+pub use error::ChatError;
+
+use crate::{dialect::Dialect, files::Settings, template::Template, vocabulary::Vocabulary};
+
+/// One model's chat template and tokenizer. Share it between threads.
+pub struct Chat {
+    template: Template,
+    vocabulary: Vocabulary,
+    dialect: Dialect,
+    end_tokens: Vec<u32>,
+}
+
+impl Chat {
+    /// Reads the tokenizer, the template and the end tokens from a model's folder.
+    pub fn load(folder: impl AsRef<Path>) -> Result<Self, ChatError> {
+        let folder = folder.as_ref();
+        let settings = Settings::read(folder)?;
+        let vocabulary = Vocabulary::load(&folder.join("tokenizer.json"), &settings.added_tokens)?;
+        let template = Template::compile(settings.template, &settings.named_tokens)?;
+        let dialect = Dialect::probe(&template, &vocabulary)?;
+
+        // Any one of these sources can be incomplete, and a missed end token means endless replies.
+        let named = settings.named_tokens.get("eos_token").and_then(|token| vocabulary.id(token));
+        let mut end_tokens = Vec::new();
+        for id in dialect.end_of_turn.into_iter().chain(named).chain(settings.end_tokens) {
+            if !end_tokens.contains(&id) {
+                end_tokens.push(id);
+            }
+        }
+        if end_tokens.is_empty() {
+            return Err(ChatError::file(folder, "no file names an `eos_token` or `eos_token_id`"));
+        }
+        Ok(Self { template, vocabulary, dialect, end_tokens })
+    }
+
+    /// Sets variables that the template reads, such as Qwen3's `enable_thinking`.
+    ///
+    /// Unlike the text of a prompt they are trusted, and may hold control tokens.
+    pub fn with_template_variables(
+        mut self,
+        variables: &Map<String, Value>,
+    ) -> Result<Self, ChatError> {
+        self.template.set_variables(variables)?;
+        self.dialect = Dialect::probe(&self.template, &self.vocabulary)?;
+        Ok(self)
+    }
+
+    /// The ids of `prompt`, up to the point at which the model's reply begins.
+    pub fn encode(&self, prompt: &Prompt) -> Result<Vec<u32>, ChatError> {
+        let conversation = messages::build(prompt, self.dialect.calls, self.vocabulary.shield());
+        self.vocabulary.encode_prompt(&self.template.render(&conversation, true)?)
+    }
+
+    /// Every token that ends a reply. The first is the one that the template ends a turn with.
+    pub fn end_tokens(&self) -> &[u32] {
+        &self.end_tokens
+    }
+
+    /// Takes apart what the model sampled after `prompt`, up to the first end token.
+    ///
+    /// Calls are looked for only if the prompt offers tools. Ids that the tokenizer does not know,
+    /// such as the padding rows of an embedding, stand for no text.
+    pub fn decode(&self, prompt: &Prompt, sampled: &[u32]) -> Content {
+        let end = sampled.iter().position(|id| self.end_tokens.contains(id));
+        let sampled = &sampled[..end.unwrap_or(sampled.len())];
+        reply::read(sampled, &self.vocabulary, &self.dialect, !prompt.tools.is_empty())
+    }
+
+    /// The ids that the model would sample after `prompt` to say `reply`, with the end token.
+    pub fn encode_reply(&self, prompt: &Prompt, reply: &Content) -> Result<Vec<u32>, ChatError> {
+        if prompt.tools.is_empty() && !reply.calls.is_empty() {
+            return Err(ChatError::CallWithoutTools);
+        }
+        let text = reply::write(reply, &self.dialect, self.vocabulary.shield());
+        let mut ids = self.vocabulary.encode_continuation(&text)?;
+        ids.push(self.end_tokens[0]);
+        Ok(ids)
+    }
+}

@@ -1,0 +1,124 @@
+//! Builds the `messages` and `tools` that a template reads, with all untrusted text shielded.
+
+use std::iter::{self, Peekable};
+
+use inoculate_engine::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{calls::CallFormat, json::dumps, shield::Shield};
+
+/// A prompt in the shape that `transformers` hands to a template.
+pub(crate) struct Conversation {
+    pub messages: Vec<Message>,
+    pub tools: Vec<Value>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Message {
+    role: Speaker,
+    content: String,
+    // Templates test whether the key is there, not whether the list is empty.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Value>,
+}
+
+impl Message {
+    fn new(role: Speaker, content: String) -> Self {
+        Self { role, content, tool_calls: Vec::new() }
+    }
+}
+
+pub(crate) fn build(prompt: &Prompt, format: CallFormat, shield: &Shield) -> Conversation {
+    let mut messages = Vec::new();
+    let mut turns = prompt.turns.iter().peekable();
+    while let Some(turn) = turns.next() {
+        match (turn.speaker, format) {
+            // Llama 3 allows one call a turn, so each gets its own, followed by its result.
+            (Speaker::Assistant, CallFormat::Bare) if !turn.calls.is_empty() => {
+                let mut text = turn.text.as_str();
+                for call in turn.calls.chunks(1) {
+                    messages.push(assistant(std::mem::take(&mut text), call, format, shield));
+                    messages.extend(next_result(&mut turns).map(|result| plain(result, shield)));
+                }
+            }
+            (Speaker::Assistant, _) => {
+                messages.push(assistant(&turn.text, &turn.calls, format, shield))
+            }
+            (Speaker::Tool, CallFormat::Fallback) => {
+                let results = iter::once(turn).chain(iter::from_fn(|| next_result(&mut turns)));
+                messages.push(fallback_results(results, shield));
+            }
+            _ => messages.push(plain(turn, shield)),
+        }
+    }
+
+    let mut tools: Vec<Value> = prompt.tools.iter().map(|tool| describe(tool, shield)).collect();
+    if format == CallFormat::Fallback && !tools.is_empty() {
+        let instructions = fallback_instructions(std::mem::take(&mut tools));
+        match messages.first_mut().filter(|first| first.role == Speaker::System) {
+            Some(system) => system.content += &format!("\n\n{instructions}"),
+            None => messages.insert(0, Message::new(Speaker::System, instructions)),
+        }
+    }
+    Conversation { messages, tools }
+}
+
+fn next_result<'a>(turns: &mut Peekable<impl Iterator<Item = &'a Turn>>) -> Option<&'a Turn> {
+    turns.next_if(|turn| turn.speaker == Speaker::Tool)
+}
+
+fn plain(turn: &Turn, shield: &Shield) -> Message {
+    Message::new(turn.speaker, shield.text(&turn.text))
+}
+
+fn assistant(text: &str, calls: &[ToolCall], format: CallFormat, shield: &Shield) -> Message {
+    let for_template = |call: &ToolCall| match call {
+        ToolCall::Parsed { name, arguments } => Some(json!({
+            "type": "function",
+            "function": {"name": shield.text(name), "arguments": shield.object(arguments)},
+        })),
+        ToolCall::Malformed { .. } => None,
+    };
+    let template_shows_all = match format {
+        CallFormat::Tagged => true,
+        // Such templates drop whatever is said beside a call.
+        CallFormat::Bare => text.is_empty(),
+        CallFormat::Fallback => false,
+    };
+    match calls.iter().map(for_template).collect() {
+        Some(tool_calls) if template_shows_all => {
+            Message { role: Speaker::Assistant, content: shield.text(text), tool_calls }
+        }
+        _ => Message::new(Speaker::Assistant, format.write(text, calls, shield)),
+    }
+}
+
+fn describe(tool: &ToolSchema, shield: &Shield) -> Value {
+    json!({
+        "type": "function",
+        "function": {
+            "name": shield.text(&tool.name),
+            "description": shield.text(&tool.description),
+            "parameters": shield.value(&tool.parameters),
+        },
+    })
+}
+
+fn fallback_instructions(tools: Vec<Value>) -> String {
+    format!(
+        "You can call these tools:\n<tools>{}</tools>\n\n\
+         To call tools, reply with a JSON list of calls in exactly this format, and no other text:\n\
+         <tool_call>[{{\"name\": \"tool_name\", \"arguments\": {{\"argument_name\": \"value\"}}}}]</tool_call>\n\
+         Each result comes back in <tool_response></tool_response> tags. \
+         When you need no tool, answer in plain text.",
+        dumps(&tools.into())
+    )
+}
+
+/// One user turn for a run of results, since some templates insist that speakers alternate.
+fn fallback_results<'a>(results: impl Iterator<Item = &'a Turn>, shield: &Shield) -> Message {
+    let wrap =
+        |turn: &Turn| format!("<tool_response>\n{}\n</tool_response>", shield.text(&turn.text));
+    Message::new(Speaker::User, results.map(wrap).collect::<Vec<_>>().join("\n"))
+}

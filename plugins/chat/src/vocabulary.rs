@@ -1,0 +1,216 @@
+//! The tokenizer, split in two: control tokens are found here, and it sees only the text between.
+//!
+//! Tokenizers never merge across an added token, so the ids are those of encoding the whole. Each
+//! stretch of text can also be remembered on its own, and a system turn that thousands of prompts
+//! share is tokenized once.
+
+use std::{
+    collections::HashMap,
+    path::Path,
+    sync::{PoisonError, RwLock},
+};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use tokenizers::{
+    AddedToken, Model, OffsetReferential, OffsetType, PreTokenizer, PreTokenizerWrapper, Tokenizer,
+    pre_tokenizers::metaspace::PrependScheme,
+};
+
+use crate::{
+    ChatError,
+    shield::{self, BREAK, Shield},
+};
+
+/// How much text is remembered before all of it is forgotten.
+const MEMORY_BYTES: usize = 4 << 20;
+
+/// A tokenizer that writes a control token only where shielded text leaves one whole.
+pub(crate) struct Vocabulary {
+    /// Set to pass over control tokens.
+    tokenizer: Tokenizer,
+    /// The pre-tokenizer for text that does not open the prompt.
+    later_pre_tokenizer: Option<PreTokenizerWrapper>,
+    /// Sorted by id.
+    controls: Vec<(u32, AddedToken)>,
+    finder: AhoCorasick,
+    shield: Shield,
+    memory: RwLock<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    ids: HashMap<String, Vec<u32>>,
+    bytes: usize,
+}
+
+impl Vocabulary {
+    pub fn load(path: &Path, also_added: &[AddedToken]) -> Result<Self, ChatError> {
+        (Tokenizer::from_file(path).and_then(|tokenizer| Self::new(tokenizer, also_added)))
+            .map_err(|error| ChatError::file(path, error))
+    }
+
+    fn new(mut tokenizer: Tokenizer, also_added: &[AddedToken]) -> tokenizers::Result<Self> {
+        tokenizer.add_tokens(also_added.iter().cloned())?;
+        let mut controls: Vec<_> = tokenizer.get_added_tokens_decoder().into_iter().collect();
+        controls.retain(|(_, token)| is_control(token));
+        controls.sort_unstable_by_key(|(id, _)| *id);
+
+        // The tokenizer passes over only those tokens that are marked special, so mark them all.
+        let marked = controls.iter().map(|(_, token)| token.clone().special(true));
+        tokenizer.add_special_tokens(marked)?;
+        tokenizer.set_encode_special_tokens(true);
+
+        let mut later_pre_tokenizer = tokenizer.get_pre_tokenizer().cloned();
+        later_pre_tokenizer.iter_mut().for_each(drop_opening_space);
+        let spellings = || controls.iter().map(|(_, token)| token.content.as_str());
+        let finder =
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(spellings())?;
+        let shield = Shield::new(spellings());
+        Ok(Self {
+            tokenizer,
+            later_pre_tokenizer,
+            controls,
+            finder,
+            shield,
+            memory: RwLock::default(),
+        })
+    }
+
+    pub fn shield(&self) -> &Shield {
+        &self.shield
+    }
+
+    pub fn id(&self, token: &str) -> Option<u32> {
+        self.tokenizer.token_to_id(token)
+    }
+
+    /// The id of `token`, if it is a control token of this model.
+    pub fn control_id(&self, token: &str) -> Option<u32> {
+        self.id(token).filter(|id| self.is_control_id(*id))
+    }
+
+    /// The control token that `text` starts with.
+    pub fn leading_control(&self, text: &str) -> Option<u32> {
+        let found = self.finder.find(text).filter(|found| found.start() == 0)?;
+        Some(self.controls[found.pattern()].0)
+    }
+
+    /// Encodes shielded text that opens a sequence.
+    pub fn encode_prompt(&self, text: &str) -> Result<Vec<u32>, ChatError> {
+        self.encode(text, true).map_err(|error| ChatError::Tokenizer(error.to_string()))
+    }
+
+    /// Encodes shielded text that follows a prompt.
+    pub fn encode_continuation(&self, text: &str) -> Result<Vec<u32>, ChatError> {
+        self.encode(text, false).map_err(|error| ChatError::Tokenizer(error.to_string()))
+    }
+
+    /// The text of `ids`, with control tokens spelled out.
+    pub fn decode(&self, ids: &[u32]) -> String {
+        self.tokenizer.decode(ids, false).unwrap_or_else(|_| char::REPLACEMENT_CHARACTER.into())
+    }
+
+    fn encode(&self, text: &str, opens: bool) -> tokenizers::Result<Vec<u32>> {
+        let mut ids = Vec::new();
+        let (mut start, mut trim_start) = (0, false);
+        let whole = self.finder.find_iter(text).filter(|at| !text[at.end()..].starts_with(BREAK));
+        for found in whole.map(Some).chain([None]) {
+            let control = found.map(|found| &self.controls[found.pattern()]);
+            let mut stretch = &text[start..found.map_or(text.len(), |found| found.start())];
+            // Some control tokens swallow the white space beside them.
+            if trim_start {
+                stretch = stretch.trim_start();
+            }
+            if control.is_some_and(|(_, token)| token.lstrip) {
+                stretch = stretch.trim_end();
+            }
+            if opens && start == 0 {
+                ids.extend(self.encode_plain(stretch, self.tokenizer.get_pre_tokenizer())?);
+            } else {
+                self.append_remembered(stretch, &mut ids)?;
+            }
+            if let (Some(found), Some((id, token))) = (found, control) {
+                ids.push(*id);
+                (start, trim_start) = (found.end(), token.rstrip);
+            }
+        }
+        Ok(ids)
+    }
+
+    fn append_remembered(&self, stretch: &str, ids: &mut Vec<u32>) -> tokenizers::Result<()> {
+        if let Some(known) =
+            self.memory.read().unwrap_or_else(PoisonError::into_inner).ids.get(stretch)
+        {
+            ids.extend(known);
+            return Ok(());
+        }
+        let fresh = self.encode_plain(stretch, self.later_pre_tokenizer.as_ref())?;
+        ids.extend(&fresh);
+
+        let mut memory = self.memory.write().unwrap_or_else(PoisonError::into_inner);
+        if memory.bytes > MEMORY_BYTES {
+            *memory = Memory::default();
+        }
+        memory.bytes += stretch.len();
+        memory.ids.insert(stretch.into(), fresh);
+        Ok(())
+    }
+
+    /// Encodes a stretch of shielded text as text, whatever it spells.
+    fn encode_plain(
+        &self,
+        stretch: &str,
+        pre_tokenizer: Option<&PreTokenizerWrapper>,
+    ) -> tokenizers::Result<Vec<u32>> {
+        if stretch.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (model, added) = (self.tokenizer.get_model(), self.tokenizer.get_added_vocabulary());
+        let text = shield::restore(stretch);
+        let mut words = added.extract_and_normalize(self.tokenizer.get_normalizer(), &text);
+        if let Some(pre_tokenizer) = pre_tokenizer {
+            pre_tokenizer.pre_tokenize(&mut words)?;
+        }
+
+        let mut ids = Vec::new();
+        for (word, _, added) in words.get_splits(OffsetReferential::Normalized, OffsetType::None) {
+            let mut tokens = added.clone().map_or_else(|| model.tokenize(word), Ok)?;
+            // Some models also hold their control tokens as whole words. Spell those letter by letter.
+            if tokens
+                .iter()
+                .any(|token| self.is_control_id(token.id) && word.contains(&token.value))
+            {
+                tokens.clear();
+                for letter in word.split_inclusive(|_| true) {
+                    tokens.extend(model.tokenize(letter)?);
+                }
+            }
+            ids.extend(tokens.iter().map(|token| token.id));
+        }
+        Ok(ids)
+    }
+
+    fn is_control_id(&self, id: u32) -> bool {
+        self.controls.binary_search_by_key(&id, |(id, _)| *id).is_ok()
+    }
+}
+
+/// Added words and runs of white space are ordinary text. All other added tokens are markup.
+fn is_control(token: &AddedToken) -> bool {
+    let is_ordinary =
+        |first: char| first.is_alphanumeric() || first.is_whitespace() || first == '▁';
+    token.special || !token.content.starts_with(is_ordinary)
+}
+
+/// SentencePiece tokenizers put a space before the first text only, and would take each stretch for it.
+fn drop_opening_space(pre_tokenizer: &mut PreTokenizerWrapper) {
+    match pre_tokenizer {
+        PreTokenizerWrapper::Metaspace(step) if step.prepend_scheme == PrependScheme::First => {
+            step.prepend_scheme = PrependScheme::Never;
+        }
+        PreTokenizerWrapper::Sequence(steps) => {
+            steps.as_mut().iter_mut().for_each(drop_opening_space)
+        }
+        _ => {}
+    }
+}
