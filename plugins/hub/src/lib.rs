@@ -17,6 +17,8 @@ mod id;
 mod progress;
 mod settings;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 
