@@ -1,1 +1,31 @@
 //! The Burn transformer that inoculate samples from and trains.
+//!
+//! This crate works on token ids alone. A [`Model`] is the frozen weights of a Llama, Qwen2 or
+//! Qwen3 checkpoint, and an [`Adapter`] is a set of LoRA weights for it. A [`Sampler`] generates
+//! from the pair, and [`Model::gradient`] differentiates any loss over log-probabilities.
+
+mod adapter;
+mod batch;
+mod checkpoint;
+mod config;
+mod device;
+mod error;
+mod files;
+mod kernels;
+mod model;
+mod projection;
+mod rope;
+mod sampler;
+pub mod testing;
+mod transformer;
+mod tree;
+
+pub use adapter::{Adapter, LoraSettings};
+pub use batch::{Place, Sequence};
+pub use config::{Config, Family};
+pub use device::Device;
+pub use error::ModelError;
+pub use files::TensorFile;
+pub use kernels::TokenScore;
+pub use model::Model;
+pub use sampler::{Generated, Job, JobError, Sampler};

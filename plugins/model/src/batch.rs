@@ -1,0 +1,121 @@
+//! Turns sequences to be scored into prefix trees of a bounded size.
+
+use std::collections::BTreeMap;
+
+use crate::tree::{PrefixTree, Slot};
+use crate::{Config, ModelError};
+
+/// A prompt, and the completion whose tokens are to be scored.
+#[derive(Clone, Copy, Debug)]
+pub struct Sequence<'a> {
+    /// The context. It must not be empty.
+    pub prompt: &'a [u32],
+    /// The tokens to score.
+    pub completion: &'a [u32],
+    /// What the logits are divided by. It must be above 0.
+    pub temperature: f32,
+}
+
+/// Names one token of one completion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The index of the sequence.
+    pub sequence: usize,
+    /// The index of the token within its completion.
+    pub token: usize,
+}
+
+impl Sequence<'_> {
+    pub(crate) fn check(&self, config: &Config) -> Result<(), String> {
+        let Config { context_length, vocab_size, .. } = *config;
+        let length = self.prompt.len() + self.completion.len();
+        if self.prompt.is_empty() {
+            return Err("the prompt is empty".into());
+        }
+        if length > context_length {
+            return Err(format!("{length} tokens exceed the model's context of {context_length}"));
+        }
+        if !(self.temperature > 0.0 && self.temperature.is_finite()) {
+            return Err(format!("the temperature must be above 0, but is {}", self.temperature));
+        }
+        match config.unknown_token(self.prompt).or(config.unknown_token(self.completion)) {
+            Some(token) => Err(format!("token {token} is outside the vocabulary of {vocab_size}")),
+            None => Ok(()),
+        }
+    }
+
+    /// The tokens that the model reads: the last is only predicted.
+    fn inputs(&self) -> impl Iterator<Item = u32> {
+        let length = self.prompt.len() + self.completion.len();
+        self.prompt.iter().chain(self.completion).copied().take(length - 1)
+    }
+}
+
+/// One distribution over the next token, and every completion token that is scored by it.
+pub(crate) struct Readout {
+    pub slot: Slot,
+    pub temperature: f32,
+    pub targets: Vec<(u32, Place)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub tree: PrefixTree,
+    /// Keyed by slot and the bits of the temperature.
+    readouts: BTreeMap<(Slot, u32), Readout>,
+}
+
+impl Batch {
+    /// Trees of at most `budget` nodes, unless one sequence alone has more.
+    pub fn split(
+        sequences: &[Sequence],
+        budget: usize,
+        config: &Config,
+    ) -> Result<Vec<Self>, ModelError> {
+        for (index, sequence) in sequences.iter().enumerate() {
+            let invalid = |problem| ModelError::Invalid(format!("sequence {index}: {problem}"));
+            sequence.check(config).map_err(invalid)?;
+        }
+        // Sorting brings sequences with a common prefix together, and so into one tree.
+        let mut sorted: Vec<_> = sequences.iter().enumerate().collect();
+        sorted.retain(|(_, sequence)| !sequence.completion.is_empty());
+        sorted.sort_by_key(|(_, sequence)| (sequence.prompt, sequence.completion));
+
+        let mut batches: Vec<Self> = Vec::new();
+        for (index, sequence) in sorted {
+            match batches.last_mut().filter(|batch| batch.has_room(sequence, budget)) {
+                Some(batch) => batch.add(index, sequence),
+                None => batches.push_mut(Self::default()).add(index, sequence),
+            }
+        }
+        Ok(batches)
+    }
+
+    pub fn readouts(&self) -> Vec<&Readout> {
+        self.readouts.values().collect()
+    }
+
+    fn has_room(&self, sequence: &Sequence, budget: usize) -> bool {
+        let shared = self.tree.walk(sequence.inputs()).count();
+        let new = sequence.inputs().count() - shared;
+        // A tree that is over the budget already has its activations recomputed, which takes
+        // little memory, so it may still take the other replies to its long prompt.
+        let oversized = self.tree.len() > budget && shared >= sequence.prompt.len();
+        self.tree.len() + new <= if oversized { 2 * (shared + new) } else { budget }
+    }
+
+    fn add(&mut self, index: usize, sequence: &Sequence) {
+        let Sequence { prompt, completion, temperature } = *sequence;
+        let mut parent = None;
+        for (position, token) in sequence.inputs().enumerate() {
+            let (slot, _) = self.tree.insert(parent, token);
+            parent = Some(slot);
+            if let Some(next) = (position + 1).checked_sub(prompt.len()) {
+                let fresh = || Readout { slot, temperature, targets: Vec::new() };
+                let readout =
+                    self.readouts.entry((slot, temperature.to_bits())).or_insert_with(fresh);
+                readout.targets.push((completion[next], Place { sequence: index, token: next }));
+            }
+        }
+    }
+}

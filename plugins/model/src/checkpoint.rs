@@ -1,0 +1,64 @@
+//! Finds a model's tensors, in one safetensors file or across the shards that an index names.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use half::bf16;
+use serde::Deserialize;
+
+use crate::files::{TensorFile, read_json};
+use crate::{Config, ModelError};
+
+pub const WEIGHTS: &str = "model.safetensors";
+const INDEX: &str = "model.safetensors.index.json";
+
+#[derive(Deserialize)]
+struct Index {
+    weight_map: BTreeMap<String, String>,
+}
+
+pub struct Checkpoint {
+    /// The file to blame for a tensor that is nowhere.
+    listing: PathBuf,
+    shards: Vec<TensorFile>,
+}
+
+impl Checkpoint {
+    pub fn open(folder: &Path) -> Result<Self, ModelError> {
+        let (single, index) = (folder.join(WEIGHTS), folder.join(INDEX));
+        if single.exists() {
+            return Ok(Self { shards: vec![TensorFile::open(&single)?], listing: single });
+        }
+        if !index.exists() {
+            let problem = format!("holds neither {WEIGHTS} nor {INDEX}");
+            return Err(ModelError::bad_file(folder, problem));
+        }
+        let names: BTreeSet<_> = read_json::<Index>(&index)?.weight_map.into_values().collect();
+        let shards = names.iter().map(|name| {
+            if Path::new(name).file_name() != Some(name.as_ref()) {
+                let problem = format!("the shard `{name}` is outside the model's folder");
+                return Err(ModelError::bad_file(&index, problem));
+            }
+            TensorFile::open(&folder.join(name))
+        });
+        Ok(Self { shards: shards.collect::<Result<_, _>>()?, listing: index })
+    }
+
+    pub fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
+        match self.shards.iter().find(|shard| shard.has(name)) {
+            Some(shard) => shard.read(name, shape),
+            None => Err(ModelError::bad_file(&self.listing, format!("tensor `{name}` is missing"))),
+        }
+    }
+
+    /// Tells apart models of one shape, such as a base model and its instruction-tuned child.
+    ///
+    /// It hashes (FNV-1a) one matrix rounded to bf16, so a widened copy is still the same model.
+    pub fn fingerprint(&self, config: &Config) -> Result<u64, ModelError> {
+        let shape = [config.heads.key_width(), config.hidden_size];
+        let values = self.read("model.layers.0.self_attn.v_proj.weight", &shape)?;
+        Ok(values.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, value| {
+            (hash ^ u64::from(bf16::from_f32(value).to_bits())).wrapping_mul(0x0100_0000_01b3)
+        }))
+    }
+}

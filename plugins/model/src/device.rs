@@ -1,0 +1,70 @@
+//! Where a model runs. This is the only place that names a Burn back end for a device.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use burn_flex::FlexDevice;
+
+use crate::checkpoint::Checkpoint;
+use crate::kernels::Cpu;
+use crate::transformer::{Network, Transformer};
+use crate::{Config, ModelError};
+
+/// The hardware that holds a model's weights and does its arithmetic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Device {
+    /// All cores of the processor.
+    #[default]
+    Cpu,
+    /// The first NVIDIA GPU. Needs the `cuda` feature.
+    Cuda,
+    /// The best GPU that Vulkan, Metal or DirectX offers. Needs the `wgpu` feature.
+    Wgpu,
+}
+
+impl Device {
+    /// Checks that the device can be used, which is cheap next to fetching a model for it.
+    pub fn probe(self) -> Result<(), ModelError> {
+        match self {
+            Self::Cpu => Ok(()),
+            _ => Err(self.not_built()),
+        }
+    }
+
+    pub(crate) fn load(
+        self,
+        checkpoint: &Checkpoint,
+        config: &Config,
+    ) -> Result<Arc<dyn Network>, ModelError> {
+        match self {
+            Self::Cpu => Transformer::<Cpu>::load(checkpoint, config, FlexDevice),
+            _ => Err(self.not_built()),
+        }
+    }
+
+    fn not_built(self) -> ModelError {
+        let reason = format!("this build lacks it; build with `--features {self}`");
+        ModelError::NoDevice { device: self, reason }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Cpu => "cpu",
+            Self::Cuda => "cuda",
+            Self::Wgpu => "wgpu",
+        })
+    }
+}
+
+impl FromStr for Device {
+    type Err = ModelError;
+
+    fn from_str(name: &str) -> Result<Self, ModelError> {
+        let found = [Self::Cpu, Self::Cuda, Self::Wgpu].into_iter().find(|d| d.to_string() == name);
+        let problem = || format!("unknown device `{name}`: choose cpu, cuda or wgpu");
+        found.ok_or_else(|| ModelError::Invalid(problem()))
+    }
+}

@@ -1,0 +1,146 @@
+//! The two kinds of file that Hugging Face folders are made of: JSON and safetensors.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use half::{bf16, f16};
+use memmap2::Mmap;
+use safetensors::tensor::{Metadata, TensorView};
+use safetensors::{Dtype, SafeTensors};
+use serde::de::DeserializeOwned;
+
+use crate::ModelError;
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, ModelError> {
+    let bytes = fs::read(path).map_err(|cause| ModelError::bad_file(path, cause))?;
+    serde_json::from_slice(&bytes).map_err(|cause| ModelError::bad_file(path, cause))
+}
+
+pub fn write_json(path: &Path, value: &serde_json::Value) -> Result<(), ModelError> {
+    write(path, format!("{value:#}\n").as_bytes())
+}
+
+/// Writes through a neighbouring file, so that a crash or a full disk leaves the old one whole.
+fn write(path: &Path, bytes: &[u8]) -> Result<(), ModelError> {
+    let partial = path.with_extension("partial");
+    let attempt = || {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let mut file = File::create(&partial)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        fs::rename(&partial, path)
+    };
+    attempt().map_err(|cause| {
+        let _ = fs::remove_file(&partial);
+        ModelError::write(path, cause)
+    })
+}
+
+/// An open safetensors file, whose tensors are read as `f32`.
+#[derive(Debug)]
+pub struct TensorFile {
+    path: PathBuf,
+    map: Mmap,
+    data_start: usize,
+    header: Metadata,
+}
+
+impl TensorFile {
+    /// Opens the file, and checks that it is as long as its header says.
+    pub fn open(path: &Path) -> Result<Self, ModelError> {
+        let file = File::open(path).map_err(|cause| ModelError::bad_file(path, cause))?;
+        #[allow(unsafe_code)]
+        // SAFETY: the map is read-only and lives only while tensors are copied out. Downloads and
+        // checkpoints replace a file by renaming, which leaves a mapped one untouched.
+        let map = unsafe { Mmap::map(&file) }.map_err(|cause| ModelError::bad_file(path, cause))?;
+        let (length, header) = SafeTensors::read_metadata(&map).map_err(|cause| {
+            ModelError::bad_file(path, format!("damaged or cut-off safetensors file ({cause})"))
+        })?;
+        Ok(Self { path: path.into(), map, data_start: size_of::<u64>() + length, header })
+    }
+
+    /// Writes tensors, each a name, a shape and its values, with one note in the header.
+    ///
+    /// There is only one note because several would be written in hash order, and equal tensors
+    /// should give equal files.
+    pub fn write<'a>(
+        path: &Path,
+        tensors: impl IntoIterator<Item = (String, Vec<usize>, &'a [f32])>,
+        note: (&str, &str),
+    ) -> Result<(), ModelError> {
+        write_as(path, tensors, note, Dtype::F32, f32::to_le_bytes)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The names of the tensors, in the file's order.
+    pub fn names(&self) -> Vec<String> {
+        self.header.offset_keys()
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.shape(name).is_some()
+    }
+
+    pub(crate) fn shape(&self, name: &str) -> Option<&[usize]> {
+        self.header.info(name).map(|info| info.shape.as_slice())
+    }
+
+    /// The header's note under `key`.
+    pub fn note(&self, key: &str) -> Option<&str> {
+        self.header.metadata().as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// Reads a tensor, which must have this shape and only finite values.
+    pub fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
+        let bad = |problem| ModelError::bad_file(&self.path, format!("tensor `{name}` {problem}"));
+        let info = self.header.info(name).ok_or_else(|| bad("is missing".to_owned()))?;
+        if info.shape != shape {
+            return Err(bad(format!("has shape {:?}, but the model needs {shape:?}", info.shape)));
+        }
+        let bytes = &self.map[self.data_start..][info.data_offsets.0..info.data_offsets.1];
+        let values = match info.dtype {
+            Dtype::F32 => decode(bytes, f32::from_le_bytes),
+            Dtype::F16 => decode(bytes, |pair| f16::from_le_bytes(pair).to_f32()),
+            Dtype::BF16 => decode(bytes, |pair| bf16::from_le_bytes(pair).to_f32()),
+            other => {
+                let setting = format!("the type {other} of tensor `{name}`");
+                return Err(ModelError::unsupported(&self.path, setting));
+            }
+        };
+        // Counting vectorizes, where stopping at the first would not.
+        match values.iter().filter(|value| !value.is_finite()).count() {
+            0 => Ok(values),
+            count => Err(bad(format!("holds {count} values that are not finite"))),
+        }
+    }
+}
+
+fn decode<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> f32) -> Vec<f32> {
+    bytes.as_chunks().0.iter().map(|&chunk| value(chunk)).collect()
+}
+
+pub fn write_as<const N: usize>(
+    path: &Path,
+    tensors: impl IntoIterator<Item = (String, Vec<usize>, impl AsRef<[f32]>)>,
+    (key, note): (&str, &str),
+    dtype: Dtype,
+    encode: impl Fn(f32) -> [u8; N],
+) -> Result<(), ModelError> {
+    let encoded: Vec<(_, _, Vec<u8>)> = tensors
+        .into_iter()
+        .map(|(name, shape, values)| {
+            (name, shape, values.as_ref().iter().flat_map(|&value| encode(value)).collect())
+        })
+        .collect();
+    let bytes = encoded
+        .iter()
+        .map(|(name, shape, bytes)| Ok((name, TensorView::new(dtype, shape.clone(), bytes)?)))
+        .collect::<Result<Vec<_>, _>>()
+        .and_then(|views| safetensors::serialize(views, Some([(key.into(), note.into())].into())))
+        .map_err(|cause| ModelError::write(path, io::Error::other(cause)))?;
+    write(path, &bytes)
+}

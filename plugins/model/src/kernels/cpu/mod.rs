@@ -1,0 +1,188 @@
+//! The kernels for processors, which work directly on the memory of Burn's `Flex` tensors.
+
+mod attention;
+mod distribution;
+mod packed;
+mod product;
+mod rows;
+mod strip;
+
+use std::ops::{Deref, DerefMut};
+
+use burn::tensor::{Tensor, TensorPrimitive};
+use burn_flex::{Flex, FlexDevice, FlexTensor};
+use rayon::prelude::*;
+
+pub use self::distribution::Distribution;
+pub use self::product::share;
+use self::product::{Product, View};
+use super::{Kernels, Pick, TokenScore, logit_slopes, upload};
+use crate::config::Heads;
+
+type Matrix = Tensor<Flex, 2>;
+
+/// Rows are handed to a thread in runs of at least this many values.
+const TASK_VALUES: usize = 1 << 14;
+
+pub struct Cpu;
+
+impl Kernels for Cpu {
+    type Backend = Flex;
+    type Weight = packed::PackedWeight;
+    type Attention = attention::TiledAttention;
+
+    /// From outside the pool, each of a pass's many parallel loops would wait for a thread to wake.
+    fn enter<R: Send>(pass: impl FnOnce() -> R + Send) -> R {
+        rayon::scope(|_| pass())
+    }
+
+    fn product(left: Matrix, right: Matrix) -> Matrix {
+        let (left, right) = (Values::of(left), Values::of(right));
+        let mut out = vec![0.0; left.rows() * right.width()];
+        Product::new(left.view(), right.view()).write_parallel(&mut out);
+        matrix(out, right.width())
+    }
+
+    fn add_product(sum: Matrix, left: Matrix, right: Matrix) -> Matrix {
+        let (mut sum, right) = (Values::of(sum), Values::of(right));
+        // A transposed left side is read where it lies.
+        let flipped = !left.clone().into_primitive().tensor().is_contiguous();
+        let left = Values::of(if flipped { left.transpose() } else { left });
+        let left = if flipped { left.view().transposed() } else { left.view() };
+        Product::new(left, right.view()).accumulating().write_parallel(&mut sum);
+        sum.into()
+    }
+
+    fn rms_norm(x: Matrix, gain: Matrix, epsilon: f32) -> Matrix {
+        let (x, gain) = (Values::of(x), Values::of(gain));
+        let mut out = Values::zeros(x.rows(), x.width());
+        out.each_row().for_each(|(row, out)| rows::rms_norm(out, x.row(row), &gain, epsilon));
+        out.into()
+    }
+
+    fn rms_norm_backward(x: Matrix, gain: Matrix, epsilon: f32, gradient: Matrix) -> Matrix {
+        let (x, gain, mut gradient) = (Values::of(x), Values::of(gain), Values::of(gradient));
+        gradient.each_row().for_each(|(row, gradient)| {
+            rows::rms_norm_backward(gradient, x.row(row), &gain, epsilon);
+        });
+        gradient.into()
+    }
+
+    fn rotate(qkv: Matrix, cos: Matrix, sin: Matrix, heads: Heads) -> Matrix {
+        let (mut qkv, cos, sin) = (Values::of(qkv), Values::of(cos), Values::of(sin));
+        let width = heads.query_width() + heads.key_width();
+        qkv.each_row().for_each(|(row, qkv)| {
+            rows::rotate(&mut qkv[..width], cos.row(row), sin.row(row));
+        });
+        qkv.into()
+    }
+
+    fn swiglu(gate_up: Matrix) -> Matrix {
+        let gate_up = Values::of(gate_up);
+        let mut out = Values::zeros(gate_up.rows(), gate_up.width() / 2);
+        out.each_row().for_each(|(row, out)| rows::swiglu(out, gate_up.row(row)));
+        out.into()
+    }
+
+    fn swiglu_backward(gate_up: Matrix, gradient: Matrix) -> Matrix {
+        let (mut gate_up, gradient) = (Values::of(gate_up), Values::of(gradient));
+        gate_up.each_row().for_each_init(Vec::new, |space, (row, gate_up)| {
+            rows::swiglu_backward(gate_up, gradient.row(row), space);
+        });
+        gate_up.into()
+    }
+
+    fn score(logits: Matrix, temperatures: &[f32], picks: &[Pick]) -> (Vec<TokenScore>, Matrix) {
+        let mut values = Values::of(logits);
+        let scored = values.each_row().map_init(Vec::new, |logits, (row, weights)| {
+            weights.clone_into(logits);
+            let distribution = Distribution::new(logits, temperatures[row], weights);
+            let entropy = distribution.entropy();
+            let scores: Vec<_> = (picks.iter().filter(|pick| pick.row == row))
+                .map(|pick| TokenScore { log_prob: distribution.log_prob(pick.token), entropy })
+                .collect();
+            let normalizer = distribution.normalizer();
+            rows::scale(weights, normalizer);
+            scores
+        });
+        (scored.flatten_iter().collect(), values.into())
+    }
+
+    fn score_backward(
+        probabilities: Matrix,
+        temperatures: &[f32],
+        picks: &[Pick],
+        slopes: &[f32],
+    ) -> Matrix {
+        let (of_picks, of_rows) = logit_slopes(temperatures, picks, slopes);
+        let mut values = Values::of(probabilities);
+        values.each_row().for_each(|(row, values)| rows::scale(values, of_rows[row]));
+        let width = values.width();
+        for (pick, slope) in picks.iter().zip(of_picks) {
+            values[pick.row * width + pick.token as usize] += slope;
+        }
+        values.into()
+    }
+}
+
+fn matrix(values: Vec<f32>, width: usize) -> Matrix {
+    let rows = values.len() / width;
+    upload(values, [rows, width], &FlexDevice)
+}
+
+/// A matrix as a slice of rows laid end to end. Writing to it copies it only if it is shared.
+struct Values {
+    tensor: FlexTensor,
+    shape: [usize; 2],
+}
+
+impl Values {
+    fn of(matrix: Matrix) -> Self {
+        Self { shape: matrix.dims(), tensor: matrix.into_primitive().tensor().to_contiguous() }
+    }
+
+    fn zeros(rows: usize, width: usize) -> Self {
+        Self::of(matrix(vec![0.0; rows * width], width))
+    }
+
+    fn rows(&self) -> usize {
+        self.shape[0]
+    }
+
+    fn width(&self) -> usize {
+        self.shape[1]
+    }
+
+    fn row(&self, row: usize) -> &[f32] {
+        &self[row * self.width()..][..self.width()]
+    }
+
+    fn view(&self) -> View<'_> {
+        View::new(self, self.width())
+    }
+
+    fn each_row(&mut self) -> impl IndexedParallelIterator<Item = (usize, &mut [f32])> {
+        let width = self.width();
+        self.par_chunks_mut(width).enumerate().with_min_len(TASK_VALUES.div_ceil(width))
+    }
+}
+
+impl Deref for Values {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        &self.tensor.storage()[..self.shape[0] * self.shape[1]]
+    }
+}
+
+impl DerefMut for Values {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        &mut self.tensor.storage_mut()[..self.shape[0] * self.shape[1]]
+    }
+}
+
+impl From<Values> for Matrix {
+    fn from(values: Values) -> Self {
+        Self::from_primitive(TensorPrimitive::Float(values.tensor))
+    }
+}

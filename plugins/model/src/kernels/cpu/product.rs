@@ -1,0 +1,203 @@
+//! Matrix products: checks the shapes, cuts the work into blocks that fit the caches, and spreads
+//! them over the cores.
+
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::packed::Packed;
+use super::strip::{self, Strip, TILE_ROWS};
+
+/// A block of the left matrix this tall and deep stays in the second-level cache.
+const BLOCK_ROWS: usize = 16 * TILE_ROWS;
+const BLOCK_DEPTH: usize = 1536;
+/// The rows of a wide unpacked matrix lie far apart, and few can be streamed at once.
+const SCATTERED_DEPTH: usize = 32;
+/// Fewer multiply-adds than this are not worth another thread's time.
+const TASK_WORK: usize = 1 << 18;
+
+/// A borrowed matrix, whose strides are known to stay within its values.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    values: &'a [f32],
+    shape: [usize; 2],
+    strides: [usize; 2],
+}
+
+impl<'a> View<'a> {
+    pub fn strided(values: &'a [f32], shape: [usize; 2], strides: [usize; 2]) -> Self {
+        assert!(shape[0] > 0 && shape[1] > 0);
+        assert!((shape[0] - 1) * strides[0] + (shape[1] - 1) * strides[1] < values.len());
+        Self { values, shape, strides }
+    }
+
+    /// All of `values`, in rows of `width`.
+    pub fn new(values: &'a [f32], width: usize) -> Self {
+        Self::strided(values, [values.len() / width, width], [width, 1])
+    }
+
+    pub fn transposed(self) -> Self {
+        let ([rows, columns], [down, across]) = (self.shape, self.strides);
+        Self { shape: [columns, rows], strides: [across, down], ..self }
+    }
+
+    pub fn first_rows(self, rows: usize) -> Self {
+        Self::strided(self.values, [rows, self.shape[1]], self.strides)
+    }
+}
+
+/// The right-hand side of a product, as strips of columns.
+struct Strips<'a> {
+    words: &'a [f32],
+    shape: [usize; 2],
+    /// From one strip to the next, and from one row to the next.
+    strides: [usize; 2],
+    paired: bool,
+}
+
+/// `left · right`, ready to be written to a matrix whose rows lie end to end.
+pub struct Product<'a> {
+    left: View<'a>,
+    right: Strips<'a>,
+    width: usize,
+    block_depth: usize,
+    accumulate: bool,
+}
+
+/// The output, of which each task writes a different block.
+struct Shared(*mut f32);
+
+// SAFETY: tasks write disjoint blocks, and the slice behind the pointer outlives them all.
+unsafe impl Sync for Shared {}
+
+impl<'a> Product<'a> {
+    pub fn new(left: View<'a>, right: View<'a>) -> Self {
+        assert!(right.strides[1] == 1 || right.shape[1] == 1);
+        let width = strip::width();
+        let block_depth = if right.shape[1] > 2 * width { SCATTERED_DEPTH } else { BLOCK_DEPTH };
+        let strides = [width, right.strides[0]];
+        let right = Strips { words: right.values, shape: right.shape, strides, paired: false };
+        Self { left, right, width, block_depth, accumulate: false }
+    }
+
+    pub fn packed(left: View<'a>, right: &'a Packed) -> Self {
+        let (shape, paired) = (right.shape(), right.is_paired());
+        let right = Strips { words: right.words(), shape, strides: right.strides(), paired };
+        Self { left, right, width: strip::width(), block_depth: BLOCK_DEPTH, accumulate: false }
+    }
+
+    /// Adds to the output instead of replacing it.
+    pub fn accumulating(self) -> Self {
+        Self { accumulate: true, ..self }
+    }
+
+    /// Computes on this thread.
+    pub fn write(&self, out: &mut [f32]) {
+        let (rows, strips) = self.check(out);
+        // SAFETY: the shapes were checked, and the one block has the output to itself.
+        unsafe { self.block(0..rows, 0..strips, &Shared(out.as_mut_ptr())) };
+    }
+
+    /// Computes on as many threads as the size deserves.
+    pub fn write_parallel(&self, out: &mut [f32]) {
+        let (rows, strips) = self.check(out);
+        // A product of few rows takes as long as fetching its weights does.
+        let work = rows.max(TILE_ROWS) * self.right.shape[0] * self.right.shape[1];
+        let wanted = (work / TASK_WORK).clamp(1, 2 * rayon::current_num_threads());
+        let tiles = rows.div_ceil(TILE_ROWS);
+        let down = rows.div_ceil(BLOCK_ROWS).max(wanted.div_ceil(strips)).min(tiles);
+        // The same number of blocks for every thread, where the strips allow it.
+        let across = (1..strips).find(|n| (n * down).is_multiple_of(wanted)).unwrap_or(strips);
+
+        let out = Shared(out.as_mut_ptr());
+        (0..down * across).into_par_iter().for_each(|task| {
+            let tiles = share(tiles, down, task / across);
+            let rows = tiles.start * TILE_ROWS..rows.min(tiles.end * TILE_ROWS);
+            // SAFETY: the shapes were checked, and no two tasks have the same rows and strips.
+            unsafe { self.block(rows, share(strips, across, task % across), &out) };
+        });
+    }
+
+    /// The numbers of rows and strips, once all shapes are known to agree.
+    fn check(&self, out: &[f32]) -> (usize, usize) {
+        let ([rows, depth], [right_depth, columns]) = (self.left.shape, self.right.shape);
+        assert_eq!((depth, out.len()), (right_depth, rows * columns));
+        (rows, columns.div_ceil(self.width))
+    }
+
+    /// # Safety
+    ///
+    /// `out` and the ranges must agree with [`Self::check`], and nothing else may touch this block.
+    unsafe fn block(&self, rows: Range<usize>, strips: Range<usize>, out: &Shared) {
+        let Self { left, right, width, .. } = self;
+        let [depth, columns] = right.shape;
+        for start in (0..depth).step_by(self.block_depth) {
+            let left_at = rows.start * left.strides[0] + start * left.strides[1];
+            for index in strips.clone() {
+                let words =
+                    right.words[index * right.strides[0] + start * right.strides[1]..].as_ptr();
+                let strip = Strip {
+                    rows: rows.len(),
+                    depth: self.block_depth.min(depth - start),
+                    columns: (columns - index * width).min(*width),
+                    left: left.values[left_at..].as_ptr(),
+                    left_strides: left.strides,
+                    right: words,
+                    right_stride: right.strides[1],
+                    paired: right.paired,
+                    upcoming: words.wrapping_add(right.strides[0]),
+                    out: out.0.wrapping_add(rows.start * columns + index * width),
+                    out_stride: columns,
+                    accumulate: self.accumulate || start > 0,
+                };
+                // SAFETY: `View` and `Packed` hold their whole extents, of which this is a part,
+                // and the caller lends this block of the output.
+                unsafe { strip.multiply() };
+            }
+        }
+    }
+}
+
+/// The `index`th of `parts` nearly equal shares of `0..total`.
+pub fn share(total: usize, parts: usize, index: usize) -> Range<usize> {
+    total * index / parts..total * (index + 1) / parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Small whole numbers, whose sums are exact in any order and which bf16 holds exactly.
+    fn numbers(count: usize, salt: usize) -> Vec<f32> {
+        (0..count).map(|index| ((index * index + salt) % 13) as f32 - 6.0).collect()
+    }
+
+    #[test]
+    fn every_ragged_shape_gives_the_schoolbook_product() {
+        let shapes = (1..=14).flat_map(|rows| (1..=70).map(move |columns| (rows, 5, columns)));
+        for (rows, depth, columns) in shapes.chain([(101, BLOCK_DEPTH + 3, 131)]) {
+            let (left, right) = (numbers(rows * depth, 1), numbers(depth * columns, 2));
+            let cell = |at: usize| -> f32 {
+                let (row, column) = (at / columns, at % columns);
+                (0..depth).map(|k| left[k * rows + row] * right[k * columns + column]).sum()
+            };
+            let once: Vec<f32> = (0..rows * columns).map(cell).collect();
+            let twice: Vec<f32> = once.iter().map(|value| 2.0 * value).collect();
+
+            let left = View::new(&left, rows).transposed();
+            let pack =
+                |paired| Packed::new([depth, columns], paired, |k, j| right[k * columns + j]);
+            let (narrow, wide) = (pack(true), pack(false));
+            let plain = Product::new(left, View::new(&right, columns));
+            for product in [plain, Product::packed(left, &narrow), Product::packed(left, &wide)] {
+                let mut out = vec![f32::NAN; rows * columns];
+                product.write_parallel(&mut out);
+                assert_eq!(out, once, "{rows} × {depth} × {columns}");
+                product.accumulating().write(&mut out);
+                assert_eq!(out, twice, "{rows} × {depth} × {columns}");
+            }
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! The extension of Burn's back ends that the transformer is written against.
+//!
+//! [`Kernels`] names the few fused operations of a language model and their derivatives. Each has
+//! a default in plain tensor operations, which is what a GPU runs ([`Portable`]); [`Cpu`] replaces
+//! them with hand-vectorized code. A matrix has one row for each token, and is never padded.
+
+mod cpu;
+mod portable;
+
+use burn::tensor::activation::{log_softmax, sigmoid, silu};
+use burn::tensor::backend::Backend;
+use burn::tensor::{IndexingUpdateOp, Int, Tensor, TensorData, s};
+
+pub use self::cpu::{Cpu, Distribution, share};
+pub use self::portable::Portable;
+use crate::config::Heads;
+use crate::tree::{PrefixTree, Slot};
+
+pub type Matrix<K> = Tensor<<K as Kernels>::Backend, 2>;
+pub type DeviceOf<K> = burn::tensor::Device<<K as Kernels>::Backend>;
+pub type CacheOf<K> = <<K as Kernels>::Attention as Attention<<K as Kernels>::Backend>>::Cache;
+
+/// A frozen matrix, in whatever form the device multiplies by fastest.
+pub trait Weight<B: Backend>: Send + Sync {
+    /// From `[outputs, inputs]` values, row by row.
+    fn new(values: Vec<f32>, shape: [usize; 2], device: &B::Device) -> Self;
+
+    /// `x · Wᵀ`.
+    fn forward(&self, x: Tensor<B, 2>) -> Tensor<B, 2>;
+
+    /// `gradient · W`.
+    fn backward(&self, gradient: Tensor<B, 2>) -> Tensor<B, 2>;
+
+    /// The given rows of `W`: an embedding lookup.
+    fn rows(&self, rows: &[usize]) -> Tensor<B, 2>;
+}
+
+/// Attention of some nodes of a prefix tree to their paths, planned once for all layers.
+pub trait Attention<B: Backend> {
+    /// One layer's keys and values, by slot.
+    type Cache: Default + Send + Sync;
+
+    fn plan(tree: &PrefixTree, rows: &[Slot], heads: Heads, device: &B::Device) -> Self;
+
+    /// Adds the rows' keys and values to `cache`, then attends. Without a cache, the rows must be
+    /// the whole tree in slot order.
+    fn forward(&self, qkv: Tensor<B, 2>, cache: Option<&mut Self::Cache>) -> Tensor<B, 2>;
+
+    /// The gradient of `qkv`, for a forward pass without a cache.
+    fn backward(&self, qkv: Tensor<B, 2>, gradient: Tensor<B, 2>) -> Tensor<B, 2>;
+}
+
+/// A token whose probability is wanted from a row of logits.
+#[derive(Clone, Copy, Debug)]
+pub struct Pick {
+    pub row: usize,
+    pub token: u32,
+}
+
+/// How likely a token was.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TokenScore {
+    /// The token's log-probability.
+    pub log_prob: f32,
+    /// The entropy, in nats, of the distribution that it was picked from.
+    pub entropy: f32,
+}
+
+pub trait Kernels: Sized + 'static {
+    type Backend: Backend;
+    type Weight: Weight<Self::Backend>;
+    type Attention: Attention<Self::Backend>;
+
+    /// Runs a pass through the model on the thread that suits the device.
+    fn enter<R: Send>(pass: impl FnOnce() -> R + Send) -> R {
+        pass()
+    }
+
+    fn product(left: Matrix<Self>, right: Matrix<Self>) -> Matrix<Self> {
+        left.matmul(right)
+    }
+
+    fn add_product(sum: Matrix<Self>, left: Matrix<Self>, right: Matrix<Self>) -> Matrix<Self> {
+        sum + left.matmul(right)
+    }
+
+    /// Scales each row to a root mean square of 1, then by the one row of `gain`.
+    fn rms_norm(x: Matrix<Self>, gain: Matrix<Self>, epsilon: f32) -> Matrix<Self> {
+        x.clone() / (x.square().mean_dim(1) + epsilon).sqrt() * gain
+    }
+
+    fn rms_norm_backward(
+        x: Matrix<Self>,
+        gain: Matrix<Self>,
+        epsilon: f32,
+        gradient: Matrix<Self>,
+    ) -> Matrix<Self> {
+        let rms = (x.clone().square().mean_dim(1) + epsilon).sqrt();
+        let (unit, gradient) = (x / rms.clone(), gradient * gain);
+        let along = (gradient.clone() * unit.clone()).mean_dim(1);
+        (gradient - unit * along) / rms
+    }
+
+    /// Turns the two halves of every query and key head by each row's angles.
+    fn rotate(
+        qkv: Matrix<Self>,
+        cos: Matrix<Self>,
+        sin: Matrix<Self>,
+        heads: Heads,
+    ) -> Matrix<Self> {
+        let [rows, half] = cos.dims();
+        let width = heads.query_width() + heads.key_width();
+        let turning = qkv.clone().slice(s![.., ..width]);
+        let turning = turning.reshape([rows, heads.queries + heads.keys, heads.size]);
+        let (x, y) = (turning.clone().slice(s![.., .., ..half]), turning.slice(s![.., .., half..]));
+        let (cos, sin) = (cos.unsqueeze_dim::<3>(1), sin.unsqueeze_dim::<3>(1));
+        let halves = vec![x.clone() * cos.clone() - y.clone() * sin.clone(), y * cos + x * sin];
+        let turned = Tensor::cat(halves, 2).reshape([rows, width]);
+        Tensor::cat(vec![turned, qkv.slice(s![.., width..])], 1)
+    }
+
+    /// `silu(gate) · up`, from rows that hold the gate and then up.
+    fn swiglu(gate_up: Matrix<Self>) -> Matrix<Self> {
+        let (gate, up) = halves(gate_up);
+        silu(gate) * up
+    }
+
+    fn swiglu_backward(gate_up: Matrix<Self>, gradient: Matrix<Self>) -> Matrix<Self> {
+        let (gate, up) = halves(gate_up);
+        let open = sigmoid(gate.clone());
+        let silu = gate * open.clone();
+        let slope = open.clone() + silu.clone() * (1.0 - open);
+        Tensor::cat(vec![gradient.clone() * up * slope, gradient * silu], 1)
+    }
+
+    /// Scores `picks`, which are in order of rows, and returns all tokens' probabilities too.
+    fn score(
+        logits: Matrix<Self>,
+        temperatures: &[f32],
+        picks: &[Pick],
+    ) -> (Vec<TokenScore>, Matrix<Self>) {
+        let device = logits.device();
+        let vocabulary = logits.dims()[1];
+        let log_probs = log_softmax(logits / column(temperatures.to_vec(), &device), 1);
+        let probabilities = log_probs.clone().exp();
+        let entropies = download(-(probabilities.clone() * log_probs.clone()).sum_dim(1));
+        let picked = log_probs.flatten::<1>(0, 1).select(0, places(picks, vocabulary, &device));
+        let scores = picks.iter().zip(download(picked));
+        let score =
+            |(pick, log_prob): (&Pick, _)| TokenScore { log_prob, entropy: entropies[pick.row] };
+        (scores.map(score).collect(), probabilities)
+    }
+
+    /// The gradient of the logits, given the loss's slope in each pick's log-probability.
+    fn score_backward(
+        probabilities: Matrix<Self>,
+        temperatures: &[f32],
+        picks: &[Pick],
+        slopes: &[f32],
+    ) -> Matrix<Self> {
+        let device = probabilities.device();
+        let [rows, vocabulary] = probabilities.dims();
+        let (of_picks, of_rows) = logit_slopes(temperatures, picks, slopes);
+        let of_picks = Tensor::from_floats(of_picks.as_slice(), &device);
+        (probabilities * column(of_rows, &device))
+            .flatten::<1>(0, 1)
+            .select_assign(0, places(picks, vocabulary, &device), of_picks, IndexingUpdateOp::Add)
+            .reshape([rows, vocabulary])
+    }
+}
+
+/// A log-probability rises with its own logit, and falls with every logit by that token's
+/// probability. These are the factors of the first for each pick, and of the second for each row.
+fn logit_slopes(temperatures: &[f32], picks: &[Pick], slopes: &[f32]) -> (Vec<f32>, Vec<f32>) {
+    let of_picks: Vec<f32> =
+        picks.iter().zip(slopes).map(|(pick, slope)| slope / temperatures[pick.row]).collect();
+    let mut of_rows = vec![0.0; temperatures.len()];
+    for (pick, slope) in picks.iter().zip(&of_picks) {
+        of_rows[pick.row] -= slope;
+    }
+    (of_picks, of_rows)
+}
+
+fn halves<B: Backend>(x: Tensor<B, 2>) -> (Tensor<B, 2>, Tensor<B, 2>) {
+    let half = x.dims()[1] / 2;
+    (x.clone().slice(s![.., ..half]), x.slice(s![.., half..]))
+}
+
+fn places<B: Backend>(picks: &[Pick], width: usize, device: &B::Device) -> Tensor<B, 1, Int> {
+    indices(picks.iter().map(|pick| pick.row * width + pick.token as usize), device)
+}
+
+fn column<B: Backend>(values: Vec<f32>, device: &B::Device) -> Tensor<B, 2> {
+    let rows = values.len();
+    upload(values, [rows, 1], device)
+}
+
+pub fn indices<B: Backend>(
+    indices: impl IntoIterator<Item = usize>,
+    device: &B::Device,
+) -> Tensor<B, 1, Int> {
+    let indices: Vec<i32> = indices.into_iter().map(|index| index as i32).collect();
+    Tensor::from_ints(indices.as_slice(), device)
+}
+
+pub fn upload<B: Backend, const D: usize>(
+    values: Vec<f32>,
+    shape: [usize; D],
+    device: &B::Device,
+) -> Tensor<B, D> {
+    Tensor::from_data(TensorData::new(values, shape), device)
+}
+
+pub fn download<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f32> {
+    tensor.into_data().into_vec().expect("every tensor is made from f32 values")
+}

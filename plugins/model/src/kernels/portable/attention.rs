@@ -1,0 +1,154 @@
+//! Attention over a prefix tree in plain tensor operations.
+//!
+//! The rows are cut into tiles. Each tile gathers the keys that any of its rows sees, and a mask
+//! hides the rest from each row, so the whole batch is two batched products.
+
+use burn::tensor::activation::softmax;
+use burn::tensor::backend::Backend;
+use burn::tensor::{IndexingUpdateOp::Add, Int, Tensor, s};
+
+use crate::config::Heads;
+use crate::kernels::{Attention, indices, upload};
+use crate::tree::{PrefixTree, Slot};
+
+const TILE_ROWS: usize = 32;
+/// A GPU tunes a kernel for each new shape, so the number of keys is rounded up to a multiple.
+const KEY_STEP: usize = 64;
+/// Finite, so that the rows that pad the last tile, which see nothing, give no NaN.
+const HIDDEN: f32 = -1e30;
+
+pub struct MaskedAttention<B: Backend> {
+    heads: Heads,
+    slots: Tensor<B, 1, Int>,
+    slots_needed: usize,
+    /// `[tiles × keys]`
+    keys: Tensor<B, 1, Int>,
+    /// `[tiles, 1, rows × group, keys]`, to be added to the scores.
+    mask: Tensor<B, 4>,
+}
+
+/// A batch cut into tiles, each `[tiles, key heads, rows × group or keys, head size]`.
+struct Tiled<B: Backend> {
+    queries: Tensor<B, 4>,
+    keys: Tensor<B, 4>,
+    values: Tensor<B, 4>,
+}
+
+impl<B: Backend> Attention<B> for MaskedAttention<B> {
+    type Cache = Option<Tensor<B, 2>>;
+
+    fn plan(tree: &PrefixTree, rows: &[Slot], heads: Heads, device: &B::Device) -> Self {
+        let tiles: Vec<_> = rows.chunks(TILE_ROWS).map(|rows| tree.tile(rows)).collect();
+        let width = tiles.iter().map(|tile| tile.keys.len()).max().unwrap_or(1);
+        let width = width.next_multiple_of(KEY_STEP);
+        let height = TILE_ROWS * heads.group();
+
+        let mut keys = vec![0; tiles.len() * width];
+        let mut mask = vec![HIDDEN; tiles.len() * height * width];
+        for (index, tile) in tiles.iter().enumerate() {
+            keys[index * width..][..tile.keys.len()].copy_from_slice(&tile.keys);
+            for query in 0..height {
+                let line = &mut mask[(index * height + query) * width..];
+                for (bias, seen_by) in line.iter_mut().zip(&tile.seen_by) {
+                    if seen_by >> (query / heads.group()) & 1 == 1 {
+                        *bias = 0.0;
+                    }
+                }
+            }
+        }
+        Self {
+            heads,
+            slots: indices(rows.iter().copied(), device),
+            slots_needed: rows.iter().max().map_or(0, |last| last + 1),
+            keys: indices(keys, device),
+            mask: upload(mask, [tiles.len(), 1, height, width], device),
+        }
+    }
+
+    fn forward(&self, qkv: Tensor<B, 2>, cache: Option<&mut Self::Cache>) -> Tensor<B, 2> {
+        let (queries, mut keys_values) = self.split(qkv);
+        if let Some(cache) = cache {
+            keys_values = self.store(cache.take(), keys_values);
+            *cache = Some(keys_values.clone());
+        }
+        let tiled = self.tile(queries, keys_values);
+        self.untile_rows(self.weights(&tiled).matmul(tiled.values))
+    }
+
+    fn backward(&self, qkv: Tensor<B, 2>, gradient: Tensor<B, 2>) -> Tensor<B, 2> {
+        let (queries, keys_values) = self.split(qkv);
+        let of_keys_values = keys_values.zeros_like();
+        let tiled = self.tile(queries, keys_values);
+        let (weights, gradient) = (self.weights(&tiled), self.tile_rows(gradient));
+
+        let of_values = weights.clone().transpose().matmul(gradient.clone());
+        let of_weights = gradient.matmul(tiled.values.transpose());
+        let mean = (of_weights.clone() * weights.clone()).sum_dim(3);
+        let of_scores = weights * (of_weights - mean) * self.heads.score_scale();
+        let of_queries = self.untile_rows(of_scores.clone().matmul(tiled.keys));
+        let of_keys = of_scores.transpose().matmul(tiled.queries);
+
+        let of_gathered = Tensor::cat(vec![of_keys, of_values], 1).swap_dims(1, 2);
+        let of_gathered = of_gathered.reshape([self.keys.dims()[0], 2 * self.heads.key_width()]);
+        let of_keys_values = of_keys_values.select_assign(0, self.keys.clone(), of_gathered, Add);
+        Tensor::cat(vec![of_queries, of_keys_values], 1)
+    }
+}
+
+impl<B: Backend> MaskedAttention<B> {
+    fn split(&self, qkv: Tensor<B, 2>) -> (Tensor<B, 2>, Tensor<B, 2>) {
+        let width = self.heads.query_width();
+        (qkv.clone().slice(s![.., ..width]), qkv.slice(s![.., width..]))
+    }
+
+    fn store(&self, cache: Option<Tensor<B, 2>>, rows: Tensor<B, 2>) -> Tensor<B, 2> {
+        let cache = match cache {
+            Some(cache) if cache.dims()[0] >= self.slots_needed => cache,
+            smaller => {
+                let held = smaller.as_ref().map_or(0, |cache| cache.dims()[0]);
+                let shape = [self.slots_needed.next_power_of_two() - held, rows.dims()[1]];
+                let room = Tensor::zeros(shape, &rows.device());
+                Tensor::cat(smaller.into_iter().chain([room]).collect(), 0)
+            }
+        };
+        // Burn can only add to selected rows. Cancelling the old values first is exact.
+        let old = cache.clone().select(0, self.slots.clone());
+        let cleared = cache.select_assign(0, self.slots.clone(), -old, Add);
+        cleared.select_assign(0, self.slots.clone(), rows, Add)
+    }
+
+    fn tile(&self, queries: Tensor<B, 2>, keys_values: Tensor<B, 2>) -> Tiled<B> {
+        let [tiles, _, _, width] = self.mask.dims();
+        let Heads { keys: heads, size, .. } = self.heads;
+        let gathered = keys_values.select(0, self.keys.clone());
+        let gathered = gathered.reshape([tiles, width, 2 * heads, size]).swap_dims(1, 2);
+        Tiled {
+            queries: self.tile_rows(queries),
+            keys: gathered.clone().slice(s![.., ..heads]),
+            values: gathered.slice(s![.., heads..]),
+        }
+    }
+
+    fn weights(&self, tiled: &Tiled<B>) -> Tensor<B, 4> {
+        let scores = tiled.queries.clone().matmul(tiled.keys.clone().transpose());
+        softmax(scores * self.heads.score_scale() + self.mask.clone(), 3)
+    }
+
+    fn tile_rows(&self, x: Tensor<B, 2>) -> Tensor<B, 4> {
+        let [tiles, _, height, _] = self.mask.dims();
+        let [rows, width] = x.dims();
+        Tensor::zeros([tiles * TILE_ROWS, width], &x.device())
+            .slice_assign(s![..rows], x)
+            .reshape([tiles, TILE_ROWS, self.heads.keys, width / self.heads.keys])
+            .swap_dims(1, 2)
+            .reshape([tiles, self.heads.keys, height, self.heads.size])
+    }
+
+    fn untile_rows(&self, x: Tensor<B, 4>) -> Tensor<B, 2> {
+        let (tiles, width) = (x.dims()[0], self.heads.query_width());
+        x.reshape([tiles, self.heads.keys, TILE_ROWS, width / self.heads.keys])
+            .swap_dims(1, 2)
+            .reshape([tiles * TILE_ROWS, width])
+            .slice(s![..self.slots.dims()[0]])
+    }
+}

@@ -1,0 +1,118 @@
+//! A loaded model, and what can be computed from given tokens: logits, scores and gradients.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::batch::{Batch, Place, Sequence};
+use crate::checkpoint::Checkpoint;
+use crate::transformer::{Network, Runner};
+use crate::tree::PrefixTree;
+use crate::{Adapter, Config, Device, ModelError, TokenScore};
+
+/// The frozen weights of a language model on a device. Clones share them.
+#[derive(Clone)]
+pub struct Model {
+    config: Config,
+    device: Device,
+    fingerprint: u64,
+    network: Arc<dyn Network>,
+}
+
+impl Model {
+    /// Loads `config.json` and the safetensors weights from a Hugging Face model folder.
+    pub fn load(folder: &Path, device: Device) -> Result<Self, ModelError> {
+        device.probe()?;
+        Self::load_with(folder, device, |checkpoint, config| device.load(checkpoint, config))
+    }
+
+    pub(crate) fn load_with(
+        folder: &Path,
+        device: Device,
+        network: impl FnOnce(&Checkpoint, &Config) -> Result<Arc<dyn Network>, ModelError>,
+    ) -> Result<Self, ModelError> {
+        let config = Config::load(folder)?;
+        let checkpoint = Checkpoint::open(folder)?;
+        let network = network(&checkpoint, &config)?;
+        Ok(Self { fingerprint: checkpoint.fingerprint(&config)?, config, device, network })
+    }
+
+    /// The model's shape.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Where the model runs.
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// The logits that follow each of `tokens`, row after row. Meant for checks and short texts.
+    pub fn logits(
+        &self,
+        adapter: Option<&Adapter>,
+        tokens: &[u32],
+    ) -> Result<Vec<f32>, ModelError> {
+        let sequence = Sequence { prompt: tokens, completion: &[], temperature: 1.0 };
+        sequence.check(&self.config).map_err(ModelError::Invalid)?;
+        let mut tree = PrefixTree::default();
+        tokens.iter().fold(None, |parent, &token| Some(tree.insert(parent, token).0));
+        let rows: Vec<_> = (0..tokens.len()).collect();
+        Ok(self.runner(adapter)?.extend(&tree, &rows, &rows))
+    }
+
+    /// Scores every token of every completion, about `batch_tokens` distinct tokens at a time.
+    pub fn score(
+        &self,
+        adapter: Option<&Adapter>,
+        sequences: &[Sequence],
+        batch_tokens: usize,
+    ) -> Result<Vec<Vec<TokenScore>>, ModelError> {
+        let batches = Batch::split(sequences, batch_tokens, &self.config)?;
+        let runner = self.runner(adapter)?;
+        let blank = |sequence: &Sequence| vec![TokenScore::default(); sequence.completion.len()];
+        let mut scores: Vec<_> = sequences.iter().map(blank).collect();
+        for batch in &batches {
+            runner.score(batch, &mut |place, score| scores[place.sequence][place.token] = score);
+        }
+        Ok(scores)
+    }
+
+    /// The gradient of a loss that is a sum over completion tokens, laid out as
+    /// [`Adapter::values`] is.
+    ///
+    /// `slope` is called once for each token, and returns the derivative of the loss with respect
+    /// to that token's log-probability. A prefix that sequences share is computed once, forward and
+    /// backward. Activations are held for about `batch_tokens` distinct tokens at a time; for a
+    /// single sequence longer than that they are recomputed, layer by layer.
+    pub fn gradient(
+        &self,
+        adapter: &Adapter,
+        sequences: &[Sequence],
+        batch_tokens: usize,
+        mut slope: impl FnMut(Place, TokenScore) -> f32 + Send,
+    ) -> Result<Vec<f32>, ModelError> {
+        let batches = Batch::split(sequences, batch_tokens, &self.config)?;
+        let mut runner = self.runner(Some(adapter))?;
+        for batch in &batches {
+            runner.add_gradient(batch, batch.tree.len() > batch_tokens, &mut slope);
+        }
+        Ok(runner.into_gradient())
+    }
+
+    pub(crate) fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    pub(crate) fn runner(&self, adapter: Option<&Adapter>) -> Result<Box<dyn Runner>, ModelError> {
+        adapter.map_or(Ok(()), |adapter| adapter.check_fits(self))?;
+        Ok(self.network.clone().runner(adapter))
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Model");
+        fields.field("config", &self.config).field("device", &self.device).finish_non_exhaustive()
+    }
+}

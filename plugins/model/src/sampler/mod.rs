@@ -1,0 +1,186 @@
+//! Generates many replies at once, with continuous batching over a prefix cache.
+//!
+//! Each step admits the waiting jobs that memory allows, computes every token that the cache does
+//! not hold in one unpadded batch, samples, and lets finished replies leave. The cache is a prefix
+//! tree, so a shared prompt is computed once, and so are replies for as long as they agree.
+
+mod cache;
+mod job;
+mod reply;
+
+use std::collections::{HashMap, VecDeque};
+
+use rayon::prelude::*;
+
+use self::cache::PrefixCache;
+pub use self::job::{Generated, Job, JobError};
+use self::reply::Reply;
+use crate::kernels::share;
+use crate::transformer::Runner;
+use crate::tree::Slot;
+use crate::{Adapter, Model};
+
+/// More replies than this in a step gain no speed, and their logits would take much memory.
+const MAX_REPLIES: usize = 256;
+/// A longer step is computed in pieces, which keeps its activations small.
+const MAX_ROWS: usize = 384;
+/// By default the cache may hold this many tokens, or fewer if they would exceed the bytes.
+const CACHE_TOKENS: usize = 12_288;
+const CACHE_BYTES: usize = 2 << 30;
+
+/// Generates from one model, and remembers recent prefixes between calls.
+///
+/// On a CPU, a reply depends only on its job and the weights: not on the other jobs, the state of
+/// the cache or the number of threads.
+pub struct Sampler {
+    model: Model,
+    capacity: usize,
+    warm: Option<Warm>,
+}
+
+/// Everything that was computed with one adapter, and is dropped with it.
+struct Warm {
+    adapter: Option<Adapter>,
+    runner: Box<dyn Runner>,
+    cache: PrefixCache,
+}
+
+impl Sampler {
+    /// A sampler whose cache holds some twelve thousand tokens, in at most 2 GiB.
+    pub fn new(model: &Model) -> Self {
+        let sampler = Self::with_cache_bytes(model, CACHE_BYTES);
+        Self { capacity: sampler.capacity.min(CACHE_TOKENS), ..sampler }
+    }
+
+    /// A sampler that keeps its keys and values within `bytes`, unless one job alone needs more.
+    pub fn with_cache_bytes(model: &Model, bytes: usize) -> Self {
+        let config = model.config();
+        let token_bytes = config.layers * 2 * config.heads.key_width() * size_of::<f32>();
+        Self { model: model.clone(), capacity: (bytes / token_bytes).max(1), warm: None }
+    }
+
+    /// Frees the cache's memory, for instance before an update that will make it useless.
+    pub fn clear(&mut self) {
+        self.warm = None;
+    }
+
+    /// Answers every job, in order. The cache is dropped if `adapter` is not that of the last call.
+    pub fn generate(
+        &mut self,
+        adapter: Option<&Adapter>,
+        jobs: &[Job],
+    ) -> Vec<Result<Generated, JobError>> {
+        let Some(mut warm) = self.warm_up(adapter) else {
+            return vec![Err(JobError::WrongAdapter); jobs.len()];
+        };
+        let checked = jobs.iter().map(|job| job.check(self.model.config()));
+        let mut results: Vec<_> = checked.map(|ok| ok.map(|()| Generated::default())).collect();
+
+        let replies = jobs.iter().enumerate().map(|(index, job)| Reply::new(index, job));
+        let mut waiting: Vec<_> =
+            replies.filter(|reply| results[reply.index].is_ok() && !reply.is_finished()).collect();
+        // Neighbours in this order share the most, in the cache and in the tiles of attention.
+        waiting.sort_by_key(|reply| &reply.job.prompt);
+        let (mut waiting, mut live) = (VecDeque::from(waiting), Vec::new());
+
+        while !(waiting.is_empty() && live.is_empty()) {
+            let step = warm.schedule(&mut live, &mut waiting, self.capacity);
+            warm.run(&step, &mut live, self.model.config().vocab_size);
+            for reply in live.extract_if(.., |reply| reply.is_finished()) {
+                warm.cache.release(reply.tip);
+                let index = reply.index;
+                results[index] = reply.finish();
+            }
+        }
+        self.warm = Some(warm);
+        results
+    }
+
+    fn warm_up(&mut self, adapter: Option<&Adapter>) -> Option<Warm> {
+        let is_current = |warm: &Warm| match (&warm.adapter, adapter) {
+            (Some(cached), Some(wanted)) => cached.is(wanted),
+            (cached, wanted) => cached.is_none() && wanted.is_none(),
+        };
+        self.warm.take().filter(is_current).or_else(|| {
+            let runner = self.model.runner(adapter).ok()?;
+            Some(Warm { adapter: adapter.cloned(), runner, cache: PrefixCache::default() })
+        })
+    }
+}
+
+/// The nodes to compute in one step, parents before children.
+#[derive(Default)]
+struct Step {
+    rows: Vec<Slot>,
+    row_of: HashMap<Slot, usize>,
+    /// For each live reply, the row whose logits it samples from.
+    tips: Vec<usize>,
+}
+
+impl Step {
+    /// Extends a reply's path by `tokens`. The last is computed even if cached, for its logits.
+    fn feed(
+        &mut self,
+        reply: &mut Reply,
+        tokens: &[u32],
+        cache: &mut PrefixCache,
+        capacity: usize,
+    ) {
+        for (index, &token) in tokens.iter().enumerate() {
+            let (slot, is_new) = cache.acquire(reply.tip, token, capacity);
+            reply.tip = Some(slot);
+            let is_last = index + 1 == tokens.len();
+            if is_new || is_last {
+                let row = *self.row_of.entry(slot).or_insert_with(|| {
+                    self.rows.push(slot);
+                    self.rows.len() - 1
+                });
+                self.tips.extend(is_last.then_some(row));
+            }
+        }
+    }
+}
+
+impl Warm {
+    fn schedule<'a>(
+        &mut self,
+        live: &mut Vec<Reply<'a>>,
+        waiting: &mut VecDeque<Reply<'a>>,
+        capacity: usize,
+    ) -> Step {
+        let mut step = Step::default();
+        for reply in live.iter_mut() {
+            step.feed(reply, reply.last_token().as_slice(), &mut self.cache, capacity);
+        }
+        // Room is set aside for every reply to run to its limit, so none is ever interrupted.
+        let mut promised: usize = live.iter().map(Reply::remaining).sum();
+        while let Some(mut reply) = waiting.pop_front_if(|next| {
+            let needed = self.cache.cost(&next.job.prompt) + next.remaining();
+            let fits = self.cache.in_use() + promised + needed <= capacity;
+            live.is_empty() || fits && live.len() < MAX_REPLIES
+        }) {
+            promised += reply.remaining();
+            let prompt = &reply.job.prompt;
+            step.feed(&mut reply, prompt, &mut self.cache, capacity);
+            live.push(reply);
+        }
+        step
+    }
+
+    fn run(&mut self, step: &Step, live: &mut [Reply], vocabulary: usize) {
+        let pieces = step.rows.len().div_ceil(MAX_ROWS);
+        for piece in (0..pieces).map(|index| share(step.rows.len(), pieces, index)) {
+            let in_piece = |&row: &usize| piece.contains(&row).then(|| row - piece.start);
+            let mut wanted: Vec<_> = step.tips.iter().filter_map(in_piece).collect();
+            wanted.sort_unstable();
+            wanted.dedup();
+            let logits = self.runner.extend(self.cache.tree(), &step.rows[piece.clone()], &wanted);
+
+            live.par_iter_mut().zip(&step.tips).for_each_init(Vec::new, |space, (reply, tip)| {
+                if let Some(index) = in_piece(tip).and_then(|row| wanted.binary_search(&row).ok()) {
+                    reply.sample(&logits[index * vocabulary..][..vocabulary], space);
+                }
+            });
+        }
+    }
+}

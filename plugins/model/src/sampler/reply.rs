@@ -1,0 +1,58 @@
+//! A reply while it is being generated.
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use super::{Generated, Job, JobError};
+use crate::kernels::Distribution;
+use crate::tree::Slot;
+
+pub struct Reply<'a> {
+    /// The job's index among all jobs.
+    pub index: usize,
+    pub job: &'a Job,
+    /// The last token that the cache holds for this reply.
+    pub tip: Option<Slot>,
+    random: Xoshiro256PlusPlus,
+    generated: Generated,
+    diverged: bool,
+}
+
+impl<'a> Reply<'a> {
+    pub fn new(index: usize, job: &'a Job) -> Self {
+        let random = Xoshiro256PlusPlus::seed_from_u64(job.seed);
+        Self { index, job, tip: None, random, generated: Generated::default(), diverged: false }
+    }
+
+    pub fn last_token(&self) -> Option<u32> {
+        self.generated.tokens.last().copied()
+    }
+
+    /// How many more tokens it may yet sample.
+    pub fn remaining(&self) -> usize {
+        self.job.max_tokens - self.generated.tokens.len()
+    }
+
+    /// Samples the next token. `space` is working space.
+    pub fn sample(&mut self, logits: &[f32], space: &mut Vec<f32>) {
+        let greedy = self.job.temperature == 0.0;
+        space.resize(logits.len(), 0.0);
+        let temperature = if greedy { 1.0 } else { self.job.temperature };
+        let distribution = Distribution::new(logits, temperature, space);
+        let token =
+            if greedy { distribution.mode() } else { distribution.draw(self.random.random()) };
+        let log_prob = distribution.log_prob(token);
+        self.diverged = !log_prob.is_finite();
+        self.generated.tokens.push(token);
+        self.generated.log_probs.push(log_prob);
+        self.generated.stopped = self.job.stop.contains(&token);
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.generated.stopped || self.diverged || self.remaining() == 0
+    }
+
+    pub fn finish(self) -> Result<Generated, JobError> {
+        if self.diverged { Err(JobError::NotFinite) } else { Ok(self.generated) }
+    }
+}

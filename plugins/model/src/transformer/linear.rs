@@ -1,0 +1,68 @@
+//! A frozen linear layer, with an optional adapter beside it.
+
+use super::lora::{Lora, LoraGradient};
+use crate::checkpoint::Checkpoint;
+use crate::kernels::{DeviceOf, Kernels, Matrix, Weight, upload};
+use crate::projection::Projection;
+use crate::{Config, ModelError};
+
+/// One or more projections of the same input, with their outputs side by side.
+pub struct Linear<K: Kernels> {
+    weight: K::Weight,
+    bias: Option<Matrix<K>>,
+}
+
+impl<K: Kernels> Linear<K> {
+    pub fn load(
+        checkpoint: &Checkpoint,
+        config: &Config,
+        layer: usize,
+        projections: &[Projection],
+        device: &DeviceOf<K>,
+    ) -> Result<Self, ModelError> {
+        let (mut weight, mut bias) = (Vec::new(), Vec::new());
+        for projection in projections {
+            let (path, shape) = (projection.path(layer), projection.shape(config));
+            weight.extend(checkpoint.read(&format!("{path}.weight"), &shape)?);
+            if projection.has_bias(config) {
+                bias.extend(checkpoint.read(&format!("{path}.bias"), &shape[..1])?);
+            }
+        }
+        let [_, inputs] = projections[0].shape(config);
+        let outputs = weight.len() / inputs;
+        Ok(Self {
+            weight: K::Weight::new(weight, [outputs, inputs], device),
+            bias: (!bias.is_empty()).then(|| upload(bias, [1, outputs], device)),
+        })
+    }
+
+    /// The output, and the adapter's `x·A`, which is small and worth keeping for its gradient.
+    pub fn forward(&self, x: Matrix<K>, lora: Option<&Lora<K>>) -> (Matrix<K>, Option<Matrix<K>>) {
+        let mut y = self.weight.forward(x.clone());
+        if let Some(bias) = &self.bias {
+            y = y + bias.clone();
+        }
+        let Some(lora) = lora else { return (y, None) };
+        let narrow = K::product(x, lora.a.clone());
+        (K::add_product(y, narrow.clone(), lora.b.clone()), Some(narrow))
+    }
+
+    /// Adds to the adapter's gradient in `sum`, and returns the gradient of `x`.
+    pub fn backward(
+        &self,
+        x: Matrix<K>,
+        narrow: Option<Matrix<K>>,
+        gradient: Matrix<K>,
+        lora: &Lora<K>,
+        sum: &mut Option<LoraGradient<K>>,
+    ) -> Matrix<K> {
+        let narrow = narrow.unwrap_or_else(|| K::product(x.clone(), lora.a.clone()));
+        let of_narrow = K::product(gradient.clone(), lora.b.clone().transpose());
+        let LoraGradient { a, b } = sum.take().unwrap_or_else(|| lora.zero_gradient());
+        *sum = Some(LoraGradient {
+            a: K::add_product(a, of_narrow.clone().transpose(), x),
+            b: K::add_product(b, narrow.transpose(), gradient.clone()),
+        });
+        K::add_product(self.weight.backward(gradient), of_narrow, lora.a.clone().transpose())
+    }
+}
