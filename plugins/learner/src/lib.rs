@@ -1,1 +1,3 @@
 //! GRPO training for the agents of inoculate.
+
+pub mod trainer;

@@ -1,0 +1,117 @@
+//! The GRPO loss, one token at a time.
+//!
+//! ```text
+//! ρ    = exp(logp − logp_old)
+//! d    = logp_ref − logp;  KL = exp(d) − d − 1
+//! loss = −min(ρ·A, clip(ρ, 1 − clip_low, 1 + clip_high)·A) + beta·KL
+//! ```
+
+use serde::{Deserialize, Serialize};
+
+use super::{Example, TrainError, require};
+
+/// `d` is clamped to this before the exponential, since clamping afterwards leaves `0 · ∞`.
+const MAX_LOG_RATIO: f64 = 20.0;
+
+/// How the tokens' losses are averaged over one update.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reduction {
+    /// The mean over examples of each example's mean over tokens.
+    Grpo,
+    /// The mean over all tokens.
+    #[default]
+    Dapo,
+    /// The sum over all tokens, divided by the sum of the examples' token limits.
+    DrGrpo,
+}
+
+/// The loss that an update descends.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Objective {
+    /// How far below 1 the ratio may fall before a discouraged token stops giving a gradient.
+    pub clip_low: f64,
+    /// How far above 1 it may rise before an encouraged token does.
+    pub clip_high: f64,
+    /// The weight of the KL divergence from the reference. At 0 the reference is never run.
+    pub beta: f64,
+    /// How tokens are averaged.
+    pub reduction: Reduction,
+}
+
+impl Default for Objective {
+    fn default() -> Self {
+        Self { clip_low: 0.2, clip_high: 0.2, beta: 0.0, reduction: Reduction::default() }
+    }
+}
+
+/// One token's part in the loss, before it is weighted.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Term {
+    pub loss: f64,
+    /// The derivative of `loss` with respect to the token's log-probability.
+    pub slope: f64,
+    pub ratio: f64,
+    pub clipped: bool,
+    pub kl: f64,
+}
+
+impl Objective {
+    /// Checks that the settings are in range.
+    pub fn check(&self) -> Result<(), TrainError> {
+        let Self { clip_low, clip_high, beta, .. } = *self;
+        require((0.0..=1.0).contains(&clip_low), "`clip_low` must be from 0 to 1", clip_low)?;
+        require(clip_high >= 0.0, "`clip_high` must be 0 or more", clip_high)?;
+        require(beta >= 0.0 && beta.is_finite(), "`beta` must be 0 or more", beta)
+    }
+
+    pub(super) fn term(&self, log_prob: f32, old: f32, reference: f32, advantage: f64) -> Term {
+        let ratio = (f64::from(log_prob) - f64::from(old)).exp();
+        let bounded = ratio.clamp(1.0 - self.clip_low, 1.0 + self.clip_high);
+        let clipped = bounded * advantage < ratio * advantage;
+        let gain = advantage * if clipped { bounded } else { ratio };
+
+        let gap = f64::from(reference) - f64::from(log_prob);
+        let d = gap.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO);
+        let (kl, kl_slope) = (d.exp_m1() - d, if d == gap { -d.exp_m1() } else { 0.0 });
+        let slope = self.beta * kl_slope - if clipped { 0.0 } else { gain };
+        Term { loss: self.beta * kl - gain, slope, ratio, clipped, kl }
+    }
+}
+
+impl Reduction {
+    /// The weight of each token of each example. It is fixed over the whole update, so that neither
+    /// the split into micro-batches nor the skipping of examples can change the gradient.
+    pub(super) fn weights(self, examples: &[Example]) -> Vec<f64> {
+        let tokens: f64 = examples.iter().map(|example| example.completion.len() as f64).sum();
+        let limits: f64 = examples.iter().map(|example| example.max_tokens as f64).sum();
+        let divisor = |example: &Example| match self {
+            Self::Grpo => (examples.len() * example.completion.len()) as f64,
+            Self::Dapo => tokens,
+            Self::DrGrpo => limits,
+        };
+        examples.iter().map(|example| divisor(example).max(1.0).recip()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clipping_stops_only_the_moves_that_have_gone_far_enough() {
+        let moves = |log_ratio, advantage| {
+            Objective::default().term(-1.0 + log_ratio, -1.0, 0.0, advantage).slope != 0.0
+        };
+        assert!(!moves(0.5, 1.0) && moves(0.5, -1.0));
+        assert!(moves(-0.5, 1.0) && !moves(-0.5, -1.0));
+    }
+
+    #[test]
+    fn a_token_that_the_policy_has_abandoned_gives_a_finite_kl_and_slope() {
+        let objective = Objective { beta: 0.1, ..Objective::default() };
+        let term = objective.term(-2000.0, -2000.0, -1.0, 1.0);
+        assert_eq!(term.kl, MAX_LOG_RATIO.exp_m1() - MAX_LOG_RATIO);
+        assert_eq!(term.slope, -1.0);
+    }
+}
