@@ -1,0 +1,8 @@
+//! Tests of `Chat` on small models in which every byte is a token, so that ids can be read as text.
+
+mod control_tokens;
+mod loading;
+mod model;
+mod replies;
+mod templates;
+mod tools;
