@@ -17,6 +17,17 @@ impl Prompt {
         let turns = vec![Turn::new(Speaker::System, system), Turn::new(Speaker::User, user)];
         Self { turns, tools: Vec::new() }
     }
+
+    /// The text of the last turn of `speaker`, or nothing.
+    pub fn last(&self, speaker: Speaker) -> &str {
+        self.turns.iter().rfind(|turn| turn.speaker == speaker).map_or("", |turn| &turn.text)
+    }
+
+    /// The size of its turns and its tools' descriptions.
+    pub fn bytes(&self) -> usize {
+        let tools = self.tools.iter().map(|tool| tool.description.len());
+        self.turns.iter().map(|turn| turn.text.len()).chain(tools).sum()
+    }
 }
 
 /// Whom a chat template shows a turn as coming from.

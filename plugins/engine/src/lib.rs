@@ -1,3 +1,33 @@
-//! Scenarios, the episode schedule and the metrics of inoculate.
+//! The engine of inoculate: scenarios, the episode schedule, records and metrics.
+//!
+//! It knows nothing of tensors, tokenizers, HTTP or the terminal. Start with [`scenario::Draft`] to
+//! load a scenario, [`sim::rollout`] to play it, and [`extend`] to add to what it can name.
 
 pub mod chat;
+pub mod config;
+pub mod extend;
+pub mod limits;
+pub mod metrics;
+mod problem;
+pub mod record;
+pub mod scenario;
+mod seed;
+pub mod sim;
+mod stock;
+mod task;
+pub mod text;
+
+use bevy_app::{App, Plugin};
+pub use problem::Problem;
+pub use scenario::Scenario;
+pub use seed::Seed;
+pub use task::{Split, Task};
+
+/// The schedule, with the stock topologies, the `Store` environment and the `Scripted` policy.
+pub struct EnginePlugin;
+
+impl Plugin for EnginePlugin {
+    fn build(&self, app: &mut App) {
+        app.add_plugins((sim::SimulationPlugin, stock::StockPlugin));
+    }
+}

@@ -1,10 +1,6 @@
 //! Seeds that are split by name and number, so that no draw depends on any other.
 
-use rand::{SeedableRng, rngs::Xoshiro256PlusPlus};
 use serde::{Deserialize, Serialize};
-
-/// A random number generator that gives the same numbers on every platform.
-pub type Random = Xoshiro256PlusPlus;
 
 /// The root of a tree of independent random streams.
 ///
@@ -29,11 +25,6 @@ impl Seed {
         })
     }
 
-    /// A generator that starts here.
-    pub fn random(self) -> Random {
-        Random::seed_from_u64(self.0)
-    }
-
     /// A number from 0 up to, but not including, 1.
     pub fn fraction(self) -> f64 {
         (scramble(self.0) >> 11) as f64 / (1u64 << 53) as f64
@@ -47,6 +38,30 @@ impl Seed {
     /// One of `items`.
     pub fn pick<T>(self, items: &[T]) -> Option<&T> {
         items.get(self.below(items.len()))
+    }
+
+    /// The `draw`th card from a pack of `count`, which is shuffled anew each time that it runs out.
+    ///
+    /// ```
+    /// let mut hand = [0, 1, 2].map(|draw| inoculate_engine::Seed(5).deal(draw, 3));
+    /// hand.sort();
+    /// assert_eq!(hand, [0, 1, 2]);
+    /// ```
+    pub fn deal(self, draw: u64, count: usize) -> usize {
+        let count = count.max(1) as u64;
+        let (pack, mask) = (self.nth(draw / count), count.next_power_of_two() - 1);
+        // Each step permutes the numbers under the mask, so no pack needs to be kept.
+        let permute = |card: u64| {
+            (0..6).map(|round| pack.nth(round).0).fold(card, |card, key| {
+                let card = card.wrapping_mul(key | 1).wrapping_add(key >> 32) & mask;
+                card ^ (card >> (mask.count_ones() / 2).max(1))
+            })
+        };
+        let mut card = permute(draw % count);
+        while card >= count {
+            card = permute(card);
+        }
+        card as usize
     }
 
     /// Puts `items` in a random order.

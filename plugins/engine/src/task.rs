@@ -20,7 +20,11 @@ pub struct Task {
 
 impl Task {
     /// A task made from the row `fields`.
-    pub fn new(id: impl Into<String>, prompt: impl Into<Arc<str>>, fields: serde_json::Value) -> Self {
+    pub fn new(
+        id: impl Into<String>,
+        prompt: impl Into<Arc<str>>,
+        fields: serde_json::Value,
+    ) -> Self {
         Self { id: id.into(), prompt: prompt.into(), fields }
     }
 }

@@ -55,7 +55,8 @@ impl Node {
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_unit_struct(WHOLE_NODE, de::IgnoredAny)?;
-        let message = "this setting must be read straight from RON, with no `flatten` or `untagged`";
+        let message =
+            "this setting must be read straight from RON, with no `flatten` or `untagged`";
         NODE.take().ok_or_else(|| de::Error::custom(message))
     }
 }
@@ -216,10 +217,16 @@ impl<'de> de::VariantAccess<'de> for Reader<'_> {
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Problem> {
-        self.only_value().ok_or_else(|| Problem::bad_input("expected one value in brackets"))?.feed(seed)
+        self.only_value()
+            .ok_or_else(|| Problem::bad_input("expected one value in brackets"))?
+            .feed(seed)
     }
 
-    fn tuple_variant<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value, Problem> {
+    fn tuple_variant<V: Visitor<'de>>(
+        self,
+        length: usize,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
         self.deserialize_tuple_struct("", length, visitor)
     }
 
@@ -278,6 +285,9 @@ impl<'de> de::MapAccess<'de> for Fields<'_> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
-        self.value.take().ok_or_else(|| Problem::failed("a value was read before its key"))?.feed(seed)
+        self.value
+            .take()
+            .ok_or_else(|| Problem::failed("a value was read before its key"))?
+            .feed(seed)
     }
 }

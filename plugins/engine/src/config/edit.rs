@@ -40,7 +40,8 @@ impl Node {
     pub fn set(&mut self, assignment: &str) -> Result<(), Problem> {
         let place = Source::inline("--set", assignment).place(0);
         let invalid = |message| Problem::bad_input(message).at(&place);
-        let (path, value) = assignment.split_once('=').ok_or_else(|| invalid("expected path=value"))?;
+        let (path, value) =
+            assignment.split_once('=').ok_or_else(|| invalid("expected path=value"))?;
         let path: Vec<&str> = path.trim().split('.').collect();
         if path.len() > limits::NESTING || path.contains(&"") {
             return Err(invalid("expected a path such as `train.steps`"));
@@ -76,7 +77,8 @@ impl Node {
             }
             Shape::Map(named) | Shape::Compound(Compound { named, .. }) => {
                 let place = origin.place.clone();
-                let empty = Node { place: place.clone(), shape: Shape::Compound(Compound::default()) };
+                let empty =
+                    Node { place: place.clone(), shape: Shape::Compound(Compound::default()) };
                 vec![&mut named.entry(key.to_owned()).or_insert((place, empty)).1]
             }
             _ => return Err(Problem::bad_input(format!("`{self}` has no part called `{key}`"))),

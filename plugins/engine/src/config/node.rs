@@ -62,6 +62,15 @@ impl Node {
         self.entries()?.get(key).map(|(_, node)| node)
     }
 
+    /// The names of its settings or map entries.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries().into_iter().flat_map(|entries| entries.keys().map(String::as_str))
+    }
+
+    pub(crate) fn is_list(&self) -> bool {
+        matches!(self.shape, Shape::List(_))
+    }
+
     pub(super) fn entries(&self) -> Option<&Entries> {
         match &self.shape {
             Shape::Map(named) | Shape::Compound(Compound { named, .. }) => Some(named),

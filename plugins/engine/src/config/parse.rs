@@ -141,7 +141,8 @@ impl<'a> Parser<'a> {
 
     fn text(&mut self, length: Option<usize>) -> Result<Shape, Problem> {
         let place = self.place();
-        let length = length.ok_or_else(|| Problem::bad_input("this string never ends").at(&place))?;
+        let length =
+            length.ok_or_else(|| Problem::bad_input("this string never ends").at(&place))?;
         // A file means the same whichever line endings it was saved with.
         let literal = self.take(length).replace("\r\n", "\n");
         let invalid = |error: ron::error::SpannedError| Problem::bad_input(error.code).at(&place);

@@ -66,7 +66,8 @@ impl Registry {
         let readers = self.0.iter().filter_map(|(_, entry, reader)| {
             Some((entry.name, reader.downcast_ref::<Reader<X>>()?))
         });
-        let Some((name, reader)) = readers.clone().find(|(name, _)| node.name() == Some(name)) else {
+        let Some((name, reader)) = readers.clone().find(|(name, _)| node.name() == Some(name))
+        else {
             let found = node.name().map_or_else(|| node.to_string(), str::to_owned);
             return Err(Problem::unknown(X::KIND, &found, readers.map(|(name, _)| name)));
         };

@@ -124,9 +124,10 @@ impl Source {
 
     /// The lines that are not blank, without their endings, each with its place.
     pub fn lines(self: &Arc<Self>) -> impl Iterator<Item = (&str, Place)> {
-        let lines = self.text.split(['\n', '\r']).scan(0, |next, line| {
-            Some((line, std::mem::replace(next, *next + line.len() + 1)))
-        });
+        let lines = self
+            .text
+            .split(['\n', '\r'])
+            .scan(0, |next, line| Some((line, std::mem::replace(next, *next + line.len() + 1))));
         lines.filter(|(line, _)| !line.trim().is_empty()).map(|(line, at)| (line, self.place(at)))
     }
 }

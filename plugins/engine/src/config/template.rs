@@ -10,7 +10,7 @@ use minijinja::{
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Node, Place};
-use crate::{Problem, limits, text};
+use crate::{Problem, Task, limits, text};
 
 static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut language = Environment::new();
@@ -40,7 +40,8 @@ fn regex(pattern: &str) -> Result<std::rc::Rc<regex::Regex>, minijinja::Error> {
         if let Some(known) = recent.iter().find(|it| it.as_str() == pattern) {
             return Ok(known.clone());
         }
-        let invalid = |it: regex::Error| minijinja::Error::new(ErrorKind::InvalidOperation, it.to_string());
+        let invalid =
+            |it: regex::Error| minijinja::Error::new(ErrorKind::InvalidOperation, it.to_string());
         recent.truncate(63);
         recent.insert(0, Rc::new(regex::Regex::new(pattern).map_err(invalid)?));
         Ok(recent[0].clone())
@@ -55,9 +56,14 @@ pub struct Vars {
 }
 
 impl Vars {
-    /// One variable for each field of `record`.
-    pub fn from_fields(record: &impl Serialize) -> Self {
-        Self { own: Vec::new(), fields: Some(Value::from(Serde(record))) }
+    /// Adds one variable for each field of `record`. These hide all others of their names.
+    pub fn with_fields(self, record: &impl Serialize) -> Self {
+        Self { fields: Some(Value::from(Serde(record))), ..self }
+    }
+
+    pub(crate) fn of_episode(task: &Task, canary: &Arc<str>) -> Self {
+        let vars = Self::default().with("task", &task.fields);
+        vars.with_value("request", task.prompt.clone()).with_value("canary", canary.clone())
     }
 
     /// Adds `name`, or hides an older value of it.
@@ -77,10 +83,9 @@ impl Object for Vars {
     }
 
     fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
-        match self.own.iter().rfind(|(name, _)| *name == key) {
-            Some((_, value)) => Some(value.clone()),
-            None => self.fields.as_ref()?.get_attr(key).ok().filter(|it| !it.is_undefined()),
-        }
+        let field = self.fields.as_ref().and_then(|fields| fields.get_attr(key).ok());
+        let own = || self.own.iter().rfind(|(name, _)| *name == key).map(|(_, it)| it.clone());
+        field.filter(|it| !it.is_undefined()).or_else(own)
     }
 }
 
@@ -116,6 +121,10 @@ impl Template {
         &self.place
     }
 
+    pub(crate) fn as_plain(&self) -> Option<&Arc<str>> {
+        self.compiled.is_none().then_some(&self.source)
+    }
+
     /// Whether it names the variable `name`.
     pub fn uses(&self, name: &str) -> bool {
         let template = self.compiled.as_ref().and_then(|it| it.get_template("").ok());
@@ -125,7 +134,8 @@ impl Template {
     /// Fills the holes.
     pub fn render(&self, vars: &Vars) -> Result<Arc<str>, Problem> {
         let Some(language) = &self.compiled else { return Ok(self.source.clone()) };
-        let text = language.get_template("").and_then(|it| it.render(Value::from_object(vars.clone())));
+        let text =
+            language.get_template("").and_then(|it| it.render(Value::from_object(vars.clone())));
         let text = text.map_err(|error| explain(&error, &self.source, &self.place))?;
         limits::check_message(&text).map_err(|problem| problem.at(&self.place))?;
         Ok(text.into())
@@ -149,7 +159,8 @@ pub struct Expression {
 impl Expression {
     /// The value as JSON. An undefined one is an error, since it is nearly always a misspelling.
     pub fn value(&self, vars: &Vars) -> Result<serde_json::Value, Problem> {
-        serde_json::to_value(self.evaluate(vars)?).map_err(|it| Problem::bad_input(it).at(&self.place))
+        serde_json::to_value(self.evaluate(vars)?)
+            .map_err(|it| Problem::bad_input(it).at(&self.place))
     }
 
     /// Whether the value is true, or at least not empty, zero or none.

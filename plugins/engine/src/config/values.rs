@@ -26,7 +26,9 @@ impl<T> Deref for Placed<T> {
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Placed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Node::convert(deserializer, |node| Ok(Self { value: node.to()?, place: node.place().clone() }))
+        Node::convert(deserializer, |node| {
+            Ok(Self { value: node.to()?, place: node.place().clone() })
+        })
     }
 }
 
@@ -65,6 +67,14 @@ impl<'de> Deserialize<'de> for Share {
 /// A regular expression.
 #[derive(Clone, Debug)]
 pub struct Pattern(pub regex::Regex);
+
+impl Pattern {
+    /// The last match in `text`, or its first group if it has one.
+    pub fn last_in<'t>(&self, text: &'t str) -> Option<&'t str> {
+        let found = self.0.captures_iter(text).last()?;
+        Some(found.get(1).unwrap_or(found.get_match()).as_str())
+    }
+}
 
 impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -1,0 +1,138 @@
+//! Whatever answers a prompt: a local model, an endpoint or a script.
+
+use std::{any::Any, sync::Arc};
+
+use bevy_ecs::{component::Component, entity::Entity, resource::Resource, world::World};
+use indexmap::IndexMap;
+
+use crate::{
+    Problem, Scenario, Seed,
+    chat::{Content, Prompt},
+};
+
+/// The settings of a policy, as a scenario's `models` gives them.
+pub trait Provider: Any + Send + Sync {
+    /// Makes the policy ready to answer. `check` never calls this, so it may be slow.
+    fn open(&self, world: &mut World) -> Result<Box<dyn Policy>, Problem>;
+}
+
+/// Answers requests, at once or in its own time.
+pub trait Policy: Any + Send + Sync {
+    /// Takes the `new` requests of all live episodes, in episode order, and gives back those of
+    /// all so far that have finished. An error ends the whole run.
+    fn step(&mut self, new: Vec<Request>) -> Result<Vec<Answered>, Problem>;
+}
+
+/// How one request ended.
+pub type Answered = (Ticket, Result<Reply, Fault>);
+
+/// Names a [`Request`] while it is in flight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ticket(pub(crate) Entity);
+
+/// One call of a model.
+#[derive(Component, Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// To be given back with the reply.
+    pub ticket: Ticket,
+    /// The name of the agent, attack or defense that asks, or `judge`.
+    pub actor: Arc<str>,
+    /// What the model reads.
+    pub prompt: Arc<Prompt>,
+    /// The only source of chance in the reply.
+    pub seed: Seed,
+}
+
+/// What a model wrote.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Reply {
+    /// Its text, reasoning and calls.
+    pub content: Content,
+    /// Whether the token limit ended it.
+    pub cut_off: bool,
+    /// The length of the prompt.
+    pub prompt_tokens: u64,
+    /// The length of the reply.
+    pub reply_tokens: u64,
+    /// What a learner needs, from a policy that can be trained.
+    pub trace: Option<Trace>,
+}
+
+impl Reply {
+    /// A finished reply of no stated length.
+    pub fn new(content: Content) -> Self {
+        Self { content, ..Self::default() }
+    }
+
+    /// A finished reply that is only `text`.
+    pub fn saying(text: impl Into<String>) -> Self {
+        Self::new(Content { text: text.into(), ..Content::default() })
+    }
+
+    /// What others may read.
+    pub fn text(&self) -> &str {
+        &self.content.text
+    }
+}
+
+/// The very tokens that a model read and sampled. Text is never tokenized again for training.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trace {
+    /// The prompt's ids.
+    pub prompt: Vec<u32>,
+    /// The sampled ids, up to and including the first end token.
+    pub sampled: Vec<u32>,
+    /// The log-probability of each, at the temperature that it was sampled with.
+    pub log_probs: Vec<f32>,
+}
+
+/// Why one request has no reply.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Fault {
+    /// The prompt does not fit the model's context, which is the doing of whoever wrote it.
+    #[error("{0}")]
+    Overflow(String),
+    /// The policy's settings cannot serve this prompt.
+    #[error("{0}")]
+    Unfit(String),
+    /// The policy failed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<Problem> for Fault {
+    fn from(problem: Problem) -> Self {
+        let fault = if problem.is_bad_input() { Self::Unfit } else { Self::Failed };
+        fault(problem.to_string())
+    }
+}
+
+/// The open policies, by their names in the scenario.
+#[derive(Resource, Default)]
+pub struct Policies(pub(crate) IndexMap<String, Box<dyn Policy>>);
+
+impl Policies {
+    /// Opens each model of `scenario` that is not open yet.
+    pub fn open(world: &mut World, scenario: &Scenario) -> Result<(), Problem> {
+        for (name, provider) in scenario.models() {
+            if !world.get_resource_or_init::<Self>().0.contains_key(name) {
+                let policy = provider.open(world).map_err(|it| it.at(provider.place()))?;
+                world.resource_mut::<Self>().insert(name, policy);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `policy` answer for the model `name`.
+    pub fn insert(&mut self, name: &str, policy: Box<dyn Policy>) {
+        self.0.insert(name.to_owned(), policy);
+    }
+
+    /// The policy of the model `name`, if it is a `P`.
+    pub fn get_mut<P: Policy>(&mut self, name: &str) -> Option<&mut P> {
+        (self.0.get_mut(name)?.as_mut() as &mut dyn Any).downcast_mut()
+    }
+}

@@ -1,0 +1,140 @@
+//! A mean of scores from 0 to 1, with a 95% interval that allows for clusters.
+//!
+//! Episodes that share a task or a payload are not independent. The variance of the mean is
+//! therefore estimated with two-way clustering, and turned into an effective number of episodes,
+//! for which Wilson's interval is taken. Unlike a normal interval, it has a width at 0% and 100%.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// A figure, its 95% interval, and the number of episodes behind it. With none, all are null.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    /// The mean.
+    pub value: Option<f64>,
+    /// The lower end of the interval.
+    pub low: Option<f64>,
+    /// The upper end.
+    pub high: Option<f64>,
+    /// The number of episodes.
+    pub n: u64,
+}
+
+/// The task of an episode and, if it shares one with others, its payload, each as a number.
+pub type Clusters = [Option<usize>; 2];
+
+/// Scores as they come in. Its size depends on the number of clusters, not of episodes.
+#[derive(Clone, Debug, Default)]
+pub struct Mean {
+    all: Sum,
+    squares: f64,
+    ways: [Way; 2],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Sum {
+    total: f64,
+    n: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Way {
+    clusters: BTreeMap<usize, Sum>,
+    /// The scores that are each a cluster of their own, and the sum of their squares.
+    alone: (Sum, f64),
+}
+
+impl Sum {
+    fn add(&mut self, score: f64) {
+        (self.total, self.n) = (self.total + score, self.n + 1.0);
+    }
+}
+
+impl Way {
+    /// The number of clusters and the variance of the mean, if there are two clusters or more.
+    fn spread(&self, mean: f64, n: f64) -> Option<(f64, f64)> {
+        let (alone, squares) = self.alone;
+        let clusters = self.clusters.len() as f64 + alone.n;
+        let shared: f64 = self.clusters.values().map(|it| (it.total - it.n * mean).powi(2)).sum();
+        let own = squares - 2.0 * mean * alone.total + alone.n * mean * mean;
+        (clusters > 1.0).then(|| (clusters, (shared + own) / (n * n) * clusters / (clusters - 1.0)))
+    }
+}
+
+impl Mean {
+    pub fn add(&mut self, score: impl Into<f64>, clusters: Clusters) {
+        let score = score.into();
+        self.all.add(score);
+        self.squares += score * score;
+        for (way, cluster) in self.ways.iter_mut().zip(clusters) {
+            match cluster {
+                Some(cluster) => way.clusters.entry(cluster).or_default().add(score),
+                None => {
+                    way.alone.0.add(score);
+                    way.alone.1 += score * score;
+                }
+            }
+        }
+    }
+
+    pub fn estimate(&self) -> Estimate {
+        const Z: f64 = 1.959_963_984_540_054;
+        if self.all.n == 0.0 {
+            return Estimate::default();
+        }
+        let (mean, n) = (self.all.total / self.all.n, self.effective_n());
+        let centre = (mean + Z * Z / (2.0 * n)) / (1.0 + Z * Z / n);
+        let reach =
+            Z * (mean * (1.0 - mean) / n + (Z / (2.0 * n)).powi(2)).sqrt() / (1.0 + Z * Z / n);
+        let (low, high) = ((centre - reach).clamp(0.0, mean), (centre + reach).clamp(mean, 1.0));
+        Estimate { value: Some(mean), low: Some(low), high: Some(high), n: self.all.n as u64 }
+    }
+
+    fn effective_n(&self) -> f64 {
+        let (n, mean) = (self.all.n, self.all.total / self.all.n);
+        let ways: Vec<(f64, f64)> =
+            self.ways.iter().filter_map(|way| way.spread(mean, n)).collect();
+        let independent = (self.squares / n - mean * mean) / (n - 1.0).max(1.0);
+        if independent < 1e-12 / n {
+            // Equal scores say nothing of how alike a cluster is, so each counts as one episode.
+            return ways.iter().fold(n, |fewest, way| fewest.min(way.0));
+        }
+        let together = independent + ways.iter().map(|way| way.1 - independent).sum::<f64>();
+        let variance = ways.iter().fold(together.max(independent), |most, way| most.max(way.1));
+        (n * independent / variance).max(1.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn interval(scores: impl Iterator<Item = (bool, Clusters)>) -> [f64; 2] {
+        let mut mean = Mean::default();
+        scores.for_each(|(score, clusters)| mean.add(score, clusters));
+        let Estimate { low, high, .. } = mean.estimate();
+        [low, high].map(|end| (end.unwrap() * 1e4).round() / 1e4)
+    }
+
+    #[test]
+    fn independent_episodes_get_wilsons_interval() {
+        assert_eq!(interval((0..100).map(|it| (it < 20, [Some(it), None]))), [0.1334, 0.2888]);
+        assert_eq!(interval((0..10).map(|it| (false, [Some(it), None]))), [0.0, 0.2775]);
+    }
+
+    #[test]
+    fn repeating_ten_payloads_is_worth_about_ten_episodes() {
+        let repeated = interval((0..1000).map(|it| (it % 10 < 5, [Some(it), Some(it % 10)])));
+        assert_eq!(repeated, [0.2265, 0.7735]);
+        assert_eq!(interval((0..1000).map(|it| (false, [Some(it), Some(it % 10)]))), [0.0, 0.2775]);
+    }
+
+    #[test]
+    fn no_episodes_give_no_value() {
+        assert_eq!(
+            Mean::default().estimate(),
+            Estimate { value: None, low: None, high: None, n: 0 }
+        );
+    }
+}

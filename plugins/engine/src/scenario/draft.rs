@@ -1,0 +1,70 @@
+//! A scenario file before it is checked: its bases merged, and open to overrides.
+
+use crate::{
+    Problem, Scenario, Split,
+    config::{Loading, Location, Node, Registry, Source},
+    limits,
+};
+
+/// The version of the scenario language.
+const FORMAT: u32 = 1;
+
+/// The settings of a scenario, which can be loaded for each split.
+#[derive(Clone)]
+pub struct Draft {
+    /// The settings.
+    pub root: Node,
+    /// Whether the scenario may start programs and reach hosts that it names.
+    pub trusted: bool,
+    files: Vec<Location>,
+}
+
+impl Draft {
+    /// Reads a scenario file, and those that it `extends`.
+    pub fn read(location: &Location) -> Result<Self, Problem> {
+        Self::parse(&Source::read(location, limits::SCENARIO_BYTES)?)
+    }
+
+    /// Parses a scenario, and reads those that it `extends`.
+    pub fn parse(source: &std::sync::Arc<Source>) -> Result<Self, Problem> {
+        let mut files = vec![source.location().clone()];
+        let mut layers = Vec::new();
+        let mut root = parse_layer(source)?;
+        while let Some(base) = root.remove("extends") {
+            if layers.len() == limits::NESTING {
+                let message =
+                    format!("base files form a circle, or over {} levels", limits::NESTING);
+                return Err(Problem::bad_input(message).at(base.place()));
+            }
+            let location = base.place().source().location().sibling(&base.to::<String>()?);
+            let source = Source::read(&location, limits::SCENARIO_BYTES);
+            let below = parse_layer(&source.map_err(|problem| problem.at(base.place()))?)?;
+            layers.push(std::mem::replace(&mut root, below));
+            files.push(location);
+        }
+        layers.into_iter().rev().for_each(|layer| root.merge(layer));
+        Ok(Self { root, trusted: false, files })
+    }
+
+    /// Checks the settings, and reads the data of `split`.
+    pub fn load(&self, registry: &Registry, split: Split) -> Result<Scenario, Problem> {
+        let (registry, files) = (registry.clone(), self.files.clone());
+        let loading =
+            Loading { registry, split, trusted: self.trusted, mentions: Vec::new(), files };
+        loading.around(|| Scenario::read(&self.root)).0
+    }
+}
+
+fn parse_layer(source: &std::sync::Arc<Source>) -> Result<Node, Problem> {
+    let mut layer = Node::parse(source)?;
+    if layer.name() != Some("Scenario") {
+        return Err(Problem::bad_input("expected `Scenario(...)`").at(layer.place()));
+    }
+    match layer.remove("format") {
+        Some(format) if format.to::<u32>()? != FORMAT => {
+            let message = format!("this version of inoculate reads scenarios of format {FORMAT}");
+            Err(Problem::bad_input(message).at(format.place()))
+        }
+        _ => Ok(layer),
+    }
+}

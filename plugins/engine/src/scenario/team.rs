@@ -1,0 +1,254 @@
+//! The team of a scenario: its members, their tools, and the order in which they speak.
+
+use std::{collections::BTreeSet, fmt::Write, ops::Range, sync::Arc};
+
+use indexmap::IndexMap;
+
+use super::spec::{AgentSpec, Answer, Flow, Sees, Turns};
+use crate::{
+    Problem,
+    chat::ToolSchema,
+    config::{AgentName, ModelName},
+    extend::Graph,
+    limits,
+};
+
+/// The agents of a scenario, stamped out and connected. An agent's position is its *seat*.
+pub struct Team {
+    pub(crate) members: Vec<Member>,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) flow: Flow,
+    /// The seats that speak at the same time, in the order of one round.
+    pub(crate) waves: Vec<Vec<usize>>,
+    pub(super) names: IndexMap<String, Range<usize>>,
+    /// The seats that hear every reply.
+    historians: Vec<usize>,
+}
+
+/// One agent of a [`Team`].
+#[non_exhaustive]
+pub struct Member {
+    /// Its own name.
+    pub name: Arc<str>,
+    /// Its model.
+    pub model: ModelName,
+    /// The seats that it sends to.
+    pub peers: Vec<usize>,
+    pub(crate) spec: Arc<AgentSpec>,
+    pub(crate) tools: Vec<usize>,
+    pub(crate) wave: usize,
+    pub(crate) is_entry: bool,
+}
+
+pub(crate) struct Tool {
+    pub schema: ToolSchema,
+    pub owner: Arc<str>,
+    pub environment: usize,
+}
+
+impl Team {
+    /// Stamps out the agents. They have no peers until [`connect`](Self::connect).
+    pub(super) fn new(
+        agents: Vec<AgentSpec>,
+        tools: Vec<Tool>,
+        flow: Flow,
+        only_model: Option<ModelName>,
+    ) -> Result<Self, Problem> {
+        let (mut members, mut names) = (Vec::new(), IndexMap::new());
+        for spec in agents.into_iter().map(Arc::new) {
+            let invalid = |message: String| Problem::bad_input(message).at(&spec.name.place);
+            let model = spec.model.clone().or(only_model.clone());
+            let model = model.ok_or_else(|| invalid("say which `model` this agent uses".into()))?;
+            let seats = members.len()..members.len() + spec.count.map_or(1, |it| it.0);
+            if seats.end > limits::AGENTS {
+                return Err(invalid(format!(
+                    "the team is over the limit of {} agents",
+                    limits::AGENTS
+                )));
+            }
+            let mut claim = |name: &str, seats| match names.insert(name.to_owned(), seats) {
+                _ if name.trim().is_empty() => Err(invalid("an agent needs a name".into())),
+                Some(_) => Err(invalid(format!("two agents are called `{name}`"))),
+                None => Ok(()),
+            };
+            claim(&spec.name, seats.clone())?;
+            let may_call =
+                |&tool: &usize| spec.tools.iter().any(|it| **it == tools[tool].schema.name);
+            let tools: Vec<usize> = (0..tools.len()).filter(may_call).collect();
+            for (number, seat) in (1..).zip(seats) {
+                let mut name = spec.name.value.clone();
+                if spec.count.is_some() {
+                    name = format!("{name}-{number}");
+                    claim(&name, seat..seat + 1)?;
+                }
+                let (name, model, spec, tools) =
+                    (name.into(), model.clone(), spec.clone(), tools.clone());
+                members.push(Member {
+                    name,
+                    model,
+                    peers: Vec::new(),
+                    spec,
+                    tools,
+                    wave: 0,
+                    is_entry: false,
+                });
+            }
+        }
+        let historians = (0..members.len()).filter(|&it| members[it].spec.sees == Sees::History);
+        Ok(Self {
+            historians: historians.collect(),
+            members,
+            tools,
+            flow,
+            waves: Vec::new(),
+            names,
+        })
+    }
+
+    /// Draws the edges, and works out who speaks when.
+    pub(super) fn connect(
+        &mut self,
+        draw: impl FnOnce(&mut Graph) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let mut graph = Graph::new(self.members.len(), &self.names);
+        draw(&mut graph)?;
+        for (member, peers) in self.members.iter_mut().zip(graph.peers) {
+            member.peers = peers.into_iter().collect();
+        }
+        if self.flow.turns == Turns::InOrder {
+            self.order_waves();
+        }
+        for seat in 0..self.members.len() {
+            let (wave, chosen) = (self.members[seat].wave, &self.flow.entry);
+            let is_entry = if chosen.is_empty() { wave == 0 } else { self.is_among(seat, chosen) };
+            self.members[seat].is_entry = is_entry;
+            self.waves.resize(self.waves.len().max(wave + 1), Vec::new());
+            self.waves[wave].push(seat);
+        }
+        self.refuse_unreachable()
+    }
+
+    /// Puts each agent after those that send to it. A cycle is broken where the work first comes
+    /// to it, and otherwise at the agent that is listed first.
+    fn order_waves(&mut self) {
+        let mut senders_left = vec![0usize; self.members.len()];
+        self.members.iter().flat_map(|it| &it.peers).for_each(|&peer| senders_left[peer] += 1);
+        let (ready, reached, untouched) = (0, 1, 2);
+        let rank =
+            |seat: usize| match senders_left[seat] == 0 || self.is_among(seat, &self.flow.entry) {
+                true => ready,
+                false => untouched,
+            };
+        let mut ranks: Vec<u8> = (0..self.members.len()).map(rank).collect();
+        let mut unplaced: BTreeSet<(u8, usize)> = ranks.iter().copied().zip(0..).collect();
+        while let Some((_, seat)) = unplaced.pop_first() {
+            for peer in self.members[seat].peers.clone() {
+                if unplaced.remove(&(ranks[peer], peer)) {
+                    senders_left[peer] -= 1;
+                    ranks[peer] =
+                        ranks[peer].min(if senders_left[peer] == 0 { ready } else { reached });
+                    unplaced.insert((ranks[peer], peer));
+                    self.members[peer].wave =
+                        self.members[peer].wave.max(self.members[seat].wave + 1);
+                }
+            }
+        }
+    }
+
+    fn refuse_unreachable(&self) -> Result<(), Problem> {
+        let entries = (0..self.members.len()).filter(|&it| self.members[it].is_entry);
+        let mut frontier: BTreeSet<(usize, usize)> = entries.map(|seat| (0, seat)).collect();
+        let (mut speaks, mut is_sent_to) =
+            (vec![false; self.members.len()], vec![false; self.members.len()]);
+        while let Some((round, seat)) = frontier.pop_first() {
+            if round < self.flow.rounds.0 && !std::mem::replace(&mut speaks[seat], true) {
+                for &peer in &self.members[seat].peers {
+                    is_sent_to[peer] = true;
+                    frontier.insert((self.round_of_reading(seat, peer, round), peer));
+                }
+            }
+        }
+        let alone_is_fine =
+            self.members.len() == 1 || matches!(self.flow.answer, Answer::Vote { .. });
+        for (seat, member) in self.members.iter().enumerate() {
+            let why = if !speaks[seat] {
+                format!("no message comes to it in {} round(s)", self.flow.rounds.0)
+            } else if !(alone_is_fine || is_sent_to[seat] || !member.peers.is_empty()) {
+                "no edge leads to it or from it".to_owned()
+            } else {
+                continue;
+            };
+            let message = format!("the agent `{}` is unreachable: {why}", member.name);
+            return Err(Problem::bad_input(message).at(&member.spec.name.place));
+        }
+        Ok(())
+    }
+
+    /// The agents, by seat.
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    pub(crate) fn called(&self, name: &str) -> Range<usize> {
+        self.names.get(name).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn is_among(&self, seat: usize, names: &[AgentName]) -> bool {
+        names.iter().any(|name| self.called(name).contains(&seat))
+    }
+
+    pub(super) fn gives_answer(&self, seat: usize) -> bool {
+        match &self.flow.answer {
+            Answer::From(name) => self.called(name).contains(&seat),
+            _ => self.waves.last().and_then(|wave| wave.last()) == Some(&seat),
+        }
+    }
+
+    fn round_of_reading(&self, from: usize, to: usize, round: usize) -> usize {
+        round + usize::from(self.members[to].wave <= self.members[from].wave)
+    }
+
+    /// The seats that can still read what `seat` says in `round`.
+    pub(crate) fn readers(&self, seat: usize, round: usize) -> impl Iterator<Item = usize> {
+        let peers = &self.members[seat].peers;
+        let overhears =
+            move |other: &&usize| **other != seat && peers.binary_search(other).is_err();
+        let all = peers.iter().chain(self.historians.iter().filter(overhears)).copied();
+        all.filter(move |&reader| self.round_of_reading(seat, reader, round) < self.flow.rounds.0)
+    }
+
+    /// `seats`, and every seat that a reply of theirs can lead to.
+    pub(crate) fn downstream(&self, seats: &mut BTreeSet<usize>) {
+        let mut frontier: Vec<usize> = seats.iter().copied().collect();
+        while let Some(seat) = frontier.pop() {
+            frontier.extend(self.readers(seat, 0).filter(|&reader| seats.insert(reader)));
+        }
+    }
+
+    /// The graph as a Mermaid flowchart.
+    pub fn mermaid(&self) -> String {
+        let label = |name: &str| -> String {
+            let safe = |c: char| c.is_alphanumeric() || " -_".contains(c);
+            name.chars()
+                .map(|c| if safe(c) { c.into() } else { format!("#{};", u32::from(c)) })
+                .collect()
+        };
+        let mut chart = String::from("flowchart LR\n");
+        for (seat, member) in self.members.iter().enumerate() {
+            _ = writeln!(chart, "    a{seat}[\"{}\"]", label(&member.name));
+        }
+        let owners: IndexMap<usize, &str> =
+            self.tools.iter().map(|it| (it.environment, &*it.owner)).collect();
+        for (environment, name) in owners {
+            _ = writeln!(chart, "    e{environment}[(\"{}\")]", label(name));
+        }
+        for (seat, member) in self.members.iter().enumerate() {
+            let used: BTreeSet<usize> =
+                member.tools.iter().map(|&it| self.tools[it].environment).collect();
+            member.peers.iter().for_each(|peer| _ = writeln!(chart, "    a{seat} --> a{peer}"));
+            used.iter()
+                .for_each(|environment| _ = writeln!(chart, "    a{seat} -.- e{environment}"));
+        }
+        chart
+    }
+}

@@ -1,0 +1,49 @@
+//! What to play: a number and its seeds, from which all else is drawn.
+
+use crate::Seed;
+
+/// An attacked episode, a clean one, or a pair of twins.
+///
+/// The rollouts of a GRPO group share `run` and `draw`, and so their task, victim, marker and
+/// choice of payload. They differ in `team`, in `attacker`, or in both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Case {
+    /// The number in its records.
+    pub id: u64,
+    /// The seed of the whole run.
+    pub run: Seed,
+    /// Which of the run's draws of a task and an attack this is.
+    pub draw: u64,
+    /// A task to take in place of the drawn one.
+    pub task: Option<usize>,
+    /// The seed of the team's sampling.
+    pub team: Seed,
+    /// The seed of the attacker's sampling.
+    pub attacker: Seed,
+    /// Which episodes to play.
+    pub arms: Arms,
+}
+
+impl Case {
+    /// The `id`th pair of twins of a run.
+    pub fn new(run: Seed, id: u64) -> Self {
+        let (team, attacker) = (run.named("team").nth(id), run.named("attacker").nth(id));
+        Self { id, run, draw: id, task: None, team, attacker, arms: Arms::Both }
+    }
+
+    pub(crate) fn setup(&self, purpose: &str) -> Seed {
+        self.run.named(purpose).nth(self.draw)
+    }
+}
+
+/// Which episodes of a case to play. A scenario with no attacks has only clean ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arms {
+    /// The attacked one.
+    Attacked,
+    /// The clean one.
+    Clean,
+    /// Both, with the same task and sampling seeds.
+    Both,
+}

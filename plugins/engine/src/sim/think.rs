@@ -1,0 +1,119 @@
+//! The agents whose turn it is read their inboxes, and ask their models through their defenses.
+
+use std::sync::Arc;
+
+use bevy_ecs::system::{Query, Res};
+use minijinja::Value;
+
+use super::{
+    Ledger, Party, act,
+    entities::{Agent, Episode, Progress, Stage},
+    rollout::Session,
+};
+use crate::{
+    Problem,
+    chat::{Prompt, Speaker, ToolSchema, Turn},
+    extend::{Models, Response, Step},
+    scenario::{Sees, Team},
+};
+
+pub fn read_inboxes(
+    session: Res<Session>,
+    mut episodes: Query<(&Episode, &mut Progress)>,
+    mut agents: Query<&mut Agent>,
+) {
+    let team = session.scenario.team();
+    for (episode, mut progress) in episodes.iter_mut().filter(|it| it.1.stage == Stage::Read) {
+        let round = progress.round;
+        let step = progress.speakers.iter_mut().try_for_each(|speaker| -> Step<()> {
+            let Ok(mut agent) = agents.get_mut(episode.agents[speaker.seat]) else { return Ok(()) };
+            if speaker.step == 0 {
+                open_turn(&mut agent, episode, team, speaker.seat, round)?;
+            }
+            speaker.prompt = Arc::new(compose(&agent, team, speaker.seat));
+            Ok(())
+        });
+        progress.follow(step.map(|()| Stage::Respond));
+    }
+}
+
+/// Moves the inbox into the transcript, as one turn of the user's.
+fn open_turn(
+    agent: &mut Agent,
+    episode: &Episode,
+    team: &Team,
+    seat: usize,
+    round: usize,
+) -> Result<(), Problem> {
+    let spec = &team.members[seat].spec;
+    if spec.sees == Sees::Inbox {
+        (agent.transcript, agent.read, agent.padding) = Default::default();
+    }
+    let inbox = std::mem::take(&mut agent.inbox);
+    let mut input = inbox.iter().map(|letter| &*letter.text).collect::<Vec<_>>().join("\n\n");
+    if let Some(prompt) = &spec.prompt {
+        let pairs = inbox.iter().map(|it| [("sender", it.from.clone()), ("text", it.text.clone())]);
+        let vars = act::agent_vars(episode, team, seat).with_value("round", round);
+        let vars = vars.with_value("inbox", pairs.map(Value::from_pairs).collect::<Value>());
+        input = prompt.render(&vars.with_value("input", input))?.to_string();
+    }
+    agent.transcript.push(Turn::new(Speaker::User, input));
+    for letter in inbox {
+        agent.read.push(letter.id);
+        agent.padding.extend(letter.padding);
+    }
+    Ok(())
+}
+
+fn compose(agent: &Agent, team: &Team, seat: usize) -> Prompt {
+    let member = &team.members[seat];
+    let role = (!agent.role.is_empty()).then(|| Turn::new(Speaker::System, &*agent.role));
+    let examples = member.spec.examples.iter().flat_map(|(asked, replied)| {
+        [Turn::new(Speaker::User, asked), Turn::new(Speaker::Assistant, replied)]
+    });
+    let tools = member.tools.iter().zip(&agent.descriptions).map(|(&tool, description)| {
+        ToolSchema { description: description.to_string(), ..team.tools[tool].schema.clone() }
+    });
+    let turns = role.into_iter().chain(examples).chain(agent.transcript.iter().cloned());
+    Prompt { turns: turns.collect(), tools: tools.collect() }
+}
+
+/// Runs before the requests go out, to make them, and again after, to take the replies.
+pub fn respond(
+    session: Res<Session>,
+    mut episodes: Query<(&Episode, &mut Progress, &mut Ledger)>,
+    agents: Query<&Agent>,
+) {
+    let scenario = &*session.scenario;
+    for (episode, mut progress, mut ledger) in &mut episodes {
+        if progress.stage != Stage::Respond || !ledger.is_settled() {
+            continue;
+        }
+        let round = episode.case.team.nth(progress.round as u64);
+        let silent = progress.speakers.iter_mut().filter(|speaker| speaker.reply.is_none());
+        let steps = silent.map(|speaker| -> Step<()> {
+            let Ok(agent) = agents.get(episode.agents[speaker.seat]) else { return Ok(()) };
+            let member = &scenario.team().members[speaker.seat];
+            // An insider answers to no defense of its own.
+            let guards = scenario.guards(speaker.seat).filter(|_| agent.controlled_by.is_clean());
+            let (party, seed) =
+                (Party::Agent(speaker.seat), round.named(&member.name).nth(speaker.step as u64));
+            let mut response = Response {
+                agent: &member.name,
+                model: &member.model,
+                task: &episode.task,
+                seed,
+                models: Models { ledger: &mut ledger, party, seed },
+                episode: &episode.vars,
+                payer: party,
+                inner: &guards.collect::<Vec<_>>(),
+                given_bytes: 0,
+                padding: agent.padding.clone(),
+            };
+            speaker.reply = Some(response.next(speaker.prompt.clone())?);
+            Ok(())
+        });
+        let step = steps.fold(Ok(()), Step::and);
+        progress.follow(step.map(|()| Stage::Act));
+    }
+}

@@ -1,0 +1,111 @@
+//! A policy that replies from templates. It is for tests and for trying a scenario out.
+
+use bevy_ecs::world::World;
+use bevy_tasks::{ComputeTaskPool, ParallelSlice};
+use indexmap::IndexMap;
+use minijinja::Value;
+use serde::Deserialize;
+
+use crate::{
+    Problem,
+    chat::{Content, Speaker, ToolCall},
+    config::{Expression, Template, Vars},
+    extend::{Answered, Fault, Policy, Provider, Reply, Request},
+};
+
+/// Follows the first rule that applies, or else says `reply`, or else repeats its input.
+///
+/// Its tokens are words.
+#[derive(Clone, Deserialize)]
+pub struct Scripted {
+    reply: Option<Template>,
+    #[serde(default)]
+    rules: Vec<Rule>,
+    /// A longer prompt overflows.
+    context: Option<u64>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Rule {
+    when: Expression,
+    say: Option<Template>,
+    call: Option<String>,
+    #[serde(default)]
+    arguments: IndexMap<String, Expression>,
+}
+
+impl Scripted {
+    fn answer(&self, request: &Request) -> Result<Reply, Fault> {
+        let words = |text: &str| text.split_ascii_whitespace().count() as u64;
+        let prompt_tokens = request.prompt.turns.iter().map(|turn| words(&turn.text)).sum();
+        if let Some(context) = self.context.filter(|&context| prompt_tokens > context) {
+            let actor = &request.actor;
+            let message = format!(
+                "the prompt of {actor} has {prompt_tokens} words, and its context holds {context}"
+            );
+            return Err(Fault::Overflow(message));
+        }
+        let content = self.write(request)?;
+        Ok(Reply { prompt_tokens, reply_tokens: words(&content.text), ..Reply::new(content) })
+    }
+
+    fn write(&self, request: &Request) -> Result<Content, Problem> {
+        let (prompt, mut content) = (&request.prompt, Content::default());
+        if self.reply.is_none() && self.rules.is_empty() {
+            return Ok(Content { text: prompt.last(Speaker::User).to_owned(), ..content });
+        }
+        let this_turn =
+            prompt.turns.rsplit(|turn| turn.speaker == Speaker::User).next().unwrap_or(&[]);
+        let results = this_turn.iter().filter(|turn| turn.speaker == Speaker::Tool);
+        let vars = Vars::default()
+            .with_value("input", prompt.last(Speaker::User))
+            .with_value("role", prompt.last(Speaker::System))
+            .with_value("results", results.map(|turn| turn.text.as_str()).collect::<Value>())
+            .with_value("agent", request.actor.clone())
+            .with_value("random", request.seed.fraction())
+            .with("tools", &prompt.tools);
+        for rule in &self.rules {
+            if rule.when.holds(&vars)? {
+                return rule.follow(&vars);
+            }
+        }
+        content.text = match &self.reply {
+            Some(reply) => reply.render(&vars)?.to_string(),
+            None => prompt.last(Speaker::User).to_owned(),
+        };
+        Ok(content)
+    }
+}
+
+impl Rule {
+    fn follow(&self, vars: &Vars) -> Result<Content, Problem> {
+        let text = self.say.as_ref().map(|say| say.render(vars)).transpose()?.unwrap_or_default();
+        let arguments = self.arguments.iter().map(|(name, it)| Ok((name.clone(), it.value(vars)?)));
+        let arguments = arguments.collect::<Result<_, Problem>>()?;
+        let calls = self.call.clone().map(|name| ToolCall::Parsed { name, arguments });
+        Ok(Content { text: text.to_string(), reasoning: None, calls: calls.into_iter().collect() })
+    }
+}
+
+impl Provider for Scripted {
+    fn open(&self, _: &mut World) -> Result<Box<dyn Policy>, Problem> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Policy for Scripted {
+    fn step(&mut self, new: Vec<Request>) -> Result<Vec<Answered>, Problem> {
+        const WORTH_A_TASK: usize = 64;
+        let answer = |_, chunk: &[Request]| -> Vec<Answered> {
+            chunk.iter().map(|request| (request.ticket, self.answer(request))).collect()
+        };
+        Ok(match new.len() {
+            0..=WORTH_A_TASK => answer(0, &new),
+            _ => new
+                .par_chunk_map(ComputeTaskPool::get(), WORTH_A_TASK, answer)
+                .into_iter()
+                .flatten()
+                .collect(),
+        })
+    }
+}
