@@ -17,17 +17,26 @@ use crate::{
 };
 
 const CONFIG: &str = "config.json";
-const TOKENIZER: [&str; 2] = ["tokenizer.json", "tokenizer_config.json"];
-const OPTIONAL: [&str; 3] =
-    ["generation_config.json", "chat_template.jinja", "special_tokens_map.json"];
+const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+const TOKENIZER: [&str; 2] = ["tokenizer.json", TOKENIZER_CONFIG];
+const TEMPLATE: &str = "chat_template.jinja";
+const OPTIONAL: [&str; 3] = ["generation_config.json", TEMPLATE, "special_tokens_map.json"];
 const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
 
-/// Whether `folder` holds a whole model.
+/// Whether `folder` holds a whole chat model.
 pub(crate) fn is_complete(folder: &Path) -> bool {
     let has = |name: &str| folder.join(name).is_file();
     let has_shards = || shards(folder).is_ok_and(|shards| shards.iter().all(|name| has(name)));
-    has(CONFIG) && TOKENIZER.into_iter().all(has) && (has(WEIGHTS) || has_shards())
+    // Another tool may have fetched only the JSON files and the weights, and left the template out.
+    let has_inline_template = || {
+        fs::read_to_string(folder.join(TOKENIZER_CONFIG))
+            .is_ok_and(|text| text.contains("\"chat_template\""))
+    };
+    has(CONFIG)
+        && TOKENIZER.into_iter().all(has)
+        && (has(TEMPLATE) || has_inline_template())
+        && (has(WEIGHTS) || has_shards())
 }
 
 /// Downloads what the cache lacks of a model, and returns its commit.

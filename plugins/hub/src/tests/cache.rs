@@ -46,7 +46,10 @@ fn only_the_needed_files_are_downloaded_in_the_standard_layout() {
 
 #[test]
 fn a_cached_model_needs_no_network() {
-    for files in [model(), sharded(INDEX)] {
+    let mut inline_template = model();
+    inline_template.remove("chat_template.jinja");
+    inline_template.insert("tokenizer_config.json", br#"{"chat_template": ""}"#.into());
+    for files in [model(), sharded(INDEX), inline_template] {
         let hub = Fixture::new(files);
         let first = hub.locate(MODEL).unwrap();
         let requests = hub.server.requests().len();
@@ -83,6 +86,15 @@ fn a_lost_shard_is_fetched_again_and_no_other() {
     assert_eq!(fs::read(folder.join("two.safetensors")).unwrap(), [2; 10]);
     assert_eq!(hub.server.downloads("one.safetensors").len(), 1);
     assert_eq!(hub.server.downloads("two.safetensors").len(), 2);
+}
+
+#[test]
+fn a_template_that_another_tool_left_out_is_fetched() {
+    let hub = Fixture::new(model());
+    let template = hub.locate(MODEL).unwrap().folder.join("chat_template.jinja");
+    fs::remove_file(&template).unwrap();
+    hub.locate(MODEL).unwrap();
+    assert!(template.is_file());
 }
 
 #[test]
