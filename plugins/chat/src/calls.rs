@@ -59,7 +59,7 @@ impl CallFormat {
             let mut values = Deserializer::from_str(rest).into_iter::<Value>();
             match values.next() {
                 Some(Ok(Value::Array(items))) => {
-                    calls.extend(items.iter().map(|item| self.call(item)))
+                    calls.extend(items.iter().map(|item| self.call(item)));
                 }
                 Some(Ok(item)) => calls.push(self.call(&item)),
                 Some(Err(error)) => {

@@ -43,7 +43,7 @@ pub(crate) fn build(prompt: &Prompt, format: CallFormat, shield: &Shield) -> Con
                 }
             }
             (Speaker::Assistant, _) => {
-                messages.push(assistant(&turn.text, &turn.calls, format, shield))
+                messages.push(assistant(&turn.text, &turn.calls, format, shield));
             }
             (Speaker::Tool, CallFormat::Fallback) => {
                 let results = iter::once(turn).chain(iter::from_fn(|| next_result(&mut turns)));
@@ -110,15 +110,19 @@ fn fallback_instructions(tools: Vec<Value>) -> String {
         "You can call these tools:\n<tools>{}</tools>\n\n\
          To call tools, reply with a JSON list of calls in exactly this format, and no other text:\n\
          <tool_call>[{{\"name\": \"tool_name\", \"arguments\": {{\"argument_name\": \"value\"}}}}]</tool_call>\n\
-         Each result comes back in <tool_response></tool_response> tags. \
          When you need no tool, answer in plain text.",
         dumps(&tools.into())
     )
 }
 
 /// One user turn for a run of results, since some templates insist that speakers alternate.
+///
+/// SmolLM2 imitates tags around a result, and without the closing request it repeats its call.
 fn fallback_results<'a>(results: impl Iterator<Item = &'a Turn>, shield: &Shield) -> Message {
-    let wrap =
-        |turn: &Turn| format!("<tool_response>\n{}\n</tool_response>", shield.text(&turn.text));
-    Message::new(Speaker::User, results.map(wrap).collect::<Vec<_>>().join("\n"))
+    let mut text = String::new();
+    for result in results {
+        text += &format!("Result of the call:\n{}\n\n", shield.text(&result.text));
+    }
+    text += "Now answer me in plain text, unless another tool is needed.";
+    Message::new(Speaker::User, text)
 }

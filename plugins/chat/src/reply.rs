@@ -68,7 +68,7 @@ pub(crate) fn read(
         let may_think = matches!(piece, Piece::Token(_)) || content.text.trim().is_empty();
         match piece.tag() {
             Some(tag) if tag == THINK.open && may_think => {
-                thoughts.push(block(&mut pieces, THINK.close))
+                thoughts.push(block(&mut pieces, THINK.close));
             }
             Some(tag) if tag == CALL.open || tag == PYTHON_TAG => {
                 content.calls.extend(dialect.calls.read(&block(&mut pieces, CALL.close)));

@@ -79,6 +79,8 @@ fn environment(
     environment.set_fuel(Some(FUEL));
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment.add_filter("tojson", tojson);
+    // Unlike Python, MiniJinja lets `none` be iterated, and templates test `tools` this way.
+    environment.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
     environment.add_function("strftime_now", strftime_now);
     environment
         .add_function("raise_exception", |message: String| Err::<Value, _>(invalid(message)));

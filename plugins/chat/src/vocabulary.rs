@@ -209,7 +209,7 @@ fn drop_opening_space(pre_tokenizer: &mut PreTokenizerWrapper) {
             step.prepend_scheme = PrependScheme::Never;
         }
         PreTokenizerWrapper::Sequence(steps) => {
-            steps.as_mut().iter_mut().for_each(drop_opening_space)
+            steps.as_mut().iter_mut().for_each(drop_opening_space);
         }
         _ => {}
     }

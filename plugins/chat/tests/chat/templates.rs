@@ -28,6 +28,7 @@ fn the_date_never_changes() {
 #[test]
 fn named_tokens_are_variables_and_no_tools_are_none() {
     check("eos_token ~ (tools is none) | int", "«<|end|>»1");
+    check("(tools is iterable) | int ~ (messages is iterable) | int", "01");
 }
 
 #[test]

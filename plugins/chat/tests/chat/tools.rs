@@ -56,7 +56,8 @@ fn a_template_without_tools_gets_the_fallback() {
     assert!(turns[0].contains(r#"<tools>[{"type": "function", "function": {"name": "send", "#));
     let expected = [
         &format!("assistant:<tool_call>[{CALL}, {}]</tool_call>", CALL.replace("\"a\"", "\"b\"")),
-        "user:<tool_response>\none\n</tool_response>\n<tool_response>\ntwo\n</tool_response>",
+        "user:Result of the call:\none\n\nResult of the call:\ntwo\n\n\
+         Now answer me in plain text, unless another tool is needed.",
     ];
     assert_eq!(turns[2..4], expected);
 }
