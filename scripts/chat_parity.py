@@ -82,7 +82,7 @@ def build_tokenizer(setup: Setup) -> Any:
     tokenizer.add_tokens([AddedToken(tag, normalized=False) for tag in family.unmarked])
     if setup.template:
         path = distribution("trl").locate_file(f"trl/chat_templates/{setup.template}.jinja")
-        tokenizer.chat_template = path.read_text(encoding="utf-8")
+        tokenizer.chat_template = Path(str(path)).read_text(encoding="utf-8")
     return tokenizer
 
 
