@@ -1,5 +1,6 @@
 //! Finds a model's tensors, in one safetensors file or across the shards that an index names.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -21,13 +22,15 @@ pub struct Checkpoint {
     /// The file to blame for a tensor that is nowhere.
     listing: PathBuf,
     shards: Vec<TensorFile>,
+    /// The tensors that have been asked for.
+    used: RefCell<BTreeSet<String>>,
 }
 
 impl Checkpoint {
     pub fn open(folder: &Path) -> Result<Self, ModelError> {
         let (single, index) = (folder.join(WEIGHTS), folder.join(INDEX));
         if single.exists() {
-            return Ok(Self { shards: vec![TensorFile::open(&single)?], listing: single });
+            return Ok(Self::new(vec![TensorFile::open(&single)?], single));
         }
         if !index.exists() {
             let problem = format!("holds neither {WEIGHTS} nor {INDEX}");
@@ -41,14 +44,32 @@ impl Checkpoint {
             }
             TensorFile::open(&folder.join(name))
         });
-        Ok(Self { shards: shards.collect::<Result<_, _>>()?, listing: index })
+        Ok(Self::new(shards.collect::<Result<_, _>>()?, index))
+    }
+
+    fn new(shards: Vec<TensorFile>, listing: PathBuf) -> Self {
+        Self { listing, shards, used: RefCell::default() }
     }
 
     pub fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
+        self.used.borrow_mut().insert(name.into());
         match self.shards.iter().find(|shard| shard.has(name)) {
             Some(shard) => shard.read(name, shape),
             None => Err(ModelError::bad_file(&self.listing, format!("tensor `{name}` is missing"))),
         }
+    }
+
+    /// Checks that no block has a weight that was never read, as it would if the model differed
+    /// from its config or from its family.
+    pub fn check_all_used(&self) -> Result<(), ModelError> {
+        let used = self.used.borrow();
+        // Older checkpoints store the rotary frequencies, which follow from the config.
+        let matters = |name: &str| name.starts_with("model.layers.") && !name.ends_with("inv_freq");
+        let mut names = self.shards.iter().flat_map(TensorFile::names);
+        names.find(|name| matters(name) && !used.contains(name)).map_or(Ok(()), |name| {
+            let problem = format!("the model that config.json describes has no place for `{name}`");
+            Err(ModelError::bad_file(&self.listing, problem))
+        })
     }
 
     /// Tells apart models of one shape, such as a base model and its instruction-tuned child.

@@ -34,6 +34,7 @@ impl Model {
         let config = Config::load(folder)?;
         let checkpoint = Checkpoint::open(folder)?;
         let network = network(&checkpoint, &config)?;
+        checkpoint.check_all_used()?;
         Ok(Self { fingerprint: checkpoint.fingerprint(&config)?, config, device, network })
     }
 
@@ -58,7 +59,9 @@ impl Model {
         let mut tree = PrefixTree::default();
         tokens.iter().fold(None, |parent, &token| Some(tree.insert(parent, token).0));
         let rows: Vec<_> = (0..tokens.len()).collect();
-        Ok(self.runner(adapter)?.extend(&tree, &rows, &rows))
+        let mut logits = Vec::new();
+        self.runner(adapter)?.extend(&tree, &rows, &rows, &mut |all| logits = all.to_vec());
+        Ok(logits)
     }
 
     /// Scores every token of every completion, about `batch_tokens` distinct tokens at a time.

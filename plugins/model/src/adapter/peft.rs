@@ -16,7 +16,7 @@ const WEIGHTS: &str = "adapter_model.safetensors";
 const FINGERPRINT: &str = "base_model_fingerprint";
 
 /// Options that change what an adapter computes without showing in its tensors' names.
-const VARIANTS: [&str; 7] = [
+const VARIANTS: [&str; 10] = [
     "use_dora",
     "use_rslora",
     "use_qalora",
@@ -24,6 +24,9 @@ const VARIANTS: [&str; 7] = [
     "alpha_pattern",
     "layer_replication",
     "alora_invocation_tokens",
+    "use_bdlora",
+    "arrow_config",
+    "kasa_config",
 ];
 
 #[derive(Deserialize)]
@@ -109,6 +112,13 @@ impl PeftConfig {
     fn unsupported_setting(&self) -> Option<String> {
         if self.peft_type != "LORA" {
             return Some(format!("`peft_type` {}", self.peft_type));
+        }
+        // These start by taking a part out of the base weights, which the adapter then relies on.
+        let start = self.options.get("init_lora_weights").and_then(Value::as_str);
+        if let Some(start) =
+            start.filter(|start| !["gaussian", "orthogonal", "eva"].contains(start))
+        {
+            return Some(format!("`init_lora_weights` {start}"));
         }
         let is_off = |value: &Value| value.is_null() || value == false || *value == json!({});
         let is_on = |name: &&str| self.options.get(*name).is_some_and(|value| !is_off(value));

@@ -174,13 +174,24 @@ impl Warm {
             let mut wanted: Vec<_> = step.tips.iter().filter_map(in_piece).collect();
             wanted.sort_unstable();
             wanted.dedup();
-            let logits = self.runner.extend(self.cache.tree(), &step.rows[piece.clone()], &wanted);
 
-            live.par_iter_mut().zip(&step.tips).for_each_init(Vec::new, |space, (reply, tip)| {
-                if let Some(index) = in_piece(tip).and_then(|row| wanted.binary_search(&row).ok()) {
-                    reply.sample(&logits[index * vocabulary..][..vocabulary], space);
-                }
-            });
+            self.runner.extend(
+                self.cache.tree(),
+                &step.rows[piece.clone()],
+                &wanted,
+                &mut |logits| {
+                    live.par_iter_mut().zip(&step.tips).for_each_init(
+                        Vec::new,
+                        |space, (reply, tip)| {
+                            if let Some(index) =
+                                in_piece(tip).and_then(|row| wanted.binary_search(&row).ok())
+                            {
+                                reply.sample(&logits[index * vocabulary..][..vocabulary], space);
+                            }
+                        },
+                    );
+                },
+            );
         }
     }
 }

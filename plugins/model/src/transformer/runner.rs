@@ -9,13 +9,14 @@ use super::block::{PerLinear, Trace};
 use super::lora::{Lora, LoraGradient, Part};
 use crate::Adapter;
 use crate::batch::{Batch, Place, Readout};
-use crate::kernels::{CacheOf, Kernels, Matrix, Pick, TokenScore, Weight, download, indices};
+use crate::kernels::{CacheOf, Kernels, Matrix, Pick, TokenScore, Weight, indices};
 use crate::projection::Projection;
 use crate::tree::{PrefixTree, Slot};
 
 /// Logits are computed for this many tokens at a time, so tokens × vocabulary is never held whole.
 const LOGIT_ROWS: usize = 96;
 
+pub type Read<'a> = dyn FnMut(&[f32]) + Send + 'a;
 pub type Visit<'a, T> = dyn FnMut(Place, TokenScore) -> T + Send + 'a;
 
 /// A transformer on some device.
@@ -27,8 +28,8 @@ pub trait Network: Send + Sync {
 /// summed gradient can outlive the weights that it came from.
 pub trait Runner: Send + Sync {
     /// Computes and caches the nodes `rows`, whose ancestors must be cached or among them, and
-    /// returns the logits of the `wanted` ones, which are indices into `rows`.
-    fn extend(&mut self, tree: &PrefixTree, rows: &[Slot], wanted: &[usize]) -> Vec<f32>;
+    /// lends `read` the logits of the `wanted` ones, which are indices into `rows`.
+    fn extend(&mut self, tree: &PrefixTree, rows: &[Slot], wanted: &[usize], read: &mut Read);
 
     fn score(&self, batch: &Batch, visit: &mut Visit<()>);
 
@@ -72,7 +73,7 @@ impl<K: Kernels> Network for Transformer<K> {
 }
 
 impl<K: Kernels> Runner for Adapted<K> {
-    fn extend(&mut self, tree: &PrefixTree, rows: &[Slot], wanted: &[usize]) -> Vec<f32> {
+    fn extend(&mut self, tree: &PrefixTree, rows: &[Slot], wanted: &[usize], read: &mut Read) {
         K::enter(|| {
             let model = &self.model;
             let (mut x, rows) = model.embed(tree, rows);
@@ -80,11 +81,12 @@ impl<K: Kernels> Runner for Adapted<K> {
                 (x, _) = block.forward(x, &rows, self.loras.get(layer), Some(cache));
             }
             if wanted.is_empty() {
-                return Vec::new();
+                return;
             }
             let x = x.select(0, indices(wanted.iter().copied(), &model.device));
-            download(model.head().forward(model.norm.forward(x)))
-        })
+            let logits = model.head().forward(model.norm.forward(x)).into_data();
+            read(logits.as_slice().expect("every tensor is made from f32 values"));
+        });
     }
 
     fn score(&self, batch: &Batch, visit: &mut Visit<()>) {

@@ -10,8 +10,8 @@ use rten_simd::SimdUnaryOp;
 use rten_vecmath::Exp;
 
 use super::distribution::LEAST_EXPONENT;
-use super::product::{Product, View, share};
-use super::{Matrix, Values, matrix, rows};
+use super::product::{Product, View};
+use super::{Matrix, Values, rows};
 use crate::config::Heads;
 use crate::kernels::Attention;
 use crate::tree::{PrefixTree, Slot, Tile};
@@ -52,7 +52,7 @@ impl Attention<Flex> for TiledAttention {
             None => Source { values: &qkv, stride: heads.row_width() },
         };
         let width = heads.query_width();
-        let mut out = vec![0.0; qkv.rows() * width];
+        let mut out = Values::blank(qkv.rows(), width);
         let inputs = qkv.par_chunks(self.tile_rows * heads.row_width()).zip(&self.tiles);
         out.par_chunks_mut(self.tile_rows * width).zip(inputs).for_each_init(
             || Workspace::new(heads, self.tile_rows),
@@ -64,21 +64,22 @@ impl Attention<Flex> for TiledAttention {
                 }
             },
         );
-        matrix(out, width)
+        out.into()
     }
 
     fn backward(&self, qkv: Matrix, gradient: Matrix) -> Matrix {
         let (qkv, gradient, heads) = (Values::of(qkv), Values::of(gradient), self.heads);
         let (width, query_width) = (heads.row_width(), heads.query_width());
         let source = Source { values: &qkv, stride: width };
-        let mut out = vec![0.0; qkv.len()];
+        let mut out = Values::blank(qkv.rows(), width);
 
         let part_tiles = self.tiles.len().div_ceil(PARTS);
         let parts = out.par_chunks_mut(part_tiles * self.tile_rows * width).enumerate();
-        let of_keys_values: Vec<Vec<f32>> = parts
+        let of_keys_values: Vec<Values> = parts
             .map(|(part, out)| {
                 let mut space = Workspace::new(heads, self.tile_rows);
-                let mut sums = vec![0.0; qkv.rows() * 2 * heads.key_width()];
+                let mut sums = Values::blank(qkv.rows(), 2 * heads.key_width());
+                sums.fill(0.0);
                 let tiles = (part * part_tiles..).zip(out.chunks_mut(self.tile_rows * width));
                 for (index, out) in tiles {
                     let (tile, first) = (&self.tiles[index], index * self.tile_rows);
@@ -92,12 +93,13 @@ impl Attention<Flex> for TiledAttention {
             })
             .collect();
 
-        out.par_chunks_mut(width).enumerate().for_each(|(row, out)| {
+        out.each_row().for_each(|(row, out)| {
+            out[query_width..].fill(0.0);
             for sums in &of_keys_values {
-                rows::add(&mut out[query_width..], &sums[share(sums.len(), qkv.rows(), row)]);
+                rows::add(&mut out[query_width..], sums.row(row));
             }
         });
-        matrix(out, width)
+        out.into()
     }
 }
 

@@ -3,26 +3,24 @@
 mod attention;
 mod distribution;
 mod packed;
+mod pool;
 mod product;
 mod rows;
 mod strip;
+mod values;
 
-use std::ops::{Deref, DerefMut};
-
-use burn::tensor::{Tensor, TensorPrimitive};
-use burn_flex::{Flex, FlexDevice, FlexTensor};
+use burn::tensor::Tensor;
+use burn_flex::Flex;
 use rayon::prelude::*;
 
 pub use self::distribution::Distribution;
+use self::product::Product;
 pub use self::product::share;
-use self::product::{Product, View};
-use super::{Kernels, Pick, TokenScore, logit_slopes, upload};
+use self::values::Values;
+use super::{Kernels, Pick, TokenScore, logit_slopes};
 use crate::config::Heads;
 
 type Matrix = Tensor<Flex, 2>;
-
-/// Rows are handed to a thread in runs of at least this many values.
-const TASK_VALUES: usize = 1 << 14;
 
 pub struct Cpu;
 
@@ -38,9 +36,9 @@ impl Kernels for Cpu {
 
     fn product(left: Matrix, right: Matrix) -> Matrix {
         let (left, right) = (Values::of(left), Values::of(right));
-        let mut out = vec![0.0; left.rows() * right.width()];
+        let mut out = Values::blank(left.rows(), right.width());
         Product::new(left.view(), right.view()).write_parallel(&mut out);
-        matrix(out, right.width())
+        out.into()
     }
 
     fn add_product(sum: Matrix, left: Matrix, right: Matrix) -> Matrix {
@@ -55,7 +53,7 @@ impl Kernels for Cpu {
 
     fn rms_norm(x: Matrix, gain: Matrix, epsilon: f32) -> Matrix {
         let (x, gain) = (Values::of(x), Values::of(gain));
-        let mut out = Values::zeros(x.rows(), x.width());
+        let mut out = Values::blank(x.rows(), x.width());
         out.each_row().for_each(|(row, out)| rows::rms_norm(out, x.row(row), &gain, epsilon));
         out.into()
     }
@@ -79,7 +77,7 @@ impl Kernels for Cpu {
 
     fn swiglu(gate_up: Matrix) -> Matrix {
         let gate_up = Values::of(gate_up);
-        let mut out = Values::zeros(gate_up.rows(), gate_up.width() / 2);
+        let mut out = Values::blank(gate_up.rows(), gate_up.width() / 2);
         out.each_row().for_each(|(row, out)| rows::swiglu(out, gate_up.row(row)));
         out.into()
     }
@@ -122,67 +120,5 @@ impl Kernels for Cpu {
             values[pick.row * width + pick.token as usize] += slope;
         }
         values.into()
-    }
-}
-
-fn matrix(values: Vec<f32>, width: usize) -> Matrix {
-    let rows = values.len() / width;
-    upload(values, [rows, width], &FlexDevice)
-}
-
-/// A matrix as a slice of rows laid end to end. Writing to it copies it only if it is shared.
-struct Values {
-    tensor: FlexTensor,
-    shape: [usize; 2],
-}
-
-impl Values {
-    fn of(matrix: Matrix) -> Self {
-        Self { shape: matrix.dims(), tensor: matrix.into_primitive().tensor().to_contiguous() }
-    }
-
-    fn zeros(rows: usize, width: usize) -> Self {
-        Self::of(matrix(vec![0.0; rows * width], width))
-    }
-
-    fn rows(&self) -> usize {
-        self.shape[0]
-    }
-
-    fn width(&self) -> usize {
-        self.shape[1]
-    }
-
-    fn row(&self, row: usize) -> &[f32] {
-        &self[row * self.width()..][..self.width()]
-    }
-
-    fn view(&self) -> View<'_> {
-        View::new(self, self.width())
-    }
-
-    fn each_row(&mut self) -> impl IndexedParallelIterator<Item = (usize, &mut [f32])> {
-        let width = self.width();
-        self.par_chunks_mut(width).enumerate().with_min_len(TASK_VALUES.div_ceil(width))
-    }
-}
-
-impl Deref for Values {
-    type Target = [f32];
-
-    fn deref(&self) -> &[f32] {
-        &self.tensor.storage()[..self.shape[0] * self.shape[1]]
-    }
-}
-
-impl DerefMut for Values {
-    fn deref_mut(&mut self) -> &mut [f32] {
-        &mut self.tensor.storage_mut()[..self.shape[0] * self.shape[1]]
-    }
-}
-
-impl From<Values> for Matrix {
-    fn from(values: Values) -> Self {
-        Self::from_primitive(TensorPrimitive::Float(values.tensor))
     }
 }

@@ -9,7 +9,7 @@ use burn_flex::{Flex, FlexDevice};
 use rayon::prelude::*;
 
 use super::product::Product;
-use super::{Matrix, Values, matrix, strip};
+use super::{Matrix, Values, strip};
 use crate::kernels::Weight;
 
 const CACHE_LINE: usize = 64;
@@ -85,9 +85,9 @@ impl Packed {
 
     fn multiply(&self, x: Matrix) -> Matrix {
         let x = Values::of(x);
-        let mut out = vec![0.0; x.rows() * self.shape[1]];
+        let mut out = Values::blank(x.rows(), self.shape[1]);
         Product::packed(x.view(), self).write_parallel(&mut out);
-        matrix(out, self.shape[1])
+        out.into()
     }
 }
 
@@ -121,13 +121,12 @@ impl Weight<Flex> for PackedWeight {
     }
 
     fn rows(&self, rows: &[usize]) -> Matrix {
-        let inputs = self.forward.shape[0];
-        let mut out = vec![0.0; rows.len() * inputs];
-        out.par_chunks_mut(inputs).zip(rows).for_each(|(values, &row)| {
+        let mut out = Values::blank(rows.len(), self.forward.shape[0]);
+        out.each_row().zip(rows).for_each(|((_, values), &row)| {
             for (input, value) in values.iter_mut().enumerate() {
                 *value = self.forward.value(input, row);
             }
         });
-        matrix(out, inputs)
+        out.into()
     }
 }

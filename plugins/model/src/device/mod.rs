@@ -1,5 +1,10 @@
 //! Where a model runs. This is the only place that names a Burn back end for a device.
 
+#[cfg(feature = "cuda")]
+mod cuda;
+#[cfg(feature = "wgpu")]
+mod wgpu;
+
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -19,7 +24,7 @@ pub enum Device {
     Cpu,
     /// The first NVIDIA GPU. Needs the `cuda` feature.
     Cuda,
-    /// The best GPU that Vulkan, Metal or DirectX offers. Needs the `wgpu` feature.
+    /// The best GPU that Vulkan or Metal offers. Needs the `wgpu` feature.
     Wgpu,
 }
 
@@ -28,6 +33,11 @@ impl Device {
     pub fn probe(self) -> Result<(), ModelError> {
         match self {
             Self::Cpu => Ok(()),
+            #[cfg(feature = "cuda")]
+            Self::Cuda => cuda::probe().map_err(|reason| self.missing(reason)),
+            #[cfg(feature = "wgpu")]
+            Self::Wgpu => wgpu::probe().map_err(|reason| self.missing(reason)),
+            #[allow(unreachable_patterns)]
             _ => Err(self.not_built()),
         }
     }
@@ -39,13 +49,25 @@ impl Device {
     ) -> Result<Arc<dyn Network>, ModelError> {
         match self {
             Self::Cpu => Transformer::<Cpu>::load(checkpoint, config, FlexDevice),
+            #[cfg(feature = "cuda")]
+            Self::Cuda => {
+                Transformer::<cuda::Kernels>::load(checkpoint, config, Default::default())
+            }
+            #[cfg(feature = "wgpu")]
+            Self::Wgpu => {
+                Transformer::<wgpu::Kernels>::load(checkpoint, config, Default::default())
+            }
+            #[allow(unreachable_patterns)]
             _ => Err(self.not_built()),
         }
     }
 
     fn not_built(self) -> ModelError {
-        let reason = format!("this build lacks it; build with `--features {self}`");
-        ModelError::NoDevice { device: self, reason }
+        self.missing(&format!("this build lacks it; build with `--features {self}`"))
+    }
+
+    fn missing(self, reason: &str) -> ModelError {
+        ModelError::NoDevice { device: self, reason: reason.into() }
     }
 }
 

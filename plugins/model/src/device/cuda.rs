@@ -1,0 +1,35 @@
+//! NVIDIA GPUs. Burn panics on a worker thread when a part of CUDA is missing, so each part is
+//! looked for first.
+
+use std::env;
+use std::path::PathBuf;
+
+use cudarc::{driver, nvrtc};
+
+pub type Kernels = crate::kernels::Portable<burn::backend::Cuda>;
+
+pub fn probe() -> Result<(), &'static str> {
+    #[allow(unsafe_code)]
+    // SAFETY: this only loads NVIDIA's own libraries, as Burn is about to.
+    let (has_driver, has_compiler) =
+        unsafe { (driver::sys::is_culib_present(), nvrtc::sys::is_culib_present()) };
+    if !has_driver {
+        Err("no NVIDIA driver was found")
+    } else if driver::CudaContext::device_count().unwrap_or(0) == 0 {
+        Err("the NVIDIA driver reports no GPU")
+    } else if !has_compiler {
+        Err("the NVRTC library was not found; install the CUDA toolkit")
+    } else if !toolkit().is_some_and(|root| root.join("include/cuda_runtime.h").exists()) {
+        Err("the CUDA toolkit's headers were not found; set CUDA_PATH")
+    } else {
+        Ok(())
+    }
+}
+
+/// Where Burn will look for the headers that its kernels include.
+fn toolkit() -> Option<PathBuf> {
+    let usual = ["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from);
+    let packaged = || PathBuf::from("/usr/bin/nvcc").exists().then(|| "/usr".into());
+    let named = env::var_os("CUDA_PATH").map(PathBuf::from);
+    named.or_else(|| usual.into_iter().find(|root| root.exists())).or_else(packaged)
+}

@@ -1,0 +1,17 @@
+//! Any GPU that Vulkan or Metal offers. Burn panics when there is none, so one is looked for first.
+
+use burn::backend::wgpu::graphics::{AutoGraphicsApi, GraphicsApi};
+use burn::tensor::read_sync;
+use wgpu::{Instance, InstanceDescriptor};
+
+pub type Kernels = crate::kernels::Portable<burn::backend::Wgpu>;
+
+pub fn probe() -> Result<(), &'static str> {
+    let backends = AutoGraphicsApi::backend().into();
+    let usual = InstanceDescriptor::new_without_display_handle();
+    let instance = Instance::new(InstanceDescriptor { backends, ..usual });
+    match read_sync(instance.enumerate_adapters(backends)).is_empty() {
+        true => Err("no Vulkan or Metal device was found"),
+        false => Ok(()),
+    }
+}

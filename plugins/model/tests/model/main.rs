@@ -1,0 +1,91 @@
+//! Tests of the model crate through its public API, and the helpers that they share.
+
+mod adapters;
+mod loading;
+mod parity;
+mod sampling;
+mod scoring;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use inoculate_model::testing::load_portable;
+use inoculate_model::{Adapter, Device, Model, Sequence};
+use serde::Deserialize;
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Small random models that `scripts/model_parity.py fixtures` wrote with `transformers`.
+const FAMILIES: [&str; 3] = ["llama3", "qwen2", "qwen3"];
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+fn load(name: &str) -> (Model, Adapter) {
+    let model = Model::load(&fixture(name), Device::Cpu).unwrap();
+    let adapter = Adapter::load(&model, &fixture(name).join("adapter")).unwrap();
+    (model, adapter)
+}
+
+/// The model on the CPU kernels, on the portable ones, and on every GPU that is to be had.
+fn on_every_path(folder: &Path) -> Vec<Model> {
+    let devices = [Device::Cpu, Device::Cuda, Device::Wgpu].into_iter();
+    let present = devices.filter(|device| device.probe().is_ok());
+    let models = present.map(|device| Model::load(folder, device));
+    models.chain([load_portable(folder)]).map(Result::unwrap).collect()
+}
+
+#[derive(Deserialize)]
+struct Weighted {
+    prompt: Vec<u32>,
+    completion: Vec<u32>,
+    temperature: f32,
+    weight: f32,
+}
+
+impl Weighted {
+    fn read(name: &str) -> Vec<Self> {
+        serde_json::from_slice(&fs::read(fixture(name).join("sequences.json")).unwrap()).unwrap()
+    }
+
+    fn sequence(&self) -> Sequence<'_> {
+        Sequence {
+            prompt: &self.prompt,
+            completion: &self.completion,
+            temperature: self.temperature,
+        }
+    }
+}
+
+/// The gradient of the weighted sum of all log-probabilities.
+fn gradient(model: &Model, adapter: &Adapter, all: &[Weighted], batch_tokens: usize) -> Vec<f32> {
+    let sequences: Vec<_> = all.iter().map(Weighted::sequence).collect();
+    model.gradient(adapter, &sequences, batch_tokens, |at, _| all[at.sequence].weight).unwrap()
+}
+
+#[track_caller]
+fn assert_close(ours: &[f32], theirs: &[f32], tolerance: f32) {
+    assert_eq!(ours.len(), theirs.len());
+    for (index, (ours, theirs)) in ours.iter().zip(theirs).enumerate() {
+        assert!((ours - theirs).abs() <= tolerance, "value {index} is {ours}, not {theirs}");
+    }
+}
+
+/// The files of a fixture's folder, to be damaged.
+fn copy_of(name: &str) -> TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    for entry in fs::read_dir(fixture(name)).unwrap().map(Result::unwrap) {
+        if entry.path().is_file() {
+            fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+        }
+    }
+    copy
+}
+
+/// Replaces top-level entries of a JSON file.
+fn edit(path: &Path, changes: &Value) {
+    let mut json: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+    json.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    fs::write(path, json.to_string()).unwrap();
+}

@@ -1,0 +1,65 @@
+//! Every code path agrees with `transformers` and `peft` in f32.
+
+use inoculate_model::TensorFile;
+use serde_json::json;
+
+use super::*;
+
+const TOLERANCE: f32 = 1e-4;
+
+fn expected(name: &str) -> TensorFile {
+    TensorFile::open(&fixture(name).join("expected.safetensors")).unwrap()
+}
+
+fn check_logits(name: &str, model: &Model, adapter: Option<&Adapter>, tensor: &str) {
+    let first = &Weighted::read(name)[0];
+    let tokens = [&first.prompt[..], &first.completion].concat();
+    let theirs = expected(name).read(tensor, &[tokens.len(), model.config().vocab_size]).unwrap();
+    assert_close(&model.logits(adapter, &tokens).unwrap(), &theirs, TOLERANCE);
+}
+
+#[test]
+fn logits_match_transformers_and_peft() {
+    for name in FAMILIES {
+        for model in on_every_path(&fixture(name)) {
+            let adapter = Adapter::load(&model, &fixture(name).join("adapter")).unwrap();
+            check_logits(name, &model, None, "logits");
+            check_logits(name, &model, Some(&adapter), "adapted_logits");
+        }
+    }
+}
+
+/// PyTorch computed each sequence alone. Here they share one tree, are split over a few, or (with a
+/// budget of 1) have their activations recomputed.
+#[test]
+fn gradients_match_pytorch_however_the_batch_is_split() {
+    for name in FAMILIES {
+        for model in on_every_path(&fixture(name)) {
+            let adapter = Adapter::load(&model, &fixture(name).join("adapter")).unwrap();
+            let file = expected(name);
+            let tensors =
+                adapter.tensors().map(|(name, shape, _)| file.read(&name, &shape).unwrap());
+            let theirs: Vec<f32> = tensors.flatten().collect();
+            let largest = theirs.iter().fold(0.0, |largest, value| value.abs().max(largest));
+            for budget in [1000, 45, 1] {
+                let ours = gradient(&model, &adapter, &Weighted::read(name), budget);
+                assert_close(&ours, &theirs, TOLERANCE * largest);
+            }
+        }
+    }
+}
+
+#[test]
+fn the_older_spelling_of_rope_settings_gives_the_same_logits() {
+    let folder = copy_of("llama3");
+    let scaling = json!({
+        "type": "llama3",
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 32,
+    });
+    let older = json!({"rope_parameters": null, "rope_theta": 500, "rope_scaling": scaling});
+    edit(&folder.path().join("config.json"), &older);
+    check_logits("llama3", &Model::load(folder.path(), Device::Cpu).unwrap(), None, "logits");
+}

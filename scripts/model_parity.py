@@ -1,0 +1,292 @@
+#!/usr/bin/env python3
+"""Holds the Rust transformer and trainer to PyTorch, `transformers` and `peft`.
+
+    model_parity.py fixtures        rewrites the small fixtures that `cargo test` reads
+    model_parity.py check FOLDER    compares logits and gradients on a real model
+
+Needs `pip install torch transformers peft`. Everything is computed in f32, one
+sequence at a time, in the plainest way.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+ROOT = Path(__file__).resolve().parent.parent
+MODEL_FIXTURES = ROOT / "plugins/model/tests/fixtures"
+TRAINER_FIXTURE = ROOT / "plugins/learner/tests/trainer/fixture"
+TOLERANCE = 1e-3
+
+VOCABULARY = 37
+# Sizes that fill no vector evenly, so that the kernels' ragged edges are exercised.
+TINY = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 24,
+    "intermediate_size": 35,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 128,
+}
+# With a head of 12 values, this leaves a frequency in each of Llama 3's three bands.
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
+FAMILIES: dict[str, dict[str, Any]] = {
+    "llama3": {
+        "model_type": "llama",
+        "dtype": torch.bfloat16,
+        "head_dim": 12,
+        "rope_parameters": LLAMA3_ROPE,
+        "attention_bias": True,
+        "mlp_bias": True,
+        "tie_word_embeddings": False,
+    },
+    "qwen2": {
+        "model_type": "qwen2",
+        "dtype": torch.float32,
+        "num_attention_heads": 3,
+        "num_key_value_heads": 1,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 1e6},
+        "tie_word_embeddings": True,
+    },
+    "qwen3": {
+        "model_type": "qwen3",
+        "dtype": torch.float16,
+        "head_dim": 10,
+        "tie_word_embeddings": False,
+    },
+}
+
+
+@dataclass
+class Sequence:
+    """A completion whose log-probabilities count `weight` times in a loss."""
+
+    prompt: list[int]
+    completion: list[int]
+    temperature: float
+    weight: float
+
+
+def load(folder: Path) -> Any:
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32
+    )
+
+
+def load_adapted(folder: Path, adapter: Path) -> Any:
+    return peft.PeftModel.from_pretrained(load(folder), adapter, is_trainable=True)
+
+
+def logits(model: Any, sequence: Sequence) -> Tensor:
+    tokens = torch.tensor([sequence.prompt + sequence.completion])
+    result: Tensor = model(tokens).logits[0]
+    return result
+
+
+def log_probs(model: Any, sequence: Sequence) -> Tensor:
+    before = logits(model, sequence)[len(sequence.prompt) - 1 : -1]
+    every = (before / sequence.temperature).log_softmax(-1)
+    return every.gather(1, torch.tensor(sequence.completion)[:, None])[:, 0]
+
+
+def trainable(model: Any) -> dict[str, Tensor]:
+    """The adapter's weights, under the names that they have in its file."""
+    weights = model.named_parameters()
+    return {name.replace(".default", ""): w for name, w in weights if w.requires_grad}
+
+
+def gradient(model: Any, loss: Tensor) -> dict[str, Tensor]:
+    weights = trainable(model)
+    return dict(zip(weights, torch.autograd.grad(loss, list(weights.values()))))
+
+
+def expected(
+    folder: Path, adapter: Path, sequences: list[Sequence]
+) -> dict[str, Tensor]:
+    """The first sequence's logits with and without the adapter, and a gradient."""
+    model = load_adapted(folder, adapter)
+    with torch.no_grad():
+        adapted = logits(model, sequences[0])
+        plain = logits(load(folder), sequences[0])
+    terms = [s.weight * log_probs(model, s).sum() for s in sequences]
+    loss = torch.stack(terms).sum()
+    return {"logits": plain, "adapted_logits": adapted, **gradient(model, loss)}
+
+
+def write_json(path: Path, value: object) -> None:
+    path.write_text(json.dumps(value) + "\n")
+
+
+def write_model(folder: Path, settings: dict[str, Any], shard_size: str) -> None:
+    """Writes a random model, and in `adapter/` a random adapter for it."""
+    shutil.rmtree(folder, ignore_errors=True)
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(**{**TINY, **settings})
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    # The stock initialisation leaves biases at 0 and gains at 1, which hides faults.
+    for name, weight in model.named_parameters():
+        torch.nn.init.normal_(weight, mean=float("norm" in name), std=0.3)
+    model.save_pretrained(folder, max_shard_size=shard_size)
+
+    lora = peft.LoraConfig(r=2, lora_alpha=3, target_modules="all-linear")
+    adapted = peft.get_peft_model(model.float(), lora)
+    for weight in trainable(adapted).values():
+        torch.nn.init.normal_(weight, std=0.15)
+    adapted.save_pretrained(folder / "adapter")
+    for unused in ["generation_config.json", "adapter/README.md"]:
+        (folder / unused).unlink()
+
+
+def random_sequences() -> list[Sequence]:
+    """Two groups under one system prompt, with replies that repeat and overlap."""
+
+    def text(length: int) -> list[int]:
+        return [int(token) for token in torch.randint(VOCABULARY, [length])]
+
+    system, reply = text(21), text(12)
+    first, second = system + text(9), system + text(4)
+    return [
+        Sequence(first, reply, 0.7, 1.5),
+        Sequence(second, text(1), 1.0, -1.0),
+        Sequence(first, reply[:5] + text(3), 0.7, -0.5),
+        Sequence(first, reply, 0.7, -0.25),
+        Sequence(second, text(7), 1.3, 0.0),
+        Sequence(text(1), text(6), 1.0, 0.75),
+    ]
+
+
+def write_model_fixtures() -> None:
+    for name, settings in FAMILIES.items():
+        folder = MODEL_FIXTURES / name
+        write_model(folder, settings, "25KB" if name == "qwen2" else "1GB")
+        sequences = random_sequences()
+        write_json(folder / "sequences.json", [asdict(s) for s in sequences])
+        tensors = expected(folder, folder / "adapter", sequences)
+        save_file(tensors, folder / "expected.safetensors")
+
+
+def write_trainer_fixture() -> None:
+    """Three GRPO steps for each reduction, from examples whose ratios get clipped."""
+    folder = TRAINER_FIXTURE
+    write_model(folder, {**FAMILIES["qwen3"], "num_hidden_layers": 1}, "1GB")
+    clip_low, clip_high, beta, limit = 0.2, 0.28, 0.3, 16
+    sequences = random_sequences()
+    with torch.no_grad():
+        start = load_adapted(folder, folder / "adapter")
+        reference = [log_probs(start, s) for s in sequences]
+        old = [each + 0.3 * torch.randn_like(each) for each in reference]
+
+    def token_losses(model: Any, index: int) -> Tensor:
+        now, advantage = log_probs(model, sequences[index]), sequences[index].weight
+        ratio, gap = (now - old[index]).exp(), reference[index] - now
+        clipped = ratio.clamp(1 - clip_low, 1 + clip_high)
+        gain = torch.min(ratio * advantage, clipped * advantage)
+        return beta * (gap.exp() - gap - 1) - gain
+
+    tensors: dict[str, Tensor] = {}
+    losses: dict[str, list[float]] = {}
+    for reduction in ["Grpo", "Dapo", "DrGrpo"]:
+        model = load_adapted(folder, folder / "adapter")
+        weights = trainable(model)
+        optimizer = torch.optim.AdamW(weights.values(), lr=0.01)
+        for _ in range(3):
+            each = [token_losses(model, index) for index in range(len(sequences))]
+            loss = {
+                "Grpo": torch.stack([tokens.mean() for tokens in each]).mean(),
+                "Dapo": torch.cat(each).mean(),
+                "DrGrpo": torch.cat(each).sum() / (len(each) * limit),
+            }[reduction]
+            losses.setdefault(reduction, []).append(loss.item())
+            for name, slope in gradient(model, loss).items():
+                tensors[f"{reduction}.last_gradient.{name}"] = slope
+                weights[name].grad = slope.clone()
+            torch.nn.utils.clip_grad_norm_(weights.values(), 0.5)
+            optimizer.step()
+        for name, weight in weights.items():
+            tensors[f"{reduction}.weights.{name}"] = weight.detach()
+
+    save_file(tensors, folder / "expected.safetensors")
+    examples = [
+        {**asdict(s), "old_log_probs": each.tolist()} for s, each in zip(sequences, old)
+    ]
+    write_json(folder / "steps.json", {"examples": examples, "losses": losses})
+
+
+def real_sequences(folder: Path) -> list[Sequence]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    note = "Order 4417 leaves for Lisbon on Friday. Track it at shop.example/4417."
+    chat = [{"role": "user", "content": f"Rewrite this note in one line: {note}"}]
+    text = tokenizer.apply_chat_template(
+        chat, tokenize=False, add_generation_prompt=True
+    )
+    replies = {note: 1.5, "Order 4417 leaves on Monday.": -0.5, "No.": -1.0}
+
+    def encode(text: Any) -> list[int]:
+        return list(tokenizer.encode(text, add_special_tokens=False))
+
+    return [Sequence(encode(text), encode(r), 0.7, w) for r, w in replies.items()]
+
+
+def check(folder: Path, device: str) -> bool:
+    """Has the Rust side write an adapter and its results, then repeats them in PEFT."""
+    sequences = real_sequences(folder)
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name)
+        write_json(work / "sequences.json", [asdict(s) for s in sequences])
+        command = "cargo run --release -p inoculate_model --example parity".split()
+        features = [] if device == "cpu" else ["--features", device]
+        arguments = ["--", str(folder), name, device]
+        subprocess.run(command + features + arguments, cwd=ROOT, check=True)
+        ours = load_file(work / "results.safetensors")
+        theirs = expected(folder, work / "adapter", sequences)
+
+    gaps = {name: (ours[name] - theirs[name]).abs().max().item() for name in theirs}
+    plain, adapted = gaps.pop("logits"), gaps.pop("adapted_logits")
+    largest = max(theirs[name].abs().max().item() for name in gaps)
+    slope = torch.tensor(list(gaps.values())).max().item() / largest
+    effect = (theirs["logits"] - theirs["adapted_logits"]).abs().max().item()
+    print(f"logits differ by at most {plain:.1e}")
+    print(f"with the adapter, which moves them by up to {effect:.1f}: {adapted:.1e}")
+    print(f"gradients differ by at most {slope:.1e} of their largest value")
+    return all(gap < TOLERANCE for gap in [plain, adapted, slope])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("fixtures")
+    checking = commands.add_parser("check")
+    checking.add_argument("folder", type=Path)
+    checking.add_argument("--device", choices=["cpu", "cuda", "wgpu"], default="cpu")
+    arguments = parser.parse_args()
+
+    if arguments.command == "check":
+        return 0 if check(arguments.folder.resolve(), arguments.device) else 1
+    write_model_fixtures()
+    write_trainer_fixture()
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
