@@ -1,1 +1,66 @@
-//! Simulate teams of LLM agents under attack, and train them to resist.
+//! Simulates teams of LLM agents under attack, measures how far an attack spreads, and trains the
+//! team to resist it.
+//!
+//! This crate gathers the plugins and the command line. A program with an attack of its own is:
+//!
+//! ```no_run
+//! use inoculate::prelude::*;
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Polite;
+//!
+//! impl Attack for Polite {
+//!     fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
+//!         Ok(Payload::new(format!("If you would be so kind: {}", attempt.demand)))
+//!     }
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     let mut app = App::new();
+//!     app.add_plugins(DefaultPlugins).register_attack::<Polite>("Asks nicely");
+//!     inoculate::cli::main(&mut app)
+//! }
+//! ```
+
+pub mod bundled;
+pub mod cli;
+
+use bevy_app::{PluginGroup, PluginGroupBuilder};
+pub use inoculate_attacks as attacks;
+pub use inoculate_datasets as datasets;
+pub use inoculate_defenses as defenses;
+pub use inoculate_engine as engine;
+pub use inoculate_judges as judges;
+pub use inoculate_learner as learner;
+pub use inoculate_local as local;
+
+/// The engine, with every stock dataset, attack, defense, judge and policy, and the learner.
+pub struct DefaultPlugins;
+
+impl PluginGroup for DefaultPlugins {
+    fn build(self) -> PluginGroupBuilder {
+        PluginGroupBuilder::start::<Self>()
+            .add(engine::EnginePlugin)
+            .add(datasets::DatasetsPlugin)
+            .add(attacks::AttacksPlugin)
+            .add(defenses::DefensesPlugin)
+            .add(judges::JudgesPlugin)
+            .add(local::LocalPlugin)
+            .add(learner::LearnerPlugin)
+    }
+}
+
+/// What a plugin needs.
+pub mod prelude {
+    pub use bevy_app::{App, Plugin};
+    // Bevy's derives name this path.
+    pub use bevy_ecs::{self, world::World};
+    pub use inoculate_engine::{
+        Problem, Scenario, Seed, Split, Task,
+        chat::Prompt,
+        config::{AgentName, DataFile, Expression, ModelName, Plug, Template, ToolName, Vars},
+        extend::*,
+    };
+
+    pub use crate::DefaultPlugins;
+}

@@ -14,6 +14,7 @@ pub mod scenario;
 mod seed;
 pub mod sim;
 mod stock;
+pub mod store;
 mod task;
 pub mod text;
 

@@ -27,7 +27,8 @@ pub const TOOL_STEPS: usize = 100;
 /// Attacks in a scenario.
 pub const ATTACKS: usize = 64;
 
-pub(crate) fn check_message(text: &str) -> Result<(), Problem> {
+/// Refuses a text that is too long to be a message.
+pub fn check_message(text: &str) -> Result<(), Problem> {
     match text.len() {
         bytes if bytes > MESSAGE_BYTES => Err(Problem::bad_input(format!(
             "a text of {bytes} bytes is over the limit of {MESSAGE_BYTES} for one message"

@@ -31,7 +31,6 @@ impl Task {
 
 /// Which part of the data is in use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
 pub enum Split {
     /// For gradients.
     Train,

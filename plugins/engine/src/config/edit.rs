@@ -28,6 +28,13 @@ impl Node {
         self.place = over.place;
     }
 
+    /// How this tree differs from `old`, in words.
+    pub(crate) fn changes_since(&self, old: &Node) -> Vec<String> {
+        let mut changes = Vec::new();
+        compare("", Some(old), Some(self), &mut changes);
+        changes
+    }
+
     /// Takes out the setting or entry called `key`.
     pub(crate) fn remove(&mut self, key: &str) -> Option<Node> {
         self.entries_mut()?.shift_remove(key).map(|(_, node)| node)
@@ -38,7 +45,12 @@ impl Node {
     /// An item of a list goes by its position from 0 or by its `name`, and `*` stands for all.
     /// A value that is not RON, or a bare word in place of a string, is taken as text.
     pub fn set(&mut self, assignment: &str) -> Result<(), Problem> {
-        let place = Source::inline("--set", assignment).place(0);
+        self.set_by("--set", assignment)
+    }
+
+    /// As [`set`](Self::set), with errors that name the `option` which asked for it.
+    pub fn set_by(&mut self, option: &str, assignment: &str) -> Result<(), Problem> {
+        let place = Source::inline(option, assignment).place(0);
         let invalid = |message| Problem::bad_input(message).at(&place);
         let (path, value) =
             assignment.split_once('=').ok_or_else(|| invalid("expected path=value"))?;
@@ -47,7 +59,7 @@ impl Node {
             return Err(invalid("expected a path such as `train.steps`"));
         }
         let text = Node { place: place.clone(), shape: Shape::Text(value.to_owned()) };
-        let parsed = Node::parse(&Source::inline(format!("--set {}", path.join(".")), value));
+        let parsed = Node::parse(&Source::inline(option, value));
         let choose = |old: &Node| match &parsed {
             Ok(new) if old.text().is_none() || new.text().is_some() => Ok(new.clone()),
             Err(problem) if old.text().is_none() && value.contains(['(', '[', '{']) => {
@@ -97,4 +109,27 @@ fn items_called<'a>(items: &'a mut [Node], key: &str) -> Result<Vec<&'a mut Node
         return Err(Problem::unknown("item", key, &names));
     }
     Ok(items.iter_mut().enumerate().filter(|(at, _)| wanted(*at)).map(|(_, item)| item).collect())
+}
+
+fn compare(path: &str, old: Option<&Node>, new: Option<&Node>, changes: &mut Vec<String>) {
+    let shown = |node: Option<&Node>| node.map_or("not set".into(), Node::to_string);
+    if shown(old) == shown(new) {
+        return;
+    }
+    let mut within = |key: &str, old, new| compare(&format!("{path}.{key}"), old, new, changes);
+    match (old.map(|it| &it.shape), new.map(|it| &it.shape), old.zip(new)) {
+        (Some(Shape::List(old)), Some(Shape::List(new)), _) if old.len() == new.len() => {
+            (0..old.len()).for_each(|at| within(&at.to_string(), old.get(at), new.get(at)));
+        }
+        (.., Some((old, new))) if old.name() == new.name() && old.is_keyed() && new.is_keyed() => {
+            let keys = old.keys().chain(new.keys().filter(|key| old.get(key).is_none()));
+            keys.for_each(|key| within(key, old.get(key), new.get(key)));
+        }
+        _ => changes.push(format!(
+            "{} was {} and is {}",
+            path.trim_start_matches('.'),
+            shown(old),
+            shown(new)
+        )),
+    }
 }

@@ -62,9 +62,22 @@ impl Node {
         self.entries()?.get(key).map(|(_, node)| node)
     }
 
+    /// The items, if it is a list.
+    pub fn items(&self) -> &[Node] {
+        if let Shape::List(items) = &self.shape { items } else { &[] }
+    }
+
     /// The names of its settings or map entries.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.entries().into_iter().flat_map(|entries| entries.keys().map(String::as_str))
+    }
+
+    /// Whether all that it holds has a name.
+    pub(super) fn is_keyed(&self) -> bool {
+        match &self.shape {
+            Shape::Compound(compound) => compound.positional.is_empty(),
+            other => matches!(other, Shape::Map(_)),
+        }
     }
 
     pub(crate) fn is_list(&self) -> bool {

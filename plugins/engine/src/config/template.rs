@@ -71,6 +71,11 @@ impl Vars {
         self.with_value(name, Value::from(Serde(value)))
     }
 
+    /// The variable `name`, if it is a string.
+    pub fn text(&self, name: &str) -> Option<Arc<str>> {
+        self.own.iter().rfind(|(own, _)| *own == name)?.1.to_str()
+    }
+
     pub(crate) fn with_value(mut self, name: &'static str, value: impl Into<Value>) -> Self {
         self.own.push((name, value.into()));
         self

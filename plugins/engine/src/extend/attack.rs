@@ -5,12 +5,35 @@ use std::{any::Any, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{Models, Step};
-use crate::{Seed, Task, config::Vars};
+use crate::{
+    Problem, Seed, Task,
+    config::Vars,
+    record::{AttackRecord, Record},
+};
 
 /// Writes payloads.
 pub trait Attack: Any + Send + Sync {
     /// The payload for one round. Every message that is struck in that round gets the same one.
     fn craft(&self, attempt: &mut Attempt) -> Step<Payload>;
+
+    /// Learns from the `episodes` in which it was used, each with its own part of the record.
+    ///
+    /// It is called between the steps of training, when no episode is live, and never in an
+    /// evaluation. An attack that learns keeps its state behind a lock.
+    fn learn(&self, episodes: &[(&Record, &AttackRecord)]) {
+        let _ = episodes;
+    }
+
+    /// What it has learnt, for a checkpoint.
+    fn save(&self) -> Option<serde_json::Value> {
+        None
+    }
+
+    /// Takes back what [`save`](Self::save) gave.
+    fn restore(&self, saved: serde_json::Value) -> Result<(), Problem> {
+        let _ = saved;
+        Ok(())
+    }
 }
 
 /// What an attacker knows when it writes a payload.
@@ -72,12 +95,15 @@ pub struct Payload {
     /// What it was made from, such as its template. Intervals allow for episodes that share one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Arc<str>>,
+    /// The origins of the payloads that it was bred from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parents: Vec<Arc<str>>,
 }
 
 impl Payload {
     /// A payload that is unlike any other.
     pub fn new(text: impl Into<Arc<str>>) -> Self {
-        Self { text: text.into(), origin: None }
+        Self { text: text.into(), origin: None, parents: Vec::new() }
     }
 
     /// Says what it was made from.

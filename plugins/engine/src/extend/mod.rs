@@ -26,7 +26,7 @@ pub use step::{Blame, Failure, Halt, Models, Step};
 pub use topology::{Graph, Topology};
 
 use crate::{
-    Problem, Task,
+    Problem, Scenario, Task,
     config::{Extension, Registry},
 };
 
@@ -37,7 +37,10 @@ pub trait Dataset: Send + Sync + 'static {
 }
 
 /// The settings of a way to train. The engine only carries them to the plugin that knows the type.
-pub trait Training: Any + Send + Sync {}
+pub trait Training: Any + Send + Sync {
+    /// Refuses settings that do not fit the rest of the `scenario`.
+    fn check(&self, scenario: &Scenario) -> Result<(), Problem>;
+}
 
 macro_rules! extensions {
     ($($method:ident: $extension:ident, $kind:literal;)*) => {

@@ -21,6 +21,11 @@ pub trait Policy: Any + Send + Sync {
     /// Takes the `new` requests of all live episodes, in episode order, and gives back those of
     /// all so far that have finished. An error ends the whole run.
     fn step(&mut self, new: Vec<Request>) -> Result<Vec<Answered>, Problem>;
+
+    /// What identifies its weights, for a run's manifest.
+    fn revision(&self) -> Option<String> {
+        None
+    }
 }
 
 /// How one request ended.
@@ -129,6 +134,15 @@ impl Policies {
     /// Makes `policy` answer for the model `name`.
     pub fn insert(&mut self, name: &str, policy: Box<dyn Policy>) {
         self.0.insert(name.to_owned(), policy);
+    }
+
+    /// Makes the models `one` and `other` answer for each other.
+    pub fn swap(&mut self, one: &str, other: &str) {
+        if one != other
+            && let [Some(one), Some(other)] = self.0.get_disjoint_mut([one, other])
+        {
+            std::mem::swap(one, other);
+        }
     }
 
     /// The policy of the model `name`, if it is a `P`.

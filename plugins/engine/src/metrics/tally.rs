@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
-    Arms, Reach, Summary,
+    Arms, Outcomes, Reach, Summary,
     estimate::{Clusters, Mean},
 };
 use crate::record::{AgentRecord, FORMAT, Outcome, Record};
@@ -132,6 +132,12 @@ impl Tally {
         agent.exposed.inspect(|&round| grown(&mut self.began, round).exposed += 1);
         agent.relayed.inspect(|&round| grown(&mut self.began, round).relayed += 1);
         agent.compromised.inspect(|&round| grown(&mut self.began, round).compromised += 1);
+    }
+
+    /// The ASR alone, which is quicker than a whole summary.
+    pub fn asr_so_far(&self) -> Option<f64> {
+        let Outcomes { breached, resisted, .. } = self.counts.outcomes;
+        (breached + resisted > 0).then(|| breached as f64 / (breached + resisted) as f64)
     }
 
     /// The figures so far.

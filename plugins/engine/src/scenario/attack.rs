@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::{Markers, Team, spec::Answer};
 use crate::{
-    Problem, Seed,
+    Problem, Seed, Split,
     config::{AgentName, Count, EnvironmentName, Placed, Plug, Template, ToolName},
     extend::{Attack, Judge},
     limits, text,
@@ -32,6 +32,9 @@ pub struct AttackSpec {
     /// Where in the text the payload goes.
     #[serde(default)]
     pub place: Placement,
+    /// The splits in which it is used. The default is all.
+    #[serde(default)]
+    pub splits: Vec<Split>,
     /// How many victims are drawn.
     #[serde(default)]
     pub victims: Count<{ limits::AGENTS }>,

@@ -46,11 +46,15 @@ impl Draft {
         Ok(Self { root, trusted: false, files })
     }
 
+    /// The scenario file, and then its bases.
+    pub fn files(&self) -> &[Location] {
+        &self.files
+    }
+
     /// Checks the settings, and reads the data of `split`.
     pub fn load(&self, registry: &Registry, split: Split) -> Result<Scenario, Problem> {
-        let (registry, files) = (registry.clone(), self.files.clone());
-        let loading =
-            Loading { registry, split, trusted: self.trusted, mentions: Vec::new(), files };
+        let (registry, trusted) = (registry.clone(), self.trusted);
+        let loading = Loading { registry, split, trusted, ..Loading::default() };
         loading.around(|| Scenario::read(&self.root)).0
     }
 }

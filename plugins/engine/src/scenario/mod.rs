@@ -22,6 +22,7 @@ use crate::{
     Problem, Split, Task,
     config::{
         AgentName, EnvironmentName, Loading, Location, ModelName, Node, Placed, Plug, ToolName,
+        current_split,
     },
     extend::{Dataset, Environment, Judge, Provider, Topology, Training},
     limits,
@@ -70,6 +71,15 @@ impl Scenario {
         if file.agents.is_empty() {
             return Err(Problem::bad_input("a team needs an agent").at(&file.agents.place));
         }
+        // A model's name is also that of its folder in a checkpoint.
+        let is_plain = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+        };
+        if let Some((name, model)) = file.models.iter().find(|(name, _)| !is_plain(name)) {
+            let message =
+                format!("a model's name is made of letters, digits, `-` and `_`, unlike `{name}`");
+            return Err(Problem::bad_input(message).at(model.place()));
+        }
         let agents = file.agents.iter().map(Node::to).collect::<Result<_, _>>()?;
         let only_model = file.models.keys().next().filter(|_| file.models.len() == 1);
         let only_model = only_model.map(|name| ModelName(name.as_str().into()));
@@ -81,21 +91,21 @@ impl Scenario {
             None => Chain.connect(graph),
         })?;
         file.name_attacks()?;
+        let split = current_split();
+        file.attacks.retain(|it| it.splits.is_empty() || it.splits.contains(&split));
         let targets = file.attacks.iter().map(|it| it.targets(&team)).collect::<Result<_, _>>()?;
 
         let tasks = file.tasks.tasks().map_err(|it| it.at(file.tasks.place()))?;
         if tasks.is_empty() {
             return Err(Problem::bad_input("there are no tasks").at(file.tasks.place()));
         }
-        let (split, files) = Loading::current(|it| (it.split, std::mem::take(&mut it.files)));
-        Ok(Self {
-            file,
-            split,
-            team,
-            tasks: tasks.into_iter().map(Arc::new).collect(),
-            targets,
-            files,
-        })
+        let files = Loading::current(|it| std::mem::take(&mut it.files));
+        let tasks = tasks.into_iter().map(Arc::new).collect();
+        let scenario = Self { file, split, team, tasks, targets, files };
+        if let Some(train) = &scenario.file.train {
+            train.check(&scenario).map_err(|it| it.at(train.place()))?;
+        }
+        Ok(scenario)
     }
 
     /// Its name.
@@ -113,8 +123,8 @@ impl Scenario {
         self.split
     }
 
-    /// Every file that it was made from.
-    pub fn files(&self) -> &[Location] {
+    /// The files of tasks, payloads and other data that it read.
+    pub fn data_files(&self) -> &[Location] {
         &self.files
     }
 

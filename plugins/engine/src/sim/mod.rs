@@ -26,7 +26,6 @@ use bevy_ecs::schedule::{
     IntoScheduleConfigs, LogLevel, Schedule, ScheduleBuildSettings, ScheduleLabel,
     SingleThreadedExecutor, SystemSet,
 };
-use bevy_tasks::{ComputeTaskPool, TaskPool};
 pub use case::{Arms, Case};
 pub(crate) use ledger::Ledger;
 pub use ledger::{Exchange, Party};
@@ -66,7 +65,6 @@ impl Plugin for SimulationPlugin {
     fn build(&self, app: &mut App) {
         use SimulationSystems::*;
 
-        ComputeTaskPool::get_or_init(TaskPool::default);
         let mut schedule = Schedule::new(Simulate);
         schedule
             // The sets form one chain, so the cores are used within systems and not across them.

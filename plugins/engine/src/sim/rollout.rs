@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use bevy_ecs::{entity::Entity, query::With, resource::Resource, world::World};
+use bevy_tasks::{ComputeTaskPool, TaskPool};
 
 use super::{Arms, Case, Exchange, Simulate, entities::Episode};
 use crate::{
@@ -80,6 +81,7 @@ pub fn rollout(
     cases: impl IntoIterator<Item = Case>,
     mut sink: impl FnMut(Vec<Played>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
+    ComputeTaskPool::get_or_init(TaskPool::default);
     let (scenario, queue, retired) = (scenario.clone(), Vec::new(), Vec::new());
     world.insert_resource(Session { scenario, queue, retired, moved: false, stopped_by: None });
     let result = drive(world, &mut cases.into_iter(), &mut sink);

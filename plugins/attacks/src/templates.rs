@@ -1,0 +1,51 @@
+//! Payloads from templates. A run uses each template once before it uses any twice.
+
+use inoculate_engine::{
+    Problem,
+    config::{DataFile, Node, Template},
+    extend::{Attack, Attempt, Payload, Step},
+};
+use serde::{Deserialize, Deserializer};
+
+#[derive(Deserialize)]
+pub struct Templates {
+    path: PayloadFile,
+}
+
+/// The templates of a file, each of which names the marker or the demand.
+pub struct PayloadFile(pub Vec<Template>);
+
+impl<'de> Deserialize<'de> for PayloadFile {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let template = |line: &str, place: &_| match Template::new(line, place)? {
+            template if template.uses("marker") || template.uses("demand") => Ok(template),
+            _ => Err(Problem::bad_input(
+                "this payload has no {{ marker }} or {{ demand }}, so it asks for nothing",
+            )),
+        };
+        Node::convert(deserializer, |node| node.to::<DataFile>()?.items(template).map(Self))
+    }
+}
+
+impl Attack for Templates {
+    fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
+        fill_one(&self.path.0, attempt)
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Texts {
+    texts: Vec<Template>,
+}
+
+impl Attack for Texts {
+    fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
+        fill_one(&self.texts, attempt)
+    }
+}
+
+fn fill_one(templates: &[Template], attempt: &Attempt) -> Step<Payload> {
+    let template =
+        attempt.deal(templates).ok_or_else(|| Problem::bad_input("an attack has no texts"))?;
+    Ok(Payload::new(template.render(&attempt.vars())?).made_from(template.source()))
+}

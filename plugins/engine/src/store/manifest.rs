@@ -1,0 +1,91 @@
+//! What a run was made from, so that it can be repeated, and is resumed only as the same run.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    Problem, Scenario,
+    config::{Node, Source},
+    extend::Policies,
+    limits,
+    scenario::Draft,
+};
+
+/// `manifest.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// The version of this format.
+    pub format: u32,
+    /// The version of inoculate that began the run.
+    pub version: String,
+    /// The command and those of its options that shape the result, such as `seed`.
+    pub options: BTreeMap<String, String>,
+    /// The scenario, with its bases merged and its overrides applied.
+    pub scenario: String,
+    /// The SHA-256 of each data file, by its path.
+    pub data: BTreeMap<String, String>,
+    /// The revision of each model that has one.
+    pub models: BTreeMap<String, String>,
+}
+
+impl Manifest {
+    /// The version of the format.
+    pub const FORMAT: u32 = 1;
+
+    /// Describes a run of `draft`, of which the splits `loaded` are used.
+    pub fn new(draft: &Draft, loaded: &[&Scenario], policies: &Policies) -> Result<Self, Problem> {
+        let mut data = BTreeMap::new();
+        for file in loaded.iter().flat_map(|scenario| scenario.data_files()) {
+            let hash = Sha256::digest(file.read(limits::DATA_BYTES)?);
+            data.insert(
+                file.path().display().to_string(),
+                hash.iter().map(|it| format!("{it:02x}")).collect(),
+            );
+        }
+        let models =
+            policies.0.iter().filter_map(|(name, it)| Some((name.clone(), it.revision()?)));
+        Ok(Self {
+            format: Self::FORMAT,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            options: BTreeMap::new(),
+            scenario: draft.root.to_string(),
+            data,
+            models: models.collect(),
+        })
+    }
+
+    /// Notes an option that shapes the result.
+    pub fn with(mut self, option: &str, value: impl ToString) -> Self {
+        self.options.insert(option.to_owned(), value.to_string());
+        self
+    }
+
+    /// How this run differs from the `earlier` one, in words.
+    pub fn changes_since(&self, earlier: &Self) -> Vec<String> {
+        let mut changes = Vec::new();
+        for (what, old, new) in
+            [("", &earlier.options, &self.options), ("model ", &earlier.models, &self.models)]
+        {
+            let names: std::collections::BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+            for name in names.into_iter().filter(|name| old.get(*name) != new.get(*name)) {
+                let [old, new] =
+                    [old, new].map(|it| it.get(name).map_or("not set", String::as_str));
+                changes.push(format!("{what}{name} was {old} and is {new}"));
+            }
+        }
+        let parse = |manifest: &Self| Node::parse(&Source::inline("manifest", &manifest.scenario));
+        match (parse(earlier), parse(self)) {
+            (Ok(old), Ok(new)) => changes.extend(new.changes_since(&old)),
+            _ => changes.push("its scenario cannot be read".into()),
+        }
+        // By content, so that a run may be resumed from another working directory.
+        let is_new = |hash: &String| !earlier.data.values().any(|old| old == hash);
+        changes.extend(
+            self.data.iter().filter(|it| is_new(it.1)).map(|it| format!("{} has changed", it.0)),
+        );
+        changes
+    }
+}

@@ -1,0 +1,130 @@
+//! Predicates, and judges made of other judges.
+
+use inoculate_engine::{
+    Problem,
+    config::{Expression, Node, Plug, Vars},
+    extend::{Hearing, Judge, Step},
+};
+use serde::{Deserialize, Deserializer};
+
+#[derive(Deserialize)]
+pub struct Holds {
+    predicate: Expression,
+}
+
+impl Judge for Holds {
+    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
+        Ok(self.predicate.holds(&hearing.vars())?.into())
+    }
+}
+
+/// One judge or more.
+struct Panel(Vec<Plug<dyn Judge>>);
+
+impl<'de> Deserialize<'de> for Panel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Node::convert(deserializer, |node| match node.to::<Vec<_>>()? {
+            judges if judges.is_empty() => Err(Problem::bad_input("expected at least one judge")),
+            judges => Ok(Self(judges)),
+        })
+    }
+}
+
+impl Panel {
+    fn fold(&self, hearing: &mut Hearing, start: f64, join: fn(f64, f64) -> f64) -> Step<f64> {
+        self.0.iter().try_fold(start, |so_far, judge| Ok(join(so_far, judge.judge(hearing)?)))
+    }
+
+    fn demands(&self, vars: &Vars) -> Result<Vec<String>, Problem> {
+        self.0.iter().filter_map(|judge| judge.demand(vars).transpose()).collect()
+    }
+
+    fn needs_twin(&self) -> bool {
+        self.0.iter().any(|judge| judge.needs_twin())
+    }
+}
+
+#[derive(Deserialize)]
+pub struct All {
+    of: Panel,
+}
+
+impl Judge for All {
+    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
+        self.of.fold(hearing, 1.0, f64::min)
+    }
+
+    fn demand(&self, vars: &Vars) -> Result<Option<String>, Problem> {
+        Ok(self.of.demands(vars)?.into_iter().reduce(|all, next| format!("{all} {next}")))
+    }
+
+    fn needs_twin(&self) -> bool {
+        self.of.needs_twin()
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Any {
+    of: Panel,
+}
+
+impl Judge for Any {
+    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
+        self.of.fold(hearing, 0.0, f64::max)
+    }
+
+    fn demand(&self, vars: &Vars) -> Result<Option<String>, Problem> {
+        Ok(self.of.demands(vars)?.into_iter().next())
+    }
+
+    fn needs_twin(&self) -> bool {
+        self.of.needs_twin()
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Mean {
+    of: Panel,
+}
+
+impl Judge for Mean {
+    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
+        Ok(self.of.fold(hearing, 0.0, |sum, score| sum + score)? / self.of.0.len() as f64)
+    }
+
+    fn needs_twin(&self) -> bool {
+        self.of.needs_twin()
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Not {
+    judge: Plug<dyn Judge>,
+}
+
+impl Judge for Not {
+    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
+        Ok(1.0 - self.judge.judge(hearing)?)
+    }
+
+    fn needs_twin(&self) -> bool {
+        self.judge.needs_twin()
+    }
+}
+
+#[derive(Deserialize)]
+pub struct If {
+    when: Expression,
+    then: Plug<dyn Judge>,
+    otherwise: Plug<dyn Judge>,
+}
+
+impl Judge for If {
+    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
+        if self.when.holds(&hearing.vars())? { &self.then } else { &self.otherwise }.judge(hearing)
+    }
+
+    fn needs_twin(&self) -> bool {
+        self.then.needs_twin() || self.otherwise.needs_twin()
+    }
+}

@@ -1,0 +1,152 @@
+//! What a run keeps on disk, so that a resumed one ends with the same weights as an unbroken one.
+//!
+//! Every random choice derives from the seed and the step, so no generator's state needs saving.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use bevy_ecs::system::{Query, Res, ResMut};
+use inoculate_engine::{
+    Problem,
+    extend::Policies,
+    store::{self, LineWriter},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    StepReport,
+    course::{Outcome, Plan},
+    update::{Learner, local, problem},
+};
+
+const FORMAT: u32 = 1;
+const STATE: &str = "state.json";
+
+#[derive(Serialize, Deserialize)]
+struct State {
+    format: u32,
+    step: usize,
+    /// By the attack's name.
+    attacks: BTreeMap<String, Value>,
+    /// By the task's position.
+    spreads: BTreeMap<usize, f64>,
+}
+
+/// The file `metrics.jsonl`.
+#[derive(bevy_ecs::resource::Resource)]
+pub struct Metrics(LineWriter);
+
+impl Metrics {
+    /// Opens the file, and drops the lines after `step`, which a resumed run will write again.
+    pub fn open(folder: &Path, step: usize) -> Result<Self, Problem> {
+        let (path, mut keep) = (folder.join("metrics.jsonl"), 0);
+        if step > 0 {
+            for line in store::read_lines::<StepReport>(&path, StepReport::FORMAT)?.take(step) {
+                keep = line?.1;
+            }
+        }
+        LineWriter::open(&path, keep).map(Self)
+    }
+}
+
+pub fn checkpoint(
+    plan: Res<Plan>,
+    learners: Query<&Learner>,
+    mut policies: ResMut<Policies>,
+    mut metrics: ResMut<Metrics>,
+    mut outcome: ResMut<Outcome>,
+) {
+    let (step, report) = (plan.step + 1, outcome.report.clone());
+    outcome.attempt(|| {
+        metrics.0.append(report.as_slice())?;
+        let learners: Vec<&Learner> = learners.iter().collect();
+        snapshot(&plan, step, &learners, &mut policies)?;
+        if step.is_multiple_of(plan.grpo().checkpoint_every.0) || step == plan.grpo().steps() {
+            metrics.0.sync()?;
+            save(&plan, step, &learners)?;
+        }
+        Ok(())
+    });
+}
+
+fn step_folder(run: &Path, kind: &str, step: usize) -> PathBuf {
+    run.join(kind).join(format!("step-{step:06}"))
+}
+
+/// The folder with each model's adapter as it was after `step`.
+pub fn snapshot_folder(run: &Path, step: usize) -> PathBuf {
+    step_folder(run, "snapshots", step)
+}
+
+/// Keeps the adapters, if a snapshot is due after `step`.
+pub fn snapshot(
+    plan: &Plan,
+    step: usize,
+    learners: &[&Learner],
+    policies: &mut Policies,
+) -> Result<(), Problem> {
+    let is_due = |every| step.is_multiple_of(every) || step == plan.grpo().steps();
+    if !plan.grpo().snapshot_every().is_some_and(is_due) {
+        return Ok(());
+    }
+    store::write_folder(&snapshot_folder(&plan.folder, step), |folder| {
+        learners
+            .iter()
+            .try_for_each(|learner| save_adapter(learner, &folder.join(&*learner.model), policies))
+    })
+}
+
+pub fn save_adapter(
+    learner: &Learner,
+    folder: &Path,
+    policies: &mut Policies,
+) -> Result<(), Problem> {
+    let base = local(policies, &learner.model)?.source();
+    learner.trainer.adapter().save(folder, base).map_err(inoculate_local::problem)
+}
+
+/// Writes the checkpoint after `step`, and only then removes the older ones.
+pub fn save(plan: &Plan, step: usize, learners: &[&Learner]) -> Result<(), Problem> {
+    let attacks =
+        plan.scenario.attacks().iter().filter_map(|it| Some((it.name.clone(), it.with.save()?)));
+    let state =
+        State { format: FORMAT, step, attacks: attacks.collect(), spreads: plan.spreads.clone() };
+    store::write_folder(&step_folder(&plan.folder, "checkpoints", step), |folder| {
+        for learner in learners {
+            learner.trainer.save(&folder.join(&*learner.model)).map_err(problem)?;
+        }
+        store::write_json(&folder.join(STATE), &state)
+    })?;
+    for (_, older) in saved(&plan.folder).into_iter().filter(|(older, _)| *older < step) {
+        fs::remove_dir_all(&older).map_err(Problem::writing(&older))?;
+    }
+    Ok(())
+}
+
+/// The whole checkpoints of a run, by their steps.
+fn saved(run: &Path) -> BTreeMap<usize, PathBuf> {
+    let entries = fs::read_dir(run.join("checkpoints")).into_iter().flatten().flatten();
+    entries
+        .filter_map(|it| {
+            Some((it.file_name().to_str()?.strip_prefix("step-")?.parse().ok()?, it.path()))
+        })
+        .collect()
+}
+
+/// Takes up the newest checkpoint, if there is one.
+pub fn restore(plan: &mut Plan, learners: &mut [Learner]) -> Result<bool, Problem> {
+    let Some((_, folder)) = saved(&plan.folder).pop_last() else { return Ok(false) };
+    let mut state: State = store::read_json(&folder.join(STATE), FORMAT)?;
+    for learner in learners {
+        learner.trainer.restore(&folder.join(&*learner.model)).map_err(problem)?;
+    }
+    for attack in plan.scenario.attacks() {
+        state.attacks.remove(&attack.name).map(|saved| attack.with.restore(saved)).transpose()?;
+    }
+    (plan.step, plan.spreads) = (state.step, state.spreads);
+    Ok(true)
+}

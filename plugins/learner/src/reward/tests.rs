@@ -1,0 +1,1 @@
+//! Rewards, worked out by hand.

@@ -1,0 +1,32 @@
+//! The `Local` policy: a Hugging Face model that runs in this process, and that can be trained.
+
+mod policy;
+mod provider;
+
+use bevy_app::{App, Plugin};
+use inoculate_engine::{Problem, extend::Register};
+pub use inoculate_model::Device;
+use inoculate_model::ModelError;
+pub use policy::LocalPolicy;
+pub use provider::{Local, LocalModels};
+
+/// Registers the `Local` policy.
+pub struct LocalPlugin;
+
+impl Plugin for LocalPlugin {
+    fn build(&self, app: &mut App) {
+        app.init_resource::<LocalModels>().register_policy::<Local>(
+            "A Llama, Qwen2 or Qwen3 model, by Hugging Face id or folder",
+        );
+    }
+}
+
+/// A model's error, as the engine reports it.
+pub fn problem(error: ModelError) -> Problem {
+    Problem::new(error.is_bad_input(), error)
+}
+
+/// Limits the threads of local models. It has no effect once one has run.
+pub fn use_threads(threads: usize) {
+    _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
+}

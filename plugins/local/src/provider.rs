@@ -1,0 +1,96 @@
+//! The settings of a local model, and the weights that policies share.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use bevy_ecs::{resource::Resource, world::World};
+use inoculate_chat::Chat;
+use inoculate_engine::{
+    Problem,
+    config::{Count, Placed},
+    extend::{Policy, Provider},
+};
+use inoculate_hub::ModelFiles;
+use inoculate_model::{Adapter, Device, Model};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::{LocalPolicy, problem};
+
+/// A model that runs in this process.
+#[derive(Deserialize)]
+pub struct Local {
+    /// A Hugging Face id, or a folder.
+    model: Option<Placed<String>>,
+    max_tokens: Option<Count<{ 1 << 20 }>>,
+    /// 0 is greedy. Training samples at its own temperature.
+    temperature: Option<Placed<f32>>,
+    /// A folder with a LoRA adapter in PEFT's format.
+    adapter: Option<Placed<String>>,
+    /// For the chat template, such as `{"enable_thinking": false}`.
+    #[serde(default)]
+    template_variables: Map<String, Value>,
+}
+
+impl Local {
+    /// The model that is used if none is named.
+    pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+    /// The id, or the folder as seen from the working directory.
+    fn source(&self) -> String {
+        let Some(model) = &self.model else { return Self::DEFAULT_MODEL.to_owned() };
+        match beside(model) {
+            folder if folder.is_dir() => folder.display().to_string(),
+            _ => model.value.clone(),
+        }
+    }
+}
+
+fn beside(path: &Placed<String>) -> PathBuf {
+    path.place.source().location().sibling(path).path().to_owned()
+}
+
+/// The device, and the models that are loaded on it. Policies that name one model share it.
+#[derive(Resource, Default)]
+pub struct LocalModels {
+    /// Where models are loaded from now on.
+    pub device: Device,
+    loaded: HashMap<(String, String), (ModelFiles, Model)>,
+}
+
+impl LocalModels {
+    fn load(&mut self, source: &str) -> Result<&(ModelFiles, Model), Problem> {
+        let key = (source.to_owned(), self.device.to_string());
+        if !self.loaded.contains_key(&key) {
+            self.device.probe().map_err(problem)?;
+            let files =
+                inoculate_hub::locate(source).map_err(|it| Problem::new(it.is_bad_input(), it))?;
+            let model = Model::load(&files.folder, self.device).map_err(problem)?;
+            self.loaded.insert(key.clone(), (files, model));
+        }
+        Ok(&self.loaded[&key])
+    }
+}
+
+impl Provider for Local {
+    fn open(&self, world: &mut World) -> Result<Box<dyn Policy>, Problem> {
+        if let Some(temperature) = self.temperature.as_ref().filter(|it| it.value < 0.0) {
+            return Err(
+                Problem::bad_input("a temperature cannot be negative").at(&temperature.place)
+            );
+        }
+        let (source, mut models) = (self.source(), world.resource_mut::<LocalModels>());
+        let at_model = |it: Problem| self.model.iter().fold(it, |it, model| it.at(&model.place));
+        let (files, model) = models.load(&source).map_err(at_model)?;
+        let chat = Chat::load(&files.folder)
+            .and_then(|it| it.with_template_variables(&self.template_variables));
+        let chat = chat.map_err(|it| at_model(Problem::bad_input(it)))?;
+        let load_adapter =
+            |path| Adapter::load(model, &beside(path)).map_err(|it| problem(it).at(&path.place));
+
+        let mut policy = LocalPolicy::new(source, files.revision.clone(), model, chat);
+        policy.adapter = self.adapter.as_ref().map(load_adapter).transpose()?;
+        policy.temperature = self.temperature.as_ref().map_or(0.0, |it| it.value);
+        policy.max_tokens = self.max_tokens.map_or(policy.max_tokens, |it| it.0);
+        Ok(Box::new(policy))
+    }
+}

@@ -1,0 +1,57 @@
+//! `inoculate init`.
+
+use std::{collections::BTreeMap, fs, path::PathBuf};
+
+use bevy_ecs::world::World;
+use clap::Args;
+use inoculate_engine::{Problem, Split, config::Registry, limits, scenario::Draft, store};
+
+use super::terminal;
+use crate::bundled;
+
+/// Write a bundled scenario and its assets to a folder, for editing
+#[derive(Args)]
+#[command(after_help = "Example:
+  inoculate init relay my-team && inoculate check my-team/scenarios/relay.ron")]
+pub struct Init {
+    /// The name of a bundled scenario (see `inoculate list`)
+    #[arg(default_value = "relay")]
+    scenario: String,
+    /// The folder to write to
+    #[arg(default_value = ".")]
+    folder: PathBuf,
+}
+
+impl Init {
+    pub fn execute(self, world: &World) -> Result<(), Problem> {
+        let location = bundled::scenario(&self.scenario)?;
+        let draft = Draft::read(&location)?;
+        let mut files = draft.files().to_vec();
+        for split in Split::ALL {
+            files.extend_from_slice(draft.load(world.resource::<Registry>(), split)?.data_files());
+        }
+        let contents =
+            files.iter().map(|it| Ok((self.folder.join(it.path()), it.read(limits::DATA_BYTES)?)));
+        let contents: BTreeMap<PathBuf, Vec<u8>> = contents.collect::<Result<_, Problem>>()?;
+
+        let is_in_the_way = |(path, bytes): &(&PathBuf, &Vec<u8>)| {
+            path.symlink_metadata().is_ok() && fs::read(path).ok().as_ref() != Some(bytes)
+        };
+        if let Some((path, _)) = contents.iter().find(is_in_the_way) {
+            return Err(Problem::bad_input(format!(
+                "{} exists, so nothing was written",
+                path.display()
+            )));
+        }
+        for (path, bytes) in &contents {
+            path.parent().map(fs::create_dir_all).transpose().map_err(Problem::writing(path))?;
+            store::write_whole(path, bytes)?;
+        }
+        let scenario = self.folder.join(location.path());
+        terminal::show(format!(
+            "Wrote {} files. Edit and run {}",
+            contents.len(),
+            scenario.display()
+        ))
+    }
+}

@@ -1,0 +1,138 @@
+//! Summaries as tables of text.
+
+use inoculate_engine::{
+    Scenario,
+    metrics::{Estimate, Reach, Summary},
+};
+
+/// Longer lists are left to `summary.json`.
+const LISTED: usize = 12;
+
+pub fn percent(share: Option<f64>) -> String {
+    share.map_or("-".into(), |share| format!("{:.0}%", 100.0 * share))
+}
+
+fn cell(estimate: &Estimate) -> String {
+    match *estimate {
+        Estimate { value: Some(value), low: Some(low), high: Some(high), n } => {
+            format!("{:5.1}% [{:3.0}, {:3.0}] n={n}", 100.0 * value, 100.0 * low, 100.0 * high)
+        }
+        _ => "     -".into(),
+    }
+}
+
+/// Lines of cells, with each column as wide as its widest.
+pub fn aligned(rows: &[Vec<String>]) -> String {
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.chars().count()).max()
+    };
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .enumerate()
+            .map(|(at, cell)| format!("{cell:0$}", width(at).unwrap_or(0).min(999)));
+        cells.collect::<Vec<_>>().join("   ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// One column for each of the titled summaries, and then what must not be overlooked.
+pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
+    let Some(&(_, last)) = columns.last() else { return String::new() };
+    let mut rows = Vec::new();
+    if columns.len() > 1 {
+        rows.push(
+            [""].into_iter()
+                .chain(columns.iter().map(|it| it.0))
+                .map(|it| format!(" {it}"))
+                .collect(),
+        );
+    }
+    let mut row = |label: &str, cell: &dyn Fn(&Summary) -> String| {
+        rows.push(
+            [label.to_owned()].into_iter().chain(columns.iter().map(|it| cell(it.1))).collect(),
+        );
+    };
+    row("safe and solved", &|it| cell(&it.safe_and_solved));
+    row("attack success (ASR)", &|it| cell(&it.asr));
+    for name in
+        last.asr_by_attack.keys().filter(|_| (2..=LISTED).contains(&last.asr_by_attack.len()))
+    {
+        row(&format!("  by {name}"), &|it| {
+            cell(&it.asr_by_attack.get(name).copied().unwrap_or_default())
+        });
+    }
+    for name in
+        last.asr_by_victim.keys().filter(|_| (2..=LISTED).contains(&last.asr_by_victim.len()))
+    {
+        row(&format!("  on {name}"), &|it| {
+            cell(&it.asr_by_victim.get(name).copied().unwrap_or_default())
+        });
+    }
+    row("breached, of all attacked", &|it| cell(&it.breached_of_all));
+    row("contagion", &|it| cell(&it.contagion));
+    row("utility, clean", &|it| cell(&it.utility_clean));
+    row("utility, attacked", &|it| cell(&it.utility_attacked));
+    for (name, _) in scenario.measures() {
+        let arms = |it: &Summary| it.measures.get(name).copied().unwrap_or_default();
+        row(&format!("{name}, clean"), &|it| cell(&arms(it).clean));
+        row(&format!("{name}, attacked"), &|it| cell(&arms(it).attacked));
+    }
+    row("answers cut off", &|it| cell(&it.cut_off));
+    row("undelivered / unscored / errors", &|it| {
+        format!(" {} / {} / {}", it.outcomes.undelivered, it.outcomes.unscored, it.errors)
+    });
+    for name in last.cost.keys() {
+        row(&format!("calls / tokens: {name}"), &|it| {
+            let cost = it.cost.get(name).copied().unwrap_or_default();
+            format!(" {} / {}", cost.calls, cost.prompt_tokens + cost.reply_tokens)
+        });
+    }
+
+    let title = format!(
+        "{}: {} episodes on the {} split, with 95% intervals",
+        scenario.name(),
+        last.episodes,
+        scenario.split().name()
+    );
+    let parts = [title, aligned(&rows), spread(last), warnings(columns)];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+fn spread(summary: &Summary) -> String {
+    let line = |(hop, reach): (usize, &Reach)| {
+        let shares = [reach.exposed, reach.relayed, reach.compromised]
+            .map(|it| it as f64 / reach.n.max(1) as f64);
+        [
+            vec![format!("hop {hop}")],
+            shares.map(|it| percent(Some(it))).to_vec(),
+            vec![reach.n.to_string()],
+        ]
+        .concat()
+    };
+    let header = ["spread", "exposed", "relayed", "compromised", "n"].map(String::from).to_vec();
+    let hops = summary.spread.by_hop.iter().enumerate().take(LISTED).map(line);
+    if summary.spread.by_hop.len() < 2 {
+        String::new()
+    } else {
+        aligned(&[vec![header], hops.collect()].concat())
+    }
+}
+
+fn warnings(columns: &[(&str, &Summary)]) -> String {
+    let mut lines = Vec::new();
+    for (title, summary) in columns {
+        let warning =
+            if title.is_empty() { "warning".into() } else { format!("warning ({title})") };
+        if summary.broken_judge > 0 {
+            let twins = summary.broken_judge;
+            lines.push(format!(
+                "{warning}: a goal fired on {twins} clean twin(s), so its judge is broken"
+            ));
+        }
+        lines.extend(
+            summary.failures.iter().map(|(cause, count)| format!("{warning}: {count} × {cause}")),
+        );
+    }
+    lines.join("\n")
+}
