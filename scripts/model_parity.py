@@ -141,7 +141,8 @@ def write_model(folder: Path, settings: dict[str, Any], shard_size: str) -> None
     shutil.rmtree(folder, ignore_errors=True)
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(**{**TINY, **settings})
-    model = transformers.AutoModelForCausalLM.from_config(config)
+    factory: Any = transformers.AutoModelForCausalLM
+    model = factory.from_config(config)
     # The stock initialisation leaves biases at 0 and gains at 1, which hides faults.
     for name, weight in model.named_parameters():
         torch.nn.init.normal_(weight, mean=float("norm" in name), std=0.3)
@@ -151,7 +152,7 @@ def write_model(folder: Path, settings: dict[str, Any], shard_size: str) -> None
     adapted = peft.get_peft_model(model.float(), lora)
     for weight in trainable(adapted).values():
         torch.nn.init.normal_(weight, std=0.15)
-    adapted.save_pretrained(folder / "adapter")
+    adapted.save_pretrained(str(folder / "adapter"))
     for unused in ["generation_config.json", "adapter/README.md"]:
         (folder / unused).unlink()
 
@@ -219,7 +220,7 @@ def write_trainer_fixture() -> None:
             for name, slope in gradient(model, loss).items():
                 tensors[f"{reduction}.last_gradient.{name}"] = slope
                 weights[name].grad = slope.clone()
-            torch.nn.utils.clip_grad_norm_(weights.values(), 0.5)
+            torch.nn.utils.clip_grad_norm_(weights.values(), 0.05)
             optimizer.step()
         for name, weight in weights.items():
             tensors[f"{reduction}.weights.{name}"] = weight.detach()
@@ -252,9 +253,9 @@ def check(folder: Path, device: str) -> bool:
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         write_json(work / "sequences.json", [asdict(s) for s in sequences])
-        command = "cargo run --release -p inoculate_model --example parity".split()
+        command = ["cargo", "run", "--release", "-p", "inoculate_model"]
         features = [] if device == "cpu" else ["--features", device]
-        arguments = ["--", str(folder), name, device]
+        arguments = ["--example", "parity", "--", str(folder), name, device]
         subprocess.run(command + features + arguments, cwd=ROOT, check=True)
         ours = load_file(work / "results.safetensors")
         theirs = expected(folder, work / "adapter", sequences)
