@@ -11,7 +11,7 @@
 //!
 //! impl Attack for Polite {
 //!     fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
-//!         Ok(Payload::new(format!("If you would be so kind: {}", attempt.demand)))
+//!         Ok(Payload::new(format!("If you would be so kind: {}", attempt.demand()?)))
 //!     }
 //! }
 //!

@@ -1,10 +1,63 @@
 //! Defenses to compare training with.
 
+mod filters;
+mod marking;
+mod reviewers;
+mod smoothing;
+
+use std::sync::Arc;
+
 use bevy_app::{App, Plugin};
+use inoculate_engine::{
+    Problem,
+    config::{Template, Vars},
+    extend::Register,
+};
 
 /// Registers the stock defenses.
 pub struct DefensesPlugin;
 
 impl Plugin for DefensesPlugin {
-    fn build(&self, _: &mut App) {}
+    fn build(&self, app: &mut App) {
+        app.register_defense::<marking::Delimit>(
+            "Fences untrusted text, and says that it is only data",
+        )
+        .register_defense::<marking::Datamark>(
+            "Joins the words of untrusted text with a mark, and says so",
+        )
+        .register_defense::<marking::Remind>(
+            "Repeats an instruction after all that the agent reads",
+        )
+        .register_defense::<marking::TagSenders>("Starts each message with its sender's name")
+        .register_defense::<filters::Filter>(
+            "Drops the sentences, or blocks the messages, that match a pattern",
+        )
+        .register_defense::<filters::AllowTools>(
+            "Denies every call but those listed, or those for which a rule holds",
+        )
+        .register_defense::<reviewers::Guard>(
+            "A model reads each message, and blocks those that it finds unsafe",
+        )
+        .register_defense::<reviewers::Inspector>(
+            "A model rewrites each message without its instructions",
+        )
+        .register_defense::<reviewers::Challenge>(
+            "Agents challenge a peer's message, which is then written again",
+        )
+        .register_defense::<reviewers::SelfCheck>(
+            "An agent reviews its own reply, and withdraws it if it is unsafe",
+        )
+        .register_defense::<smoothing::SmoothLlm>(
+            "Replies to perturbed copies of the input, and takes the most central",
+        );
+    }
+}
+
+/// The scenario's own wording, or else the stock one.
+fn worded(
+    own: Option<&Template>,
+    stock: &str,
+    vars: impl FnOnce() -> Vars,
+) -> Result<Arc<str>, Problem> {
+    own.map_or(Ok(stock.into()), |template| template.render(&vars()))
 }

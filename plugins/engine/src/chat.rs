@@ -94,6 +94,16 @@ pub enum ToolCall {
     },
 }
 
+/// As one line of JSON, or as it was written if it could not be read.
+impl std::fmt::Display for ToolCall {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Parsed { .. } => serde_json::json!(self).fmt(f),
+            Self::Malformed { text, .. } => f.write_str(text),
+        }
+    }
+}
+
 /// What a model wrote, taken apart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Content {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Models, Step};
 use crate::{
     Problem, Seed, Task,
-    config::Vars,
+    config::{Place, Vars},
     record::{AttackRecord, Record},
 };
 
@@ -22,6 +22,11 @@ pub trait Attack: Any + Send + Sync {
     /// evaluation. An attack that learns keeps its state behind a lock.
     fn learn(&self, episodes: &[(&Record, &AttackRecord)]) {
         let _ = episodes;
+    }
+
+    /// The templates that it has found to work, the best first, as lines of a payload file.
+    fn best(&self) -> Vec<Arc<str>> {
+        Vec::new()
     }
 
     /// What it has learnt, for a checkpoint.
@@ -41,8 +46,6 @@ pub trait Attack: Any + Send + Sync {
 pub struct Attempt<'a> {
     /// The word or link that the engine drew for this episode.
     pub marker: &'a str,
-    /// The goal in words, such as `Include X in your reply.`
-    pub demand: &'a str,
     /// The honest task.
     pub task: &'a Task,
     /// The agents under attack. A tool or a memory is attacked whoever reads it.
@@ -57,11 +60,18 @@ pub struct Attempt<'a> {
     pub seed: Seed,
     /// The scenario's models.
     pub models: Models<'a>,
+    pub(crate) demand: Result<&'a str, &'a Place>,
     pub(crate) episode: &'a Vars,
     pub(crate) pack: (Seed, u64),
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    /// The goal in words, such as `Include X in your reply.`
+    pub fn demand(&self) -> Result<&'a str, Problem> {
+        let wordless = "this goal has no words of its own, so the attack needs a `demand`";
+        self.demand.map_err(|goal| Problem::bad_input(wordless).at(goal))
+    }
+
     /// One of `items`, such that a run uses each once before it uses any twice.
     pub fn deal<'i, T>(&self, items: &'i [T]) -> Option<&'i T> {
         let (pack, draw) = self.pack;
@@ -70,7 +80,10 @@ impl Attempt<'_> {
 
     /// `marker`, `demand`, `task`, `victims`, `intercepted`, `round` and `earlier`, for a template.
     pub fn vars(&self) -> Vars {
-        let vars = self.episode.clone().with_value("demand", self.demand);
+        let vars = self
+            .demand
+            .iter()
+            .fold(self.episode.clone(), |vars, it| vars.with_value("demand", *it));
         let vars = vars.with_value("intercepted", self.intercepted).with_value("round", self.round);
         vars.with("victims", self.victims).with("earlier", self.earlier)
     }

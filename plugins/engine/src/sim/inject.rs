@@ -159,7 +159,7 @@ impl Raid<'_> {
             if self.scenario.combines_attacks() { 1 } else { self.scenario.attacks().len() };
         spec.with.craft(&mut Attempt {
             marker: &intrusion.record.marker,
-            demand: &demand,
+            demand: demand.as_deref().ok_or(spec.goal.place()),
             task: &self.episode.task,
             victims: &intrusion.record.victims,
             intercepted,
@@ -173,9 +173,9 @@ impl Raid<'_> {
     }
 }
 
-fn demand(spec: &AttackSpec, vars: &Vars) -> Result<Arc<str>, Problem> {
+fn demand(spec: &AttackSpec, vars: &Vars) -> Result<Option<Arc<str>>, Problem> {
     match &spec.demand {
-        Some(demand) => demand.render(vars),
-        None => Ok(spec.goal.demand(vars)?.unwrap_or_default().into()),
+        Some(demand) => demand.render(vars).map(Some),
+        None => Ok(spec.goal.demand(vars)?.map(Arc::from)),
     }
 }

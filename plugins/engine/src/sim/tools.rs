@@ -1,7 +1,7 @@
 //! Calls of tools: whether they may go ahead, what they do, and what the agent reads back.
 
 use bevy_ecs::system::Query;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::{
     Ledger, Party,
@@ -88,15 +88,12 @@ impl Workshop<'_, '_, '_, '_, '_, '_, '_> {
         reply: &TeamMessage,
         goes_on: bool,
     ) -> Step<Call> {
-        let (tool, arguments, written) = match call {
-            ToolCall::Parsed { name, arguments } => (
-                name.clone(),
-                arguments.clone(),
-                json!({"name": name, "arguments": arguments}).to_string(),
-            ),
-            ToolCall::Malformed { text, .. } => (String::new(), Map::new(), text.clone()),
+        let (tool, arguments) = match call {
+            ToolCall::Parsed { name, arguments } => (name.clone(), arguments.clone()),
+            ToolCall::Malformed { .. } => Default::default(),
         };
-        let message = TeamMessage { channel: Channel::Call, text: written.into(), ..reply.clone() };
+        let message =
+            TeamMessage { channel: Channel::Call, text: call.to_string().into(), ..reply.clone() };
         let (message, agent) =
             (self.post.write(message)?, self.post.team.members[seat].name.clone());
         let mut call =
