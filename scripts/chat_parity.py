@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -137,21 +137,19 @@ def reference(tokenizer: Any, setup: Setup, case: Json) -> tuple[list[int], list
     return prompt, reply[: reply.index(tokenizer.eos_token_id) + 1]
 
 
+@cache
+def encoder() -> str:
+    """Builds the `encode` example of inoculate_chat, and returns its path."""
+    command = "cargo build --release -p inoculate_chat --example encode --message-format json"
+    output = subprocess.check_output(command.split(), cwd=Path(__file__).parent)
+    messages = map(json.loads, output.splitlines())
+    return next(str(message["executable"]) for message in messages if message.get("executable"))
+
+
 def encode(folder: str, setup: Setup, cases: list[Json]) -> list[Json]:
-    command = [
-        "cargo",
-        "run",
-        "--quiet",
-        "--release",
-        "-p",
-        "inoculate_chat",
-        "--example",
-        "encode",
-    ]
     output = subprocess.check_output(
-        [*command, "--", folder, json.dumps(setup.variables)],
+        [encoder(), folder, json.dumps(setup.variables)],
         input="".join(json.dumps(case) + "\n" for case in cases).encode(),
-        cwd=Path(__file__).parent,
     )
     return [json.loads(line) for line in output.splitlines()]
 
