@@ -152,6 +152,9 @@ def write_model(folder: Path, settings: dict[str, Any], shard_size: str) -> None
     adapted = peft.get_peft_model(model.float(), lora)
     for weight in trainable(adapted).values():
         torch.nn.init.normal_(weight, std=0.15)
+    # PEFT holds these in a set, whose order would differ from run to run.
+    saved: Any = adapted.peft_config["default"]
+    saved.target_modules = sorted(saved.target_modules)
     adapted.save_pretrained(str(folder / "adapter"))
     for unused in ["generation_config.json", "adapter/README.md"]:
         (folder / unused).unlink()

@@ -49,7 +49,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let prompts = notes.iter().flat_map(|prompt| vec![prompt.clone(); 4]);
     let rollouts = jobs(prompts.clone(), 25);
     measure("rollouts, 12 × 4 × 25, with an adapter", 48 * 25, || {
-        generate(Some(&adapter), &rollouts)
+        generate(Some(&adapter), &rollouts);
     });
     let replies: Vec<_> = prompts.map(|prompt| (prompt, text(25))).collect();
     measure("their gradient, by tokens of reply", 48 * 25, || differentiate(&replies));

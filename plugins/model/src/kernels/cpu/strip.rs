@@ -220,3 +220,54 @@ unsafe fn load<I: Isa, const VECTORS: usize, const LOAD: u8>(
     }
     row
 }
+
+#[cfg(test)]
+mod tests {
+    use rten_simd::isa;
+
+    use super::*;
+
+    /// Multiplies the rows `[1]` to `[7]` by the row `[0, 1, 2, ..]`, in both of its layouts.
+    fn check(isa: impl Isa) {
+        let width = isa.f32().len() * vectors(isa.f32().len());
+        let left: Vec<f32> = (1..=7).map(|row| row as f32).collect();
+        let plain: Vec<f32> = (0..width).map(|column| column as f32).collect();
+        let (low, high) = plain.split_at(width / 2);
+        let pair = |(low, high): (&f32, &f32)| f32::from_bits(low.to_bits() >> 16 | high.to_bits());
+        let pairs: Vec<f32> = low.iter().zip(high).map(pair).collect();
+
+        for (right, paired) in [(&plain, false), (&pairs, true)] {
+            for columns in 1..=width {
+                let mut out = vec![0.5; left.len() * width];
+                let strip = Strip {
+                    rows: left.len(),
+                    depth: 1,
+                    columns,
+                    left: left.as_ptr(),
+                    left_strides: [1, 1],
+                    right: right.as_ptr(),
+                    right_stride: right.len(),
+                    paired,
+                    upcoming: right.as_ptr(),
+                    out: out.as_mut_ptr(),
+                    out_stride: width,
+                    accumulate: true,
+                };
+                Checked(strip).eval(isa);
+                for (at, &value) in out.iter().enumerate() {
+                    let (row, column) = (at / width, at % width);
+                    let added = if column < columns { left[row] * plain[column] } else { 0.0 };
+                    assert_eq!(value, 0.5 + added, "{columns} of {width} columns");
+                }
+            }
+        }
+    }
+
+    /// The other tests only reach the widest instructions that the processor has.
+    #[test]
+    fn narrower_vectors_give_the_same_sums_and_stay_in_their_columns() {
+        check(isa::GenericIsa::new());
+        #[cfg(target_arch = "x86_64")]
+        isa::Avx2Isa::new().map(check);
+    }
+}
