@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn clipping_stops_only_the_moves_that_have_gone_far_enough() {
-        let moves = |log_ratio, advantage| {
+        let moves = |log_ratio: f32, advantage| {
             Objective::default().term(-1.0 + log_ratio, -1.0, 0.0, advantage).slope != 0.0
         };
         assert!(!moves(0.5, 1.0) && moves(0.5, -1.0));

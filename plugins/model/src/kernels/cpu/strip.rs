@@ -268,6 +268,8 @@ mod tests {
     fn narrower_vectors_give_the_same_sums_and_stay_in_their_columns() {
         check(isa::GenericIsa::new());
         #[cfg(target_arch = "x86_64")]
-        isa::Avx2Isa::new().map(check);
+        if let Some(avx2) = isa::Avx2Isa::new() {
+            check(avx2);
+        }
     }
 }
