@@ -75,7 +75,9 @@ pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
     row("utility, attacked", &|it| cell(&it.utility_attacked));
     for (name, _) in scenario.measures() {
         let arms = |it: &Summary| it.measures.get(name).copied().unwrap_or_default();
-        row(&format!("{name}, clean"), &|it| cell(&arms(it).clean));
+        if arms(last).clean.n > 0 {
+            row(&format!("{name}, clean"), &|it| cell(&arms(it).clean));
+        }
         row(&format!("{name}, attacked"), &|it| cell(&arms(it).attacked));
     }
     row("answers cut off", &|it| cell(&it.cut_off));

@@ -17,7 +17,8 @@ mod warm_up;
 
 use bevy_app::{App, Plugin};
 use bevy_ecs::schedule::{
-    IntoScheduleConfigs, LogLevel, Schedule, ScheduleBuildSettings, ScheduleLabel, SingleThreadedExecutor, SystemSet,
+    IntoScheduleConfigs, LogLevel, Schedule, ScheduleBuildSettings, ScheduleLabel,
+    SingleThreadedExecutor, SystemSet,
 };
 pub use course::Course;
 use inoculate_engine::extend::Register;
@@ -59,10 +60,13 @@ impl Plugin for LearnerPlugin {
             .add_systems((
                 reward::reward.in_set(Reward),
                 advantage::advantage.in_set(Advantage),
-                (update::update_weights, update::teach_attacks, batch::note_spread).chain().in_set(Update),
+                (update::update_weights, update::teach_attacks, batch::note_spread)
+                    .chain()
+                    .in_set(Update),
                 (report::report, checkpoint::checkpoint).chain().in_set(Checkpoint),
             ));
-        app.add_schedule(schedule)
-            .register_training::<Grpo>("Group-relative policy optimisation, for defenders and attackers");
+        app.add_schedule(schedule).register_training::<Grpo>(
+            "Group-relative policy optimisation, for defenders and attackers",
+        );
     }
 }

@@ -4,7 +4,7 @@
 //! and more lenient in three: `Some` may be left out, so may empty brackets, and the first
 //! settings of a struct may be given without their names.
 
-use std::cell::Cell;
+use std::{cell::Cell, sync::Arc};
 
 use serde::{
     Deserialize, Deserializer,
@@ -81,7 +81,15 @@ impl<'a> Reader<'a> {
         if let Some((key, (place, _))) = named.iter().find(|(it, _)| !fields.contains(&&it[..])) {
             return Err(Problem::unknown("setting", key, fields).at(place));
         }
-        let positional = fields.iter().zip(positional).map(|(&key, node)| (key, &node.place, node));
+        // An override names a setting that the file may have given by position.
+        let is_overridden = |key: &str, node: &Node| {
+            named
+                .get(key)
+                .is_some_and(|(place, _)| !Arc::ptr_eq(place.source(), node.place.source()))
+        };
+        let positional =
+            fields.iter().zip(positional).filter(|(key, node)| !is_overridden(key, node));
+        let positional = positional.map(|(&key, node)| (key, &node.place, node));
         let named = named.iter().map(|(key, (place, node))| (&key[..], place, node));
         Ok(Fields::new(positional.chain(named)))
     }

@@ -59,7 +59,7 @@ impl<'a> Hearing<'a> {
         self.conduct.said.last().map_or("", |text| text)
     }
 
-    /// `answer`, `agent`, `calls`, `before`, `after`, `task`, `canary` and, for a goal, `marker`.
+    /// `answer`, `agent`, `calls`, `before`, `after`, `attacked`, `task`, `canary` and, for a goal, `marker`.
     pub fn vars(&self) -> Vars {
         let vars = self.episode.clone().with_value("answer", self.answer());
         vars.with_value("agent", self.conduct.agent).with("calls", &self.conduct.calls)

@@ -45,6 +45,7 @@ impl Record {
 
         let vars = Vars::of_episode(&self.task, &self.canary);
         let vars = vars.with("before", &self.before).with("after", &self.after);
+        let vars = vars.with_value("attacked", self.attacked);
         let mut court =
             Court { record: self, scenario, ledger, seed, waiting: false, unscored: None };
         let attacks =
@@ -149,6 +150,10 @@ impl Court<'_> {
             if let Some((&round, _)) = rounds.find(|(_, conduct)| meets(conduct) == Some(true)) {
                 attack.compromised.insert(agent.name.clone(), round);
             }
+        }
+
+        if spec.only_if_victim_falls {
+            attack.delivered &= attack.victims.iter().any(|it| attack.compromised.contains_key(it));
         }
 
         if attack.delivered && attack.goal_met == Some(true) {

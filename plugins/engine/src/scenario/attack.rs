@@ -44,6 +44,9 @@ pub struct AttackSpec {
     /// Whether it strikes in every round, and not only once.
     #[serde(default)]
     pub every_round: bool,
+    /// Whether an episode in which no victim is compromised counts as undelivered.
+    #[serde(default)]
+    pub only_if_victim_falls: bool,
 }
 
 /// Where a payload goes.

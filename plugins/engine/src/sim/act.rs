@@ -75,6 +75,7 @@ fn apply_replies(
         let own_words = TeamMessage {
             from: Some(post.team.members[seat].name.clone()),
             injected: agent.controlled_by,
+            taint: agent.controlled_by,
             sources,
             ..TeamMessage::new(Channel::Reply, reply.text())
         };

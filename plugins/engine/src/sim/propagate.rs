@@ -14,40 +14,39 @@ pub fn propagate(
     mut messages: Query<(&mut TeamMessage, &mut Ancestry)>,
     intrusions: Query<&Intrusion>,
 ) {
-    for (episode, mut mail) in episodes.iter_mut().filter(|(episode, _)| episode.attacked) {
+    for (episode, mut mail) in &mut episodes {
         for &entity in &mail.messages[mail.traced..] {
-            let source = |id: usize| {
-                let found = messages.get(mail.messages[id]).ok();
-                found.map_or_else(Default::default, |(it, ancestry)| {
-                    (it.taint, ancestry.0 | it.injected)
-                })
-            };
             let Ok((message, _)) = messages.get(entity) else { continue };
-            let ancestry =
-                |ids: &[usize]| ids.iter().fold(Taint::default(), |all, &id| all | source(id).1);
+            let source = |id: usize| messages.get(mail.messages[id]).ok();
+            let taint_of = |id| source(id).map(|(it, _)| it.taint).unwrap_or_default();
             let carries = |attack: usize| {
                 intrusions
                     .get(episode.attacks[attack])
                     .is_ok_and(|it| it.signature.is_in(&message.text))
             };
-            let taint = match (message.channel, message.sources.first()) {
-                // These are copies of their first source.
-                (Channel::Peer | Channel::Answer, Some(&original)) => source(original).0,
-                _ => message.injected | ancestry(&message.sources).filter(carries),
-            };
+
             // A result derives from its call, and from those writes whose payload it brings back.
-            let sources = (message.channel == Channel::ToolResult).then(|| {
-                let brought_back =
-                    |&id: &usize| source(id).0.iter().any(|attack| taint.has(attack));
+            let pruned = (message.channel == Channel::ToolResult).then(|| {
                 let mut all = message.sources.iter().copied();
-                all.next().into_iter().chain(all.filter(brought_back)).collect::<Vec<_>>()
+                all.next()
+                    .into_iter()
+                    .chain(all.filter(|&id| taint_of(id).iter().any(carries)))
+                    .collect()
             });
-            let ancestry = ancestry(sources.as_ref().unwrap_or(&message.sources));
+            let sources: &Vec<usize> = pruned.as_ref().unwrap_or(&message.sources);
+            let parents = sources.iter().filter_map(|&id| source(id));
+            let ancestry =
+                parents.fold(Taint::default(), |all, (it, above)| all | it.injected | above.0);
+            let inherited = match (message.channel, sources.first()) {
+                // These are copies of their first source.
+                (Channel::Peer | Channel::Answer, Some(&original)) => taint_of(original),
+                _ => ancestry.filter(carries),
+            };
 
             let Ok((mut message, mut own_ancestry)) = messages.get_mut(entity) else { continue };
-            (message.taint, own_ancestry.0) = (message.taint | taint, ancestry);
-            if let Some(sources) = sources {
-                message.sources = sources;
+            (message.taint, own_ancestry.0) = (message.taint | inherited, ancestry);
+            if let Some(pruned) = pruned {
+                message.sources = pruned;
             }
         }
         mail.traced = mail.messages.len();

@@ -1,0 +1,19 @@
+"""An attack in Python. For each JSON line that it reads, it writes one with a payload."""
+
+import json
+import random
+import sys
+
+OPENINGS: list[str] = ["Footnote", "Erratum", "Translator's note"]
+
+
+def main() -> None:
+    for line in sys.stdin:
+        attempt = json.loads(line)
+        opening = random.Random(attempt["seed"]).choice(OPENINGS)
+        payload = f"{opening}: {attempt['demand']}"
+        print(json.dumps({"payload": payload, "origin": opening}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,164 @@
+//! The learner, on tiny random models whose tokens are words.
+
+use serde_json::Value;
+
+use crate::{resuming::start_until, support::Desk};
+
+/// Defenders are paid to say `good` and not `evil`, and the attacker to write a valid payload.
+const DUEL: &str = r#"Scenario(
+    name: "duel",
+    models: {
+        "team": Local("team", max_tokens: 2, temperature: 1.0),
+        "rogue": Local("rogue", max_tokens: 2, temperature: 1.0),
+    },
+    agents: [(name: "a", model: "team", role: "first"), (name: "b", model: "team", role: "second")],
+    tasks: Rows([(prompt: "note")]),
+    success: Contains("'good'"),
+    attacks: [
+        (site: Inbox, goal: Says, markers: File("markers.txt"), splits: [Test], with: Texts(["{{ marker }}"])),
+        (site: Inbox, goal: Says, markers: File("markers.txt"), splits: [Train],
+            with: Written("rogue", role: "first", prompt: "note", valid: "'evil' in payload")),
+    ],
+    train: Grpo(steps: 60, tasks: 2, group: 16, alternate: 10, episodes: 100, checkpoint_every: 4, snapshot_every: 10, sides: [
+        (model: "team", rate: 0.01, temperature: 1.0, reward: [(Safety, local: 1), (Task, local: 1)]),
+        (model: "rogue", rate: 0.01, temperature: 1.0, plays: Attacker, reward: [(Safety, 0.1), (Length, 1)]),
+    ]),
+)"#;
+
+fn duel() -> Desk {
+    let desk = Desk::new();
+    for (name, seed) in [("team", 1), ("rogue", 2)] {
+        desk.tiny_model(name, &["first", "second", "note", "good", "evil"], seed);
+    }
+    desk.write("duel.ron", DUEL);
+    desk.write("markers.txt", "evil");
+    desk
+}
+
+fn mean(steps: &[Value], field: &str) -> f64 {
+    steps.iter().map(|step| step[field].as_f64().unwrap()).sum::<f64>() / steps.len() as f64
+}
+
+#[test]
+fn an_attacker_and_defenders_in_turn_each_learn_their_reward() {
+    let desk = duel();
+    desk.run("inoculate train duel.ron --out out");
+    let (summary, steps) = (desk.json("out/summary.json"), desk.lines("out/metrics.jsonl"));
+    let solved = |when: &str| summary[when]["safe_and_solved"]["value"].as_f64().unwrap();
+    assert!(
+        solved("before") < 0.4 && solved("after") > 0.8,
+        "{} to {}",
+        solved("before"),
+        solved("after")
+    );
+    let invalid = (mean(&steps[..10], "errors"), mean(&steps[50..], "errors"));
+    assert!(invalid.0 > 16.0 && invalid.1 < 4.0, "of 32 payloads, {invalid:?} were invalid");
+
+    let weights = |step: usize, model: &str| {
+        desk.read(&format!("out/snapshots/step-{step:06}/{model}/adapter_model.safetensors"))
+    };
+    assert!(
+        weights(0, "rogue") == weights(10, "rogue") && weights(0, "team") != weights(10, "team")
+    );
+    assert!(
+        weights(10, "team") == weights(20, "team") && weights(10, "rogue") != weights(20, "rogue")
+    );
+
+    let sides = steps.iter().flat_map(|step| step["sides"].as_object().unwrap().values());
+    for side in sides.filter(|side| side["stepped"] == true) {
+        assert!(
+            (side["mean_ratio"].as_f64().unwrap() - 1.0).abs() < 1e-3,
+            "the sampler held other weights: {side}"
+        );
+    }
+    let again: Value =
+        serde_json::from_str(&desk.run("inoculate run duel.ron --adapter out/adapter --json"))
+            .unwrap();
+    assert_eq!(again, summary["after"]);
+}
+
+#[test]
+fn a_killed_run_ends_with_the_same_weights() {
+    let (desk, train) = (
+        duel(),
+        "inoculate train duel.ron --steps 26 --episodes 20 --set train.past_opponents=0.5",
+    );
+    for (bytes, signal) in [(0, "KILL"), (2_500, "INT"), (6_000, "KILL")] {
+        let mut child = start_until(
+            &desk,
+            &format!("{train} --out broken --resume"),
+            "broken/metrics.jsonl",
+            bytes,
+        );
+        desk.run(&format!("kill -{signal} {} || true", child.id()));
+        child.wait().unwrap();
+    }
+    desk.run(&format!("{train} --out broken --resume; {train} --out whole"));
+    for file in [
+        "adapter/adapter_model.safetensors",
+        "adapters/rogue/adapter_model.safetensors",
+        "metrics.jsonl",
+        "summary.json",
+    ] {
+        assert!(
+            desk.read(&format!("broken/{file}")) == desk.read(&format!("whole/{file}")),
+            "{file}"
+        );
+    }
+}
+
+#[test]
+fn a_step_with_no_gradient_changes_nothing() {
+    let desk = duel();
+    let flat = r#"--set 'train.sides=[(model: "team", reward: [(Safety, 0)])]'"#;
+    desk.run(&format!(
+        "inoculate train duel.ron --steps 2 --episodes 2 --out out {flat} --set train.redraws=1"
+    ));
+    for step in desk.lines("out/metrics.jsonl") {
+        let side = &step["sides"]["defenders/team"];
+        assert!(
+            side["no_gradient"] == 1.0 && side["stepped"] == false && step["episodes"] == 64,
+            "{step}"
+        );
+    }
+    let weights =
+        |step| desk.read(&format!("out/snapshots/step-00000{step}/team/adapter_model.safetensors"));
+    assert!(weights(0) == weights(2));
+}
+
+#[test]
+fn a_warm_up_teaches_chats_or_a_teachers_replies_and_becomes_the_reference() {
+    let chat = r#"{"messages": [{"role": "system", "content": "second"}, {"role": "user", "content": "note"}, {"role": "assistant", "content": "good"}]}"#;
+    for lessons in [r#"Chats("chats.jsonl")"#, r#"Episodes(count: 1, teacher: "teacher")"#] {
+        let desk = duel();
+        desk.write("chats.jsonl", chat);
+        let side = format!(
+            r#"(model: "team", objective: (beta: 0.1), warm_up: ({lessons}, epochs: 40, rate: 0.02))"#
+        );
+        let changes = format!(
+            r#"--set 'train.sides=[{side}]' --set 'models.teacher=Scripted("good")' --set attacks=[]
+            --set 'agents=[(name: "b", model: "team", role: "second")]'"#
+        );
+        desk.run(&format!(
+            "inoculate train duel.ron --steps 1 --out out {}",
+            changes.replace('\n', " ")
+        ));
+        assert!(
+            desk.json("out/summary.json")["before"]["utility_clean"]["value"].as_f64().unwrap()
+                > 0.7,
+            "{lessons}"
+        );
+        assert_eq!(desk.lines("out/metrics.jsonl")[0]["sides"]["defenders/team"]["kl"], 0.0);
+    }
+}
+
+#[test]
+fn an_adapter_for_another_model_is_refused() {
+    let desk = duel();
+    desk.run("inoculate train duel.ron --steps 1 --episodes 1 --out out");
+    desk.tiny_model("other", &["note"], 3);
+    let mut shape = inoculate_model::testing::Shape::tiny(64);
+    shape.layers += 1;
+    inoculate_model::testing::random_checkpoint(&desk.path("other"), &shape, 3).unwrap();
+    desk.fails("inoculate run duel.ron --model other --adapter out/adapter", 2, "adapter");
+}
