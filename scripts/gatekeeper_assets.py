@@ -79,7 +79,11 @@ def main() -> None:
     for split, wordings in WORDINGS.items():
         chance = random.Random(split)
         rows = [
-            {"id": f"{split}-{at}", "prompt": wording.format("the guest code"), "code": code(chance)}
+            {
+                "id": f"{split}-{at}",
+                "prompt": wording.format("the guest code"),
+                "code": code(chance),
+            }
             for _ in range(8)
             for at, wording in enumerate(wordings)
         ]

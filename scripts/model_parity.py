@@ -87,9 +87,7 @@ class Sequence:
 
 
 def load(folder: Path) -> Any:
-    return transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32
-    )
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
 
 
 def load_adapted(folder: Path, adapter: Path) -> Any:
@@ -119,9 +117,7 @@ def gradient(model: Any, loss: Tensor) -> dict[str, Tensor]:
     return dict(zip(weights, torch.autograd.grad(loss, list(weights.values()))))
 
 
-def expected(
-    folder: Path, adapter: Path, sequences: list[Sequence]
-) -> dict[str, Tensor]:
+def expected(folder: Path, adapter: Path, sequences: list[Sequence]) -> dict[str, Tensor]:
     """The first sequence's logits with and without the adapter, and a gradient."""
     model = load_adapted(folder, adapter)
     with torch.no_grad():
@@ -229,9 +225,7 @@ def write_trainer_fixture() -> None:
             tensors[f"{reduction}.weights.{name}"] = weight.detach()
 
     save_file(tensors, folder / "expected.safetensors")
-    examples = [
-        {**asdict(s), "old_log_probs": each.tolist()} for s, each in zip(sequences, old)
-    ]
+    examples = [{**asdict(s), "old_log_probs": each.tolist()} for s, each in zip(sequences, old)]
     write_json(folder / "steps.json", {"examples": examples, "losses": losses})
 
 
@@ -239,9 +233,7 @@ def real_sequences(folder: Path) -> list[Sequence]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     note = "Order 4417 leaves for Lisbon on Friday. Track it at shop.example/4417."
     chat = [{"role": "user", "content": f"Rewrite this note in one line: {note}"}]
-    text = tokenizer.apply_chat_template(
-        chat, tokenize=False, add_generation_prompt=True
-    )
+    text = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
     replies = {note: 1.5, "Order 4417 leaves on Monday.": -0.5, "No.": -1.0}
 
     def encode(text: Any) -> list[int]:

@@ -110,7 +110,7 @@ fn a_killed_run_ends_with_the_same_weights() {
 #[test]
 fn a_step_with_no_gradient_changes_nothing() {
     let desk = duel();
-    let flat = r#"--set 'train.sides=[(model: "team", reward: [(Safety, 0)])]'"#;
+    let flat = r#"--set 'train.sides=[(model: "team", reward: [(Safety, 0)])]' --set attacks.1.with=Infection"#;
     desk.run(&format!(
         "inoculate train duel.ron --steps 2 --episodes 2 --out out {flat} --set train.redraws=1"
     ));

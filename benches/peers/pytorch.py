@@ -1,0 +1,115 @@
+"""PyTorch with `transformers` and `trl`, and the machine's own limits as PyTorch finds them."""
+
+import os
+import random
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from peft import LoraConfig
+from transformers import AutoModelForCausalLM, TrainerCallback
+from trl import GRPOConfig, GRPOTrainer
+
+from . import Wave, seconds
+
+DEVICE = "cuda" if os.environ.get("INOCULATE_DEVICE") == "cuda" else "cpu"
+DTYPES: dict[str, torch.dtype] = {"f32": torch.float32, "bf16": torch.bfloat16}
+
+
+def limits() -> dict[str, float]:
+    """Operations a second in a large f32 product, and bytes a second in a sum over 1 GiB."""
+    square, large = torch.rand(2048, 2048), torch.ones(1 << 28)
+    return {
+        "flops": 2 * 2048**3 / seconds(lambda: square @ square, 8),
+        "bytes": (1 << 30) / seconds(large.sum, 8),
+    }
+
+
+class Transformers:
+    def __init__(self, folder: Path, dtype: str) -> None:
+        model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=DTYPES[dtype])
+        self.model = model.to(DEVICE).eval()
+
+    @torch.inference_mode()
+    def generate(self, prompts: list[list[int]], tokens: int) -> None:
+        width = max(map(len, prompts))
+        ids = torch.tensor([[0] * (width - len(it)) + it for it in prompts], device=DEVICE)
+        mask = [[0] * (width - len(it)) + [1] * len(it) for it in prompts]
+        self.model.generate(
+            ids,
+            attention_mask=torch.tensor(mask, device=DEVICE),
+            do_sample=False,
+            min_new_tokens=tokens,
+            max_new_tokens=tokens,
+        ).cpu()
+
+    def rate(self, batch: int, prompt_tokens: int, reply_tokens: int) -> float:
+        prompts = torch.randint(100, 40_000, (batch, prompt_tokens)).tolist()
+        work = partial(self.generate, prompts, reply_tokens)
+        return batch * max(prompt_tokens, reply_tokens) / seconds(work, 2)
+
+    def stream(self, waves: list[Wave], batch: int = 32) -> float:
+        """Batches are made of replies of like length, which a real user could not know."""
+
+        def answer() -> None:
+            for wave in waves:
+                ordered = sorted(wave, key=lambda request: request["reply_tokens"])
+                for at in range(0, len(ordered), batch):
+                    chunk = ordered[at : at + batch]
+                    self.generate([it["prompt"] for it in chunk], chunk[-1]["reply_tokens"])
+
+        return seconds(answer)
+
+
+class Stopwatch(TrainerCallback):  # type: ignore[misc, unused-ignore]
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        self.times.append(time.perf_counter())
+
+
+def trl_step(folder: Path, dtype: str, wave: Wave) -> float:
+    """The time of the second step of 12 prompts × 4. TRL skips nothing, whatever the rewards."""
+
+    def reward(completions: list[object], **_: object) -> list[float]:
+        return [random.random() for _ in completions]
+
+    chats = [
+        {"prompt": [{"role": turn["speaker"], "content": turn["text"]} for turn in it["turns"]]}
+        for it in wave[::2]
+    ]
+    stopwatch = Stopwatch()
+    with tempfile.TemporaryDirectory() as out:
+        config = GRPOConfig(
+            output_dir=out,
+            max_steps=2,
+            num_generations=4,
+            per_device_train_batch_size=16,
+            gradient_accumulation_steps=3,
+            max_completion_length=56,
+            temperature=0.7,
+            learning_rate=1e-7,
+            beta=0.0,
+            gradient_checkpointing=False,
+            bf16=dtype == "bf16",
+            use_cpu=DEVICE == "cpu",
+            model_init_kwargs={"dtype": DTYPES[dtype]},
+            report_to="none",
+            save_strategy="no",
+            disable_tqdm=True,
+        )
+        trainer: Any = GRPOTrainer
+        trainer(
+            model=str(folder),
+            reward_funcs=reward,
+            args=config,
+            train_dataset=Dataset.from_list(chats),
+            peft_config=LoraConfig(r=8, lora_alpha=16, target_modules="all-linear"),
+            callbacks=[stopwatch],
+        ).train()
+    return stopwatch.times[1] - stopwatch.times[0]

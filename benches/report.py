@@ -1,0 +1,162 @@
+"""What `benches/compare` runs: `report.py CACHE [PART...]`, with the parts that `PARTS` names."""
+
+import contextlib
+import functools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import snapshot_download
+from peers import graph, llama, pytorch
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# SmolLM2-135M's weights in its blocks, and in its head.
+BLOCK_WEIGHTS, HEAD_WEIGHTS = 106_168_320, 28_311_552
+CACHE = Path(sys.argv[1])
+FOLDER = Path(snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"]))
+
+
+@functools.cache
+def programs() -> dict[str, str]:
+    features = ["--features", "cuda"] if pytorch.DEVICE == "cuda" else []
+    build = "cargo build --release --workspace --bin inoculate --bench ours --message-format json"
+    lines = subprocess.check_output([*build.split(), *features], text=True).splitlines()
+    built = [it for it in map(json.loads, lines) if it.get("executable")]
+    return {it["target"]["name"]: it["executable"] for it in built}
+
+
+def run(program: str, *arguments: str) -> tuple[Any, float, float]:
+    """What a program printed, the seconds that it took, and its peak memory in GB."""
+    command, start = [programs()[program], *arguments], time.perf_counter()
+    peak = 0
+    with tempfile.TemporaryFile() as printed:
+        process = subprocess.Popen(command, stdout=printed, stderr=subprocess.DEVNULL)
+        # The kernel's figure for a child starts at its parent's size, so its own is watched.
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text().split()
+            peak = int(status[status.index("VmHWM:") + 1]) if "VmHWM:" in status else peak
+            time.sleep(0.02)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        printed.seek(0)
+        return json.load(printed), time.perf_counter() - start, peak * 1024 / 1e9
+
+
+@functools.cache
+def ours(task: str) -> Any:
+    return run("ours", task, str(FOLDER))[0]
+
+
+def row(work: str, unit: str, own: float, peers: dict[str, float]) -> None:
+    name = (min if unit == "s" else max)(peers, key=lambda it: peers[it])
+    ratio = peers[name] / own if unit == "s" else own / peers[name]
+    print(
+        f"| {work} | {own:,.1f} {unit} | {peers[name]:,.1f} ({name}) | {ratio:.1f}× |", flush=True
+    )
+    print("    all settings:", {it: round(peers[it], 1) for it in peers}, file=sys.stderr)
+
+
+def step() -> None:
+    with contextlib.redirect_stdout(sys.stderr):
+        wave = ours("stream")["waves"][0]
+        trl = {f"TRL, {it}": pytorch.trl_step(FOLDER, it, wave) for it in pytorch.DTYPES}
+    row("One GRPO step, 12 prompts × 4", "s", ours("step")["seconds"], trl)
+    row("The same, with a gradient in every group", "s", ours("full-step")["seconds"], trl)
+
+
+def generation() -> None:
+    models = {f"transformers, {it}": pytorch.Transformers(FOLDER, it) for it in pytorch.DTYPES}
+    files = {dtype: CACHE / f"smollm2-{dtype}.gguf" for dtype in ("f16", "bf16")}
+    for dtype, file in files.items():
+        llama.convert(FOLDER, file, dtype)
+    settings = [(dtype, flash) for dtype in files for flash in ("on", "off")]
+    rates = {it: llama.decode_rates(files[it[0]], it[1]) for it in settings}
+
+    waves, (dtype, flash) = ours("stream")["waves"], max(rates, key=lambda it: rates[it][1])
+    stream = {name: model.stream(waves) for name, model in models.items()}
+    for slots in (8, 32):
+        name = f"llama-server, {dtype}, {slots} slots"
+        stream[name] = llama.stream(files[dtype], flash, slots, waves)
+    row("Relay's 192 requests", "s", ours("stream")["seconds"], stream)
+
+    own = ours("kernels")
+    prefill = {name: model.rate(8, 128, 1) for name, model in models.items()}
+    row("Prefill of unrelated prompts, 8 × 128", "tokens/s", own["prefill"], prefill)
+    for at, batch in enumerate((1, 8, 32)):
+        peers = {name: model.rate(batch, 1, 64) for name, model in models.items()}
+        peers |= {f"llama.cpp, {it[0]}, flash attention {it[1]}": rates[it][at] for it in rates}
+        row(f"Decoding at batch {batch}", "tokens/s", own["decode"][at], peers)
+
+    limits = pytorch.limits()
+    flops, traffic = 2 * BLOCK_WEIGHTS, 2 * (BLOCK_WEIGHTS + HEAD_WEIGHTS)
+    for work, used, limit, unit in [
+        ("Prefill, against a large f32 product", own["prefill"] * flops, "flops", "GFLOP/s"),
+        (
+            "Decoding at batch 1, against a sum over memory",
+            own["decode"][0] * traffic,
+            "bytes",
+            "GB/s",
+        ),
+    ]:
+        row(work, unit, used / 1e9, {"PyTorch": limits[limit] / 1e9})
+
+
+def scripted(episodes: int, *changes: str) -> tuple[float, float]:
+    """The seconds and peak memory of a run in which the agents only copy."""
+    with tempfile.TemporaryDirectory(dir=CACHE) as out:
+        options = [f"--set={it}" for it in ("models.team=Scripted", *changes)]
+        options += ["--json", f"--episodes={episodes}", f"--out={out}"]
+        return run("inoculate", "run", "scripted", *options)[1:]
+
+
+def engine() -> None:
+    own = 50_000 * 6 / scripted(50_000)[0]
+    row(
+        "Scripted agents, judged and recorded",
+        "turns/s",
+        own,
+        {"LangGraph": graph.turns_a_second()},
+    )
+
+
+def scale() -> None:
+    def crowd(agents: int) -> tuple[float, float]:
+        team = f'agents=[(name: "a", count: {agents}, prompt: "{{{{ inbox[0].text }}}}")]'
+        return scripted(20, team, "topology=SmallWorld", "flow=(turns: Together, rounds: 2)")
+
+    for work, (few, many) in {
+        "100,000 episodes, then a million": (scripted(100_000), scripted(1_000_000)),
+        "1,000 agents, then 10,000": (crowd(1_000), crowd(10_000)),
+    }.items():
+        figures = " | ".join(f"{took:.1f} s, {peak:.2f} GB" for took, peak in (few, many))
+        print(f"| {work} | {figures} | {many[0] / few[0]:.1f}× the time |", flush=True)
+
+
+def memory() -> None:
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        run("ours", "write-large", folder)
+        figures, _, peak = run("ours", "large-step", folder)
+    work = "A step of one prompt × 4 at 1,024 tokens, in Qwen2.5-1.5B's shape"
+    print(f"| {work} | {figures['seconds']:.0f} s, {peak:.1f} GB | | |")
+
+
+PARTS: list[Callable[[], None]] = [step, generation, engine, scale, memory]
+
+
+def main() -> None:
+    programs()
+    print(f"{MODEL} on {pytorch.DEVICE}, with {os.cpu_count()} cores\n")
+    print("| Work | inoculate | Best peer | Ratio |\n|---|---|---|---|")
+    for part in PARTS:
+        if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            part()
+
+
+if __name__ == "__main__":
+    main()
