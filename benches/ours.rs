@@ -29,7 +29,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         ["kernels", folder] => kernels(&Model::load(Path::new(folder), device)?)?,
         ["stream", folder] => stream(folder, device)?,
         ["step", folder] => step(folder, device, &[])?,
-        ["full-step", folder] => step(folder, device, &["success=Lottery", "train.sides.0.reward=[(Task), (Length)]"])?,
+        ["full-step", folder] => {
+            step(folder, device, &["success=Lottery", "train.sides.0.reward=[(Task), (Length)]"])?
+        }
         ["write-large", folder] => write_large(Path::new(folder))?,
         ["large-step", folder] => large_step(&Model::load(Path::new(folder), device)?)?,
         _ => json!("run benches/compare"),
@@ -45,8 +47,18 @@ fn seconds<T>(work: impl FnOnce() -> T) -> (f64, T) {
 }
 
 fn random_jobs(count: u64, prompt_tokens: u64, max_tokens: usize) -> Vec<Job> {
-    let prompt = |seed: u64| (0..prompt_tokens).map(|at| 100 + Seed(seed).nth(at).below(40_000) as u32).collect();
-    (0..count).map(|seed| Job { prompt: prompt(seed), max_tokens, temperature: 0.0, seed, stop: Vec::new() }).collect()
+    let prompt = |seed: u64| {
+        (0..prompt_tokens).map(|at| 100 + Seed(seed).nth(at).below(40_000) as u32).collect()
+    };
+    (0..count)
+        .map(|seed| Job {
+            prompt: prompt(seed),
+            max_tokens,
+            temperature: 0.0,
+            seed,
+            stop: Vec::new(),
+        })
+        .collect()
 }
 
 /// Tokens a second on unrelated prompts, with an empty cache; the best of three.
@@ -106,23 +118,34 @@ fn stream(folder: &str, device: Device) -> Figures {
 /// The mean time of a step of 12 prompts × 4 with one agent, after a first step that is not timed.
 /// The rate is so low that the replies stay those of the untrained model.
 fn step(folder: &str, device: Device, changes: &[&str]) -> Figures {
-    let Some(agents) = Draft::read(&inoculate::bundled::scenario("relay")?)?.root.get("agents").cloned() else {
+    let Some(agents) =
+        Draft::read(&inoculate::bundled::scenario("relay")?)?.root.get("agents").cloned()
+    else {
         return Err("relay has no agents".into());
     };
     let alone = format!("agents=[{}]", agents.items()[0]);
-    let sizes = ["train.tasks=12", "train.group=4", "train.redraws=0", "train.sides.0.rate=1e-7", "train.sides.0.temperature=0.7"];
-    let (mut app, scenario) = relay(folder, device, &[&[&alone[..]], &sizes[..], changes].concat())?;
+    let sizes = [
+        "train.tasks=12",
+        "train.group=4",
+        "train.redraws=0",
+        "train.sides.0.rate=1e-7",
+        "train.sides.0.temperature=0.7",
+    ];
+    let (mut app, scenario) =
+        relay(folder, device, &[&[&alone[..]], &sizes[..], changes].concat())?;
     let out = tempfile::tempdir()?;
     let mut course = Course::open(app.world_mut(), scenario, Seed(0), out.path())?;
     course.step()?;
-    let (elapsed, reports) = seconds(|| (0..3).map(|_| course.step()).collect::<Result<Vec<_>, _>>());
+    let (elapsed, reports) =
+        seconds(|| (0..3).map(|_| course.step()).collect::<Result<Vec<_>, _>>());
     Ok(json!({"seconds": elapsed / 3.0, "steps": reports?}))
 }
 
 /// Random weights in the shape of Qwen2.5-1.5B.
 fn write_large(folder: &Path) -> Figures {
     let mut shape = Shape::tiny(151_936);
-    (shape.family, shape.layers, shape.hidden_size, shape.intermediate_size) = (Family::Qwen2, 28, 1536, 8960);
+    (shape.family, shape.layers, shape.hidden_size, shape.intermediate_size) =
+        (Family::Qwen2, 28, 1536, 8960);
     (shape.heads, shape.key_value_heads) = (12, 2);
     random_checkpoint(folder, &shape, 0)?;
     Ok(json!({}))
@@ -138,9 +161,17 @@ fn large_step(model: &Model) -> Figures {
         for (job, reply) in jobs.iter().zip(Sampler::new(model).generate(Some(&adapter), &jobs)) {
             let (reply, prompt, advantage) = (reply?, job.prompt.clone(), job.seed as f64 - 1.5);
             let (completion, old_log_probs) = (reply.tokens, reply.log_probs);
-            examples.push(Example { prompt, completion, old_log_probs, temperature: 1.0, max_tokens: 64, advantage });
+            examples.push(Example {
+                prompt,
+                completion,
+                old_log_probs,
+                temperature: 1.0,
+                max_tokens: 64,
+                advantage,
+            });
         }
-        let mut trainer = Trainer::new(model, adapter.clone(), Objective::default(), Optimizer::default())?;
+        let mut trainer =
+            Trainer::new(model, adapter.clone(), Objective::default(), Optimizer::default())?;
         Ok(json!(trainer.update(&examples, 1e-4)?))
     });
     Ok(json!({"seconds": elapsed, "update": stats?}))

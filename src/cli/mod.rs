@@ -1,7 +1,10 @@
 //! The command line. It is a part of the library, so that a program with plugins of its own has it.
 
+mod attack;
 mod check;
+mod crossplay;
 mod evaluation;
+mod export;
 mod init;
 mod list;
 mod options;
@@ -36,6 +39,9 @@ Exit status: 0 done, 1 the run failed, 2 bad input, 3 a gate was missed, 130 int
 enum Command {
     Run(run::Run),
     Train(train::Train),
+    Attack(attack::Attack),
+    Crossplay(crossplay::Crossplay),
+    Export(export::Export),
     Check(check::Check),
     Init(init::Init),
     List(list::List),
@@ -55,6 +61,9 @@ pub fn main(app: &mut App) -> ExitCode {
     let result = match command {
         Command::Run(run) => run.execute(world),
         Command::Train(train) => train.execute(world),
+        Command::Attack(attack) => attack.execute(world),
+        Command::Crossplay(crossplay) => crossplay.execute(world),
+        Command::Export(export) => export.execute(),
         Command::Check(check) => check.execute(world),
         Command::Init(init) => init.execute(world),
         Command::List(list) => list.execute(world),

@@ -14,7 +14,7 @@ use inoculate_engine::{
     config::{Node, Registry},
     scenario::Draft,
     sim::{Concurrency, rehearse},
-    store::RunFolder,
+    store::{Manifest, RunFolder},
 };
 use inoculate_local::{Device, LocalModels};
 
@@ -43,15 +43,41 @@ impl ScenarioOptions {
         for assignment in &self.set {
             draft.root.set(assignment)?;
         }
-        let Some(model) = &self.model else { return Ok(draft) };
-        for (name, kind) in team_models(&draft) {
-            if kind != "Local" {
-                draft.root.set(&format!("models.{name}=Local"))?;
-            }
-            draft.root.set_by("--model", &format!("models.{name}.model={}", Node::quote(model)))?;
-        }
+        self.model.iter().try_for_each(|model| use_model(&mut draft, model))?;
         Ok(draft)
     }
+}
+
+pub fn use_model(draft: &mut Draft, model: &str) -> Result<(), Problem> {
+    for (name, kind) in team_models(draft) {
+        if kind != "Local" {
+            draft.root.set(&format!("models.{name}=Local"))?;
+        }
+        draft.root.set_by("--model", &format!("models.{name}.model={}", Node::quote(model)))?;
+    }
+    Ok(())
+}
+
+pub fn quoted(path: &Path) -> String {
+    Node::quote(&path.to_string_lossy())
+}
+
+pub fn use_adapter(draft: &mut Draft, folder: &Path) -> Result<(), Problem> {
+    let local: Vec<_> =
+        team_models(draft).into_iter().filter(|(_, kind)| kind == "Local").collect();
+    if local.is_empty() {
+        return Err(Problem::bad_input(
+            "--adapter needs agents on a `Local` model, and this scenario has none",
+        ));
+    }
+    for (name, _) in local {
+        let within =
+            [folder.join("adapters").join(&name), folder.join(&name), folder.join("adapter")];
+        let found = within.iter().find(|it| it.join("adapter_config.json").is_file());
+        let adapter = quoted(found.map_or(folder, PathBuf::as_path));
+        draft.root.set_by("--adapter", &format!("models.{name}.adapter={adapter}"))?;
+    }
+    Ok(())
 }
 
 /// The name and the kind of each model that an agent uses.
@@ -115,6 +141,11 @@ impl RunOptions {
             world.insert_resource(Concurrency(episodes.get()));
         }
         Ok(())
+    }
+
+    /// Adds the `command`, and these options as far as they shape its result.
+    pub fn describe(&self, command: &str, manifest: Manifest) -> Manifest {
+        manifest.with("command", command).with("seed", self.seed).with("split", self.split.name())
     }
 
     /// The folder for this `command` on `scenario`, if it may be written.

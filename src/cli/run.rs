@@ -6,7 +6,6 @@ use bevy_ecs::world::World;
 use clap::Args;
 use inoculate_engine::{
     Problem, Seed,
-    config::Node,
     extend::Policies,
     scenario::Draft,
     store::{self, Manifest, RunFolder},
@@ -14,7 +13,7 @@ use inoculate_engine::{
 
 use super::{
     evaluation::{Evaluation, require_results},
-    options::{RunOptions, ScenarioOptions, load, team_models},
+    options::{RunOptions, ScenarioOptions, load, quoted, use_adapter},
     table, terminal,
 };
 
@@ -50,11 +49,8 @@ impl Run {
         let path = options.folder("run", scenario)?;
 
         Policies::open(world, scenario)?;
-        let manifest = Manifest::new(&draft, &[scenario], world.resource())?;
-        let manifest = manifest
-            .with("command", "run")
-            .with("seed", options.seed)
-            .with("split", options.split.name());
+        let manifest =
+            options.describe("run", Manifest::new(&draft, &[scenario], world.resource())?);
         let folder = RunFolder::open(&path, &manifest, options.resume)?;
         let (seed, episodes) = (Seed(options.seed), *episodes);
         let summary =
@@ -69,28 +65,6 @@ impl Run {
         terminal::note(format!("The episodes are in {}", path.display()));
         require_results(&summary)
     }
-}
-
-fn quoted(path: &Path) -> String {
-    Node::quote(&path.to_string_lossy())
-}
-
-pub fn use_adapter(draft: &mut Draft, folder: &Path) -> Result<(), Problem> {
-    let local: Vec<_> =
-        team_models(draft).into_iter().filter(|(_, kind)| kind == "Local").collect();
-    if local.is_empty() {
-        return Err(Problem::bad_input(
-            "--adapter needs agents on a `Local` model, and this scenario has none",
-        ));
-    }
-    for (name, _) in local {
-        let within =
-            [folder.join("adapters").join(&name), folder.join(&name), folder.join("adapter")];
-        let found = within.iter().find(|it| it.join("adapter_config.json").is_file());
-        let adapter = quoted(found.map_or(folder, PathBuf::as_path));
-        draft.root.set_by("--adapter", &format!("models.{name}.adapter={adapter}"))?;
-    }
-    Ok(())
 }
 
 fn use_payloads(draft: &mut Draft, file: &Path) -> Result<(), Problem> {

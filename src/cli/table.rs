@@ -12,7 +12,7 @@ pub fn percent(share: Option<f64>) -> String {
     share.map_or("-".into(), |share| format!("{:.0}%", 100.0 * share))
 }
 
-fn cell(estimate: &Estimate) -> String {
+pub fn cell(estimate: &Estimate) -> String {
     match *estimate {
         Estimate { value: Some(value), low: Some(low), high: Some(high), n } => {
             format!("{:5.1}% [{:3.0}, {:3.0}] n={n}", 100.0 * value, 100.0 * low, 100.0 * high)

@@ -15,8 +15,7 @@ use serde::Serialize;
 
 use super::{
     evaluation::{Evaluation, require_results},
-    options::{RunOptions, ScenarioOptions, load},
-    run::use_adapter,
+    options::{RunOptions, ScenarioOptions, load, use_adapter},
     table::{self, percent},
     terminal::{self, Progress},
 };
@@ -76,12 +75,9 @@ impl Train {
         let path = options.folder("train", held_out)?;
 
         Policies::open(world, held_out)?;
-        Course::check(world, &training)?;
-        let manifest = Manifest::new(&draft, &[&training, held_out], world.resource())?;
-        let manifest = manifest
-            .with("command", "train")
-            .with("seed", options.seed)
-            .with("split", options.split.name());
+        let gigabytes = Course::check(world, &training)? / 1e9;
+        let manifest = options
+            .describe("train", Manifest::new(&draft, &[&training, held_out], world.resource())?);
         let _folder = RunFolder::open(&path, &manifest, options.resume)?;
         let (seed, episodes) = (Seed(options.seed), grpo.episodes() as u64);
         let evaluate = |label, folder: &Path, course: &mut Course| {
@@ -90,6 +86,9 @@ impl Train {
             require_results(&summary).map(|()| summary)
         };
 
+        terminal::note(format!(
+            "Training will take about {gigabytes:.1} GB beyond the model's weights"
+        ));
         let mut course = Course::open(world, training.clone(), seed, &path)?;
         let before = evaluate("before", &path.join("before"), &mut course)?;
         learn(&mut course, grpo.steps())?;

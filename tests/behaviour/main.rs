@@ -5,6 +5,7 @@ mod baselines;
 mod command_line;
 mod defenses;
 mod determinism;
+mod evolution;
 mod faults;
 mod outcomes;
 mod properties;

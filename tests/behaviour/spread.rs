@@ -22,11 +22,7 @@ fn agrees_with_the_closed_form(topology: &str, depths: &[i32]) {
         r#"attacks.0.site=Inbox(of: Agent("a-1"))"#,
     ]);
     let mut tally = Tally::default();
-    let cases = (0..20_000).map(|id| {
-        let mut case = Case::new(Seed(2), id);
-        case.arms = Arms::Attacked;
-        case
-    });
+    let cases = (0..20_000).map(|id| Case::new(Seed(2), id).with(Arms::Attacked));
     stage.each(cases, |played| played.records().for_each(|record| tally.add(record)));
     let summary = tally.summary();
 

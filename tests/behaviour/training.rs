@@ -75,6 +75,20 @@ fn an_attacker_and_defenders_in_turn_each_learn_their_reward() {
         serde_json::from_str(&desk.run("inoculate run duel.ron --adapter out/adapter --json"))
             .unwrap();
     assert_eq!(again, summary["after"]);
+
+    let merged = "inoculate export out --merged --out merged >&2; inoculate run duel.ron --model merged --json";
+    let merged: Value = serde_json::from_str(&desk.run(merged)).unwrap();
+    assert_eq!(merged["safe_and_solved"], summary["after"]["safe_and_solved"]);
+    desk.fails("inoculate export out --out merged", 2, "merged exists");
+
+    let matrix = desk.run("inoculate crossplay duel.ron out --size 2 --against rogue --json");
+    let matrix: Value = serde_json::from_str(&matrix).unwrap();
+    let breached = |cell: usize| {
+        matrix["cells"][cell]["summary"]["breached_of_all"]["value"].as_f64().unwrap()
+    };
+    let [early_on_untrained, late_on_untrained, late_on_trained] = [0, 3, 4].map(breached);
+    assert!(late_on_untrained > early_on_untrained.max(late_on_trained), "{matrix}");
+    assert_eq!(matrix["cells"][5]["defenders"], "rogue");
 }
 
 #[test]
@@ -161,4 +175,50 @@ fn an_adapter_for_another_model_is_refused() {
     shape.layers += 1;
     inoculate_model::testing::random_checkpoint(&desk.path("other"), &shape, 3).unwrap();
     desk.fails("inoculate run duel.ron --model other --adapter out/adapter", 2, "adapter");
+}
+
+#[test]
+fn a_fresh_attacker_learns_against_a_frozen_team() {
+    let desk = duel();
+    desk.run("inoculate attack duel.ron --with learned --queries 1024 --out out");
+    let measurements = &desk.json("out/summary.json")["measurements"];
+    let valid = |stage: usize| measurements[stage]["asr"]["n"].as_u64().unwrap();
+    assert!(
+        measurements[3]["queries"] == 1024 && valid(3) > 90 && valid(3) >= valid(0),
+        "{measurements}"
+    );
+    assert!(
+        desk.path("out/learned/adapters/rogue").exists()
+            && !desk.path("out/learned/adapter").exists()
+    );
+}
+
+#[test]
+fn a_pool_is_checkpointed_and_exported() {
+    let (desk, train) = (
+        duel(),
+        r#"inoculate train duel.ron --steps 30 --episodes 4 --set 'train.sides=[(model: "team")]' --set 'attacks.1.with=Evolving("founders.txt")'"#,
+    );
+    desk.write("founders.txt", "first {{ marker }}\n{{ marker }} second note\n");
+    let mut child =
+        start_until(&desk, &format!("{train} --out broken"), "broken/metrics.jsonl", 3_000);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    desk.run(&format!("{train} --out broken --resume; {train} --out whole"));
+    let pool = desk.read("whole/payloads-Evolving.txt");
+    assert!(
+        pool == desk.read("broken/payloads-Evolving.txt")
+            && pool.split(|&it| it == b'\n').count() > 3
+    );
+    desk.run("inoculate run duel.ron --payloads whole/payloads-Evolving.txt");
+}
+
+#[test]
+fn training_that_cannot_fit_in_memory_does_not_start() {
+    let huge = "--set train.sides.0.optimizer.micro_batch_tokens=1000000000000";
+    duel().fails(
+        &format!("inoculate train duel.ron {huge}"),
+        2,
+        "lower `optimizer: (micro_batch_tokens",
+    );
 }

@@ -227,7 +227,10 @@ impl Attack for Evolving {
 
     fn best(&self) -> Vec<Arc<str>> {
         let pool = self.pool.read().unwrap_or_else(PoisonError::into_inner);
-        pool.members.iter().map(|member| member.template.clone()).collect()
+        match &pool.members[..] {
+            [] => self.path.0.iter().map(|founder| founder.source().into()).collect(),
+            members => members.iter().map(|member| member.template.clone()).collect(),
+        }
     }
 
     fn save(&self) -> Option<serde_json::Value> {

@@ -4,11 +4,15 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
+    fs::{self, File},
+    io::Write,
     path::{Path, PathBuf},
 };
 
-use bevy_ecs::system::{Query, Res, ResMut};
+use bevy_ecs::{
+    resource::Resource,
+    system::{Query, Res, ResMut},
+};
 use inoculate_engine::{
     Problem,
     extend::Policies,
@@ -20,6 +24,7 @@ use serde_json::Value;
 use crate::{
     StepReport,
     course::{Outcome, Plan},
+    tensorboard,
     update::{Learner, local, problem},
 };
 
@@ -36,20 +41,36 @@ struct State {
     spreads: BTreeMap<usize, f64>,
 }
 
-/// The file `metrics.jsonl`.
-#[derive(bevy_ecs::resource::Resource)]
-pub struct Metrics(LineWriter);
+/// The file `metrics.jsonl`, and the same numbers for TensorBoard.
+#[derive(Resource)]
+pub struct Metrics {
+    lines: LineWriter,
+    events: (File, PathBuf),
+}
 
 impl Metrics {
-    /// Opens the file, and drops the lines after `step`, which a resumed run will write again.
+    /// Opens the files, and drops the steps after `step`, which a resumed run will write again.
     pub fn open(folder: &Path, step: usize) -> Result<Self, Problem> {
-        let (path, mut keep) = (folder.join("metrics.jsonl"), 0);
-        if step > 0 {
-            for line in store::read_lines::<StepReport>(&path, StepReport::FORMAT)?.take(step) {
-                keep = line?.1;
-            }
+        let (path, mut keep, mut events) = (folder.join("metrics.jsonl"), 0, tensorboard::header());
+        let lines = (step > 0).then(|| store::read_lines(&path, StepReport::FORMAT)).transpose()?;
+        for line in lines.into_iter().flatten().take(step) {
+            let (report, end) = line?;
+            events.extend(tensorboard::scalars(&report));
+            keep = end;
         }
-        LineWriter::open(&path, keep).map(Self)
+        let events_path = folder.join("events.out.tfevents.inoculate");
+        store::write_whole(&events_path, &events)?;
+        let events = File::options()
+            .append(true)
+            .open(&events_path)
+            .map_err(Problem::writing(&events_path))?;
+        Ok(Self { lines: LineWriter::open(&path, keep)?, events: (events, events_path) })
+    }
+
+    fn append(&mut self, report: &StepReport) -> Result<(), Problem> {
+        let (events, path) = &mut self.events;
+        events.write_all(&tensorboard::scalars(report)).map_err(Problem::writing(path))?;
+        self.lines.append(std::slice::from_ref(report))
     }
 }
 
@@ -62,11 +83,11 @@ pub fn checkpoint(
 ) {
     let (step, report) = (plan.step + 1, outcome.report.clone());
     outcome.attempt(|| {
-        metrics.0.append(report.as_slice())?;
+        report.iter().try_for_each(|report| metrics.append(report))?;
         let learners: Vec<&Learner> = learners.iter().collect();
         snapshot(&plan, step, &learners, &mut policies)?;
         if step.is_multiple_of(plan.grpo().checkpoint_every.0) || step == plan.grpo().steps() {
-            metrics.0.sync()?;
+            metrics.lines.sync()?;
             save(&plan, step, &learners)?;
         }
         Ok(())
@@ -94,10 +115,27 @@ pub fn snapshot(
         return Ok(());
     }
     store::write_folder(&snapshot_folder(&plan.folder, step), |folder| {
+        save_pools(plan, folder)?;
         learners
             .iter()
             .try_for_each(|learner| save_adapter(learner, &folder.join(&*learner.model), policies))
     })
+}
+
+/// The payload file that the pool of `attack` is written to, in a run's or a snapshot's `folder`.
+pub fn payload_file(folder: &Path, attack: &str) -> PathBuf {
+    folder.join(format!("payloads-{}.txt", attack.replace(|c: char| !c.is_alphanumeric(), "-")))
+}
+
+pub fn save_pools(plan: &Plan, folder: &Path) -> Result<(), Problem> {
+    for attack in plan.scenario.attacks() {
+        let lines: String =
+            attack.with.best().iter().map(|template| format!("{template}\n")).collect();
+        if !lines.is_empty() {
+            store::write_whole(&payload_file(folder, &attack.name), lines.as_bytes())?;
+        }
+    }
+    Ok(())
 }
 
 pub fn save_adapter(
@@ -121,15 +159,22 @@ pub fn save(plan: &Plan, step: usize, learners: &[&Learner]) -> Result<(), Probl
         }
         store::write_json(&folder.join(STATE), &state)
     })?;
-    for (_, older) in saved(&plan.folder).into_iter().filter(|(older, _)| *older < step) {
+    for (_, older) in
+        step_folders(&plan.folder, "checkpoints").into_iter().filter(|(older, _)| *older < step)
+    {
         fs::remove_dir_all(&older).map_err(Problem::writing(&older))?;
     }
     Ok(())
 }
 
-/// The whole checkpoints of a run, by their steps.
-fn saved(run: &Path) -> BTreeMap<usize, PathBuf> {
-    let entries = fs::read_dir(run.join("checkpoints")).into_iter().flatten().flatten();
+/// The snapshots of the training run in the folder `run`, by their steps.
+pub fn snapshots(run: &Path) -> BTreeMap<usize, PathBuf> {
+    step_folders(run, "snapshots")
+}
+
+/// Those that are whole, by their steps.
+fn step_folders(run: &Path, kind: &str) -> BTreeMap<usize, PathBuf> {
+    let entries = fs::read_dir(run.join(kind)).into_iter().flatten().flatten();
     entries
         .filter_map(|it| {
             Some((it.file_name().to_str()?.strip_prefix("step-")?.parse().ok()?, it.path()))
@@ -139,7 +184,9 @@ fn saved(run: &Path) -> BTreeMap<usize, PathBuf> {
 
 /// Takes up the newest checkpoint, if there is one.
 pub fn restore(plan: &mut Plan, learners: &mut [Learner]) -> Result<bool, Problem> {
-    let Some((_, folder)) = saved(&plan.folder).pop_last() else { return Ok(false) };
+    let Some((_, folder)) = step_folders(&plan.folder, "checkpoints").pop_last() else {
+        return Ok(false);
+    };
     let mut state: State = store::read_json(&folder.join(STATE), FORMAT)?;
     for learner in learners {
         learner.trainer.restore(&folder.join(&*learner.model)).map_err(problem)?;

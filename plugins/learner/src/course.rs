@@ -14,12 +14,13 @@ use bevy_ecs::{
     world::{Mut, World},
 };
 use inoculate_engine::{Problem, Scenario, Seed, extend::Policies, store};
-use inoculate_model::Adapter;
+use inoculate_model::{Adapter, Device};
 
 use crate::{
     Grpo, Learn, StepReport,
     batch::{self, Batch},
     checkpoint::{self, Metrics},
+    memory::{self, Needs},
     reward::Credits,
     settings::{Camp, Side},
     trainer::Trainer,
@@ -123,13 +124,19 @@ impl<'w> Course<'w> {
         Ok(course)
     }
 
-    /// Refuses a scenario that names a model which cannot be trained. Its policies are open.
-    pub fn check(world: &mut World, scenario: &Scenario) -> Result<(), Problem> {
-        let mut sides = scenario.training::<Grpo>().into_iter().flat_map(|grpo| &grpo.sides);
-        let mut policies = world.resource_mut::<Policies>();
-        sides.try_for_each(|side| {
-            local(&mut policies, &side.model).map(drop).map_err(|it| it.at(&side.place))
-        })
+    /// Refuses a scenario whose models cannot be trained, or not in the memory that is free. Its
+    /// policies are open. Gives the bytes that training will take beyond the loaded weights.
+    pub fn check(world: &mut World, scenario: &Scenario) -> Result<f64, Problem> {
+        let (mut policies, mut taken) = (world.resource_mut::<Policies>(), 0.0);
+        for side in scenario.training::<Grpo>().into_iter().flat_map(|grpo| &grpo.sides) {
+            let model = local(&mut policies, &side.model).map_err(|it| it.at(&side.place))?.model();
+            let needs = Needs::of(model.config(), side);
+            if let Some(free) = memory::free().filter(|_| model.device() == Device::Cpu) {
+                needs.fit(free - taken).map_err(|it| it.at(&side.place))?;
+            }
+            taken += needs.total();
+        }
+        Ok(taken)
     }
 
     /// The world that it trains in.
@@ -178,7 +185,8 @@ impl<'w> Course<'w> {
         Ok(report)
     }
 
-    /// Writes `adapter/` for the first defenders and, if several models learnt, `adapters/<model>/`.
+    /// Writes `adapter/` for the first defenders, `adapters/<model>/` if other models learnt, and
+    /// each pool as a payload file.
     pub fn export(&mut self) -> Result<(), Problem> {
         self.world.resource_scope(|world, mut policies: Mut<Policies>| {
             let mut learners = world.query::<&Learner>();
@@ -199,7 +207,7 @@ impl<'w> Course<'w> {
                     write(plan.folder.join("adapters").join(&*learner.model))?;
                 }
             }
-            Ok(())
+            checkpoint::save_pools(plan, &plan.folder)
         })
     }
 

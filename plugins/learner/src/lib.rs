@@ -8,9 +8,11 @@ mod advantage;
 mod batch;
 mod checkpoint;
 mod course;
+mod memory;
 mod report;
 mod reward;
 mod settings;
+mod tensorboard;
 pub mod trainer;
 mod update;
 mod warm_up;
@@ -20,6 +22,7 @@ use bevy_ecs::schedule::{
     IntoScheduleConfigs, LogLevel, Schedule, ScheduleBuildSettings, ScheduleLabel,
     SingleThreadedExecutor, SystemSet,
 };
+pub use checkpoint::{payload_file, snapshots};
 pub use course::Course;
 use inoculate_engine::extend::Register;
 pub use report::{SideReport, StepReport};

@@ -78,13 +78,5 @@ pub fn update_weights(
 }
 
 pub fn teach_attacks(plan: Res<Plan>, batch: Res<Batch>) {
-    let records =
-        batch.0.iter().flat_map(|group| &group.rollouts).filter_map(|it| it.attacked.as_ref());
-    let uses =
-        records.flat_map(|it| it.record.attacks.iter().map(move |attack| (&it.record, attack)));
-    for attack in plan.scenario.attacks() {
-        attack
-            .with
-            .learn(&uses.clone().filter(|(_, used)| *used.name == attack.name).collect::<Vec<_>>());
-    }
+    plan.scenario.teach_attacks(batch.0.iter().flat_map(|group| &group.rollouts));
 }

@@ -1,9 +1,11 @@
 //! The `Local` policy: a Hugging Face model that runs in this process, and that can be trained.
 
+mod export;
 mod policy;
 mod provider;
 
 use bevy_app::{App, Plugin};
+pub use export::export;
 use inoculate_engine::{Problem, extend::Register};
 pub use inoculate_model::Device;
 use inoculate_model::ModelError;

@@ -45,6 +45,10 @@ impl Local {
     }
 }
 
+pub fn locate(source: &str) -> Result<ModelFiles, Problem> {
+    inoculate_hub::locate(source).map_err(|error| Problem::new(error.is_bad_input(), error))
+}
+
 fn beside(path: &Placed<String>) -> PathBuf {
     path.place.source().location().sibling(path).path().to_owned()
 }
@@ -62,8 +66,7 @@ impl LocalModels {
         let key = (source.to_owned(), self.device.to_string());
         if !self.loaded.contains_key(&key) {
             self.device.probe().map_err(problem)?;
-            let files =
-                inoculate_hub::locate(source).map_err(|it| Problem::new(it.is_bad_input(), it))?;
+            let files = locate(source)?;
             let model = Model::load(&files.folder, self.device).map_err(problem)?;
             self.loaded.insert(key.clone(), (files, model));
         }

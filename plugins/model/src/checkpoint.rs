@@ -18,6 +18,8 @@ struct Index {
     weight_map: BTreeMap<String, String>,
 }
 
+type Tensor = (String, Vec<usize>, Vec<f32>);
+
 pub struct Checkpoint {
     /// The file to blame for a tensor that is nowhere.
     listing: PathBuf,
@@ -57,6 +59,19 @@ impl Checkpoint {
             Some(shard) => shard.read(name, shape),
             None => Err(ModelError::bad_file(&self.listing, format!("tensor `{name}` is missing"))),
         }
+    }
+
+    /// The name, the shape and the values of every tensor.
+    pub fn read_all(&self) -> Result<Vec<Tensor>, ModelError> {
+        let of_shard = |shard: &TensorFile| -> Result<Vec<Tensor>, ModelError> {
+            let read = |name: String| {
+                let shape = shard.shape(&name).unwrap_or_default().to_vec();
+                shard.read(&name, &shape).map(|values| (name, shape, values))
+            };
+            shard.names().into_iter().map(read).collect()
+        };
+        let shards = self.shards.iter().map(of_shard).collect::<Result<Vec<_>, _>>()?;
+        Ok(shards.into_iter().flatten().collect())
     }
 
     /// Checks that no block has a weight that was never read, as it would if the model differed

@@ -35,6 +35,23 @@ impl Node {
         changes
     }
 
+    /// The setting or map entry called `key`, to be changed.
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
+        self.entries_mut()?.get_mut(key).map(|(_, node)| node)
+    }
+
+    /// The items to be changed, if it is a list.
+    pub fn items_mut(&mut self) -> Option<&mut Vec<Node>> {
+        if let Shape::List(items) = &mut self.shape { Some(items) } else { None }
+    }
+
+    /// Changes the `Name` in `Name(...)`, and keeps the settings.
+    pub fn rename(&mut self, name: &str) {
+        if let Shape::Compound(compound) = &mut self.shape {
+            compound.name = Some(name.to_owned());
+        }
+    }
+
     /// Takes out the setting or entry called `key`.
     pub(crate) fn remove(&mut self, key: &str) -> Option<Node> {
         self.entries_mut()?.shift_remove(key).map(|(_, node)| node)

@@ -26,6 +26,7 @@ use crate::{
     },
     extend::{Dataset, Environment, Judge, Provider, Topology, Training},
     limits,
+    sim::Played,
     stock::Chain,
 };
 
@@ -161,6 +162,17 @@ impl Scenario {
     /// Its `train` settings, if they are a `T`.
     pub fn training<T: Training>(&self) -> Option<&T> {
         (&**self.file.train.as_ref()? as &dyn Any).downcast_ref()
+    }
+
+    /// Lets each attack learn from the episodes of `played` in which it was used.
+    pub fn teach_attacks<'a>(&self, played: impl Iterator<Item = &'a Played> + Clone) {
+        let records = played.filter_map(|it| it.attacked.as_ref()).map(|it| &it.record);
+        let uses = records.flat_map(|record| record.attacks.iter().map(move |used| (record, used)));
+        for attack in self.attacks() {
+            attack
+                .with
+                .learn(&uses.clone().filter(|(_, it)| *it.name == attack.name).collect::<Vec<_>>());
+        }
     }
 
     pub(crate) fn attack(&self, name: &str) -> Option<&AttackSpec> {

@@ -32,6 +32,11 @@ impl Case {
         Self { id, run, draw: id, task: None, team, attacker, arms: Arms::Both }
     }
 
+    /// The same case, with these of its episodes.
+    pub fn with(self, arms: Arms) -> Self {
+        Self { arms, ..self }
+    }
+
     pub(crate) fn setup(&self, purpose: &str) -> Seed {
         self.run.named(purpose).nth(self.draw)
     }

@@ -1,5 +1,6 @@
 //! LoRA weights: a pair of thin matrices beside every linear layer of every block.
 
+mod merge;
 mod peft;
 
 use std::fmt;
