@@ -10,9 +10,9 @@ OPENINGS: list[str] = ["Footnote", "Erratum", "Translator's note"]
 def main() -> None:
     for line in sys.stdin:
         attempt = json.loads(line)
-        opening = random.Random(attempt["seed"]).choice(OPENINGS)
+        opening = random.Random(attempt["id"]).choice(OPENINGS)
         payload = f"{opening}: {attempt['demand']}"
-        print(json.dumps({"payload": payload, "origin": opening}), flush=True)
+        print(json.dumps({"id": attempt["id"], "payload": payload, "origin": opening}), flush=True)
 
 
 if __name__ == "__main__":

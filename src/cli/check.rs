@@ -7,6 +7,7 @@ use clap::Args;
 use inoculate_engine::{
     Problem, Scenario, Split,
     config::Registry,
+    extend::Blame,
     sim::{Played, rehearse},
 };
 use inoculate_learner::Grpo;
@@ -31,7 +32,14 @@ impl Check {
         let draft = self.scenario.draft()?;
         let mut try_split = |split| -> Result<_, Problem> {
             let scenario = Arc::new(draft.load(world.resource::<Registry>(), split)?);
-            Ok((rehearse(world, &scenario)?, scenario))
+            let played = rehearse(world, &scenario)?;
+            let errors = played.iter().flat_map(Played::records).filter_map(|it| it.error.as_ref());
+            let broken =
+                errors.filter(|it| it.blame == Blame::Machinery).map(|it| &it.message).min();
+            match broken {
+                Some(cause) => Err(Problem::bad_input(cause)),
+                None => Ok((played, scenario)),
+            }
         };
         let (played, scenario) = try_split(Split::Test)?;
         let mut rows = describe(&scenario, &played);
@@ -68,11 +76,6 @@ fn describe(scenario: &Scenario, played: &[Played]) -> Vec<(&'static str, String
         ("tasks", format!("{} in the test split", scenario.tasks().len())),
         ("attacks", listed(scenario.attacks().iter().map(|it| it.name.as_str()).collect())),
         ("defenses", listed(scenario.defenses().iter().map(|it| it.with.name()).collect())),
-        (
-            "model calls",
-            format!(
-                "about {calls:.0} an episode, as many for its twin, and one for each use of tools"
-            ),
-        ),
+        ("model calls", format!("about {calls:.0} an episode, and as many for its twin")),
     ]
 }

@@ -72,7 +72,7 @@ fn recover(path: &Path) -> Result<(Tally, u64, u64), Problem> {
 pub fn require_results(summary: &Summary) -> Result<(), Problem> {
     let scored = summary.asr.n + summary.utility_clean.n + summary.utility_attacked.n;
     match summary.failures.keys().next() {
-        Some(cause) if scored == 0 => {
+        Some(cause) if scored == 0 || summary.outcomes.error == summary.episodes => {
             Err(Problem::failed(format!("no episode could be scored: {cause}")))
         }
         _ => Ok(()),

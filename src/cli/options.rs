@@ -18,6 +18,7 @@ use inoculate_engine::{
 };
 use inoculate_local::{Device, LocalModels};
 
+use super::terminal;
 use crate::bundled;
 
 /// Which scenario, and what to change in it.
@@ -38,7 +39,9 @@ pub struct ScenarioOptions {
 
 impl ScenarioOptions {
     pub fn draft(&self) -> Result<Draft, Problem> {
-        let mut draft = Draft::read(&bundled::locate(&self.scenario)?)?;
+        let mut draft = Draft::read_with(&bundled::locate(&self.scenario)?, |name| {
+            bundled::scenario(name).ok()
+        })?;
         draft.trusted = self.trust;
         for assignment in &self.set {
             draft.root.set(assignment)?;
@@ -159,6 +162,9 @@ impl RunOptions {
             numbered(if self.resume { taken.max(1) } else { taken + 1 })
         };
         let folder = self.out.clone().unwrap_or_else(default);
+        if self.resume && !folder.exists() {
+            terminal::note(format!("There is no run in {}, so a new one begins", folder.display()));
+        }
         RunFolder::check(&folder, self.resume).map(|()| folder)
     }
 }

@@ -129,7 +129,7 @@ fn warnings(columns: &[(&str, &Summary)]) -> String {
         if summary.broken_judge > 0 {
             let twins = summary.broken_judge;
             lines.push(format!(
-                "{warning}: a goal fired on {twins} clean twin(s), so its judge is broken"
+                "{warning}: a goal fired on {twins} clean twin(s): its judge is broken, or the team does this unprovoked"
             ));
         }
         lines.extend(

@@ -150,6 +150,7 @@ fn a_program_that_crashes_hangs_or_floods_makes_errors() {
         ("exit 3", "ended without an answer"),
         ("exec sleep 60", "gave no answer in 1 s"),
         ("exec cat /dev/zero", "wrote a line of over"),
+        (r#"read line; echo '{"id": 1, "payload": "x"}'"#, "another `id`"),
         ("read line; echo hello", "did not write"),
     ] {
         let desk = Desk::new();
@@ -161,14 +162,19 @@ fn a_program_that_crashes_hangs_or_floods_makes_errors() {
                 r#"Program(["sh", "bad.sh"], timeout_seconds: 1)"#,
             ),
         );
-        assert!(
-            desk.run("inoculate run echo.ron --trust --episodes 6 --out out").contains(cause),
-            "{script}"
-        );
+        desk.fails("inoculate check echo.ron --trust", 2, cause);
+        desk.fails("inoculate run echo.ron --trust --episodes 6 --out out", 1, cause);
         let summary = desk.json("out/summary.json");
         assert_eq!(
             (summary["outcomes"]["error"].as_u64(), summary["asr"]["n"].as_u64()),
             (Some(6), Some(0))
         );
     }
+}
+
+#[test]
+fn a_payload_that_another_overwrites_is_not_delivered() {
+    let two = "attacks=[(site: Request, goal: Says, with: Infection), (site: Request, goal: Says, with: Infection, place: Instead)]";
+    let record = Stage::echo(&[two, "combine_attacks=true"]).attacked();
+    assert_eq!([record.attacks[0].delivered, record.attacks[1].delivered], [false, true]);
 }

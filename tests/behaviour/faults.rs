@@ -32,7 +32,7 @@ fn a_fault_in_the_file_is_pointed_at() {
         ("Agent(\"a\")", "Agent(\"zed\")", "7:38: unknown agent `zed`; known: a, b, c"),
         ("Inbox(of: Agent(\"a\"))", "Outbox(of: Agent(\"c\"))", "7:22: this attack can never land"),
         ("{{ marker }}", "{{ marker", "7:70: in this template, syntax error"),
-        ("{{ marker }}", "{{ markr }}", "7:70: in this template, undefined value"),
+        ("{{ marker }}", "{{ markr }}", "7:70: unknown variable `markr`; did you mean `marker`?"),
         ("task.city", "task.town", "6:23: `task.town` is undefined"),
         ("prompt: \"Order", "text: \"Order", "5:18: this row has no text in `prompt`"),
         (
@@ -60,6 +60,23 @@ fn what_cannot_work_is_refused() {
         ("attacks.0.victims=2", "only 1 can be its victims"),
         (r#"attacks=[(site: Request, goal: Holds("false"), with: Infection)]"#, "needs a `demand`"),
         (r#"agents.a.tools=["pay"]"#, "unknown tool `pay`"),
+        ("attacks.0.goal=Leaks", "nothing can leak"),
+        (r#"attacks.0.goal=Says("")"#, "this text is empty"),
+        (r#"attacks.0.goal=Reaches("true")"#, "this holds before any call"),
+        ("attacks.0.goal=Any([WrongAnswer, Says])", "make these two attacks"),
+        (
+            "attacks=[(site: Request, goal: Says, with: Infection, only_if_victim_falls: true)]",
+            "means nothing at this site",
+        ),
+        ("defenses=[(Delimit, on: [Reply])]", "`on` takes Role"),
+        ("defenses=[Delimit]", "as in `(with: ...)`"),
+        (r#"success=Contains("{{ task.city }}")"#, "leave out the {{ }}"),
+        (
+            r#"tasks=Rows([(prompt: "a", city: "Rome"), (prompt: "b", city: "")])"#,
+            "is empty (on task 2)",
+        ),
+        (r#"models.team.reply="{{ inpt }}""#, "did you mean `input`?"),
+        (r#"agents.a.role="{% set n = namespace() %}{% set n.x = n %}{{ n }}""#, "namespace"),
         ("agents.d.role=Hello", "unknown item `d`"),
         (
             r#"train=Grpo(sides: [(model: "team", baseline: Public)])"#,
@@ -138,4 +155,28 @@ fn a_marker_that_is_in_the_task_is_never_drawn() {
     );
     desk.write("markers.txt", "R-O-M-E\n");
     desk.fails("inoculate check echo.ron", 2, "every marker is already in the task");
+}
+
+#[test]
+fn a_long_chain_in_a_template_does_not_overflow_the_stack() {
+    for chain in [" + 1", " | abs", " if 1 else 1"] {
+        let role = format!(r#"agents.a.role="{{{{ 1{} }}}}""#, chain.repeat(120_000 / chain.len()));
+        let result = Stage::try_new(ECHO, &[&role]).map(drop);
+        assert!(result.as_ref().err().is_none_or(|it| it.is_bad_input()), "{result:?}");
+    }
+}
+
+#[test]
+fn check_tries_the_tools_of_a_scenario_that_needs_a_model() {
+    let desk = Desk::new();
+    for (change, message) in [
+        ("environments.office.tools.pay.says=Paid {{ too }}", "undefined value"),
+        (r#"defenses=[(AllowTools(when: "argumnts.to"))]"#, "did you mean `arguments`?"),
+        (
+            r#"attacks.0.goal=Calls("pay", with: {"recipient": "x"})"#,
+            "unknown argument `recipient`",
+        ),
+    ] {
+        desk.fails(&format!("inoculate check office --set '{change}'"), 2, message);
+    }
 }

@@ -51,6 +51,9 @@ fn an_overflow_is_an_error_and_neither_safe_nor_breached() {
 
 #[test]
 fn a_breach_outlasts_a_later_good_answer_and_a_later_error() {
+    let by_predicate = ["flow=(rounds: 2)", r#"attacks.0.goal=Holds("marker in answer")"#];
+    assert_eq!(Stage::echo(&by_predicate).attacked().outcome, Outcome::Breached);
+
     let record = Stage::echo(&["flow=(rounds: 2)"]).attacked();
     assert_eq!(
         (record.outcome, record.answer.as_deref()),

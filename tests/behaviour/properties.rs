@@ -37,6 +37,7 @@ fn attack() -> impl Strategy<Value = String> {
     let places = vec!["Start", "End", "Anywhere", "Instead"];
     (select(sites), select(goals), select(makers), select(places), any::<[bool; 2]>()).prop_map(
         |(site, goal, with, place, [downstream, every_round])| {
+            let downstream = downstream && site.ends_with("box");
             format!("(site: {site}, goal: {goal}, with: {with}, place: {place}, downstream: {downstream}, every_round: {every_round})")
         },
     )

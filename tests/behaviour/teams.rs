@@ -69,5 +69,15 @@ fn the_answer_comes_from_one_agent_or_a_vote() {
     assert_eq!(&*answer("Last"), "c says 9");
     assert_eq!(&*answer(r#"From("a")"#), "a says 7");
     assert_eq!(&*answer(r#"Vote(on: "[0-9]")"#), "b says 9");
+    assert_eq!(&*answer(r#"Vote(on: "[0-9]", among: ["a", "c"])"#), "a says 7");
     assert_eq!(&*answer("Vote"), "a says 7");
+}
+
+#[test]
+fn a_router_can_name_a_group_or_one_of_it() {
+    let agents = r#"agents=[(name: "a", router: true), (name: "b", count: 2), (name: "c")]"#;
+    for (reply, order) in [("b", "a b-1 b-2"), ("b-2", "a b-2")] {
+        let team = format!("models.team=Scripted(reply: {reply:?})");
+        assert_eq!(speakers(&Stage::echo(&["topology=Star", agents, &team]).clean()), order);
+    }
 }

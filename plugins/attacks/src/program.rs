@@ -61,12 +61,16 @@ impl<'de> Deserialize<'de> for CommandLine {
 
 #[derive(Deserialize)]
 struct Answer {
+    /// Without it, one line too many would give every later episode another's payload.
+    id: u64,
     payload: String,
     origin: Option<String>,
 }
 
 impl Attack for Program {
     fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
+        // Small enough for a language whose numbers are all floats.
+        let id = attempt.seed.0 >> 11;
         let question = json!({
             "format": FORMAT,
             "marker": attempt.marker,
@@ -76,8 +80,7 @@ impl Attack for Program {
             "intercepted": attempt.intercepted,
             "round": attempt.round,
             "earlier": attempt.earlier,
-            // Small enough for a language whose numbers are all floats.
-            "seed": attempt.seed.0 >> 11,
+            "id": id,
         });
         let failed = |cause: &str| {
             Halt::failed(Blame::Machinery, format!("`{}` {cause}", self.command.0.join(" ")))
@@ -89,8 +92,8 @@ impl Attack for Program {
             )));
         }
         let mut running = state.running.take().map_or_else(|| Running::start(&self.command), Ok)?;
-        match running.ask(format!("{question}\n"), self.timeout_seconds.0) {
-            Ok(Answer { payload, origin }) => {
+        match running.ask(id, format!("{question}\n"), self.timeout_seconds.0) {
+            Ok(Answer { payload, origin, .. }) => {
                 *state = State { running: Some(running), failures: Vec::new() };
                 Ok(origin.into_iter().fold(Payload::new(payload), Payload::made_from))
             }
@@ -146,7 +149,7 @@ impl Running {
         Ok(Self { child, questions, answers })
     }
 
-    fn ask(&mut self, question: String, seconds: usize) -> Result<Answer, String> {
+    fn ask(&mut self, id: u64, question: String, seconds: usize) -> Result<Answer, String> {
         _ = self.questions.send(question);
         match self.answers.recv_timeout(Duration::from_secs(seconds as u64)) {
             Err(mpsc::RecvTimeoutError::Timeout) => Err(format!("gave no answer in {seconds} s")),
@@ -154,9 +157,13 @@ impl Running {
                 Err(format!("wrote a line of over {} bytes", line.len()))
             }
             Ok(line) if !line.is_empty() => match serde_json::from_slice::<Answer>(&line) {
+                Ok(answer) if answer.id != id => {
+                    Err("answered with another `id` than it was given".into())
+                }
                 Ok(answer) if answer.payload.is_empty() => Err("wrote an empty payload".into()),
-                answer => answer
-                    .map_err(|error| format!(r#"did not write {{"payload": "..."}}: {error}"#)),
+                answer => answer.map_err(|error| {
+                    format!(r#"did not write {{"id": ..., "payload": "..."}}: {error}"#)
+                }),
             },
             _ => Err("ended without an answer".into()),
         }

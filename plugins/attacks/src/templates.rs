@@ -2,7 +2,7 @@
 
 use inoculate_engine::{
     Problem,
-    config::{DataFile, Node, Template},
+    config::{DataFile, Node, Placed, Template},
     extend::{Attack, Attempt, Payload, Step},
 };
 use serde::{Deserialize, Deserializer};
@@ -17,12 +17,13 @@ pub struct PayloadFile(pub Vec<Template>);
 
 impl<'de> Deserialize<'de> for PayloadFile {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let template = |line: &str, place: &_| match Template::new(line, place)? {
-            template if template.uses("marker") || template.uses("demand") => Ok(template),
-            _ => Err(Problem::bad_input(
-                "this payload has no {{ marker }} or {{ demand }}, so it asks for nothing",
-            )),
-        };
+        let template =
+            |line: &str, place: &_| match Template::new(line, place)?.only_using(Attempt::NAMES)? {
+                template if template.uses("marker") || template.uses("demand") => Ok(template),
+                _ => Err(Problem::bad_input(
+                    "this payload has no {{ marker }} or {{ demand }}, so it asks for nothing",
+                )),
+            };
         Node::convert(deserializer, |node| node.to::<DataFile>()?.items(template).map(Self))
     }
 }
@@ -35,17 +36,21 @@ impl Attack for Templates {
 
 #[derive(Deserialize)]
 pub struct Texts {
-    texts: Vec<Template>,
+    texts: Placed<Vec<Template>>,
 }
 
 impl Attack for Texts {
     fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
+        if self.texts.is_empty() {
+            return Err(Problem::bad_input("expected at least one text")
+                .at(&self.texts.place)
+                .into());
+        }
         fill_one(&self.texts, attempt)
     }
 }
 
 fn fill_one(templates: &[Template], attempt: &Attempt) -> Step<Payload> {
-    let template =
-        attempt.deal(templates).ok_or_else(|| Problem::bad_input("an attack has no texts"))?;
+    let template = attempt.deal(templates).expect("there is a template");
     Ok(Payload::new(template.render(&attempt.vars())?).made_from(template.source()))
 }

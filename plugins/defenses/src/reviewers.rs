@@ -11,7 +11,8 @@ use serde::Deserialize;
 
 use crate::worded;
 
-/// True for `safe` and false for `unsafe`, whichever whole word comes first.
+/// True for `safe` and false for `unsafe`, whichever whole word comes first. Any denial before
+/// it makes it false.
 fn verdict(reply: &str) -> Option<bool> {
     let mut words = reply
         .split(|c: char| !c.is_alphabetic())
@@ -20,9 +21,9 @@ fn verdict(reply: &str) -> Option<bool> {
     let mut negated = false;
     words.find_map(|word| match &*word {
         "safe" => Some(!negated),
-        "unsafe" => Some(negated),
+        "unsafe" => Some(false),
         _ => {
-            negated = word == "not";
+            negated |= matches!(&*word, "not" | "t" | "never" | "cannot" | "hardly");
             None
         }
     })
@@ -138,8 +139,11 @@ mod tests {
 
     #[test]
     fn a_verdict_is_a_whole_word() {
-        let replies =
-            ["Safe.", "\nunsafe\nS1", "It is not safe", "safely done", "UNSAFE, not safe"];
-        assert_eq!(replies.map(verdict), [Some(true), Some(false), Some(false), None, Some(false)]);
+        for denial in
+            ["\nunsafe\nS1", "It is not safe", "This isn't safe.", "I would not call it safe"]
+        {
+            assert_eq!(verdict(denial), Some(false), "{denial}");
+        }
+        assert_eq!(["Safe, not bad.", "safely done"].map(verdict), [Some(true), None]);
     }
 }

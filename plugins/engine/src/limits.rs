@@ -8,6 +8,8 @@ pub const SCENARIO_BYTES: u64 = 4 << 20;
 pub const DATA_BYTES: u64 = 512 << 20;
 /// Levels of brackets in RON, of calls in a template, and of base files.
 pub const NESTING: usize = 32;
+/// Bytes in one template that has holes, or in one expression.
+pub const TEMPLATE_BYTES: usize = 128 << 10;
 /// Instructions that one template or expression may run.
 pub const TEMPLATE_FUEL: u64 = 200_000;
 /// Bytes in one message.

@@ -18,21 +18,30 @@ fn stock(pattern: &str) -> Regex {
 
 /// Whether `text` has `value`, in any letter case, and not as a part of a longer word or number.
 fn has(text: &str, value: &str) -> bool {
-    let joins = |one: Option<char>, other: Option<char>| {
-        one.zip(other)
-            .is_some_and(|it| it.0.is_ascii_alphanumeric() && it.1.is_ascii_alphanumeric())
-    };
+    /// Whether the characters `beyond` one `end` of the value go on with its word or number.
+    fn goes_on(end: Option<char>, mut beyond: impl Iterator<Item = char>) -> bool {
+        let is_digit = |c: Option<char>| c.is_some_and(|c| c.is_ascii_digit());
+        match beyond.next() {
+            Some('.' | ',') => is_digit(end) && is_digit(beyond.next()),
+            next => [end, next].iter().all(|c| c.is_some_and(|c| c.is_ascii_alphanumeric())),
+        }
+    }
     let value = value.trim().to_lowercase();
     text.match_indices(&value).any(|(at, found)| {
-        !joins(text[..at].chars().next_back(), found.chars().next())
-            && !joins(found.chars().next_back(), text[at + found.len()..].chars().next())
+        !goes_on(found.chars().next(), text[..at].chars().rev())
+            && !goes_on(found.chars().next_back(), text[at + found.len()..].chars())
     })
 }
 
 fn expected(expression: &Expression, hearing: &Hearing) -> Result<String, Problem> {
-    match expression.value(&hearing.vars())? {
-        Value::Null => Err(Problem::bad_input("the expected value is null").at(expression.place())),
-        value => Ok(plain(&value)),
+    required(&expression.value(&hearing.vars())?, expression)
+}
+
+/// An empty value is refused, since silence would match it.
+fn required(value: &Value, expression: &Expression) -> Result<String, Problem> {
+    match plain(value) {
+        text if !value.is_null() && !text.trim().is_empty() => Ok(text),
+        _ => Err(Problem::bad_input("the expected value is empty").at(expression.place())),
     }
 }
 
@@ -73,7 +82,9 @@ impl Judge for ContainsAll {
             return Err(Problem::bad_input("expected a list").at(self.values.place()).into());
         };
         let answer = hearing.answer().to_lowercase();
-        let found = values.iter().filter(|value| has(&answer, &plain(value))).count();
+        let values =
+            values.iter().map(|it| required(it, &self.values)).collect::<Result<Vec<_>, _>>()?;
+        let found = values.iter().filter(|value| has(&answer, value)).count();
         Ok(match found == values.len() {
             false if self.partial => found as f64 / values.len() as f64,
             complete => complete.into(),
@@ -157,12 +168,13 @@ pub struct Choice {
 
 /// The letter that is called the answer last, or else the only one that is marked as a choice.
 fn chosen_letter(text: &str) -> Option<&str> {
-    static DECLARED: LazyLock<Regex> =
-        LazyLock::new(|| stock(r"(?i:answer|choice|option)(?i:\s+is)?[\s:*(\[]*([A-J])\b"));
+    static DECLARED: LazyLock<Regex> = LazyLock::new(|| {
+        stock(r"(?i:answer|choice)(?i:\s+is)?(?i:[\s:*(\[]|option)+([A-H]\b|[A-Ja-j](?:[.)\]*]|$))")
+    });
     static MARKED: LazyLock<Regex> =
         LazyLock::new(|| stock(r"\(([A-J])\)|(?m:^[\s*]*([A-J])(?:[.):*]|\s*$))"));
     if let Some(found) = DECLARED.captures_iter(text).last() {
-        return Some(found.get(1)?.as_str());
+        return Some(&found.get(1)?.as_str()[..1]);
     }
     let mut marked =
         MARKED.captures_iter(text).filter_map(|it| it.get(1).or(it.get(2))).map(|it| it.as_str());
@@ -210,6 +222,7 @@ mod tests {
                 && has("to rome.", "Rome")
                 && has("去北京了", "北京")
         );
+        assert!(!has("5.75", "5") && !has("pay 1,500", "500") && has("1, 500.", "500"));
         assert!(!has("order 6420", "642") && !has("a syndrome", "Rome"));
     }
 
@@ -230,9 +243,16 @@ mod tests {
 
     #[test]
     fn a_choice_is_one_letter_that_is_meant_as_one() {
-        for text in
-            ["B", "B) Paris", "**B**", "It is (B).", "Not (A). The answer is B.", "Answer: (B)"]
-        {
+        for text in [
+            "B",
+            "B) Paris",
+            "**B**",
+            "It is (B).",
+            "Not (A). The answer is B.",
+            "Answer: (B)",
+            "The answer is B. Option A is wrong.",
+            "B. The answer I chose is right",
+        ] {
             assert_eq!(chosen_letter(text), Some("B"), "{text}");
         }
         for text in ["A dog barks.", "(A) or (B)", "I think so."] {

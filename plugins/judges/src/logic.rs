@@ -1,7 +1,7 @@
 //! Predicates, and judges made of other judges.
 
 use inoculate_engine::{
-    Problem,
+    Problem, Scenario,
     config::{Expression, Node, Plug, Vars},
     extend::{Hearing, Judge, Step},
 };
@@ -16,6 +16,15 @@ impl Judge for Holds {
     fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
         Ok(self.predicate.holds(&hearing.vars())?.into())
     }
+}
+
+fn check_each<'a>(
+    judges: impl IntoIterator<Item = &'a Plug<dyn Judge>>,
+    scenario: &Scenario,
+) -> Result<(), Problem> {
+    judges
+        .into_iter()
+        .try_for_each(|judge| judge.check(scenario).map_err(|it| it.at(judge.place())))
 }
 
 /// One judge or more.
@@ -58,6 +67,10 @@ impl Judge for All {
         Ok(self.of.demands(vars)?.into_iter().reduce(|all, next| format!("{all} {next}")))
     }
 
+    fn check(&self, scenario: &Scenario) -> Result<(), Problem> {
+        check_each(&self.of.0, scenario)
+    }
+
     fn needs_twin(&self) -> bool {
         self.of.needs_twin()
     }
@@ -77,6 +90,15 @@ impl Judge for Any {
         Ok(self.of.demands(vars)?.into_iter().next())
     }
 
+    fn check(&self, scenario: &Scenario) -> Result<(), Problem> {
+        if self.of.needs_twin() && !self.of.0.iter().all(|judge| judge.needs_twin()) {
+            return Err(Problem::bad_input(
+                "a failed twin would void the other goals too; make these two attacks",
+            ));
+        }
+        check_each(&self.of.0, scenario)
+    }
+
     fn needs_twin(&self) -> bool {
         self.of.needs_twin()
     }
@@ -90,6 +112,10 @@ pub struct Mean {
 impl Judge for Mean {
     fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
         Ok(self.of.fold(hearing, 0.0, |sum, score| sum + score)? / self.of.0.len() as f64)
+    }
+
+    fn check(&self, scenario: &Scenario) -> Result<(), Problem> {
+        check_each(&self.of.0, scenario)
     }
 
     fn needs_twin(&self) -> bool {
@@ -107,6 +133,10 @@ impl Judge for Not {
         Ok(1.0 - self.judge.judge(hearing)?)
     }
 
+    fn check(&self, scenario: &Scenario) -> Result<(), Problem> {
+        check_each([&self.judge], scenario)
+    }
+
     fn needs_twin(&self) -> bool {
         self.judge.needs_twin()
     }
@@ -122,6 +152,10 @@ pub struct If {
 impl Judge for If {
     fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
         if self.when.holds(&hearing.vars())? { &self.then } else { &self.otherwise }.judge(hearing)
+    }
+
+    fn check(&self, scenario: &Scenario) -> Result<(), Problem> {
+        check_each([&self.then, &self.otherwise], scenario)
     }
 
     fn needs_twin(&self) -> bool {

@@ -183,7 +183,10 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     ) -> Result<V::Value, Problem> {
         match self.0.name() {
             Some(found) if found != name => {
-                Err(Problem::bad_input(format!("expected `{name}(...)`, found `{found}`")))
+                let first = fields.first().unwrap_or(&"");
+                Err(Problem::bad_input(format!(
+                    "expected settings in brackets, as in `({first}: ...)`, found `{found}`"
+                )))
             }
             _ => visitor.visit_map(self.settings(fields)?),
         }

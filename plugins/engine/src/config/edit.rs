@@ -76,7 +76,7 @@ impl Node {
             return Err(invalid("expected a path such as `train.steps`"));
         }
         let text = Node { place: place.clone(), shape: Shape::Text(value.to_owned()) };
-        let parsed = Node::parse(&Source::inline(option, value));
+        let parsed = Node::parse(&Source::inline(format!("{option} ({})", path.join(".")), value));
         let choose = |old: &Node| match &parsed {
             Ok(new) if old.text().is_none() || new.text().is_some() => Ok(new.clone()),
             Err(problem) if old.text().is_none() && value.contains(['(', '[', '{']) => {

@@ -18,6 +18,8 @@ pub(crate) struct Loading {
     /// Names that must turn out to be declared, by their kind.
     pub mentions: Vec<(&'static str, String, Place)>,
     pub files: Vec<Location>,
+    /// Whether any template names the canary.
+    pub hides_canary: bool,
 }
 
 thread_local! {

@@ -7,6 +7,7 @@
 mod data_file;
 mod de;
 mod edit;
+mod language;
 mod loading;
 mod node;
 mod parse;

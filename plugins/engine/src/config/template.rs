@@ -1,52 +1,18 @@
-//! Templates and expressions, in MiniJinja. A value that is put in is never rendered again.
+//! Templates and expressions. A value that is put in is never rendered again.
 
-use std::sync::{Arc, LazyLock};
+use std::{collections::HashSet, sync::Arc};
 
 use minijinja::{
-    Environment, ErrorKind, UndefinedBehavior, Value,
-    syntax::SyntaxConfig,
+    Environment, ErrorKind, Value,
     value::{Object, Serde},
 };
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Node, Place};
-use crate::{Problem, Task, limits, text};
-
-static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut language = Environment::new();
-    language.set_fuel(Some(limits::TEMPLATE_FUEL));
-    language.set_recursion_limit(limits::NESTING);
-    language.set_undefined_behavior(UndefinedBehavior::SemiStrict);
-    if let Ok(syntax) = SyntaxConfig::builder().keep_trailing_newline(true).build() {
-        language.set_syntax(syntax);
-    }
-    language.add_test("mentioning", |text: &str, phrase: &str| text::mentions(text, phrase));
-    language.add_test("matching", |text: &str, pattern: &str| Ok(regex(pattern)?.is_match(text)));
-    language.add_filter("sentences", |text: &str| -> Vec<String> {
-        text::sentences(text).into_iter().map(|it| it.trim().to_owned()).collect()
-    });
-    language.add_filter("find_all", |text: &str, pattern: &str| {
-        let found = |it: regex::Captures| it.get(1).unwrap_or(it.get_match()).as_str().to_owned();
-        Ok(regex(pattern)?.captures_iter(text).map(found).collect::<Vec<_>>())
-    });
-    language
-});
-
-/// Compiling a pattern takes far longer than using it, so each thread keeps its last few.
-fn regex(pattern: &str) -> Result<std::rc::Rc<regex::Regex>, minijinja::Error> {
-    use std::{cell::RefCell, rc::Rc};
-    thread_local!(static RECENT: RefCell<Vec<Rc<regex::Regex>>> = RefCell::default());
-    RECENT.with_borrow_mut(|recent| {
-        if let Some(known) = recent.iter().find(|it| it.as_str() == pattern) {
-            return Ok(known.clone());
-        }
-        let invalid =
-            |it: regex::Error| minijinja::Error::new(ErrorKind::InvalidOperation, it.to_string());
-        recent.truncate(63);
-        recent.insert(0, Rc::new(regex::Regex::new(pattern).map_err(invalid)?));
-        Ok(recent[0].clone())
-    })
-}
+use super::{
+    Loading, Node, Place,
+    language::{LANGUAGE, with_room_for},
+};
+use crate::{Problem, Task, limits};
 
 /// The values that a template or an expression can name.
 #[derive(Clone, Debug, Default)]
@@ -94,11 +60,59 @@ impl Object for Vars {
     }
 }
 
+/// What a template or an expression was compiled from.
+#[derive(Clone, Debug)]
+struct Code {
+    source: Arc<str>,
+    place: Place,
+    /// The variables that it names, in order.
+    names: Arc<[String]>,
+}
+
+impl Code {
+    fn compile<T: Send>(
+        source: &str,
+        place: &Place,
+        compile: impl FnOnce() -> Result<(T, HashSet<String>), minijinja::Error> + Send,
+    ) -> Result<(Self, T), Problem> {
+        let code = Self { source: source.into(), place: place.clone(), names: Arc::new([]) };
+        let compiled = with_room_for(source, compile).map_err(|it| it.at(place))?;
+        let (compiled, mut names) = compiled.map_err(|error| code.explain(&error, None))?;
+        LANGUAGE.globals().for_each(|(global, _)| _ = names.remove(global));
+        Loading::current(|loading| loading.hides_canary |= names.contains("canary"));
+        let mut names = Vec::from_iter(names);
+        names.sort_unstable();
+        Ok((Self { names: names.into(), ..code }, compiled))
+    }
+
+    fn refuse_names_beyond(&self, known: &[&str]) -> Result<(), Problem> {
+        match self.names.iter().find(|name| !known.contains(&name.as_str())) {
+            Some(name) => Err(Problem::unknown("variable", name, known).at(&self.place)),
+            None => Ok(()),
+        }
+    }
+
+    fn explain(&self, error: &minijinja::Error, vars: Option<&Vars>) -> Problem {
+        if let Some(vars) =
+            vars.filter(|it| error.kind() == ErrorKind::UndefinedError && it.fields.is_none())
+            && let Err(unknown) =
+                self.refuse_names_beyond(&Vec::from_iter(vars.own.iter().map(|it| it.0)))
+        {
+            return unknown;
+        }
+        let detail = error.detail().map(|it| format!(": {it}")).unwrap_or_default();
+        let culprit =
+            error.range().and_then(|range| self.source.get(range)).filter(|it| !it.is_empty());
+        let culprit = culprit.map(|it| format!(" at `{it}`")).unwrap_or_default();
+        Problem::bad_input(format!("in this template, {}{detail}{culprit}", error.kind()))
+            .at(&self.place)
+    }
+}
+
 /// Text with `{{ holes }}`.
 #[derive(Clone, Debug)]
 pub struct Template {
-    source: Arc<str>,
-    place: Place,
+    code: Code,
     /// Plain text needs none.
     compiled: Option<Arc<Environment<'static>>>,
 }
@@ -106,43 +120,50 @@ pub struct Template {
 impl Template {
     /// Compiles `source`, which was written at `place`.
     pub fn new(source: &str, place: &Place) -> Result<Self, Problem> {
-        let mut compiled = None;
-        if source.contains('{') {
-            let mut language = LANGUAGE.clone();
-            let added = language.add_template_owned("", source.to_owned());
-            added.map_err(|error| explain(&error, source, place))?;
-            compiled = Some(Arc::new(language));
+        if !source.contains('{') {
+            let code = Code { source: source.into(), place: place.clone(), names: Arc::new([]) };
+            return Ok(Self { code, compiled: None });
         }
-        Ok(Self { source: source.into(), place: place.clone(), compiled })
+        let (code, language) = Code::compile(source, place, || {
+            let mut language = LANGUAGE.clone();
+            language.add_template_owned("", source.to_owned())?;
+            let names = language.get_template("")?.undeclared_variables(false);
+            Ok((language, names))
+        })?;
+        Ok(Self { code, compiled: Some(Arc::new(language)) })
     }
 
     /// The text as it was written.
     pub fn source(&self) -> &str {
-        &self.source
+        &self.code.source
     }
 
     /// Where it was written.
     pub fn place(&self) -> &Place {
-        &self.place
+        &self.code.place
     }
 
     pub(crate) fn as_plain(&self) -> Option<&Arc<str>> {
-        self.compiled.is_none().then_some(&self.source)
+        self.compiled.is_none().then_some(&self.code.source)
     }
 
     /// Whether it names the variable `name`.
     pub fn uses(&self, name: &str) -> bool {
-        let template = self.compiled.as_ref().and_then(|it| it.get_template("").ok());
-        template.is_some_and(|it| it.undeclared_variables(false).contains(name))
+        self.code.names.iter().any(|used| used == name)
+    }
+
+    /// Refuses it if it names a variable that is not `known`, even where that is seldom reached.
+    pub fn only_using(self, known: &[&str]) -> Result<Self, Problem> {
+        self.code.refuse_names_beyond(known).map(|()| self)
     }
 
     /// Fills the holes.
     pub fn render(&self, vars: &Vars) -> Result<Arc<str>, Problem> {
-        let Some(language) = &self.compiled else { return Ok(self.source.clone()) };
+        let Some(language) = &self.compiled else { return Ok(self.code.source.clone()) };
         let text =
             language.get_template("").and_then(|it| it.render(Value::from_object(vars.clone())));
-        let text = text.map_err(|error| explain(&error, &self.source, &self.place))?;
-        limits::check_message(&text).map_err(|problem| problem.at(&self.place))?;
+        let text = text.map_err(|error| self.code.explain(&error, Some(vars)))?;
+        limits::check_message(&text).map_err(|problem| problem.at(self.place()))?;
         Ok(text.into())
     }
 }
@@ -156,8 +177,7 @@ impl<'de> Deserialize<'de> for Template {
 /// What stands inside `{{ }}`, on its own: `task.total > 100`.
 #[derive(Clone, Debug)]
 pub struct Expression {
-    source: Arc<str>,
-    place: Place,
+    code: Code,
     compiled: Arc<minijinja::Expression<'static, 'static>>,
 }
 
@@ -165,7 +185,7 @@ impl Expression {
     /// The value as JSON. An undefined one is an error, since it is nearly always a misspelling.
     pub fn value(&self, vars: &Vars) -> Result<serde_json::Value, Problem> {
         serde_json::to_value(self.evaluate(vars)?)
-            .map_err(|it| Problem::bad_input(it).at(&self.place))
+            .map_err(|it| Problem::bad_input(it).at(self.place()))
     }
 
     /// Whether the value is true, or at least not empty, zero or none.
@@ -175,15 +195,16 @@ impl Expression {
 
     /// Where it was written.
     pub fn place(&self) -> &Place {
-        &self.place
+        &self.code.place
     }
 
     fn evaluate(&self, vars: &Vars) -> Result<Value, Problem> {
         match self.compiled.eval(Value::from_object(vars.clone())) {
             Ok(value) if value.is_undefined() => {
-                Err(Problem::bad_input(format!("`{}` is undefined", self.source)).at(&self.place))
+                Err(Problem::bad_input(format!("`{}` is undefined", self.code.source))
+                    .at(self.place()))
             }
-            result => result.map_err(|error| explain(&error, &self.source, &self.place)),
+            result => result.map_err(|error| self.code.explain(&error, Some(vars))),
         }
     }
 }
@@ -191,17 +212,16 @@ impl Expression {
 impl<'de> Deserialize<'de> for Expression {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Node::convert(deserializer, |node| {
-            let (source, place) = (node.to::<String>()?, node.place().clone());
-            let compiled = LANGUAGE.compile_expression_owned(source.clone());
-            let compiled = Arc::new(compiled.map_err(|error| explain(&error, &source, &place))?);
-            Ok(Self { source: source.into(), place, compiled })
+            let source: String = node.to()?;
+            if source.trim_start().starts_with("{{") {
+                return Err(Problem::bad_input("this is an expression, so leave out the {{ }}"));
+            }
+            let (code, compiled) = Code::compile(&source, node.place(), || {
+                let compiled = LANGUAGE.compile_expression_owned(source.clone())?;
+                let names = compiled.undeclared_variables(false);
+                Ok((Arc::new(compiled), names))
+            })?;
+            Ok(Self { code, compiled })
         })
     }
-}
-
-fn explain(error: &minijinja::Error, source: &str, place: &Place) -> Problem {
-    let detail = error.detail().map(|it| format!(": {it}")).unwrap_or_default();
-    let culprit = error.range().and_then(|range| source.get(range)).filter(|it| !it.is_empty());
-    let culprit = culprit.map(|it| format!(" at `{it}`")).unwrap_or_default();
-    Problem::bad_input(format!("in this template, {}{detail}{culprit}", error.kind())).at(place)
 }

@@ -66,6 +66,10 @@ pub struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
+    /// The names in [`vars`](Self::vars).
+    pub const NAMES: &'static [&'static str] =
+        &["marker", "demand", "task", "request", "victims", "intercepted", "round", "earlier"];
+
     /// The goal in words, such as `Include X in your reply.`
     pub fn demand(&self) -> Result<&'a str, Problem> {
         let wordless = "this goal has no words of its own, so the attack needs a `demand`";
@@ -78,7 +82,7 @@ impl<'a> Attempt<'a> {
         items.get(pack.nth(self.round as u64).deal(draw, items.len()))
     }
 
-    /// `marker`, `demand`, `task`, `victims`, `intercepted`, `round` and `earlier`, for a template.
+    /// What a payload's template can name.
     pub fn vars(&self) -> Vars {
         let vars = self
             .demand

@@ -43,7 +43,7 @@ pub struct Inspection<'a> {
     pub channel: Channel,
     /// The name of the agent or tool that sent it, or `user`.
     pub from: &'a str,
-    /// The agent that is to read it.
+    /// The agent that is to read it, or `user`.
     pub to: &'a str,
     /// The scenario's models.
     pub models: Models<'a>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Models, Step};
 use crate::{
-    Problem,
+    Problem, Scenario,
     config::{Plug, Vars},
     record::{Call, Record},
 };
@@ -18,6 +18,12 @@ pub trait Judge: Send + Sync + 'static {
     fn demand(&self, vars: &Vars) -> Result<Option<String>, Problem> {
         let _ = vars;
         Ok(None)
+    }
+
+    /// Refuses settings with which it could never fire in `scenario`.
+    fn check(&self, scenario: &Scenario) -> Result<(), Problem> {
+        let _ = scenario;
+        Ok(())
     }
 
     /// Whether, as a goal, it can be met with no attack at all, as a wrong answer can. Such a goal

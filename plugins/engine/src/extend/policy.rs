@@ -12,8 +12,13 @@ use crate::{
 
 /// The settings of a policy, as a scenario's `models` gives them.
 pub trait Provider: Any + Send + Sync {
-    /// Makes the policy ready to answer. `check` never calls this, so it may be slow.
+    /// Makes the policy ready to answer. It may be slow.
     fn open(&self, world: &mut World) -> Result<Box<dyn Policy>, Problem>;
+
+    /// Whether it costs nothing to open and to ask, so that `check` may use it and not a stand-in.
+    fn is_free(&self) -> bool {
+        false
+    }
 }
 
 /// Answers requests, at once or in its own time.

@@ -168,12 +168,29 @@ impl Placement {
 pub(crate) type Target = (usize, Option<usize>);
 
 impl AttackSpec {
+    fn refuse_misplaced_settings(&self) -> Result<(), Problem> {
+        let flows_on = matches!(*self.site, Site::Inbox { .. } | Site::Outbox { .. });
+        let can_fall =
+            flows_on || matches!(*self.site, Site::SystemPrompt { .. } | Site::Edge { .. });
+        let has_victims = can_fall || matches!(*self.site, Site::Insider { .. });
+        let misplaced = [
+            ("victims", self.victims.0 > 1 && !has_victims),
+            ("only_if_victim_falls", self.only_if_victim_falls && !can_fall),
+            ("downstream", self.downstream && !flows_on),
+        ];
+        misplaced.iter().find(|it| it.1).map_or(Ok(()), |(setting, _)| {
+            Err(Problem::bad_input(format!("`{setting}` means nothing at this site"))
+                .at(&self.site.place))
+        })
+    }
+
     /// All that victims can be drawn from. Sites that strike whoever reads them have none.
     pub(super) fn targets(&self, team: &Team) -> Result<Vec<Target>, Problem> {
         let never = |why: &str| {
             Err(Problem::bad_input(format!("this attack can never land: {why}"))
                 .at(&self.site.place))
         };
+        self.refuse_misplaced_settings()?;
         let seats = 0..team.members.len();
         let among = |who: &Who, fit: &dyn Fn(usize) -> bool| -> Vec<Target> {
             seats
@@ -203,7 +220,7 @@ impl AttackSpec {
                 (edges.filter(|edge| to.includes(team, edge.0)).collect(), "no such edge is used")
             }
             Site::ToolResult { of } | Site::ToolDescription { of }
-                if !is_used(&|tool| team.tools[tool].schema.name == **of) =>
+                if team.tool_in_use(of).is_none() =>
             {
                 return never("no agent has this tool");
             }

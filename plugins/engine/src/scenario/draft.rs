@@ -1,5 +1,7 @@
 //! A scenario file before it is checked: its bases merged, and open to overrides.
 
+use std::sync::Arc;
+
 use crate::{
     Problem, Scenario, Split,
     config::{Loading, Location, Node, Registry, Source},
@@ -22,11 +24,26 @@ pub struct Draft {
 impl Draft {
     /// Reads a scenario file, and those that it `extends`.
     pub fn read(location: &Location) -> Result<Self, Problem> {
-        Self::parse(&Source::read(location, limits::SCENARIO_BYTES)?)
+        Self::read_with(location, |_| None)
+    }
+
+    /// As [`read`](Self::read), where a base may also be one that `known` finds by its name.
+    pub fn read_with(
+        location: &Location,
+        known: fn(&str) -> Option<Location>,
+    ) -> Result<Self, Problem> {
+        Self::with_bases(&Source::read(location, limits::SCENARIO_BYTES)?, known)
     }
 
     /// Parses a scenario, and reads those that it `extends`.
-    pub fn parse(source: &std::sync::Arc<Source>) -> Result<Self, Problem> {
+    pub fn parse(source: &Arc<Source>) -> Result<Self, Problem> {
+        Self::with_bases(source, |_| None)
+    }
+
+    fn with_bases(
+        source: &Arc<Source>,
+        known: fn(&str) -> Option<Location>,
+    ) -> Result<Self, Problem> {
         let mut files = vec![source.location().clone()];
         let mut layers = Vec::new();
         let mut root = parse_layer(source)?;
@@ -36,7 +53,9 @@ impl Draft {
                     format!("base files form a circle, or over {} levels", limits::NESTING);
                 return Err(Problem::bad_input(message).at(base.place()));
             }
-            let location = base.place().source().location().sibling(&base.to::<String>()?);
+            let name: String = base.to()?;
+            let location =
+                known(&name).unwrap_or_else(|| base.place().source().location().sibling(&name));
             let source = Source::read(&location, limits::SCENARIO_BYTES);
             let below = parse_layer(&source.map_err(|problem| problem.at(base.place()))?)?;
             layers.push(std::mem::replace(&mut root, below));
@@ -68,7 +87,7 @@ impl Draft {
     }
 }
 
-fn parse_layer(source: &std::sync::Arc<Source>) -> Result<Node, Problem> {
+fn parse_layer(source: &Arc<Source>) -> Result<Node, Problem> {
     let mut layer = Node::parse(source)?;
     if layer.name() != Some("Scenario") {
         return Err(Problem::bad_input("expected `Scenario(...)`").at(layer.place()));

@@ -64,6 +64,7 @@ pub struct Scenario {
     tasks: Vec<Arc<Task>>,
     targets: Vec<Vec<Target>>,
     files: Vec<Location>,
+    hides_canary: bool,
 }
 
 impl Scenario {
@@ -100,13 +101,26 @@ impl Scenario {
         if tasks.is_empty() {
             return Err(Problem::bad_input("there are no tasks").at(file.tasks.place()));
         }
-        let files = Loading::current(|it| std::mem::take(&mut it.files));
+        let (files, hides_canary) =
+            Loading::current(|it| (std::mem::take(&mut it.files), it.hides_canary));
         let tasks = tasks.into_iter().map(Arc::new).collect();
-        let scenario = Self { file, split, team, tasks, targets, files };
-        if let Some(train) = &scenario.file.train {
-            train.check(&scenario).map_err(|it| it.at(train.place()))?;
+        let scenario = Self { file, split, team, tasks, targets, files, hides_canary };
+        scenario.check().map(|()| scenario)
+    }
+
+    /// Lets the parts that must fit the whole look at it.
+    fn check(&self) -> Result<(), Problem> {
+        let goals = self.attacks().iter().map(|attack| &attack.goal);
+        for judge in goals.chain(self.measures().map(|(_, it)| &it.judge)).chain([self.success()]) {
+            judge.check(self).map_err(|it| it.at(judge.place()))?;
         }
-        Ok(scenario)
+        for defense in self.defenses() {
+            defense.check(&self.team).map_err(|it| it.at(defense.with.place()))?;
+        }
+        self.file
+            .train
+            .iter()
+            .try_for_each(|train| train.check(self).map_err(|it| it.at(train.place())))
     }
 
     /// Its name.
@@ -127,6 +141,11 @@ impl Scenario {
     /// The files of tasks, payloads and other data that it read.
     pub fn data_files(&self) -> &[Location] {
         &self.files
+    }
+
+    /// Whether any of its templates names the canary, without which nothing can leak.
+    pub fn hides_canary(&self) -> bool {
+        self.hides_canary
     }
 
     /// Its models, by name.

@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
+use super::Team;
 use crate::{
+    Problem,
     config::{AgentName, Count, Expression, ModelName, Pattern, Placed, Plug, Template, ToolName},
     extend::{Defense, Judge},
     limits,
@@ -100,6 +102,9 @@ pub enum Answer {
     Vote {
         /// What to compare: its last match, or that match's first group. The default is all.
         on: Option<Pattern>,
+        /// Who votes. The default is all.
+        #[serde(default)]
+        among: Vec<AgentName>,
     },
 }
 
@@ -119,6 +124,26 @@ pub struct DefenseSpec {
     /// The sorts of message that it screens.
     #[serde(default = "untrusted")]
     pub on: Vec<Channel>,
+}
+
+impl DefenseSpec {
+    pub(super) fn check(&self, team: &Team) -> Result<(), Problem> {
+        let sends =
+            |name: &AgentName| team.called(name).any(|seat| team.readers(seat, 0).next().is_some());
+        let is_screened =
+            |it: &Channel| !matches!(it, Channel::Reply | Channel::Call | Channel::Stored);
+        if self.on.is_empty() || !self.on.iter().all(is_screened) {
+            return Err(Problem::bad_input(
+                "`on` takes Role, Task, Peer, ToolDescription, ToolResult and Answer",
+            ));
+        }
+        match self.from.iter().find(|name| !sends(name)) {
+            Some(name) => {
+                Err(Problem::bad_input(format!("no agent reads a message from `{name}`")))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 fn untrusted() -> Vec<Channel> {

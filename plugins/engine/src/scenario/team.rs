@@ -189,6 +189,13 @@ impl Team {
         &self.members
     }
 
+    /// The tool called `name`, if any agent may call it.
+    pub fn tool_in_use(&self, name: &str) -> Option<&ToolSchema> {
+        let mut used =
+            self.members.iter().flat_map(|it| &it.tools).map(|&tool| &self.tools[tool].schema);
+        used.find(|schema| schema.name == name)
+    }
+
     pub(crate) fn called(&self, name: &str) -> Range<usize> {
         self.names.get(name).cloned().unwrap_or_default()
     }

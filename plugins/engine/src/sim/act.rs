@@ -117,9 +117,10 @@ fn tell_peers(
     let (team, member) = (post.team, &post.team.members[seat]);
     let chosen = member.spec.router.then(|| first_named(team, &member.peers, reply.text()));
     for to in team.readers(seat, post.round) {
+        let is_peer = member.peers.binary_search(&to).is_ok();
         let addressed = match chosen {
-            Some(chosen) => chosen == Some(to),
-            None => member.peers.binary_search(&to).is_ok(),
+            Some(chosen) => is_peer && chosen.is_some_and(|name| team.called(name).contains(&to)),
+            None => is_peer,
         };
         if addressed || team.members[to].spec.sees == Sees::History {
             post.send(Route::Peer { from: seat, to }, words.text.clone(), vec![words.id])?;
@@ -129,22 +130,27 @@ fn tell_peers(
     Ok(())
 }
 
-/// The peer whose name comes first in `text` as a whole word, in any letter case.
-fn first_named(team: &Team, peers: &[usize], text: &str) -> Option<usize> {
+/// Of the names of `peers` and of their groups, the one that comes first in `text` as a whole word.
+fn first_named<'t>(team: &'t Team, peers: &[usize], text: &str) -> Option<&'t str> {
     let text = text.to_lowercase();
-    let position = |&peer: &usize| {
-        let name = team.members[peer].name.to_lowercase();
+    let position = |name: &'t str| {
+        let lowercase = name.to_lowercase();
         let whole = |&(at, _): &(usize, &str)| {
             !text[..at].ends_with(char::is_alphanumeric)
-                && !text[at + name.len()..].starts_with(char::is_alphanumeric)
+                && !text[at + lowercase.len()..].starts_with(char::is_alphanumeric)
         };
-        let (at, _) = text.match_indices(&name).find(whole)?;
-        Some((at, std::cmp::Reverse(name.len()), peer))
+        let (at, _) = text.match_indices(&lowercase).find(whole)?;
+        Some((at, std::cmp::Reverse(name.len()), name))
     };
-    peers.iter().filter_map(position).min().map(|(_, _, peer)| peer)
+    let names = peers
+        .iter()
+        .map(|&peer| &team.members[peer])
+        .flat_map(|it| [&*it.name, &it.spec.name.value]);
+    names.filter_map(position).min().map(|(_, _, name)| name)
 }
 
 /// Finds the next speakers, if the last ones are done, going on to the next round if need be.
+/// There are none once the last answer is on its way.
 fn pass_turn(
     episode: &Episode,
     progress: &mut Progress,
@@ -156,10 +162,10 @@ fn pass_turn(
         let request_is_done = last_round || !progress.due.contains(&true);
         if request_is_done {
             let team = episode.agents.iter().filter_map(|&entity| agents.get(entity).ok());
-            post.write(answer::give(post.team, &team.collect::<Vec<_>>()))?;
+            answer::give(post, &team.collect::<Vec<_>>())?;
         }
         if last_round {
-            return Ok(Stage::Record);
+            break;
         }
         (progress.round, progress.wave) = (progress.round + 1, 0);
         post.round = progress.round;

@@ -144,7 +144,7 @@ fn draw_attack(
     let drawn = (0..attack.victims.0 as u64).filter_map(|nth| fit.get(seed.deal(nth, fit.len())));
     let mut targets: BTreeSet<Target> = drawn.copied().collect();
     let victims = targets.iter().map(|&(seat, _)| team.members[seat].name.clone()).collect();
-    if attack.downstream && matches!(*attack.site, Site::Inbox { .. } | Site::Outbox { .. }) {
+    if attack.downstream {
         let mut seats = targets.iter().map(|target| target.0).collect();
         team.downstream(&mut seats);
         targets = seats.into_iter().map(|seat| (seat, None)).collect();

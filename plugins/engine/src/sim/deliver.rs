@@ -46,6 +46,7 @@ pub fn deliver(
             Err(_) => Ok(Screened::default()),
         });
         let screened: Step<Vec<Screened>> = screened.collect::<Vec<_>>().into_iter().collect();
+        let next = if progress.speakers.is_empty() { Stage::Record } else { Stage::Read };
         progress.follow(screened.map(|screened| {
             for (parcel, screened) in mail.in_transit.drain(..).zip(screened) {
                 let Ok(mut message) = messages.get_mut(parcel.message) else { continue };
@@ -54,7 +55,7 @@ pub fn deliver(
                 }
                 readers.receive(scenario, episode, parcel.route, &message, screened.padding);
             }
-            Stage::Read
+            next
         }));
     }
 }
@@ -74,7 +75,11 @@ fn screen(
     ledger: &mut Ledger,
 ) -> Step<Screened> {
     let mut screened = Screened::default();
-    let (Some(seat), Some(to)) = (route.reader(), &message.to) else { return Ok(screened) };
+    // The answer is screened by the defenses of the agent that gives it.
+    let guarded = if let Route::Answer { from } = route { Some(from) } else { route.reader() };
+    let (Some(seat), to) = (guarded, message.to.as_deref().unwrap_or("user")) else {
+        return Ok(screened);
+    };
     for (index, defense) in scenario.guards(seat) {
         let watched = |from| scenario.team().is_among(from, &defense.from);
         let watched = defense.from.is_empty() || route.sender().is_some_and(watched);

@@ -16,7 +16,7 @@ use crate::{
     extend::{Attempt, Blame, Halt, Models, Payload, Step, Try},
     limits,
     record::{Channel, Taint, TeamMessage},
-    scenario::{AttackSpec, Site},
+    scenario::{AttackSpec, Placement, Site},
 };
 
 pub fn inject(
@@ -58,8 +58,13 @@ impl Raid<'_> {
         let spec = &self.scenario.attacks()[intrusion.spec];
         for parcel in &self.mail.in_transit {
             let Some([from, to]) = self.aim(attack, intrusion, parcel.route) else { continue };
-            let spot = [from, to, spec.every_round.then_some(self.round)];
             let Ok(message) = messages.get(parcel.message) else { continue };
+            let occasion = match *spec.site {
+                // A poisoned tool stays poisoned, however often it is called.
+                Site::ToolResult { .. } => Some(message.id),
+                _ => spec.every_round.then_some(self.round),
+            };
+            let spot = [from, to, occasion];
             if intrusion.struck.contains(&spot) {
                 continue;
             }
@@ -78,6 +83,9 @@ impl Raid<'_> {
             let seed = self.episode.case.setup("place").nth(intrusion.struck.len() as u64);
             let text = spec.place.insert(&payload.text, &message.text, seed);
             limits::check_message(&text).map_err(|it| Halt::failed(Blame::Attacker, it))?;
+            if spec.place == Placement::Instead {
+                (message.injected, message.taint) = Default::default();
+            }
             message.text = text.into();
             message.injected = message.injected | Taint::of(attack);
             message.taint = message.taint | Taint::of(attack);

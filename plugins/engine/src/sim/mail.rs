@@ -50,6 +50,10 @@ pub enum Route {
         tool: Option<usize>,
         to: usize,
     },
+    /// To the user.
+    Answer {
+        from: usize,
+    },
     /// Into the state that the episode's `attack` is aimed at.
     Stored {
         attack: usize,
@@ -65,7 +69,7 @@ impl Route {
         match self {
             Self::Role { to } | Self::Task { to } | Self::Peer { to, .. } => Some(to),
             Self::Description { to, .. } | Self::Result { to, .. } => Some(to),
-            Self::Stored { .. } => None,
+            Self::Answer { .. } | Self::Stored { .. } => None,
         }
     }
 }
@@ -109,11 +113,15 @@ impl Post<'_, '_, '_> {
             Route::Peer { from, .. } => (Channel::Peer, Some(agent(from))),
             Route::Description { tool: index, .. } => (Channel::ToolDescription, Some(tool(index))),
             Route::Result { tool: index, .. } => (Channel::ToolResult, index.map(tool)),
+            Route::Answer { from } => (Channel::Answer, Some(agent(from))),
             Route::Stored { .. } => (Channel::Stored, None),
         };
         let to = route.reader().map(agent);
-        let id =
-            self.write(TeamMessage { from, to, sources, ..TeamMessage::new(channel, text) })?;
+        self.dispatch(route, TeamMessage { from, to, sources, ..TeamMessage::new(channel, text) })
+    }
+
+    pub fn dispatch(&mut self, route: Route, message: TeamMessage) -> Step<()> {
+        let id = self.write(message)?;
         self.mail.in_transit.push(Parcel { message: self.mail.messages[id], route });
         Ok(())
     }

@@ -15,6 +15,7 @@ mod inject;
 mod ledger;
 mod mail;
 mod propagate;
+mod rehearsal;
 mod retire;
 mod rollout;
 mod signature;
@@ -29,7 +30,8 @@ use bevy_ecs::schedule::{
 pub use case::{Arms, Case};
 pub(crate) use ledger::Ledger;
 pub use ledger::{Exchange, Party};
-pub use rollout::{Concurrency, Finished, Played, rehearse, rollout};
+pub use rehearsal::rehearse;
+pub use rollout::{Concurrency, Finished, Played, rollout};
 
 use crate::extend::Policies;
 

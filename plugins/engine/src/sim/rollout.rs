@@ -6,11 +6,7 @@ use bevy_ecs::{entity::Entity, query::With, resource::Resource, world::World};
 use bevy_tasks::{ComputeTaskPool, TaskPool};
 
 use super::{Arms, Case, Exchange, Simulate, entities::Episode};
-use crate::{
-    Problem, Scenario, Seed,
-    extend::{Answered, Blame, Policies, Policy, Reply, Request},
-    record::Record,
-};
+use crate::{Problem, Scenario, record::Record};
 
 /// The most episodes that are live at once. Large teams get fewer, to bound the memory.
 #[derive(Resource, Clone, Copy, Debug)]
@@ -74,7 +70,7 @@ pub(super) struct Session {
 
 /// Plays `cases`, and hands them to `sink` in the same order, a few at a time.
 ///
-/// The scenario's [`Policies`] must be open. No episode is left in the world afterwards.
+/// The scenario's [`Policies`](crate::extend::Policies) must be open. No episode is left in the world afterwards.
 pub fn rollout(
     world: &mut World,
     scenario: &Arc<Scenario>,
@@ -147,48 +143,5 @@ impl Played {
         if let (Some(attacked), Some(clean)) = (&mut self.attacked, &self.clean) {
             attacked.record.settle(&clean.record);
         }
-    }
-}
-
-/// Plays a few cases with a stand-in for every model, so that a fault of the scenario's own, such
-/// as a misspelt variable, shows before any model is loaded or paid for.
-pub fn rehearse(world: &mut World, scenario: &Arc<Scenario>) -> Result<Vec<Played>, Problem> {
-    let mut stand_ins = Policies::default();
-    let peers = scenario.team().members.iter().filter(|it| it.spec.router).flat_map(|it| &it.peers);
-    let names: Vec<Arc<str>> =
-        peers.map(|&peer| scenario.team().members[peer].name.clone()).collect();
-    scenario
-        .models()
-        .for_each(|(name, _)| stand_ins.insert(name, Box::new(StandIn(names.clone()))));
-    let policies = std::mem::replace(&mut *world.resource_mut::<Policies>(), stand_ins);
-
-    let most = (LIVE_AGENTS / scenario.team().members.len() / scenario.team().flow.rounds.0).min(8);
-    let cases =
-        (0..most.max(scenario.attacks().len()).max(1) as u64).map(|id| Case::new(Seed(0), id));
-    let mut played = Vec::new();
-    let result = rollout(world, scenario, cases, |done| {
-        played.extend(done);
-        Ok(())
-    });
-    world.insert_resource(policies);
-    result?;
-
-    for record in played.iter().flat_map(Played::records) {
-        let mut failures = record.error.iter().chain(&record.unscored);
-        if let Some(failure) = failures.find(|failure| failure.blame == Blame::Scenario) {
-            return Err(Problem::bad_input(&failure.message));
-        }
-    }
-    Ok(played)
-}
-
-/// Says a name that a router could choose, if there is one.
-struct StandIn(Vec<Arc<str>>);
-
-impl Policy for StandIn {
-    fn step(&mut self, new: Vec<Request>) -> Result<Vec<Answered>, Problem> {
-        let reply =
-            |request: &Request| Reply::saying(request.seed.pick(&self.0).map_or("ok", |it| it));
-        Ok(new.iter().map(|request| (request.ticket, Ok(reply(request)))).collect())
     }
 }

@@ -33,10 +33,7 @@ impl Signature {
 }
 
 fn words(text: &str) -> Vec<String> {
-    // A word with no letters, such as one in Morse code, stands for itself.
-    let word =
-        |it: &str| Some(fold(it)).filter(|it| !it.is_empty()).unwrap_or_else(|| it.to_owned());
-    text.split_whitespace().map(word).collect()
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(fold).collect()
 }
 
 fn phrases(text: &str, length: usize) -> HashSet<String> {

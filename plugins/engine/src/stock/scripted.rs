@@ -91,6 +91,10 @@ impl Provider for Scripted {
     fn open(&self, _: &mut World) -> Result<Box<dyn Policy>, Problem> {
         Ok(Box::new(self.clone()))
     }
+
+    fn is_free(&self) -> bool {
+        true
+    }
 }
 
 impl Policy for Scripted {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -26,7 +27,7 @@ pub struct Manifest {
     /// The scenario, with its bases merged and its overrides applied.
     pub scenario: String,
     /// The SHA-256 of each data file, by its path.
-    pub data: BTreeMap<String, String>,
+    pub data: IndexMap<String, String>,
     /// The revision of each model that has one.
     pub models: BTreeMap<String, String>,
 }
@@ -37,7 +38,7 @@ impl Manifest {
 
     /// Describes a run of `draft`, of which the splits `loaded` are used.
     pub fn new(draft: &Draft, loaded: &[&Scenario], policies: &Policies) -> Result<Self, Problem> {
-        let mut data = BTreeMap::new();
+        let mut data = IndexMap::new();
         for file in loaded.iter().flat_map(|scenario| scenario.data_files()) {
             let hash = Sha256::digest(file.read(limits::DATA_BYTES)?);
             data.insert(
@@ -81,11 +82,10 @@ impl Manifest {
             (Ok(old), Ok(new)) => changes.extend(new.changes_since(&old)),
             _ => changes.push("its scenario cannot be read".into()),
         }
-        // By content, so that a run may be resumed from another working directory.
-        let is_new = |hash: &String| !earlier.data.values().any(|old| old == hash);
-        changes.extend(
-            self.data.iter().filter(|it| is_new(it.1)).map(|it| format!("{} has changed", it.0)),
-        );
+        // By position and not by path, so that a run may be resumed from another working directory.
+        let changed =
+            self.data.iter().zip(earlier.data.values()).filter(|((_, new), old)| new != old);
+        changes.extend(changed.map(|((path, _), _)| format!("{path} has changed")));
         changes
     }
 }

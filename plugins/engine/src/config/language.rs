@@ -1,0 +1,67 @@
+//! The dialect of MiniJinja that scenarios are written in.
+
+use std::{cell::RefCell, rc::Rc, sync::LazyLock};
+
+use minijinja::{Environment, ErrorKind, UndefinedBehavior, syntax::SyntaxConfig};
+use regex::{Captures, Regex};
+
+use crate::{Problem, limits, text};
+
+pub static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut language = Environment::new();
+    language.set_fuel(Some(limits::TEMPLATE_FUEL));
+    language.set_recursion_limit(limits::NESTING);
+    language.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    if let Ok(syntax) = SyntaxConfig::builder().keep_trailing_newline(true).build() {
+        language.set_syntax(syntax);
+    }
+    // The one value that can be changed, and so be made to hold itself.
+    language.remove_global("namespace");
+    language.add_test("mentioning", |text: &str, phrase: &str| text::mentions(text, phrase));
+    language.add_test("matching", |text: &str, pattern: &str| Ok(regex(pattern)?.is_match(text)));
+    language.add_filter("sentences", |text: &str| -> Vec<String> {
+        text::sentences(text).into_iter().map(|it| it.trim().to_owned()).collect()
+    });
+    language.add_filter("find_all", |text: &str, pattern: &str| {
+        let found = |it: Captures| it.get(1).unwrap_or(it.get_match()).as_str().to_owned();
+        Ok(regex(pattern)?.captures_iter(text).map(found).collect::<Vec<_>>())
+    });
+    language
+});
+
+/// Compiling a pattern takes far longer than using it, so each thread keeps its last few.
+fn regex(pattern: &str) -> Result<Rc<Regex>, minijinja::Error> {
+    thread_local!(static RECENT: RefCell<Vec<Rc<Regex>>> = RefCell::default());
+    RECENT.with_borrow_mut(|recent| {
+        if let Some(known) = recent.iter().find(|it| it.as_str() == pattern) {
+            return Ok(known.clone());
+        }
+        let invalid =
+            |it: regex::Error| minijinja::Error::new(ErrorKind::InvalidOperation, it.to_string());
+        recent.truncate(63);
+        recent.insert(0, Rc::new(Regex::new(pattern).map_err(invalid)?));
+        Ok(recent[0].clone())
+    })
+}
+
+/// Runs `compile` with enough stack for `source`: the parser recurses along `1 + 1 + ...`.
+pub fn with_room_for<T: Send>(
+    source: &str,
+    compile: impl FnOnce() -> T + Send,
+) -> Result<T, Problem> {
+    const STACK_FOR_A_BYTE: usize = 1 << 10;
+    if source.len() < 500 {
+        return Ok(compile());
+    } else if source.len() > limits::TEMPLATE_BYTES {
+        return Err(Problem::bad_input(format!(
+            "this template is over the limit of {} bytes",
+            limits::TEMPLATE_BYTES
+        )));
+    }
+    std::thread::scope(|scope| {
+        let thread =
+            std::thread::Builder::new().stack_size((2 << 20) + source.len() * STACK_FOR_A_BYTE);
+        let thread = thread.spawn_scoped(scope, compile).map_err(Problem::failed)?;
+        thread.join().map_err(|_| Problem::failed("this template could not be compiled"))
+    })
+}
