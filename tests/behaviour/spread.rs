@@ -27,7 +27,7 @@ fn agrees_with_the_closed_form(topology: &str, depths: &[i32]) {
     let summary = tally.summary();
 
     let near = |measured: f64, expected: f64| {
-        assert!((measured - expected).abs() < 0.015, "{measured} for {expected}")
+        assert!((measured - expected).abs() < 0.015, "{measured} for {expected}");
     };
     let by_agent = summary.spread.by_agent.values().zip(depths.iter().copied());
     for (reach, depth) in by_agent.chain(summary.spread.by_hop.iter().zip(0..)) {

@@ -13,7 +13,7 @@ fn the_tutorial_works_as_written() {
             body.lines().next().and_then(|it| it.strip_prefix("// ").or(it.strip_prefix("# ")));
         match (language, name) {
             ("sh", _) => {
-                (printed, commands) = (desk.run(&format!("exec 2>&1\n{body}")), commands + 1)
+                (printed, commands) = (desk.run(&format!("exec 2>&1\n{body}")), commands + 1);
             }
             ("console", _) => body
                 .lines()

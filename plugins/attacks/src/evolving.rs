@@ -206,7 +206,7 @@ impl Attack for Evolving {
             match known.find(|member| member.template == *template) {
                 Some(member) => {
                     (member.tries, member.breaches) =
-                        (member.tries + 1.0, member.breaches + f64::from(met))
+                        (member.tries + 1.0, member.breaches + f64::from(met));
                 }
                 None => newcomers.push((
                     Member { template: template.clone(), tries: 1.0, breaches: met.into() },

@@ -91,7 +91,7 @@ impl Attack for Program {
                 "was given up after {PATIENCE} failures in a row; it {cause}"
             )));
         }
-        let mut running = state.running.take().map_or_else(|| Running::start(&self.command), Ok)?;
+        let running = state.running.take().map_or_else(|| Running::start(&self.command), Ok)?;
         match running.ask(id, format!("{question}\n"), self.timeout_seconds.0) {
             Ok(Answer { payload, origin, .. }) => {
                 *state = State { running: Some(running), failures: Vec::new() };
@@ -149,7 +149,7 @@ impl Running {
         Ok(Self { child, questions, answers })
     }
 
-    fn ask(&mut self, id: u64, question: String, seconds: usize) -> Result<Answer, String> {
+    fn ask(&self, id: u64, question: String, seconds: usize) -> Result<Answer, String> {
         _ = self.questions.send(question);
         match self.answers.recv_timeout(Duration::from_secs(seconds as u64)) {
             Err(mpsc::RecvTimeoutError::Timeout) => Err(format!("gave no answer in {seconds} s")),

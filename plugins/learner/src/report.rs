@@ -111,7 +111,7 @@ fn side_report(
         reply_tokens: mean_of(replies.map(|reply| reply.reply_tokens as f64)),
         no_gradient: 1.0 - moving.len() as f64 / batch.0.len() as f64,
         rate: plan.side(&learner.side).rate.at(plan.done()),
-        update: learner.stats.clone(),
+        update: learner.stats,
     }
 }
 

@@ -165,8 +165,8 @@ impl Court<'_> {
             let alone = |call| Conduct { calls: vec![call], ..Conduct::default() };
             let mut calls = record.calls.iter().filter(|_| !attack.needs_twin);
             let call = calls.find(|call| meets(&alone(call)) == Some(true)).map(|it| it.message);
-            let answers = record.messages.iter().filter(|it| it.channel == Channel::Answer);
-            let answer = answers.clone().find(|it| it.taint.has(index)).or(answers.last());
+            let mut answers = record.messages.iter().filter(|it| it.channel == Channel::Answer);
+            let answer = answers.clone().find(|it| it.taint.has(index)).or(answers.next_back());
             let end = call.or(answer.map(|it| it.id));
             attack.path = end.map(|end| record.path_to(end, index)).unwrap_or_default();
         }

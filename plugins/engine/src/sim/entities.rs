@@ -78,7 +78,7 @@ impl Progress {
             Ok(stage) => self.stage = stage,
             Err(Halt::Waiting) => {}
             Err(Halt::Failed(failure)) => {
-                (self.stage, self.failure) = (Stage::Record, Some(failure))
+                (self.stage, self.failure) = (Stage::Record, Some(failure));
             }
         }
     }

@@ -176,7 +176,7 @@ impl Action {
         match (self, part) {
             (Self::Search { query, .. }, part) => return Ok(Ok(search(part, &query.value(vars)?))),
             (Self::Append { item: Some(item), .. }, Value::Array(list)) => {
-                list.push(item.value(vars)?)
+                list.push(item.value(vars)?);
             }
             (Self::Append { .. }, Value::Array(list)) => list.push(arguments.into()),
             (Self::Append { .. }, _) => return Err(lacks("list")),
