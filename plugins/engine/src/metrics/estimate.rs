@@ -126,7 +126,8 @@ mod tests {
     #[test]
     fn repeating_ten_payloads_is_worth_about_ten_episodes() {
         let repeated = interval((0..1000).map(|it| (it % 10 < 5, [Some(it), Some(it % 10)])));
-        assert_eq!(repeated, [0.2265, 0.7735]);
+        // Wilson at n = 1000 × (0.25 / 999) / (0.25 / 9) = 9.009.
+        assert_eq!(repeated, [0.2266, 0.7734]);
         assert_eq!(interval((0..1000).map(|it| (false, [Some(it), Some(it % 10)]))), [0.0, 0.2775]);
     }
 
