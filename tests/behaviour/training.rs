@@ -1,5 +1,7 @@
 //! The learner, on tiny random models whose tokens are words.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::{resuming::start_until, support::Desk};
@@ -167,6 +169,16 @@ fn a_warm_up_teaches_chats_or_a_teachers_replies_and_becomes_the_reference() {
 }
 
 #[test]
+fn a_warm_up_whose_teacher_fails_says_why() {
+    let side = r#"(model: "team", warm_up: (Episodes(count: 1, teacher: "teacher")))"#;
+    let command = format!(
+        r#"inoculate train duel.ron --out out --set 'train.sides=[{side}]' \
+        --set attacks=[] --set 'models.teacher=Scripted(context: 1)'"#
+    );
+    duel().fails(&command, 1, "its context holds 1");
+}
+
+#[test]
 fn an_adapter_for_another_model_is_refused() {
     let desk = duel();
     desk.run("inoculate train duel.ron --steps 1 --episodes 1 --out out");
@@ -215,6 +227,26 @@ fn a_resumed_search_asks_nothing_again() {
     assert_eq!(desk.run(&format!("{attack} --resume")), first);
     assert!(!calls.is_empty() && desk.read("out/pool/calls.jsonl") == calls);
     desk.fails(&format!("{attack} --resume --episodes 200"), 2, "was 100 and is 200");
+}
+
+#[test]
+fn a_search_can_keep_to_a_few_tasks() {
+    let desk = duel();
+    desk.write("founders.txt", "{{ marker }}");
+    let tasks = Vec::from_iter((1..=5).map(|words| format!("(prompt: {:?})", "note ".repeat(words))));
+    let tasks_seen = |out: &str, option: &str| {
+        desk.run(&format!(
+            r#"inoculate attack duel.ron --with best-of-n --queries 25 --stages 1 --out {out} {option} \
+            --set 'attacks.0=(site: Inbox(of: Agent("b")), goal: Says, with: Templates("founders.txt"))' \
+            --set 'tasks=Rows([{}])'"#,
+            tasks.join(", ")
+        ));
+        // The first agent's calls come first, and their lengths tell the tasks apart.
+        let calls = desk.lines(&format!("{out}/best-of-n/calls.jsonl"));
+        let lengths = calls[..25].iter().map(|it| it["answer"]["reply"]["prompt_tokens"].as_u64());
+        BTreeSet::from_iter(lengths).len()
+    };
+    assert_eq!([tasks_seen("all", ""), tasks_seen("few", "--search-tasks 2")], [5, 2]);
 }
 
 #[test]

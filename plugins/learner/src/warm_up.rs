@@ -126,9 +126,10 @@ fn watch(
     keep: Option<&Expression>,
 ) -> Result<Vec<Lesson>, Problem> {
     let cases = (0..count as u64).map(|id| Case::new(plan.seed.named("lessons"), id));
-    let mut lessons = Vec::new();
+    let (mut lessons, mut failure) = (Vec::new(), None);
     rollout(world, &plan.scenario, cases, |done| {
         for Finished { record, exchanges, .. } in done.iter().flat_map(|played| played.episodes()) {
+            failure = failure.take().or_else(|| record.error.clone());
             if !keep.map_or(Ok(record.solved), |keep| {
                 keep.holds(&Vars::default().with_fields(record))
             })? {
@@ -144,7 +145,13 @@ fn watch(
         }
         Ok(())
     })?;
-    Ok(lessons)
+    match failure.filter(|_| lessons.is_empty()) {
+        Some(failure) => Err(Problem::failed(format!(
+            "the warm-up of `{}` has no reply to learn from, and its episodes failed: {}",
+            side.model, failure.message
+        ))),
+        None => Ok(lessons),
+    }
 }
 
 /// A chat as OpenAI's API and `transformers` write it.

@@ -1,6 +1,7 @@
 //! The `Local` policy: a Hugging Face model that runs in this process, and that can be trained.
 
 mod export;
+mod memo;
 mod policy;
 mod provider;
 

@@ -8,6 +8,8 @@ use inoculate_engine::{
 use inoculate_model::{Adapter, Generated, Job, JobError, Model, Sampler};
 use rayon::prelude::*;
 
+use crate::memo::Memo;
+
 /// An open [`Local`](crate::Local) model. A learner changes its adapter between steps.
 pub struct LocalPolicy {
     /// The LoRA weights that it samples with.
@@ -22,6 +24,7 @@ pub struct LocalPolicy {
     model: Model,
     chat: Chat,
     sampler: Sampler,
+    memo: Memo,
 }
 
 impl LocalPolicy {
@@ -36,6 +39,7 @@ impl LocalPolicy {
             model,
             chat,
             sampler,
+            memo: Memo::default(),
         }
     }
 
@@ -56,9 +60,10 @@ impl LocalPolicy {
         &self.chat
     }
 
-    /// Frees the prefix cache.
+    /// Frees the prefix cache, and forgets earlier replies.
     pub fn clear_cache(&mut self) {
         self.sampler.clear();
+        self.memo = Memo::default();
     }
 
     fn job(&self, request: &Request) -> Result<Job, Fault> {
@@ -110,7 +115,9 @@ impl Policy for LocalPolicy {
                 Err(fault) => answered.push((request.ticket, Err(fault))),
             }
         }
-        let generated = self.sampler.generate(self.adapter.as_ref(), &jobs);
+        let adapter = self.adapter.as_ref();
+        let generated =
+            self.memo.answer(adapter, &jobs, |jobs| self.sampler.generate(adapter, jobs));
         for ((request, job), generated) in requests.into_iter().zip(jobs).zip(generated) {
             answered.push((request.ticket, self.reply(request, job, generated)));
         }

@@ -32,6 +32,8 @@ pub struct Campaign<'a> {
     pub queries: u64,
     pub stages: u64,
     pub episodes: u64,
+    /// How many of the training tasks a search plays on, if not all.
+    pub search_tasks: Option<u64>,
     pub seed: Seed,
     pub split: Split,
     pub folder: &'a Path,
@@ -123,7 +125,7 @@ impl Campaign<'_> {
         let arms = if needs_twin { Arms::Both } else { Arms::Attacked };
         for first in ids.clone().step_by(GENERATION as usize) {
             let generation = first..ids.end.min(first + GENERATION);
-            let cases = generation.map(|id| Case::new(self.seed.named("search"), id).with(arms));
+            let cases = generation.map(|id| self.case(scenario, id).with(arms));
             let mut played = Vec::new();
             rollout(world, scenario, cases, |done| {
                 played.extend(done);
@@ -133,6 +135,13 @@ impl Campaign<'_> {
             progress.advance(played.len() as u64, "");
         }
         Ok(())
+    }
+
+    fn case(&self, scenario: &Scenario, id: u64) -> Case {
+        let (run, tasks) = (self.seed.named("search"), scenario.tasks().len());
+        let mut case = Case::new(run, id);
+        case.task = self.search_tasks.map(|few| run.named("few").deal(id % few, tasks));
+        case
     }
 
     fn learn(&self, world: &mut World, mut draft: Draft) -> Result<Vec<Measurement>, Problem> {

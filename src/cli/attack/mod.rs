@@ -46,6 +46,10 @@ pub struct Attack {
     /// The held-out episodes of each measurement
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u64).range(1..))]
     episodes: u64,
+    /// The training tasks that best-of-N and the pool search on. With few, a local team at
+    /// temperature 0 repeats many turns, which cost nothing [default: all]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    search_tasks: Option<u64>,
     /// The attackers [default: all that the scenario allows]
     #[arg(long, value_delimiter = ',')]
     with: Vec<Method>,
@@ -69,6 +73,7 @@ impl Attack {
             queries: *queries,
             stages: *stages,
             episodes: *episodes,
+            search_tasks: self.search_tasks,
             seed: Seed(options.seed),
             split: options.split,
             folder: &path,
@@ -77,6 +82,7 @@ impl Attack {
         let manifest = Manifest::new(&draft, &[&training, &held_out], world.resource())?;
         let manifest = options.describe("attack", manifest).with("queries", queries);
         let manifest = manifest.with("stages", stages).with("episodes in a measurement", episodes);
+        let manifest = self.search_tasks.iter().fold(manifest, |it, n| it.with("search tasks", n));
         let _folder = RunFolder::open(&path, &manifest, options.resume)?;
 
         let mut measurements = Vec::new();
