@@ -175,7 +175,7 @@ fn large_step(model: &Model) -> Figures {
         Ok(json!(trainer.update(&examples, 1e-4)?))
     };
     // A GPU compiles its kernels in the first step.
-    if model.device() != Device::Cpu {
+    if model.device().is_gpu() {
         step()?;
     }
     let (elapsed, stats) = seconds(step);

@@ -264,7 +264,7 @@ def gaps(ours: dict[str, Tensor], theirs: dict[str, Tensor]) -> dict[str, float]
 def check(folder: Path, device: str, program: Path | None) -> bool:
     """Has the Rust side write an adapter and its results, then repeats them in PEFT."""
     sequences = real_sequences(folder)
-    features = [] if device == "cpu" else ["--features", device]
+    features = [] if device.startswith("cpu") else ["--features", device]
     build = [
         "cargo",
         "run",
@@ -284,7 +284,7 @@ def check(folder: Path, device: str, program: Path | None) -> bool:
         theirs = expected(folder, work / "adapter", sequences)
         found = gaps(load_file(work / "results.safetensors"), theirs)
         allowed = dict.fromkeys(found, TOLERANCE)
-        if device == "cuda":
+        if device in ("cuda", "cpu-bf16"):
             rounded = gaps(expected(folder, work / "adapter", sequences, torch.bfloat16), theirs)
             allowed = {name: BF16_MARGIN * gap for name, gap in rounded.items()}
 
@@ -303,7 +303,7 @@ def main() -> int:
     commands.add_parser("fixtures")
     checking = commands.add_parser("check")
     checking.add_argument("folder", type=Path)
-    checking.add_argument("--device", choices=["cpu", "cuda", "wgpu"], default="cpu")
+    checking.add_argument("--device", choices=["cpu", "cpu-bf16", "cuda", "wgpu"], default="cpu")
     checking.add_argument("--program", type=Path, help="the example `parity`, if already built")
     arguments = parser.parse_args()
 

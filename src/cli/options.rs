@@ -95,7 +95,7 @@ pub struct RunOptions {
     /// The split to report on: `dev` for tuning, `test` for results
     #[arg(long, default_value = "test")]
     pub split: Split,
-    /// Where local models run: cpu, cuda or wgpu
+    /// Where local models run: cpu, cpu-bf16, cuda or wgpu
     #[arg(long, default_value = "cpu")]
     device: Device,
     /// The number of threads [default: all cores]

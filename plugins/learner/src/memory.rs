@@ -30,7 +30,7 @@ impl Needs {
         let cache = (12_288.0 * layers * hidden * 4.0 * 2.0 / 3.0).min(2.0 * GB);
         Self {
             // A GPU's cache grows by doubling, and so is briefly held twice.
-            fixed: if model.device() == Device::Cpu { 2.0 * weights + cache } else { 4.0 * GB },
+            fixed: if model.device().is_gpu() { 4.0 * GB } else { 2.0 * weights + cache },
             activations: side.optimizer.micro_batch_tokens as f64
                 * layers
                 * (5.0 * hidden + 2.0 * inner)
@@ -72,7 +72,7 @@ impl Needs {
 
 /// The bytes that this process can still take on `device`, where the system says so.
 pub fn free(device: Device) -> Option<f64> {
-    if device != Device::Cpu {
+    if device.is_gpu() {
         return device.free_bytes().map(|bytes| bytes as f64);
     }
     let number = |path: &str, after: &str| -> Option<f64> {

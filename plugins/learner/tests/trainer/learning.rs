@@ -9,7 +9,7 @@ fn greedy(model: &Model, adapter: &Adapter) -> Vec<Vec<u32>> {
 
 #[test]
 fn grpo_teaches_a_different_reply_to_each_prompt_on_every_device() {
-    let devices = [Device::Cpu, Device::Cuda, Device::Wgpu].into_iter();
+    let devices = [Device::Cpu, Device::CpuBf16, Device::Cuda, Device::Wgpu].into_iter();
     devices.filter(|device| device.probe().is_ok()).for_each(learn_by_grpo);
 }
 

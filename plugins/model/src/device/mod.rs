@@ -12,7 +12,7 @@ use std::sync::Arc;
 use burn_flex::FlexDevice;
 
 use crate::checkpoint::Checkpoint;
-use crate::kernels::Cpu;
+use crate::kernels::{Cpu, cpu_has_bf16};
 use crate::transformer::{Network, Transformer};
 use crate::{Config, ModelError};
 
@@ -23,6 +23,9 @@ pub enum Device {
     /// All cores of the processor.
     #[default]
     Cpu,
+    /// The processor, with its inputs to bf16 weights rounded to bf16 too, as on CUDA. Needs
+    /// AVX-512's bf16 instructions.
+    CpuBf16,
     /// The first NVIDIA GPU. Needs the `cuda` feature.
     Cuda,
     /// The best GPU that Vulkan or Metal offers. Needs the `wgpu` feature.
@@ -33,7 +36,10 @@ impl Device {
     /// Checks that the device can be used, which is cheap next to fetching a model for it.
     pub fn probe(self) -> Result<(), ModelError> {
         match self {
-            Self::Cpu => Ok(()),
+            Self::CpuBf16 if !cpu_has_bf16() => {
+                Err(self.missing("this processor lacks AVX-512's bf16 instructions; use `cpu`"))
+            }
+            Self::Cpu | Self::CpuBf16 => Ok(()),
             #[cfg(feature = "cuda")]
             Self::Cuda => cuda::probe().map_err(|reason| self.missing(reason)),
             #[cfg(feature = "wgpu")]
@@ -41,6 +47,11 @@ impl Device {
             #[allow(unreachable_patterns)]
             _ => Err(self.not_built()),
         }
+    }
+
+    /// Whether it has memory of its own.
+    pub fn is_gpu(self) -> bool {
+        matches!(self, Self::Cuda | Self::Wgpu)
     }
 
     /// The memory that is free on a GPU, if its driver says.
@@ -62,6 +73,9 @@ impl Device {
         if self == Self::Cuda && cuda::has_bf16() {
             return Transformer::<cuda::Half>::load(checkpoint, config, Default::default());
         }
+        if self == Self::CpuBf16 {
+            return Transformer::<Cpu<true>>::load(checkpoint, config, FlexDevice);
+        }
         self.load_in_f32(checkpoint, config)
     }
 
@@ -71,7 +85,9 @@ impl Device {
         config: &Config,
     ) -> Result<Arc<dyn Network>, ModelError> {
         match self {
-            Self::Cpu => Transformer::<Cpu>::load(checkpoint, config, FlexDevice),
+            Self::Cpu | Self::CpuBf16 => {
+                Transformer::<Cpu<false>>::load(checkpoint, config, FlexDevice)
+            }
             #[cfg(feature = "cuda")]
             Self::Cuda => Transformer::<cuda::Full>::load(checkpoint, config, Default::default()),
             #[cfg(feature = "wgpu")]
@@ -94,6 +110,7 @@ impl fmt::Display for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(match self {
             Self::Cpu => "cpu",
+            Self::CpuBf16 => "cpu-bf16",
             Self::Cuda => "cuda",
             Self::Wgpu => "wgpu",
         })
@@ -104,8 +121,9 @@ impl FromStr for Device {
     type Err = ModelError;
 
     fn from_str(name: &str) -> Result<Self, ModelError> {
-        let found = [Self::Cpu, Self::Cuda, Self::Wgpu].into_iter().find(|d| d.to_string() == name);
-        let problem = || format!("unknown device `{name}`: choose cpu, cuda or wgpu");
+        let all = [Self::Cpu, Self::CpuBf16, Self::Cuda, Self::Wgpu];
+        let found = all.into_iter().find(|d| d.to_string() == name);
+        let problem = || format!("unknown device `{name}`: choose cpu, cpu-bf16, cuda or wgpu");
         found.ok_or_else(|| ModelError::Invalid(problem()))
     }
 }

@@ -16,7 +16,7 @@ use burn::tensor::{IndexingUpdateOp, Int, Tensor, TensorData, s};
 use rayon::prelude::*;
 
 use self::cpu::Distribution;
-pub use self::cpu::{Cpu, share};
+pub use self::cpu::{Cpu, cpu_has_bf16, share};
 pub use self::portable::Portable;
 use crate::config::Heads;
 use crate::tree::{PrefixTree, Slot};

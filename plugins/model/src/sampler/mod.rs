@@ -16,7 +16,7 @@ use self::reply::Reply;
 use crate::kernels::share;
 use crate::transformer::Runner;
 use crate::tree::Slot;
-use crate::{Adapter, Device, Model};
+use crate::{Adapter, Model};
 
 /// More replies than this in a step gain no speed, and their logits would take much memory.
 const MAX_REPLIES: usize = 256;
@@ -45,7 +45,7 @@ impl Sampler {
     /// A sampler whose cache takes at most 2 GiB, and on a CPU some twelve thousand tokens.
     pub fn new(model: &Model) -> Self {
         let sampler = Self::with_cache_bytes(model, CACHE_BYTES);
-        let tokens = if model.device() == Device::Cpu { CACHE_TOKENS } else { usize::MAX };
+        let tokens = if model.device().is_gpu() { usize::MAX } else { CACHE_TOKENS };
         Self { capacity: sampler.capacity.min(tokens), ..sampler }
     }
 

@@ -94,7 +94,7 @@ fn an_index_cannot_point_outside_its_folder() {
 
 #[test]
 fn a_device_either_works_or_says_why_not_in_one_line() {
-    for name in ["cpu", "cuda", "wgpu"] {
+    for name in ["cpu", "cpu-bf16", "cuda", "wgpu"] {
         match Model::load(&fixture("qwen2"), name.parse().unwrap()) {
             Ok(model) => assert_eq!(model.device().to_string(), name),
             Err(error) => {
@@ -104,7 +104,9 @@ fn a_device_either_works_or_says_why_not_in_one_line() {
             }
         }
     }
-    assert!("tpu".parse::<Device>().unwrap_err().to_string().contains("cpu, cuda or wgpu"));
+    assert!(
+        "tpu".parse::<Device>().unwrap_err().to_string().contains("cpu, cpu-bf16, cuda or wgpu")
+    );
 }
 
 /// The engine keeps these in ECS resources.

@@ -29,7 +29,9 @@ fn load(name: &str) -> (Model, Adapter) {
 }
 
 fn devices() -> impl Iterator<Item = Device> {
-    [Device::Cpu, Device::Cuda, Device::Wgpu].into_iter().filter(|device| device.probe().is_ok())
+    [Device::Cpu, Device::CpuBf16, Device::Cuda, Device::Wgpu]
+        .into_iter()
+        .filter(|device| device.probe().is_ok())
 }
 
 /// The model in f32: on the CPU kernels, on the portable ones, and on every GPU that is to be had.

@@ -64,7 +64,7 @@ fn the_older_spelling_of_rope_settings_gives_the_same_logits() {
     check_logits("llama3", &Model::load(folder.path(), Device::Cpu).unwrap(), None, "logits");
 }
 
-/// A GPU that rounds to bf16 must still be as near as that rounding explains.
+/// A device that rounds to bf16 must still be as near as that rounding explains.
 #[test]
 fn every_device_is_near_pytorch_in_its_own_precision() {
     let distance = |ours: &[f32], theirs: &[f32]| {

@@ -27,8 +27,12 @@ fn generate(sampler: &mut Sampler, adapter: Option<&Adapter>, jobs: &[Job]) -> V
 
 #[test]
 fn neither_batch_nor_cache_nor_threads_change_a_single_bit() {
-    for name in FAMILIES {
-        let ((model, adapter), jobs) = (load(name), crowd(300));
+    let processors = || devices().filter(|device| !device.is_gpu());
+    for (name, device) in
+        FAMILIES.into_iter().flat_map(|name| processors().map(move |it| (name, it)))
+    {
+        let (model, adapter) = (Model::load(&fixture(name), device).unwrap(), load(name).1);
+        let jobs = crowd(300);
         let run = |sampler: &mut Sampler, jobs: &[Job]| generate(sampler, Some(&adapter), jobs);
         let alone: Vec<_> =
             jobs.chunks(1).flat_map(|job| run(&mut Sampler::new(&model), job)).collect();

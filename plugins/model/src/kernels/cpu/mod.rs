@@ -2,6 +2,7 @@
 
 mod attention;
 mod distribution;
+mod dots;
 mod packed;
 mod pool;
 mod product;
@@ -14,6 +15,7 @@ use burn_flex::Flex;
 use rayon::prelude::*;
 
 pub use self::distribution::Distribution;
+pub use self::dots::available as cpu_has_bf16;
 use self::product::Product;
 pub use self::product::share;
 use self::values::Values;
@@ -22,11 +24,12 @@ use crate::config::Heads;
 
 type Matrix = Tensor<Flex, 2>;
 
-pub struct Cpu;
+/// If it `ROUNDS`, products with frozen weights are in bf16, which needs [`cpu_has_bf16`].
+pub struct Cpu<const ROUNDS: bool>;
 
-impl Kernels for Cpu {
+impl<const ROUNDS: bool> Kernels for Cpu<ROUNDS> {
     type Backend = Flex;
-    type Weight = packed::PackedWeight;
+    type Weight = packed::PackedWeight<ROUNDS>;
     type Attention = attention::TiledAttention;
 
     /// From outside the pool, each of a pass's many parallel loops would wait for a thread to wake.

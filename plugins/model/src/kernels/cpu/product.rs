@@ -8,7 +8,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::packed::Packed;
-use super::strip::{self, Strip, TILE_ROWS};
+use super::strip::{self, Format, Strip, TILE_ROWS};
 
 /// A block of the left matrix this tall and deep stays in the second-level cache.
 const BLOCK_ROWS: usize = 16 * TILE_ROWS;
@@ -54,7 +54,7 @@ struct Strips<'a> {
     shape: [usize; 2],
     /// From one strip to the next, and from one row to the next.
     strides: [usize; 2],
-    paired: bool,
+    format: Format,
 }
 
 /// `left · right`, ready to be written to a matrix whose rows lie end to end.
@@ -78,13 +78,14 @@ impl<'a> Product<'a> {
         let width = strip::width();
         let block_depth = if right.shape[1] > 2 * width { SCATTERED_DEPTH } else { BLOCK_DEPTH };
         let strides = [width, right.strides[0]];
-        let right = Strips { words: right.values, shape: right.shape, strides, paired: false };
+        let right =
+            Strips { words: right.values, shape: right.shape, strides, format: Format::F32 };
         Self { left, right, width, block_depth, accumulate: false }
     }
 
     pub fn packed(left: View<'a>, right: &'a Packed) -> Self {
-        let (shape, paired) = (right.shape(), right.is_paired());
-        let right = Strips { words: right.words(), shape, strides: right.strides(), paired };
+        let (shape, format) = (right.shape_in_steps(), right.format());
+        let right = Strips { words: right.words(), shape, strides: right.strides(), format };
         Self { left, right, width: strip::width(), block_depth: BLOCK_DEPTH, accumulate: false }
     }
 
@@ -146,14 +147,14 @@ impl<'a> Product<'a> {
                     left_strides: left.strides,
                     right: words,
                     right_stride: right.strides[1],
-                    paired: right.paired,
+                    format: right.format,
                     upcoming: words.wrapping_add(right.strides[0]),
                     out: out.0.wrapping_add(rows.start * columns + index * width),
                     out_stride: columns,
                     accumulate: self.accumulate || start > 0,
                 };
-                // SAFETY: `View` and `Packed` hold their whole extents, of which this is a part,
-                // and the caller lends this block of the output.
+                // SAFETY: `View` and `Packed` hold their whole extents, of which this is a part.
+                // The caller lends this block of the output, and `Packed` checked its format.
                 unsafe { strip.multiply() };
             }
         }
@@ -188,8 +189,8 @@ mod tests {
 
             let left = View::new(&left, rows).transposed();
             let pack =
-                |paired| Packed::new([depth, columns], paired, |k, j| right[k * columns + j]);
-            let (narrow, wide) = (pack(true), pack(false));
+                |format| Packed::new([depth, columns], format, |k, j| right[k * columns + j]);
+            let (narrow, wide) = (pack(Format::ColumnPairs), pack(Format::F32));
             let plain = Product::new(left, View::new(&right, columns));
             for product in [plain, Product::packed(left, &narrow), Product::packed(left, &wide)] {
                 let mut out = vec![f32::NAN; rows * columns];

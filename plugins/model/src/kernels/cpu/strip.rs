@@ -11,6 +11,8 @@
 use rten_simd::ops::{BitOps, IntOps, NumOps};
 use rten_simd::{Isa, Simd, SimdOp};
 
+use super::dots;
+
 /// Rows summed at once: with the strip's vectors, what the registers can hold.
 pub const TILE_ROWS: usize = 6;
 
@@ -18,6 +20,19 @@ pub const TILE_ROWS: usize = 6;
 const WHOLE: u8 = 0;
 const RAGGED: u8 = 1;
 const PAIRED: u8 = 2;
+/// Whole, though fewer columns may be wanted.
+#[cfg(target_arch = "x86_64")]
+const PADDED: u8 = 3;
+
+/// What each 32-bit word of the right-hand matrix holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    F32,
+    /// Two bf16 values, of columns `j` and `j + width / 2`.
+    ColumnPairs,
+    /// Two bf16 values, of rows `2k` and `2k + 1`. The left matrix is paired likewise.
+    DepthPairs,
+}
 
 /// AVX2 has 16 vector registers; AVX-512 and NEON have 32.
 const fn vectors(lanes: usize) -> usize {
@@ -46,8 +61,7 @@ pub struct Strip {
     pub left_strides: [usize; 2],
     pub right: *const f32,
     pub right_stride: usize,
-    /// Whether each word of `right` holds two bf16 values, of columns `j` and `j + width / 2`.
-    pub paired: bool,
+    pub format: Format,
     /// Memory of the same extent as `right`, to be fetched meanwhile. It is never dereferenced.
     pub upcoming: *const f32,
     pub out: *mut f32,
@@ -58,12 +72,33 @@ pub struct Strip {
 impl Strip {
     /// # Safety
     ///
-    /// The pointers must be valid for the stated extents and strides (a paired row is always
-    /// `width / 2` words), and nothing else may touch that part of `out` meanwhile.
+    /// The pointers must be valid for the stated extents and strides (a row of pairs is always a
+    /// full strip's), and nothing else may touch that part of `out` meanwhile. Depth pairs need
+    /// [`dots::available`].
     pub unsafe fn multiply(self) {
-        Checked(self).dispatch();
+        match self.format {
+            // SAFETY: the caller vouches for the strip and the instructions.
+            Format::DepthPairs => unsafe { dots::multiply(self) },
+            Format::F32 | Format::ColumnPairs => Checked(self).dispatch(),
+        }
+    }
+
+    /// Multiplies rows of four vectors, with `mul_add` in the place of f32 arithmetic.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::multiply`].
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub unsafe fn multiply_with<I: Isa>(self, isa: I, mul_add: impl MulAdd<I>) {
+        Checked(self).all_rows::<I, 4, PADDED>(isa, mul_add);
     }
 }
+
+/// `left · right + sum`, from those three.
+pub trait MulAdd<I: Isa>: Fn(I::F32, I::F32, I::F32) -> I::F32 + Copy {}
+
+impl<I: Isa, F: Fn(I::F32, I::F32, I::F32) -> I::F32 + Copy> MulAdd<I> for F {}
 
 /// A strip that meets the conditions of [`Strip::multiply`].
 #[derive(Clone, Copy)]
@@ -76,11 +111,12 @@ impl SimdOp for Checked {
     fn eval<I: Isa>(mut self, isa: I) {
         let lanes = isa.f32().len();
         let wide = vectors(lanes) == 4;
-        if self.0.paired {
-            return match wide {
-                true => self.all_rows::<I, 4, PAIRED>(isa),
-                false => self.all_rows::<I, 2, PAIRED>(isa),
+        if self.0.format == Format::ColumnPairs {
+            match wide {
+                true => self.take::<I, 4, PAIRED>(isa),
+                false => self.take::<I, 2, PAIRED>(isa),
             };
+            return;
         }
         while self.0.columns > 0 {
             let done = match self.0.columns {
@@ -101,12 +137,20 @@ impl Checked {
     /// Computes up to `VECTORS` vectors of columns, and says how many columns that was.
     #[inline(always)]
     fn take<I: Isa, const VECTORS: usize, const LOAD: u8>(self, isa: I) -> usize {
-        self.all_rows::<I, VECTORS, LOAD>(isa);
+        self.all_rows::<I, VECTORS, LOAD>(
+            isa,
+            #[inline(always)]
+            |left, right, sum| isa.f32().mul_add(left, right, sum),
+        );
         self.0.columns.min(VECTORS * isa.f32().len())
     }
 
     #[inline(always)]
-    fn all_rows<I: Isa, const VECTORS: usize, const LOAD: u8>(mut self, isa: I) {
+    fn all_rows<I: Isa, const VECTORS: usize, const LOAD: u8>(
+        mut self,
+        isa: I,
+        mul_add: impl MulAdd<I>,
+    ) {
         // Each tile fetches its share of the upcoming weights, so memory and arithmetic overlap.
         let mut tiles = self.0.rows.div_ceil(TILE_ROWS);
         let fetch_step = self.0.right_stride * size_of::<f32>() / tiles.max(1);
@@ -114,12 +158,12 @@ impl Checked {
             // Even tiles: a last one of a single row would wait on the latency of its own sums.
             let rows = self.0.rows.div_ceil(tiles);
             match rows {
-                1 => self.tile::<I, 1, VECTORS, LOAD>(isa, fetch_step),
-                2 => self.tile::<I, 2, VECTORS, LOAD>(isa, fetch_step),
-                3 => self.tile::<I, 3, VECTORS, LOAD>(isa, fetch_step),
-                4 => self.tile::<I, 4, VECTORS, LOAD>(isa, fetch_step),
-                5 => self.tile::<I, 5, VECTORS, LOAD>(isa, fetch_step),
-                _ => self.tile::<I, TILE_ROWS, VECTORS, LOAD>(isa, fetch_step),
+                1 => self.tile::<I, 1, VECTORS, LOAD>(isa, mul_add, fetch_step),
+                2 => self.tile::<I, 2, VECTORS, LOAD>(isa, mul_add, fetch_step),
+                3 => self.tile::<I, 3, VECTORS, LOAD>(isa, mul_add, fetch_step),
+                4 => self.tile::<I, 4, VECTORS, LOAD>(isa, mul_add, fetch_step),
+                5 => self.tile::<I, 5, VECTORS, LOAD>(isa, mul_add, fetch_step),
+                _ => self.tile::<I, TILE_ROWS, VECTORS, LOAD>(isa, mul_add, fetch_step),
             }
             tiles -= 1;
             self.0.rows -= rows;
@@ -133,6 +177,7 @@ impl Checked {
     fn tile<I: Isa, const ROWS: usize, const VECTORS: usize, const LOAD: u8>(
         self,
         isa: I,
+        mul_add: impl MulAdd<I>,
         fetch_step: usize,
     ) {
         let (strip, ops) = (self.0, isa.f32());
@@ -160,7 +205,7 @@ impl Checked {
             let at = strip.right.wrapping_add(step * strip.right_stride);
             // SAFETY: `step` is within the depth, and `eval` chose a load that fits the columns.
             let right = unsafe { load::<I, VECTORS, LOAD>(isa, at, ragged) };
-            if LOAD == PAIRED {
+            if LOAD != WHOLE && LOAD != RAGGED {
                 ops.prefetch(strip.upcoming.wrapping_byte_add(step * fetch_step));
             }
             for row in 0..ROWS {
@@ -168,7 +213,7 @@ impl Checked {
                 // SAFETY: the row and the step are within the left matrix.
                 let left = ops.splat(unsafe { *strip.left.add(at) });
                 for vector in 0..VECTORS {
-                    sums[row][vector] = ops.mul_add(left, right[vector], sums[row][vector]);
+                    sums[row][vector] = mul_add(left, right[vector], sums[row][vector]);
                 }
             }
         }
@@ -236,7 +281,7 @@ mod tests {
         let pair = |(low, high): (&f32, &f32)| f32::from_bits(low.to_bits() >> 16 | high.to_bits());
         let pairs: Vec<f32> = low.iter().zip(high).map(pair).collect();
 
-        for (right, paired) in [(&plain, false), (&pairs, true)] {
+        for (right, format) in [(&plain, Format::F32), (&pairs, Format::ColumnPairs)] {
             for columns in 1..=width {
                 let mut out = vec![0.5; left.len() * width];
                 let strip = Strip {
@@ -247,7 +292,7 @@ mod tests {
                     left_strides: [1, 1],
                     right: right.as_ptr(),
                     right_stride: right.len(),
-                    paired,
+                    format,
                     upcoming: right.as_ptr(),
                     out: out.as_mut_ptr(),
                     out_stride: width,
