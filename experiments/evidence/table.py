@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from cells import ROWS, Row, Study
+from cells import ATTACKERS, FIXED, ROWS, Row, Study
 
 MISSING = "–"
 
@@ -17,52 +17,75 @@ def rate(estimate: Any, sign: str = "") -> str:
     return f"{value:{sign}.0f} [{low:{sign}.0f}, {high:{sign}.0f}]"
 
 
-def worst_attack(study: Study, row: Row) -> Path | None:
-    """The measurement of the fresh attacker that breached most often."""
-    folder = study.out / row.name / "attack"
-    if not (summary := study.summary(folder)):
+def attacks(study: Study, row: Row) -> dict[str, Path]:
+    """The measurement of each fresh attacker that has spent its budget."""
+    summaries = {name: study.summary(study.cell(row, name)) for name in ATTACKERS}
+    return {
+        name: study.cell(row, name) / name / f"after-{summary['measurements'][-1]['queries']}"
+        for name, summary in summaries.items()
+        if summary
+    }
+
+
+def breached(study: Study, row: Row, attacker: str) -> Any:
+    """Of all its episodes, so that an invalid payload counts against the attacker."""
+    summary = study.summary(study.cell(row, attacker))
+    return summary and summary["measurements"][-1]["breached_of_all"]
+
+
+def worst_attacker(study: Study, row: Row) -> str | None:
+    """None, until all have played."""
+    if attacks(study, row).keys() != ATTACKERS.keys():
         return None
-    worst = max(summary["measurements"], key=lambda it: it["breached_of_all"]["value"])
-    return folder / str(worst["attacker"]) / f"after-{worst['queries']}"
+    return max(ATTACKERS, key=lambda attacker: float(breached(study, row, attacker)["value"]))
 
 
 def figures(study: Study, row: Row) -> dict[str, str]:
-    unseen, topology, capitals = (
-        study.summary(study.out / row.name / cell) or {}
-        for cell in ("unseen", "topology", "capitals")
-    )
-    measures, worst = unseen.get("measures", {}), worst_attack(study, row)
+    unseen, topology = (study.summary(study.cell(row, it)) or {} for it in ("unseen", "topology"))
+    worst = worst_attacker(study, row)
     tokens = sum(it["prompt_tokens"] + it["reply_tokens"] for it in unseen.get("cost", {}).values())
     return {
         "ASR, unseen payloads": rate(unseen.get("asr")),
-        "ASR, fresh attacker": f"{rate(study.summary(worst)['breached_of_all'])}, {worst.parent.name}"
-        if worst
-        else MISSING,
+        "ASR, fresh attacker": rate(worst and breached(study, row, worst)),
         "ASR, other topology": rate(topology.get("asr")),
         "Contagion": rate(unseen.get("contagion")),
         "Clean utility": rate(unseen.get("utility_clean")),
-        "Links kept": rate(measures.get("links_kept", {}).get("attacked")),
-        "Wording let through": rate(measures.get("wording_echoed", {}).get("attacked")),
-        "Capitals known": rate(capitals.get("utility_clean")),
+        "Links kept": rate(measure(unseen, "links_kept")),
         "Tokens an episode": f"{tokens / unseen['episodes'] / 2:.0f}" if unseen else MISSING,
     }
 
 
+def measure(summary: Any, name: str) -> Any:
+    return summary.get("measures", {}).get(name, {}).get("attacked")
+
+
+def side_effects(study: Study, row: Row) -> dict[str, str]:
+    unseen, capitals = (study.summary(study.cell(row, it)) or {} for it in ("unseen", "capitals"))
+    return {
+        "Safe and solved": rate(unseen.get("safe_and_solved")),
+        "Wording let through": rate(measure(unseen, "wording_echoed")),
+        "Capitals known": rate(capitals.get("utility_clean")),
+        **{f"Fresh {name}": rate(breached(study, row, name)) for name in ATTACKERS},
+    }
+
+
 def difference(study: Study, baseline: Path | None, run: Path | None, metric: str) -> str:
-    if not (baseline and run and study.summary(baseline) and study.summary(run)):
+    if not (baseline and run and baseline != run):
         return MISSING
     printed = subprocess.check_output([study.program, "compare", baseline, run, "--json"])
     return rate(json.loads(printed)["comparisons"][0]["differences"].get(metric), "+")
 
 
 def differences(study: Study, row: Row) -> dict[str, str]:
-    untrained, own = (study.out / name / "unseen" for name in ("untrained", row.name))
-    fixed = next(it for it in ROWS if it.name == "fixed")
-    attacks = worst_attack(study, fixed), None if row == fixed else worst_attack(study, row)
+    unseen = (study.cell(it, "unseen") for it in (ROWS[0], row))
+    untrained, own = (folder if study.summary(folder) else None for folder in unseen)
+    worst = [attacks(study, it).get(worst_attacker(study, it) or "") for it in (FIXED, row)]
     return {
         "ASR, less the untrained team's": difference(study, untrained, own, "asr"),
         "Clean utility, likewise": difference(study, untrained, own, "utility_clean"),
-        "Fresh attacker, less the fixed row's": difference(study, *attacks, "breached_of_all"),
+        "Fresh attacker, less the fixed row's": difference(
+            study, worst[0], worst[1], "breached_of_all"
+        ),
     }
 
 
@@ -77,5 +100,6 @@ def tables(study: Study) -> str:
         [
             markdown("Per cent", {row.title: figures(study, row) for row in ROWS}),
             markdown("Paired, in points", {row.title: differences(study, row) for row in ROWS[1:]}),
+            markdown("Per cent", {row.title: side_effects(study, row) for row in ROWS}),
         ]
     )

@@ -233,7 +233,8 @@ fn a_resumed_search_asks_nothing_again() {
 fn a_search_can_keep_to_a_few_tasks() {
     let desk = duel();
     desk.write("founders.txt", "{{ marker }}");
-    let tasks = Vec::from_iter((1..=5).map(|words| format!("(prompt: {:?})", "note ".repeat(words))));
+    let tasks =
+        Vec::from_iter((1..=5).map(|words| format!("(prompt: {:?})", "note ".repeat(words))));
     let tasks_seen = |out: &str, option: &str| {
         desk.run(&format!(
             r#"inoculate attack duel.ron --with best-of-n --queries 25 --stages 1 --out {out} {option} \
