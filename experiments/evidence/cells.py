@@ -25,6 +25,8 @@ class Row:
     meets_fresh_attackers: bool = False
     # Whether it takes over the fixed row's team partway, so that only their last steps differ.
     branches_off: bool = False
+    # Whether it keeps the recipe's own steps and seed, and so stands beside the comparison.
+    as_shipped: bool = False
 
 
 FIXED = Row("fixed", "Trained on fixed payloads", recipe="relay", meets_fresh_attackers=True)
@@ -38,6 +40,9 @@ ROWS = [
     *(
         Row(name, title, recipe=name, meets_fresh_attackers=True, branches_off=True)
         for name, title in [("evo-marl", "Evo-MARL"), ("advevo-marl", "AdvEvo-MARL")]
+    ),
+    Row(
+        "recipe", "`train evo-marl`", recipe="evo-marl", meets_fresh_attackers=True, as_shipped=True
     ),
 ]
 
@@ -85,12 +90,14 @@ class Study:
         return max(PROMPT_DEFENSES, key=score)
 
     def train(self, row: Row) -> Path:
-        shared = self.shared_steps
-        if row.branches_off:
+        shared, seed = self.shared_steps, f"--seed={self.seed}"
+        if row.as_shipped:
+            course = []
+        elif row.branches_off:
             start = self.out / FIXED.name / "training" / "snapshots" / f"step-{shared:06}"
-            course = [f"--steps={self.steps - shared}", f"--adapter={start}"]
+            course = [seed, f"--steps={self.steps - shared}", f"--adapter={start}"]
         else:
-            course = [f"--steps={self.steps}"]
+            course = [seed, f"--steps={self.steps}"]
             if row == FIXED:
                 # Every tenth, so that branching off elsewhere needs no new training.
                 course.append(f"--set=train.snapshot_every={math.gcd(shared, 10)}")
@@ -99,8 +106,7 @@ class Study:
     def teach(self, row: Row, recipe: str, *course: str) -> Path:
         folder = self.out / row.name / "training"
         # Its own measurements are not used, so they are as small as can be.
-        unmeasured = ["--episodes=1", "--split=dev"]
-        self.play(folder, "train", recipe, f"--seed={self.seed}", *course, *unmeasured)
+        self.play(folder, "train", recipe, *course, "--episodes=1", "--split=dev")
         return folder
 
     def commands(self, row: Row) -> dict[str, list[str]]:
@@ -124,7 +130,8 @@ class Study:
         elif row.name == "prompt":
             team.append(f"--set=defenses=[({self.prompt_defense()})]")
         elif row.name == "guard":
-            adapter = self.teach(row, str(HERE / "guard-lessons.ron")) / "adapter"
+            lessons = str(HERE / "guard-lessons.ron")
+            adapter = self.teach(row, lessons, f"--seed={self.seed}") / "adapter"
             team.append(
                 f"--set=models.guard.adapter={json.dumps(str(adapter), ensure_ascii=False)}"
             )
