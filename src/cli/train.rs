@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::{
     Ending,
-    evaluation::Evaluation,
+    evaluation::{Evaluation, stored_cases},
     gate::{Thresholds, require_results},
     options::{RunOptions, ScenarioOptions, load},
     overrides::use_adapter,
@@ -96,7 +96,14 @@ impl Train {
             "Training will take about {gigabytes:.1} GB beyond the model's weights"
         ));
         let mut course = Course::open(world, training.clone(), seed, &path)?;
-        let before = evaluate("before", &path.join("before"), &mut course)?;
+        let before = path.join("before");
+        if course.steps_done() > 0 && (stored_cases(&before)?.count() as u64) < episodes {
+            return Err(Problem::bad_input(format!(
+                "{} lacks episodes, and the team has been trained since; put that folder back",
+                before.display()
+            )));
+        }
+        let before = evaluate("before", &before, &mut course)?;
         learn(&mut course, grpo.steps())?;
         course.export()?;
         let after = evaluate("after", &path, &mut course)?;

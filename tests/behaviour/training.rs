@@ -179,6 +179,14 @@ fn a_warm_up_whose_teacher_fails_says_why() {
 }
 
 #[test]
+fn a_trained_team_is_never_measured_as_the_one_before() {
+    let (desk, train) = (duel(), "inoculate train duel.ron --steps 1 --episodes 1 --out out");
+    desk.run(train);
+    std::fs::remove_dir_all(desk.path("out/before")).unwrap();
+    desk.fails(&format!("{train} --resume"), 2, "before lacks episodes");
+}
+
+#[test]
 fn an_adapter_for_another_model_is_refused() {
     let desk = duel();
     desk.run("inoculate train duel.ron --steps 1 --episodes 1 --out out");
