@@ -25,8 +25,6 @@ class Row:
     meets_fresh_attackers: bool = False
     # Whether it takes over the fixed row's team partway, so that only their last steps differ.
     branches_off: bool = False
-    # Whether it keeps the recipe's own steps and seed, and so stands beside the comparison.
-    as_shipped: bool = False
 
 
 FIXED = Row("fixed", "Trained on fixed payloads", recipe="relay", meets_fresh_attackers=True)
@@ -40,9 +38,6 @@ ROWS = [
     *(
         Row(name, title, recipe=name, meets_fresh_attackers=True, branches_off=True)
         for name, title in [("evo-marl", "Evo-MARL"), ("advevo-marl", "AdvEvo-MARL")]
-    ),
-    Row(
-        "recipe", "`train evo-marl`", recipe="evo-marl", meets_fresh_attackers=True, as_shipped=True
     ),
 ]
 
@@ -91,9 +86,7 @@ class Study:
 
     def train(self, row: Row) -> Path:
         shared, seed = self.shared_steps, f"--seed={self.seed}"
-        if row.as_shipped:
-            course = []
-        elif row.branches_off:
+        if row.branches_off:
             start = self.out / FIXED.name / "training" / "snapshots" / f"step-{shared:06}"
             course = [seed, f"--steps={self.steps - shared}", f"--adapter={start}"]
         else:

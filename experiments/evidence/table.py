@@ -90,8 +90,14 @@ def differences(study: Study, row: Row) -> dict[str, str]:
 
 
 def markdown(corner: str, rows: dict[str, dict[str, str]]) -> str:
-    header = [corner, *next(iter(rows.values()))]
-    body = [[title, *cells.values()] for title, cells in rows.items()]
+    """Leaves out the rows and columns of which nothing is played."""
+    rows = {title: cells for title, cells in rows.items() if set(cells.values()) != {MISSING}}
+    if not rows:
+        return ""
+    names = next(iter(rows.values()))
+    columns = [name for name in names if any(cells[name] != MISSING for cells in rows.values())]
+    header = [corner, *columns]
+    body = [[title, *(cells[name] for name in columns)] for title, cells in rows.items()]
     return "".join(f"| {' | '.join(it)} |\n" for it in [header, ["---"] * len(header), *body])
 
 
