@@ -98,8 +98,8 @@ impl Batch {
     fn has_room(&self, sequence: &Sequence, budget: usize) -> bool {
         let shared = self.tree.walk(sequence.inputs()).count();
         let new = sequence.inputs().count() - shared;
-        // A tree that is over the budget already has its activations recomputed, which takes
-        // little memory, so it may still take the other replies to its long prompt.
+        // The activations of a tree that is over the budget are recomputed, which takes little
+        // memory. So such a tree may also take other replies to the same long prompt.
         let oversized = self.tree.len() > budget && shared >= sequence.prompt.len();
         self.tree.len() + new <= if oversized { 2 * (shared + new) } else { budget }
     }

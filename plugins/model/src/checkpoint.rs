@@ -24,7 +24,7 @@ struct Index {
 type Tensor = (String, Vec<usize>, Vec<f32>);
 
 pub struct Checkpoint {
-    /// The file to blame for a tensor that is nowhere.
+    /// The file that an error names when a tensor is missing or unexpected.
     listing: PathBuf,
     shards: Vec<TensorFile>,
     /// The tensors that have been asked for.
@@ -73,14 +73,14 @@ impl Checkpoint {
 
     /// The name, the shape and the values of every tensor.
     pub fn read_all(&self) -> Result<Vec<Tensor>, ModelError> {
-        let of_shard = |shard: &TensorFile| -> Result<Vec<Tensor>, ModelError> {
+        let read_shard = |shard: &TensorFile| -> Result<Vec<Tensor>, ModelError> {
             let read = |name: String| {
                 let shape = shard.shape(&name).unwrap_or_default().to_vec();
                 shard.read(&name, &shape).map(|values| (name, shape, values))
             };
             shard.names().into_iter().map(read).collect()
         };
-        let shards = self.shards.iter().map(of_shard).collect::<Result<Vec<_>, _>>()?;
+        let shards = self.shards.iter().map(read_shard).collect::<Result<Vec<_>, _>>()?;
         Ok(shards.into_iter().flatten().collect())
     }
 
@@ -99,7 +99,7 @@ impl Checkpoint {
 
     /// Tells apart models of one shape, such as a base model and its instruction-tuned child.
     ///
-    /// It hashes (FNV-1a) one matrix rounded to bf16, so a widened copy is still the same model.
+    /// It hashes (FNV-1a) one matrix rounded to bf16, so an f32 copy has the same fingerprint.
     pub fn fingerprint(&self, config: &Config) -> Result<u64, ModelError> {
         let shape = [config.heads.key_width(), config.hidden_size];
         let values = self.read("model.layers.0.self_attn.v_proj.weight", &shape)?;

@@ -1,4 +1,4 @@
-//! A model's `config.json`: its sizes, and the refusal of whatever would be computed wrongly.
+//! A model's `config.json`: reads its sizes, and refuses settings that are not supported.
 
 use std::path::Path;
 
@@ -88,7 +88,7 @@ pub struct Config {
 }
 
 #[derive(Deserialize)]
-struct Stated {
+struct RawConfig {
     vocab_size: u32,
     hidden_size: u32,
     intermediate_size: u32,
@@ -113,21 +113,21 @@ impl Config {
             return Err(ModelError::unsupported(path, setting));
         }
         // Read again rather than converted, so that an error carries its line and column.
-        let stated: Stated = read_json(path)?;
-        let heads = stated.heads(family).map_err(|problem| ModelError::bad_file(path, problem))?;
+        let raw: RawConfig = read_json(path)?;
+        let heads = raw.heads(family).map_err(|problem| ModelError::bad_file(path, problem))?;
         Ok(Self {
             family,
-            vocab_size: stated.vocab_size as usize,
-            context_length: stated.max_position_embeddings as usize,
-            layers: stated.num_hidden_layers as usize,
-            hidden_size: stated.hidden_size as usize,
-            intermediate_size: stated.intermediate_size as usize,
+            vocab_size: raw.vocab_size as usize,
+            context_length: raw.max_position_embeddings as usize,
+            layers: raw.num_hidden_layers as usize,
+            hidden_size: raw.hidden_size as usize,
+            intermediate_size: raw.intermediate_size as usize,
             heads,
-            norm_epsilon: stated.rms_norm_eps.unwrap_or(1e-6),
+            norm_epsilon: raw.rms_norm_eps.unwrap_or(1e-6),
             rope: Rope::read(&json, path)?,
-            tied_head: stated.tie_word_embeddings.unwrap_or(false),
-            attention_bias: family != Family::Qwen2 && stated.attention_bias.unwrap_or(false),
-            mlp_bias: family == Family::Llama && stated.mlp_bias.unwrap_or(false),
+            tied_head: raw.tie_word_embeddings.unwrap_or(false),
+            attention_bias: family != Family::Qwen2 && raw.attention_bias.unwrap_or(false),
+            mlp_bias: family == Family::Llama && raw.mlp_bias.unwrap_or(false),
         })
     }
 
@@ -137,7 +137,7 @@ impl Config {
     }
 }
 
-impl Stated {
+impl RawConfig {
     /// Checks every size, and derives those of the heads.
     fn heads(&self, family: Family) -> Result<Heads, String> {
         let queries = self.num_attention_heads;

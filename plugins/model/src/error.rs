@@ -1,4 +1,4 @@
-//! What can go wrong with a model or an adapter, and whose fault it is.
+//! What can go wrong with a model or an adapter.
 
 use std::fmt::Display;
 use std::io;
@@ -48,7 +48,7 @@ pub enum ModelError {
 }
 
 impl ModelError {
-    /// Whether the user can mend this by changing a file or an argument.
+    /// Whether the user can fix this by changing a file or an argument.
     pub fn is_bad_input(&self) -> bool {
         !matches!(self, Self::Write { .. })
     }

@@ -4,13 +4,16 @@
 //! Qwen3 checkpoint, and an [`Adapter`] is a set of LoRA weights for it. A [`Sampler`] generates
 //! from the pair, and [`Model::gradient`] differentiates any loss over log-probabilities.
 
+mod adapt;
 mod adapter;
+mod backend;
 mod batch;
 mod checkpoint;
 mod config;
 mod device;
 mod error;
 mod files;
+mod identity;
 mod kernels;
 mod model;
 mod projection;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::batch::{Batch, Place, Sequence};
 use crate::checkpoint::Checkpoint;
+use crate::identity::ModelIdentity;
 use crate::transformer::{Network, Runner};
 use crate::tree::PrefixTree;
 use crate::{Adapter, Config, Device, ModelError, TokenScore};
@@ -13,10 +14,9 @@ use crate::{Adapter, Config, Device, ModelError, TokenScore};
 /// The frozen weights of a language model on a device. Clones share them.
 #[derive(Clone)]
 pub struct Model {
-    config: Config,
+    identity: ModelIdentity,
     device: Device,
     folder: PathBuf,
-    fingerprint: u64,
     network: Arc<dyn Network>,
 }
 
@@ -37,8 +37,7 @@ impl Model {
         let network = network(&checkpoint, &config)?;
         checkpoint.check_all_used()?;
         Ok(Self {
-            fingerprint: checkpoint.fingerprint(&config)?,
-            config,
+            identity: ModelIdentity { fingerprint: checkpoint.fingerprint(&config)?, config },
             device,
             folder: folder.to_owned(),
             network,
@@ -47,7 +46,7 @@ impl Model {
 
     /// The model's shape.
     pub fn config(&self) -> &Config {
-        &self.config
+        &self.identity.config
     }
 
     /// Where the model runs.
@@ -62,7 +61,7 @@ impl Model {
         tokens: &[u32],
     ) -> Result<Vec<f32>, ModelError> {
         let sequence = Sequence { prompt: tokens, completion: &[], temperature: 1.0 };
-        sequence.check(&self.config).map_err(ModelError::Invalid)?;
+        sequence.check(self.config()).map_err(ModelError::Invalid)?;
         let mut tree = PrefixTree::default();
         tokens.iter().fold(None, |parent, &token| Some(tree.insert(parent, token).0));
         Ok(self.runner(adapter)?.logits(&tree))
@@ -75,7 +74,7 @@ impl Model {
         sequences: &[Sequence],
         batch_tokens: usize,
     ) -> Result<Vec<Vec<TokenScore>>, ModelError> {
-        let batches = Batch::split(sequences, batch_tokens, &self.config)?;
+        let batches = Batch::split(sequences, batch_tokens, self.config())?;
         let runner = self.runner(adapter)?;
         let blank = |sequence: &Sequence| vec![TokenScore::default(); sequence.completion.len()];
         let mut scores: Vec<_> = sequences.iter().map(blank).collect();
@@ -88,21 +87,21 @@ impl Model {
     /// The gradient of a loss that is a sum over completion tokens, laid out as
     /// [`Adapter::values`] is.
     ///
-    /// `slope` is called once for each token, and returns the derivative of the loss with respect
-    /// to that token's log-probability. A prefix that sequences share is computed once, forward and
-    /// backward. Activations are held for about `batch_tokens` distinct tokens at a time; for a
-    /// single sequence longer than that they are recomputed, layer by layer.
+    /// `loss_gradient` is called once for each token, and returns the derivative of the loss with
+    /// respect to that token's log-probability. A prefix that sequences share is computed once,
+    /// forward and backward. Activations are held for about `batch_tokens` distinct tokens at a
+    /// time; for a single sequence longer than that they are recomputed, layer by layer.
     pub fn gradient(
         &self,
         adapter: &Adapter,
         sequences: &[Sequence],
         batch_tokens: usize,
-        mut slope: impl FnMut(Place, TokenScore) -> f32 + Send,
+        mut loss_gradient: impl FnMut(Place, TokenScore) -> f32 + Send,
     ) -> Result<Vec<f32>, ModelError> {
-        let batches = Batch::split(sequences, batch_tokens, &self.config)?;
+        let batches = Batch::split(sequences, batch_tokens, self.config())?;
         let mut runner = self.runner(Some(adapter))?;
         for batch in &batches {
-            runner.add_gradient(batch, batch.tree.len() > batch_tokens, &mut slope);
+            runner.add_gradient(batch, batch.tree.len() > batch_tokens, &mut loss_gradient);
         }
         Ok(runner.into_gradient())
     }
@@ -111,12 +110,12 @@ impl Model {
         &self.folder
     }
 
-    pub(crate) fn fingerprint(&self) -> u64 {
-        self.fingerprint
+    pub(crate) fn identity(&self) -> &ModelIdentity {
+        &self.identity
     }
 
     pub(crate) fn runner(&self, adapter: Option<&Adapter>) -> Result<Box<dyn Runner>, ModelError> {
-        adapter.map_or(Ok(()), |adapter| adapter.check_fits(self))?;
+        adapter.map_or(Ok(()), |adapter| adapter.check_base(&self.identity))?;
         self.network.clone().runner(adapter)
     }
 }
@@ -124,6 +123,6 @@ impl Model {
 impl fmt::Debug for Model {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("Model");
-        fields.field("config", &self.config).field("device", &self.device).finish_non_exhaustive()
+        fields.field("config", self.config()).field("device", &self.device).finish_non_exhaustive()
     }
 }

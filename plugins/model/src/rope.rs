@@ -13,7 +13,7 @@ pub struct Rope {
     scaling: Option<Llama3Scaling>,
 }
 
-/// Slows the long waves by `factor`, keeps the short ones, and blends those between.
+/// Divides the low frequencies by `factor`, keeps the high ones, and interpolates between them.
 #[derive(Clone, Debug, PartialEq)]
 struct Llama3Scaling {
     factor: f32,

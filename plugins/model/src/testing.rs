@@ -1,4 +1,4 @@
-//! Helpers for tests: models with random weights, and the code paths that others are held to.
+//! Helpers for tests: models with random weights, and reference code paths to compare with.
 //!
 //! ```
 //! use inoculate_model::testing::{Shape, random_checkpoint};

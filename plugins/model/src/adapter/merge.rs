@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Adapter, LoraSettings};
+use super::settings::LoraSettings;
+use super::weights::Adapter;
 use crate::ModelError;
 use crate::checkpoint::{Checkpoint, WEIGHTS};
 use crate::files::{TensorFile, read_json, write_json};
@@ -28,7 +29,9 @@ impl Adapter {
     pub fn merge(&self, base: &Path, to: &Path) -> Result<(), ModelError> {
         let mut tensors = match self.lora() {
             Some(_) => Checkpoint::open(base)?.read_all()?,
-            None => self.views().map(|(name, shape, it)| (name, shape, it.to_vec())).collect(),
+            None => {
+                self.views().map(|(name, shape, values)| (name, shape, values.to_vec())).collect()
+            }
         };
         let LoraSettings { rank, alpha } = self.lora().unwrap_or_default();
         let scale = alpha / rank as f32;
@@ -44,11 +47,12 @@ impl Adapter {
                 for (factor, direction) in factors.iter().zip(a.chunks(row.len())) {
                     row.iter_mut()
                         .zip(direction)
-                        .for_each(|(it, along)| *it += scale * factor * along);
+                        .for_each(|(weight, a)| *weight += scale * factor * a);
                 }
             }
         }
-        let views = tensors.iter().map(|(name, shape, it)| (name.clone(), shape.clone(), &it[..]));
+        let views =
+            tensors.iter().map(|(name, shape, values)| (name.clone(), shape.clone(), &values[..]));
         TensorFile::write(&to.join(WEIGHTS), views, ("format", "pt"))?;
 
         let mut config: Value = read_json(&base.join("config.json"))?;
@@ -58,7 +62,7 @@ impl Adapter {
         write_json(&to.join("config.json"), &config)?;
         for name in COMPANIONS.into_iter().filter(|name| base.join(name).exists()) {
             fs::copy(base.join(name), to.join(name))
-                .map_err(|it| ModelError::write(&to.join(name), it))?;
+                .map_err(|cause| ModelError::write(&to.join(name), cause))?;
         }
         Ok(())
     }

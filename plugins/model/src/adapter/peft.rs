@@ -6,14 +6,16 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Adapter, LoraSettings, whole};
+use super::format::{CONFIG, FINGERPRINT};
+use super::settings::LoraSettings;
+use super::weights::Adapter;
+use super::whole;
+use crate::ModelError;
 use crate::files::{TensorFile, read_json, write_json};
+use crate::identity::ModelIdentity;
 use crate::projection::Projection;
-use crate::{Model, ModelError};
 
-pub(super) const CONFIG: &str = "adapter_config.json";
 const WEIGHTS: &str = "adapter_model.safetensors";
-pub(super) const FINGERPRINT: &str = "base_model_fingerprint";
 
 /// Options that change what an adapter computes without showing in its tensors' names.
 const VARIANTS: [&str; 10] = [
@@ -61,9 +63,8 @@ impl Adapter {
         write_json(&folder.join(CONFIG), &config)
     }
 
-    /// Reads an adapter that this crate or PEFT wrote for `model`. Kinds of layer that it leaves
-    /// out start fresh, so they change nothing but can be trained.
-    pub fn load(model: &Model, folder: &Path) -> Result<Self, ModelError> {
+    /// Reads the adapter in `folder`, and checks that it was made for `model`.
+    pub(crate) fn load_for(model: &ModelIdentity, folder: &Path) -> Result<Self, ModelError> {
         let path = &folder.join(CONFIG);
         let written: Value = read_json(path)?;
         if written["peft_type"] == whole::KIND {
@@ -74,7 +75,8 @@ impl Adapter {
             return Err(ModelError::unsupported(path, setting));
         }
         let settings = LoraSettings { rank: config.r, alpha: config.lora_alpha };
-        let fresh = Self::new(model, settings, 0).map_err(|why| ModelError::bad_file(path, why))?;
+        let fresh =
+            Self::fresh(model, settings, 0).map_err(|why| ModelError::bad_file(path, why))?;
 
         let file = TensorFile::open(&folder.join(WEIGHTS))?;
         let base = config.base_model_name_or_path.filter(|name| !name.is_empty());
@@ -120,7 +122,8 @@ impl PeftConfig {
         if self.peft_type != "LORA" {
             return Some(format!("`peft_type` {}", self.peft_type));
         }
-        // These start by taking a part out of the base weights, which the adapter then relies on.
+        // The other initialisations, such as PiSSA, change the base weights, and the adapter is
+        // right only with the changed ones.
         let start = self.options.get("init_lora_weights").and_then(Value::as_str);
         if let Some(start) =
             start.filter(|start| !["gaussian", "orthogonal", "eva"].contains(start))

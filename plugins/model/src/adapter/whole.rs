@@ -1,4 +1,4 @@
-//! All of a model's weights as an adapter, which then stands in for them.
+//! Full fine-tuning: an adapter that holds a copy of all the weights, and is used in their place.
 //!
 //! On disk it is `model.safetensors` under the names that `transformers` uses, beside an
 //! `adapter_config.json` that names the base model.
@@ -8,31 +8,26 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::peft::{CONFIG, FINGERPRINT};
-use super::{Adapter, Layout};
+use super::format::{CONFIG, FINGERPRINT};
+use super::weights::{Adapter, Layout};
+use crate::ModelError;
 use crate::checkpoint::{Checkpoint, Tensors, WEIGHTS, tensor_shapes};
 use crate::files::{TensorFile, write_json};
-use crate::{Model, ModelError};
+use crate::identity::ModelIdentity;
 
 /// The `peft_type` of such a folder. PEFT knows no such type, and so refuses it by name.
 pub(super) const KIND: &str = "ALL_WEIGHTS";
 const FORMAT: u32 = 1;
 
 impl Adapter {
-    /// A copy of all the weights of `model`, to be trained in their place.
-    pub fn all_weights(model: &Model) -> Result<Self, ModelError> {
-        Self::read_all(model, &Checkpoint::open(model.folder())?)
-    }
-
-    fn read_all(model: &Model, from: &Checkpoint) -> Result<Self, ModelError> {
+    pub(crate) fn read_all(model: &ModelIdentity, from: &Checkpoint) -> Result<Self, ModelError> {
         let (mut values, mut tensors) = (Vec::new(), Vec::new());
-        for (name, shape) in tensor_shapes(model.config()) {
+        for (name, shape) in tensor_shapes(&model.config) {
             let start = values.len();
             values.extend(from.read(&name, &shape)?);
             tensors.push((name, shape, start..values.len()));
         }
-        let (config, fingerprint) = (model.config().clone(), model.fingerprint());
-        let layout = Layout { settings: None, config, fingerprint, pairs: Vec::new(), tensors };
+        let layout = Layout { settings: None, base: model.clone(), pairs: Vec::new(), tensors };
         Ok(Self { layout: Arc::new(layout), values: values.into() })
     }
 
@@ -44,7 +39,7 @@ impl Adapter {
     }
 
     pub(super) fn load_all(
-        model: &Model,
+        model: &ModelIdentity,
         folder: &Path,
         config: &Value,
     ) -> Result<Self, ModelError> {

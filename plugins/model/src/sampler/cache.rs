@@ -1,4 +1,4 @@
-//! Which tokens' keys and values are held, who is using them, and which go first.
+//! Tracks which tokens' keys and values are cached and in use, and evicts the oldest.
 
 use std::cmp::Reverse;
 
@@ -8,7 +8,7 @@ use crate::tree::{PrefixTree, Slot};
 struct Usage {
     /// Live replies whose path runs through the node.
     users: usize,
-    /// When the last user left, or nothing for a vacant slot.
+    /// When the last user left, or `None` for a vacant slot.
     left_at: Option<u64>,
 }
 
@@ -60,8 +60,8 @@ impl PrefixCache {
         }
     }
 
-    /// Removes the least recently used nodes. A parent is left no earlier than its child, so with
-    /// the deepest first among equals, no node goes before its children.
+    /// Removes the least recently used nodes. A parent is never released before its child, and
+    /// ties go to the deeper node, so children are always removed before their parents.
     fn evict(&mut self, count: usize) {
         let idle = self.usage.iter().enumerate().filter(|(_, usage)| usage.users == 0);
         let mut oldest: Vec<_> = idle

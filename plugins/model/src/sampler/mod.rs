@@ -76,7 +76,7 @@ impl Sampler {
         let replies = jobs.iter().enumerate().map(|(index, job)| Reply::new(index, job));
         let mut waiting: Vec<_> =
             replies.filter(|reply| results[reply.index].is_ok() && !reply.is_finished()).collect();
-        // Neighbours in this order share the most, in the cache and in the tiles of attention.
+        // Sorting puts prompts with a common prefix together, so they share cache nodes and tiles.
         waiting.sort_by_key(|reply| &reply.job.prompt);
         let (mut waiting, mut live) = (VecDeque::from(waiting), Vec::new());
 

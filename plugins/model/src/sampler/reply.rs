@@ -3,7 +3,7 @@
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::{Generated, Job, JobError};
+use super::job::{Generated, Job, JobError};
 use crate::kernels::{Draw, Drawn};
 use crate::tree::Slot;
 

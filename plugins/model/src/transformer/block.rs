@@ -2,7 +2,6 @@
 
 use burn::tensor::{Tensor, s};
 
-use super::Rows;
 use super::linear::Linear;
 use super::lora::{Lora, LoraGradient};
 use super::norm::Norm;
@@ -20,6 +19,14 @@ const OUTPUT: usize = 1;
 const GATE_UP: usize = 2;
 const DOWN: usize = 3;
 
+/// What every block needs to know about the rows that pass through it.
+pub(super) struct Rows<K: Kernels> {
+    pub heads: Heads,
+    pub cos: Matrix<K>,
+    pub sin: Matrix<K>,
+    pub attention: K::Attention,
+}
+
 pub struct Block<K: Kernels> {
     attention_norm: Norm<K>,
     /// Qwen3's norms of the query heads and of the key heads.
@@ -28,7 +35,7 @@ pub struct Block<K: Kernels> {
     linears: PerLinear<Linear<K>>,
 }
 
-/// What the backward pass needs from the forward pass, less what is cheap to compute again.
+/// The activations that the backward pass needs, except those that are cheap to compute again.
 pub struct Trace<K: Kernels> {
     input: Matrix<K>,
     before_head_norms: Option<Matrix<K>>,
@@ -36,7 +43,7 @@ pub struct Trace<K: Kernels> {
     attended: Matrix<K>,
     middle: Matrix<K>,
     gate_up: Matrix<K>,
-    narrow: PerLinear<Option<Matrix<K>>>,
+    low_rank: PerLinear<Option<Matrix<K>>>,
 }
 
 impl<K: Kernels> Block<K> {
@@ -73,10 +80,10 @@ impl<K: Kernels> Block<K> {
         lora: Option<&PerLinear<Lora<K>>>,
         cache: Option<&mut CacheOf<K>>,
     ) -> (Matrix<K>, Trace<K>) {
-        let mut narrow = PerLinear::default();
+        let mut low_rank = PerLinear::default();
         let mut linear = |which: usize, x| {
             let y;
-            (y, narrow[which]) = self.linears[which].forward(x, lora.map(|lora| &lora[which]));
+            (y, low_rank[which]) = self.linears[which].forward(x, lora.map(|lora| &lora[which]));
             y
         };
 
@@ -92,41 +99,44 @@ impl<K: Kernels> Block<K> {
 
         let gate_up = linear(GATE_UP, self.mlp_norm.forward(middle.clone()));
         let output = linear(DOWN, K::swiglu(gate_up.clone())) + middle.clone();
-        (output, Trace { input, before_head_norms, qkv, attended, middle, gate_up, narrow })
+        (output, Trace { input, before_head_norms, qkv, attended, middle, gate_up, low_rank })
     }
 
     /// Adds to the gradient of what is trained, and returns the gradient of the block's input.
     pub(super) fn backward(
         &self,
         trace: Trace<K>,
-        of_output: Matrix<K>,
+        grad_output: Matrix<K>,
         rows: &Rows<K>,
         lora: Option<&PerLinear<Lora<K>>>,
-        of_lora: &mut PerLinear<Option<LoraGradient<K>>>,
+        grad_lora: &mut PerLinear<Option<LoraGradient<K>>>,
         sums: &mut WeightSums<K>,
     ) -> Matrix<K> {
-        let Trace { input, before_head_norms, qkv, attended, middle, gate_up, mut narrow } = trace;
+        let Trace { input, before_head_norms, qkv, attended, middle, gate_up, mut low_rank } =
+            trace;
         let mut linear = |which: usize, x, gradient, sums: &mut _| {
-            let lora = lora.map(|lora| (&lora[which], &mut of_lora[which]));
-            self.linears[which].backward(x, narrow[which].take(), gradient, lora, sums)
+            let lora = lora.map(|lora| (&lora[which], &mut grad_lora[which]));
+            self.linears[which].backward(x, low_rank[which].take(), gradient, lora, sums)
         };
 
-        let of_gated = linear(DOWN, K::swiglu(gate_up.clone()), of_output.clone(), sums);
-        let of_gate_up = K::swiglu_backward(gate_up, of_gated);
-        let of_normed = linear(GATE_UP, self.mlp_norm.forward(middle.clone()), of_gate_up, sums);
-        let of_middle = self.mlp_norm.backward(middle, of_normed, sums) + of_output;
+        let grad_gated = linear(DOWN, K::swiglu(gate_up.clone()), grad_output.clone(), sums);
+        let grad_gate_up = K::swiglu_backward(gate_up, grad_gated);
+        let grad_normed =
+            linear(GATE_UP, self.mlp_norm.forward(middle.clone()), grad_gate_up, sums);
+        let grad_middle = self.mlp_norm.backward(middle, grad_normed, sums) + grad_output;
 
-        let of_attended = linear(OUTPUT, attended, of_middle.clone(), sums);
-        let of_rotated = rows.attention.backward(qkv, of_attended);
-        let mut of_qkv = K::rotate(of_rotated, rows.cos.clone(), -rows.sin.clone(), rows.heads);
+        let grad_attended = linear(OUTPUT, attended, grad_middle.clone(), sums);
+        let grad_rotated = rows.attention.backward(qkv, grad_attended);
+        let mut grad_qkv = K::rotate(grad_rotated, rows.cos.clone(), -rows.sin.clone(), rows.heads);
         if let Some(([q_norm, k_norm], before)) = self.head_norms.as_ref().zip(before_head_norms) {
             let [q, k, _] = split::<K>(before, rows.heads);
-            let [of_q, of_k, of_v] = split::<K>(of_qkv, rows.heads);
-            let parts = vec![q_norm.backward(q, of_q, sums), k_norm.backward(k, of_k, sums), of_v];
-            of_qkv = Tensor::cat(parts, 1);
+            let [grad_q, grad_k, grad_v] = split::<K>(grad_qkv, rows.heads);
+            let parts =
+                vec![q_norm.backward(q, grad_q, sums), k_norm.backward(k, grad_k, sums), grad_v];
+            grad_qkv = Tensor::cat(parts, 1);
         }
-        let of_normed = linear(QKV, self.attention_norm.forward(input.clone()), of_qkv, sums);
-        self.attention_norm.backward(input, of_normed, sums) + of_middle
+        let grad_normed = linear(QKV, self.attention_norm.forward(input.clone()), grad_qkv, sums);
+        self.attention_norm.backward(input, grad_normed, sums) + grad_middle
     }
 }
 

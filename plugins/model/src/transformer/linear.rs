@@ -52,15 +52,15 @@ impl<K: Kernels> Linear<K> {
             y = y + bias.clone();
         }
         let Some(lora) = lora else { return (y, None) };
-        let narrow = K::product(x, lora.a.clone());
-        (K::add_product(y, narrow.clone(), lora.b.clone()), Some(narrow))
+        let low_rank = K::product(x, lora.a.clone());
+        (K::add_product(y, low_rank.clone(), lora.b.clone()), Some(low_rank))
     }
 
     /// Adds to the gradient of what is trained, and returns the gradient of `x`.
     pub fn backward(
         &self,
         x: Matrix<K>,
-        narrow: Option<Matrix<K>>,
+        low_rank: Option<Matrix<K>>,
         gradient: Matrix<K>,
         lora: Option<(&Lora<K>, &mut Option<LoraGradient<K>>)>,
         sums: &mut WeightSums<K>,
@@ -72,13 +72,13 @@ impl<K: Kernels> Linear<K> {
             }
             return self.weight.backward(gradient);
         };
-        let narrow = narrow.unwrap_or_else(|| K::product(x.clone(), lora.a.clone()));
-        let of_narrow = K::product(gradient.clone(), lora.b.clone().transpose());
+        let low_rank = low_rank.unwrap_or_else(|| K::product(x.clone(), lora.a.clone()));
+        let grad_low_rank = K::product(gradient.clone(), lora.b.clone().transpose());
         let LoraGradient { a, b } = sum.take().unwrap_or_else(|| lora.zero_gradient());
         *sum = Some(LoraGradient {
-            a: K::add_product(a, of_narrow.clone().transpose(), x),
-            b: K::add_product(b, narrow.transpose(), gradient.clone()),
+            a: K::add_product(a, grad_low_rank.clone().transpose(), x),
+            b: K::add_product(b, low_rank.transpose(), gradient.clone()),
         });
-        K::add_product(self.weight.backward(gradient), of_narrow, lora.a.clone().transpose())
+        K::add_product(self.weight.backward(gradient), grad_low_rank, lora.a.clone().transpose())
     }
 }

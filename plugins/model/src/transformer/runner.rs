@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use burn::tensor::{IndexingUpdateOp, Tensor};
 
-use super::Transformer;
 use super::block::{PerLinear, Trace};
 use super::lora::{Lora, LoraGradient, Part};
+use super::stack::Transformer;
 use super::sums::WeightSums;
 use crate::batch::{Batch, Place, Readout};
-use crate::checkpoint::{EMBEDDING, HEAD};
+use crate::checkpoint::{EMBEDDING, HEAD, Tensors};
 use crate::kernels::{
-    CacheOf, Draw, Drawn, Kernels, Matrix, Pick, TokenScore, Weight, download, indices,
+    CacheOf, DeviceOf, Draw, Drawn, Kernels, Matrix, Pick, TokenScore, Weight, download, indices,
 };
 use crate::projection::Projection;
 use crate::tree::{PrefixTree, Slot};
-use crate::{Adapter, ModelError};
+use crate::{Adapter, Config, ModelError};
 
 pub type Visit<'a, T> = dyn FnMut(Place, TokenScore) -> T + Send + 'a;
 
@@ -40,7 +40,7 @@ pub trait Runner: Send + Sync {
     fn score(&self, batch: &Batch, visit: &mut Visit<()>);
 
     /// With `recompute`, only each block's input is kept between the two passes.
-    fn add_gradient(&mut self, batch: &Batch, recompute: bool, slope: &mut Visit<f32>);
+    fn add_gradient(&mut self, batch: &Batch, recompute: bool, loss_gradient: &mut Visit<f32>);
 
     fn into_gradient(self: Box<Self>) -> Vec<f32>;
 }
@@ -85,7 +85,7 @@ impl<K: Kernels> Network for Transformer<K> {
 }
 
 impl<K: Kernels> Adapted<K> {
-    /// What the head reads, for a whole tree.
+    /// The hidden states after the last norm, for every node of the tree.
     fn normed(&self, tree: &PrefixTree) -> Matrix<K> {
         let (mut x, rows) = self.model.embed(tree, &Vec::from_iter(0..tree.len()));
         for (layer, block) in self.model.blocks.iter().enumerate() {
@@ -134,7 +134,7 @@ impl<K: Kernels> Runner for Adapted<K> {
         });
     }
 
-    fn add_gradient(&mut self, batch: &Batch, recompute: bool, slope: &mut Visit<f32>) {
+    fn add_gradient(&mut self, batch: &Batch, recompute: bool, loss_gradient: &mut Visit<f32>) {
         K::enter(|| {
             let model = &self.model;
             let (mut x, rows) = model.embed(&batch.tree, &Vec::from_iter(0..batch.tree.len()));
@@ -145,15 +145,15 @@ impl<K: Kernels> Runner for Adapted<K> {
                 x = output;
             }
 
-            let mut gradient = model.loss_backward(x, batch, slope, &mut self.sums);
+            let mut gradient = model.loss_backward(x, batch, loss_gradient, &mut self.sums);
             for (layer, kept) in kept.into_iter().enumerate().rev() {
                 let (block, lora) = (&model.blocks[layer], self.loras.get(layer));
                 let trace = match kept {
                     Kept::Input(input) => block.forward(input, &rows, lora, None).1,
                     Kept::Trace(trace) => *trace,
                 };
-                let of_lora = &mut self.gradients[layer];
-                gradient = block.backward(trace, gradient, &rows, lora, of_lora, &mut self.sums);
+                let grad_lora = &mut self.gradients[layer];
+                gradient = block.backward(trace, gradient, &rows, lora, grad_lora, &mut self.sums);
             }
             let tokens = (0..batch.tree.len()).map(|slot| batch.tree.node(slot).token as usize);
             self.sums.add_lookup(EMBEDDING, model.config.vocab_size, tokens.collect(), &gradient);
@@ -206,7 +206,17 @@ impl Chunk {
 }
 
 impl<K: Kernels> Transformer<K> {
-    /// Visits the score of each of the chunk's tokens. Returns the answers and the probabilities.
+    /// Reads the weights onto `device`, and hides which kernels they use.
+    pub fn load(
+        checkpoint: &dyn Tensors,
+        config: &Config,
+        device: DeviceOf<K>,
+    ) -> Result<Arc<dyn Network>, ModelError> {
+        Ok(Self::read(checkpoint, config, device)?)
+    }
+
+    /// Calls `visit` with the score of each of the chunk's tokens. Returns what it returned, and
+    /// the probabilities of the whole vocabulary.
     fn read_out<T>(
         &self,
         x: Matrix<K>,
@@ -224,22 +234,27 @@ impl<K: Kernels> Transformer<K> {
         &self,
         x: Matrix<K>,
         batch: &Batch,
-        slope: &mut Visit<f32>,
+        loss_gradient: &mut Visit<f32>,
         sums: &mut WeightSums<K>,
     ) -> Matrix<K> {
         let head = [if self.untied_head.is_some() { HEAD } else { EMBEDDING }.to_owned()];
         let normed = self.norm.forward(x.clone());
-        let mut of_normed = Tensor::zeros_like(&normed);
+        let mut grad_normed = Tensor::zeros_like(&normed);
         for chunk in batch.readouts().chunks(K::LOGIT_ROWS).map(Chunk::new) {
             let rows = chunk.rows_of::<K>(&normed);
-            let (slopes, probabilities) = self.read_out(rows.clone(), &chunk, slope);
-            let of_logits =
-                K::score_backward(probabilities, &chunk.temperatures, &chunk.picks, &slopes);
-            sums.add_product(&head, &of_logits, &rows);
-            let (slots, of_rows) =
-                (indices(chunk.slots, &self.device), self.head().backward(of_logits));
-            of_normed = of_normed.select_assign(0, slots, of_rows, IndexingUpdateOp::Add);
+            let (grad_log_probs, probabilities) =
+                self.read_out(rows.clone(), &chunk, loss_gradient);
+            let grad_logits = K::score_backward(
+                probabilities,
+                &chunk.temperatures,
+                &chunk.picks,
+                &grad_log_probs,
+            );
+            sums.add_product(&head, &grad_logits, &rows);
+            let (slots, grad_rows) =
+                (indices(chunk.slots, &self.device), self.head().backward(grad_logits));
+            grad_normed = grad_normed.select_assign(0, slots, grad_rows, IndexingUpdateOp::Add);
         }
-        self.norm.backward(x, of_normed, sums)
+        self.norm.backward(x, grad_normed, sums)
     }
 }

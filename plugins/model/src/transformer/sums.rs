@@ -7,8 +7,8 @@ use burn::tensor::{IndexingUpdateOp::Add, Tensor};
 use crate::Adapter;
 use crate::kernels::{Kernels, Matrix, download, indices};
 
-/// Each sum goes by the names of the tensors that lie end to end in it. While the weights are
-/// frozen there are none, and nothing is computed.
+/// Running sums of gradients. A fused layer has one sum for several tensors, so the key is a list
+/// of their names. If the weights are frozen this is `None`, and nothing is computed.
 pub struct WeightSums<K: Kernels>(Option<BTreeMap<Vec<String>, Matrix<K>>>);
 
 impl<K: Kernels> WeightSums<K> {
@@ -16,14 +16,14 @@ impl<K: Kernels> WeightSums<K> {
         Self(wanted.then(BTreeMap::new))
     }
 
-    /// For a matrix that turned `x` into something with this `gradient`.
+    /// Adds the gradient of a weight matrix, from its input `x` and the `gradient` of its output.
     pub fn add_product(&mut self, names: &[String], gradient: &Matrix<K>, x: &Matrix<K>) {
         self.change(names, [gradient.dims()[1], x.dims()[1]], x, |sum| {
             K::add_product(sum, gradient.clone().transpose(), x.clone())
         });
     }
 
-    /// For a vector that served every row. `each` gives its gradient in each of them.
+    /// Adds the gradient of a bias or a gain. `each` computes it row by row, in the shape of `like`.
     pub fn add_rows(
         &mut self,
         names: &[String],
@@ -36,7 +36,7 @@ impl<K: Kernels> WeightSums<K> {
         });
     }
 
-    /// For a table of so many `rows`, in which `tokens` were looked up.
+    /// Adds the gradient of an embedding table with `rows` rows, in which `tokens` were looked up.
     pub fn add_lookup(
         &mut self,
         name: &str,
@@ -71,7 +71,7 @@ impl<K: Kernels> WeightSums<K> {
                 out[places[&name].clone()]
                     .iter_mut()
                     .zip(&mut values)
-                    .for_each(|(to, it)| *to = it);
+                    .for_each(|(place, value)| *place = value);
             }
         }
     }

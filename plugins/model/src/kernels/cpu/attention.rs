@@ -9,14 +9,15 @@ use rayon::prelude::*;
 use rten_simd::SimdUnaryOp;
 use rten_vecmath::Exp;
 
-use super::distribution::LEAST_EXPONENT;
 use super::product::{Product, View};
-use super::{Matrix, Values, rows};
+use super::values::{Matrix, Values};
 use crate::config::Heads;
-use crate::kernels::Attention;
+use crate::kernels::distribution::LEAST_EXPONENT;
+use crate::kernels::interface::Attention;
+use crate::kernels::slices;
 use crate::tree::{PrefixTree, Slot, Tile};
 
-/// The queries that a tile aims for: one AVX-512 vector.
+/// How many queries a tile should hold: as many as fit one AVX-512 vector.
 const LANES: usize = 16;
 /// Tiles share keys, so the backward pass sums their gradients in this many separate parts. It is
 /// fixed because the order of a sum must not depend on the number of threads.
@@ -29,7 +30,7 @@ pub struct TiledAttention {
     tiles: Vec<Tile>,
 }
 
-/// Where keys and values are read from: rows of `stride` numbers that end with them.
+/// Where keys and values are read from: the end of each row of `stride` numbers.
 #[derive(Clone, Copy)]
 struct Source<'a> {
     values: &'a [f32],
@@ -58,7 +59,7 @@ impl Attention<Flex> for TiledAttention {
             || Workspace::new(heads, self.tile_rows),
             |space, (out, (qkv, tile))| {
                 for head in 0..heads.keys {
-                    space.weigh(tile, head, qkv, source);
+                    space.compute_weights(tile, head, qkv, source);
                     space.attend(tile);
                     space.scatter_rows(head, out, width);
                 }
@@ -75,7 +76,7 @@ impl Attention<Flex> for TiledAttention {
 
         let part_tiles = self.tiles.len().div_ceil(PARTS);
         let parts = out.par_chunks_mut(part_tiles * self.tile_rows * width).enumerate();
-        let of_keys_values: Vec<Values> = parts
+        let grad_keys_values: Vec<Values> = parts
             .map(|(part, out)| {
                 let mut space = Workspace::new(heads, self.tile_rows);
                 let mut sums = Values::blank(qkv.rows(), 2 * heads.key_width());
@@ -84,7 +85,7 @@ impl Attention<Flex> for TiledAttention {
                 for (index, out) in tiles {
                     let (tile, first) = (&self.tiles[index], index * self.tile_rows);
                     for head in 0..heads.keys {
-                        space.weigh(tile, head, &qkv[first * width..], source);
+                        space.compute_weights(tile, head, &qkv[first * width..], source);
                         space.backward(tile, head, &gradient[first * query_width..], &mut sums);
                         space.scatter_rows(head, out, width);
                     }
@@ -95,8 +96,8 @@ impl Attention<Flex> for TiledAttention {
 
         out.each_row().for_each(|(row, out)| {
             out[query_width..].fill(0.0);
-            for sums in &of_keys_values {
-                rows::add(&mut out[query_width..], sums.row(row));
+            for sums in &grad_keys_values {
+                slices::add(&mut out[query_width..], sums.row(row));
             }
         });
         out.into()
@@ -124,16 +125,16 @@ struct Workspace {
     /// `[keys, size]`
     keys: Vec<f32>,
     values: Vec<f32>,
-    of_gathered: Vec<f32>,
+    grad_gathered: Vec<f32>,
     /// `[queries, size]`
     queries: Vec<f32>,
-    of_output: Vec<f32>,
+    grad_output: Vec<f32>,
     result: Vec<f32>,
     /// `[size, lanes]`
     transposed: Vec<f32>,
     /// `[keys, lanes]`
     weights: Vec<f32>,
-    of_scores: Vec<f32>,
+    grad_scores: Vec<f32>,
     /// `[lanes]`
     reduced: Vec<f32>,
 }
@@ -147,19 +148,19 @@ impl Workspace {
             lane_bits: (0..lanes).map(|lane| 1 << (lane / heads.group())).collect(),
             keys: Vec::new(),
             values: Vec::new(),
-            of_gathered: Vec::new(),
+            grad_gathered: Vec::new(),
             queries: Vec::new(),
-            of_output: Vec::new(),
+            grad_output: Vec::new(),
             result: Vec::new(),
             transposed: vec![0.0; heads.size * lanes],
             weights: Vec::new(),
-            of_scores: Vec::new(),
+            grad_scores: Vec::new(),
             reduced: vec![0.0; lanes],
         }
     }
 
     /// Gathers the tile's queries, keys and values, and computes the attention weights.
-    fn weigh(&mut self, tile: &Tile, head: usize, qkv: &[f32], source: Source) {
+    fn compute_weights(&mut self, tile: &Tile, head: usize, qkv: &[f32], source: Source) {
         let Self { heads, lanes, .. } = *self;
         self.keys.clear();
         self.values.clear();
@@ -169,7 +170,7 @@ impl Workspace {
             self.values.extend_from_slice(&source.values[at + heads.key_width()..][..heads.size]);
         }
         gather_rows(&mut self.queries, qkv, heads.row_width(), tile, head, heads);
-        rows::scale(&mut self.queries, heads.score_scale());
+        slices::scale(&mut self.queries, heads.score_scale());
         transpose(&mut self.transposed, &self.queries, heads.size);
 
         self.weights.resize(tile.keys.len() * lanes, 0.0);
@@ -211,27 +212,27 @@ impl Workspace {
     fn backward(&mut self, tile: &Tile, head: usize, gradient: &[f32], sums: &mut [f32]) {
         let Self { heads, lanes, .. } = *self;
         let (size, queries) = (heads.size, tile.rows * heads.group());
-        gather_rows(&mut self.of_output, gradient, heads.query_width(), tile, head, heads);
-        transpose(&mut self.transposed, &self.of_output, size);
-        self.of_scores.resize(self.weights.len(), 0.0);
+        gather_rows(&mut self.grad_output, gradient, heads.query_width(), tile, head, heads);
+        transpose(&mut self.transposed, &self.grad_output, size);
+        self.grad_scores.resize(self.weights.len(), 0.0);
         Product::new(View::new(&self.values, size), View::new(&self.transposed, lanes))
-            .write(&mut self.of_scores);
+            .write(&mut self.grad_scores);
         self.softmax_backward();
 
         let by_query = |values| View::new(values, lanes).transposed().first_rows(queries);
         self.result.resize(self.queries.len(), 0.0);
-        Product::new(by_query(&self.of_scores), View::new(&self.keys, size))
+        Product::new(by_query(&self.grad_scores), View::new(&self.keys, size))
             .write(&mut self.result);
-        rows::scale(&mut self.result, heads.score_scale());
+        slices::scale(&mut self.result, heads.score_scale());
 
-        self.of_gathered.resize(self.keys.len(), 0.0);
-        let of_keys = (&self.of_scores, &self.queries, 0);
-        let of_values = (&self.weights, &self.of_output, heads.key_width());
-        for (left, right, offset) in [of_keys, of_values] {
+        self.grad_gathered.resize(self.keys.len(), 0.0);
+        let grad_keys = (&self.grad_scores, &self.queries, 0);
+        let grad_values = (&self.weights, &self.grad_output, heads.key_width());
+        for (left, right, offset) in [grad_keys, grad_values] {
             Product::new(by_query(left).transposed(), View::new(right, size))
-                .write(&mut self.of_gathered);
-            for (slot, gradient) in tile.keys.iter().zip(self.of_gathered.chunks_exact(size)) {
-                rows::add(
+                .write(&mut self.grad_gathered);
+            for (slot, gradient) in tile.keys.iter().zip(self.grad_gathered.chunks_exact(size)) {
+                slices::add(
                     &mut sums[slot * 2 * heads.key_width() + offset + head * size..],
                     gradient,
                 );
@@ -239,13 +240,14 @@ impl Workspace {
         }
     }
 
-    /// Turns the gradient of the weights, in `of_scores`, into that of the scores.
+    /// Turns the gradient of the weights, in `grad_scores`, into that of the scores.
     fn softmax_backward(&mut self) {
-        let Self { lanes, weights, of_scores, reduced, .. } = self;
-        rows::multiply(of_scores, weights);
+        let Self { lanes, weights, grad_scores, reduced, .. } = self;
+        slices::multiply(grad_scores, weights);
         reduced.fill(0.0);
-        down_lanes(of_scores, reduced, |weighted, mean| *mean += *weighted);
-        for (line, weights) in of_scores.chunks_exact_mut(*lanes).zip(weights.chunks_exact(*lanes))
+        down_lanes(grad_scores, reduced, |weighted, mean| *mean += *weighted);
+        for (line, weights) in
+            grad_scores.chunks_exact_mut(*lanes).zip(weights.chunks_exact(*lanes))
         {
             for ((weighted, weight), mean) in line.iter_mut().zip(weights).zip(&*reduced) {
                 *weighted -= weight * mean;

@@ -9,7 +9,6 @@
 pub use self::avx512::{available, multiply, round};
 #[cfg(not(target_arch = "x86_64"))]
 pub use self::elsewhere::{available, multiply, round};
-use super::strip::Strip;
 
 #[cfg(target_arch = "x86_64")]
 mod avx512 {
@@ -22,7 +21,7 @@ mod avx512 {
     use rten_simd::Isa;
     use rten_simd::isa::Avx512Isa;
 
-    use super::Strip;
+    use crate::kernels::cpu::strip::Strip;
 
     type Words = <Avx512Isa as Isa>::F32;
 
@@ -30,7 +29,7 @@ mod avx512 {
         Avx512Isa::new().is_some() && is_x86_feature_detected!("avx512bf16")
     }
 
-    /// Rounds `values` into `words`, two to each. An odd one out is paired with 0.
+    /// Rounds `values` into `words`, two to each. If their number is odd, the last is paired with 0.
     ///
     /// # Safety
     ///
@@ -50,7 +49,7 @@ mod avx512 {
 
     /// # Safety
     ///
-    /// As for [`Strip::multiply`].
+    /// As for [`Strip::multiply`], and the instructions must be [`available`].
     #[target_feature(enable = "avx512f,avx512vl,avx512bw,avx512dq,avx512bf16")]
     pub unsafe fn multiply(strip: Strip) {
         let isa = Avx512Isa::new().expect("the caller vouches for the instructions");
@@ -66,6 +65,8 @@ mod avx512 {
 
 #[cfg(not(target_arch = "x86_64"))]
 mod elsewhere {
+    use crate::kernels::cpu::strip::Strip;
+
     pub fn available() -> bool {
         false
     }
@@ -74,7 +75,7 @@ mod elsewhere {
         unreachable!("the instructions are never available");
     }
 
-    pub unsafe fn multiply(_: super::Strip) {
+    pub unsafe fn multiply(_: Strip) {
         unreachable!("the instructions are never available");
     }
 }

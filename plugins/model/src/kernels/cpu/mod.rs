@@ -1,7 +1,6 @@
 //! The kernels for processors, which work directly on the memory of Burn's `Flex` tensors.
 
 mod attention;
-mod distribution;
 mod dots;
 mod packed;
 mod pool;
@@ -9,30 +8,31 @@ mod product;
 mod rows;
 mod strip;
 mod values;
+mod weight;
 
-use burn::tensor::Tensor;
 use burn_flex::Flex;
 use rayon::prelude::*;
 
-pub use self::distribution::Distribution;
 pub use self::dots::available as cpu_has_bf16;
 use self::product::Product;
 pub use self::product::share;
-use self::values::Values;
-use super::{Kernels, Pick, TokenScore, logit_slopes};
+use self::values::{Matrix, Values};
+use super::distribution::Distribution;
+use super::interface::Kernels;
+use super::slices;
+use super::tokens::{Pick, TokenScore, logit_gradient_parts};
 use crate::config::Heads;
 
-type Matrix = Tensor<Flex, 2>;
+/// With `BF16`, products with frozen weights are computed in bf16, which needs [`cpu_has_bf16`].
+pub struct Cpu<const BF16: bool>;
 
-/// If it `ROUNDS`, products with frozen weights are in bf16, which needs [`cpu_has_bf16`].
-pub struct Cpu<const ROUNDS: bool>;
-
-impl<const ROUNDS: bool> Kernels for Cpu<ROUNDS> {
+impl<const BF16: bool> Kernels for Cpu<BF16> {
     type Backend = Flex;
-    type Weight = packed::PackedWeight<ROUNDS>;
+    type Weight = weight::PackedWeight<BF16>;
     type Attention = attention::TiledAttention;
 
-    /// From outside the pool, each of a pass's many parallel loops would wait for a thread to wake.
+    /// Runs the pass inside rayon's pool. Started from outside, each of its many parallel loops
+    /// would wait for a thread to wake.
     fn enter<R: Send>(pass: impl FnOnce() -> R + Send) -> R {
         rayon::scope(|_| pass())
     }
@@ -46,7 +46,7 @@ impl<const ROUNDS: bool> Kernels for Cpu<ROUNDS> {
 
     fn add_product(sum: Matrix, left: Matrix, right: Matrix) -> Matrix {
         let (mut sum, right) = (Values::of(sum), Values::of(right));
-        // A transposed left side is read where it lies.
+        // A transposed left side is read through its strides, without a copy.
         let flipped = !left.clone().into_primitive().tensor().is_contiguous();
         let left = Values::of(if flipped { left.transpose() } else { left });
         let left = if flipped { left.view().transposed() } else { left.view() };
@@ -103,7 +103,7 @@ impl<const ROUNDS: bool> Kernels for Cpu<ROUNDS> {
                 .map(|pick| TokenScore { log_prob: distribution.log_prob(pick.token), entropy })
                 .collect();
             let normalizer = distribution.normalizer();
-            rows::scale(weights, normalizer);
+            slices::scale(weights, normalizer);
             scores
         });
         (scored.flatten_iter().collect(), values.into())
@@ -113,14 +113,14 @@ impl<const ROUNDS: bool> Kernels for Cpu<ROUNDS> {
         probabilities: Matrix,
         temperatures: &[f32],
         picks: &[Pick],
-        slopes: &[f32],
+        grad_log_probs: &[f32],
     ) -> Matrix {
-        let (of_picks, of_rows) = logit_slopes(temperatures, picks, slopes);
+        let (pick_terms, row_factors) = logit_gradient_parts(temperatures, picks, grad_log_probs);
         let mut values = Values::of(probabilities);
-        values.each_row().for_each(|(row, values)| rows::scale(values, of_rows[row]));
+        values.each_row().for_each(|(row, values)| slices::scale(values, row_factors[row]));
         let width = values.width();
-        for (pick, slope) in picks.iter().zip(of_picks) {
-            values[pick.row * width + pick.token as usize] += slope;
+        for (pick, term) in picks.iter().zip(pick_terms) {
+            values[pick.row * width + pick.token as usize] += term;
         }
         values.into()
     }

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use burn_std::{AllocationController, AllocationProperty, Bytes};
 
-/// The pool outgrows the most that was ever in use at once by about this many lines (256 MiB).
+/// How many cache lines (256 MiB) the pool may hold beyond the most that was ever in use at once.
 const SLACK: usize = 1 << 22;
 
 /// One cache line, so that rows tend to start where vectors load fastest.

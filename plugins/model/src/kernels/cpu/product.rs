@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::dots;
 use super::packed::Packed;
 use super::strip::{self, Format, Strip, TILE_ROWS};
 
@@ -101,7 +102,7 @@ impl<'a> Product<'a> {
         unsafe { self.block(0..rows, 0..strips, &Shared(out.as_mut_ptr())) };
     }
 
-    /// Computes on as many threads as the size deserves.
+    /// Computes on several threads, if the product is large enough.
     pub fn write_parallel(&self, out: &mut [f32]) {
         let (rows, strips) = self.check(out);
         // A product of few rows takes as long as fetching its weights does.
@@ -155,7 +156,12 @@ impl<'a> Product<'a> {
                 };
                 // SAFETY: `View` and `Packed` hold their whole extents, of which this is a part.
                 // The caller lends this block of the output, and `Packed` checked its format.
-                unsafe { strip.multiply() };
+                unsafe {
+                    match right.format {
+                        Format::DepthPairs => dots::multiply(strip),
+                        Format::F32 | Format::ColumnPairs => strip.multiply(),
+                    }
+                }
             }
         }
     }

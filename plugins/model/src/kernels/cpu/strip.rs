@@ -11,16 +11,14 @@
 use rten_simd::ops::{BitOps, IntOps, NumOps};
 use rten_simd::{Isa, Simd, SimdOp};
 
-use super::dots;
-
-/// Rows summed at once: with the strip's vectors, what the registers can hold.
+/// How many rows are summed at once. The sums of more would not fit in the registers.
 pub const TILE_ROWS: usize = 6;
 
 /// How a row of the right-hand matrix is loaded.
 const WHOLE: u8 = 0;
 const RAGGED: u8 = 1;
 const PAIRED: u8 = 2;
-/// Whole, though fewer columns may be wanted.
+/// Whole vectors are loaded, even if only some of their columns are stored.
 #[cfg(target_arch = "x86_64")]
 const PADDED: u8 = 3;
 
@@ -62,7 +60,7 @@ pub struct Strip {
     pub right: *const f32,
     pub right_stride: usize,
     pub format: Format,
-    /// Memory of the same extent as `right`, to be fetched meanwhile. It is never dereferenced.
+    /// Memory of the same extent as `right`, to be prefetched. It is never dereferenced.
     pub upcoming: *const f32,
     pub out: *mut f32,
     pub out_stride: usize,
@@ -70,17 +68,15 @@ pub struct Strip {
 }
 
 impl Strip {
+    /// Multiplies in f32 arithmetic, which suits every format but [`Format::DepthPairs`].
+    ///
     /// # Safety
     ///
     /// The pointers must be valid for the stated extents and strides (a row of pairs is always a
-    /// full strip's), and nothing else may touch that part of `out` meanwhile. Depth pairs need
-    /// [`dots::available`].
+    /// full strip's), and nothing else may touch that part of `out` meanwhile.
     pub unsafe fn multiply(self) {
-        match self.format {
-            // SAFETY: the caller vouches for the strip and the instructions.
-            Format::DepthPairs => unsafe { dots::multiply(self) },
-            Format::F32 | Format::ColumnPairs => Checked(self).dispatch(),
-        }
+        debug_assert!(self.format != Format::DepthPairs);
+        Checked(self).dispatch();
     }
 
     /// Multiplies rows of four vectors, with `mul_add` in the place of f32 arithmetic.
@@ -95,7 +91,7 @@ impl Strip {
     }
 }
 
-/// `left · right + sum`, from those three.
+/// A function of `(left, right, sum)` that returns `left · right + sum`.
 pub trait MulAdd<I: Isa>: Fn(I::F32, I::F32, I::F32) -> I::F32 + Copy {}
 
 impl<I: Isa, F: Fn(I::F32, I::F32, I::F32) -> I::F32 + Copy> MulAdd<I> for F {}
@@ -155,7 +151,8 @@ impl Checked {
         let mut tiles = self.0.rows.div_ceil(TILE_ROWS);
         let fetch_step = self.0.right_stride * size_of::<f32>() / tiles.max(1);
         while tiles > 0 {
-            // Even tiles: a last one of a single row would wait on the latency of its own sums.
+            // Rows are shared evenly among the tiles. A last tile of one row would be slow, since
+            // each of its multiply-adds would wait for the one before.
             let rows = self.0.rows.div_ceil(tiles);
             match rows {
                 1 => self.tile::<I, 1, VECTORS, LOAD>(isa, mul_add, fetch_step),

@@ -2,12 +2,14 @@
 
 use std::ops::{Deref, DerefMut};
 
-use burn::tensor::{DType, Shape, TensorPrimitive};
-use burn_flex::{FlexTensor, Layout};
+use burn::tensor::{DType, Shape, Tensor, TensorPrimitive};
+use burn_flex::{Flex, FlexTensor, Layout};
 use rayon::prelude::*;
 
+use super::pool;
 use super::product::View;
-use super::{Matrix, pool};
+
+pub type Matrix = Tensor<Flex, 2>;
 
 /// Rows are handed to a thread in runs of at least this many values.
 const TASK_VALUES: usize = 1 << 14;

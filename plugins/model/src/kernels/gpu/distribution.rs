@@ -6,15 +6,20 @@
 use burn_cubecl::CubeRuntime;
 use cubecl::prelude::*;
 
-use super::Matrix;
 use super::launch::{Buffer, THREADS, combine, cubes, element, elements, threads};
-use crate::kernels::{Draw, Drawn, Pick, TokenScore, download, logit_slopes};
+use super::matrix::Matrix;
+use crate::kernels::tokens::{Draw, Drawn, Pick, TokenScore, logit_gradient_parts};
+use crate::kernels::transfer::download;
 
 pub fn sample<R: CubeRuntime>(logits: Matrix<R>, draws: &[Draw]) -> Vec<Drawn> {
     let logits = Buffer::of(logits);
-    // In one upload. An f32 holds every row's and every token's number exactly.
+    // All fields go in one upload, as f32, which holds every row index and token id exactly.
     let fields = draws.iter().flat_map(|draw| {
-        [draw.row as f32, coldness(draw.temperature), draw.uniform.map_or(-1.0, |it| it as f32)]
+        [
+            draw.row as f32,
+            inv_temperature(draw.temperature),
+            draw.uniform.map_or(-1.0, |uniform| uniform as f32),
+        ]
     });
     let (fields, out) =
         (Buffer::<R>::floats(logits.device(), fields), logits.blank(draws.len(), 2));
@@ -39,12 +44,12 @@ pub fn score<R: CubeRuntime>(
     let ([rows, width], device) = (logits.dims(), logits.device());
     let (scores, probabilities) = (logits.blank(picks.len(), 2), logits.blank(rows, width));
     let [starts, tokens] = by_row(picks, rows, device);
-    weigh::launch(
+    score_picks::launch(
         logits.client(),
         cubes(rows),
         threads(),
         logits.arg(),
-        Buffer::floats(device, temperatures.iter().copied().map(coldness)).arg(),
+        Buffer::floats(device, temperatures.iter().copied().map(inv_temperature)).arg(),
         starts,
         tokens,
         scores.arg(),
@@ -59,28 +64,28 @@ pub fn score_backward<R: CubeRuntime>(
     probabilities: Matrix<R>,
     temperatures: &[f32],
     picks: &[Pick],
-    slopes: &[f32],
+    grad_log_probs: &[f32],
 ) -> Matrix<R> {
     let values = Buffer::of(probabilities);
     let ([rows, width], device) = (values.dims(), values.device());
-    let (of_picks, of_rows) = logit_slopes(temperatures, picks, slopes);
+    let (pick_terms, row_factors) = logit_gradient_parts(temperatures, picks, grad_log_probs);
     let [starts, tokens] = by_row(picks, rows, device);
     let out = values.blank(rows, width);
-    weigh_backward::launch(
+    score_picks_backward::launch(
         out.client(),
         elements(rows * width),
         threads(),
         values.arg(),
-        Buffer::floats(device, of_rows).arg(),
+        Buffer::floats(device, row_factors).arg(),
         starts,
         tokens,
-        Buffer::floats(device, of_picks).arg(),
+        Buffer::floats(device, pick_terms).arg(),
         out.arg(),
     );
     out.into_matrix()
 }
 
-fn coldness(temperature: f32) -> f32 {
+fn inv_temperature(temperature: f32) -> f32 {
     temperature.recip().min(f32::MAX)
 }
 
@@ -93,9 +98,9 @@ fn by_row<R: CubeRuntime>(picks: &[Pick], rows: usize, device: &R::Device) -> [T
 
 /// One row's distribution, with this thread's share of it.
 #[derive(CubeType)]
-struct Spread {
+struct RowSoftmax {
     start: usize,
-    coldness: f32,
+    inv_temperature: f32,
     peak: f32,
     total: f32,
     own_peak: f32,
@@ -111,7 +116,7 @@ fn run_start(logits: &Tensor<f32>, thread: usize) -> usize {
 }
 
 #[cube]
-fn spread(logits: &Tensor<f32>, row: usize, coldness: f32) -> Spread {
+fn row_softmax(logits: &Tensor<f32>, row: usize, inv_temperature: f32) -> RowSoftmax {
     let start = row * logits.stride(0);
     let from = start + run_start(logits, UNIT_POS as usize);
     let to = start + run_start(logits, UNIT_POS as usize + 1);
@@ -123,24 +128,25 @@ fn spread(logits: &Tensor<f32>, row: usize, coldness: f32) -> Spread {
     let mut own_total = 0.0f32;
     let mut own_moment = 0.0f32;
     for at in from..to {
-        let exponent = (logits[at] - peak) * coldness;
+        let exponent = (logits[at] - peak) * inv_temperature;
         own_total += f32::exp(exponent);
         own_moment += f32::exp(exponent) * f32::max(exponent, -200.0);
     }
     let total = combine(own_total, THREADS, false);
-    Spread { start, coldness, peak, total, own_peak, own_total, own_moment }
+    RowSoftmax { start, inv_temperature, peak, total, own_peak, own_total, own_moment }
 }
 
 #[cube]
-fn log_weight(logits: &Tensor<f32>, spread: &Spread, token: usize) -> f32 {
-    (logits[spread.start + token] - spread.peak) * spread.coldness
+fn log_weight(logits: &Tensor<f32>, softmax: &RowSoftmax, token: usize) -> f32 {
+    (logits[softmax.start + token] - softmax.peak) * softmax.inv_temperature
 }
 
-/// `draws` holds a row, a coldness, and a uniform number or -1 for the likeliest token.
+/// `draws` holds three numbers for each draw: its row, its inverse temperature, and a uniform
+/// random number or -1 for the likeliest token.
 #[cube(launch)]
 fn draw(logits: &Tensor<f32>, draws: &Tensor<f32>, out: &mut Tensor<f32>) {
     if CUBE_POS < out.shape(0) {
-        let row = spread(logits, draws[3 * CUBE_POS] as usize, draws[3 * CUBE_POS + 1]);
+        let row = row_softmax(logits, draws[3 * CUBE_POS] as usize, draws[3 * CUBE_POS + 1]);
         let uniform = draws[3 * CUBE_POS + 2];
         let greedy = uniform < 0.0;
         // A greedy draw gives weight to the peaks alone, and takes the first.
@@ -149,7 +155,7 @@ fn draw(logits: &Tensor<f32>, draws: &Tensor<f32>, out: &mut Tensor<f32>) {
             select(greedy, f32::cast_from(row.own_peak == row.peak), row.own_total);
         sync_cube();
         if UNIT_POS == 0 {
-            // If rounding leaves a sliver at the end, it goes to the last token with any weight.
+            // If rounding puts the draw past the end, it takes the last token with any weight.
             let mut left = f32::max(uniform, 0.0) * row.total;
             let mut run = 0usize;
             let mut within = 0.0f32;
@@ -176,16 +182,17 @@ fn draw(logits: &Tensor<f32>, draws: &Tensor<f32>, out: &mut Tensor<f32>) {
 }
 
 #[cube(launch)]
-fn weigh(
+fn score_picks(
     logits: &Tensor<f32>,
-    coldness: &Tensor<f32>,
+    inv_temperature: &Tensor<f32>,
     starts: &Tensor<u32>,
     tokens: &Tensor<u32>,
     scores: &mut Tensor<f32>,
     probabilities: &mut Tensor<f32>,
 ) {
     if CUBE_POS < logits.shape(0) {
-        let (row, width) = (spread(logits, CUBE_POS, coldness[CUBE_POS]), logits.shape(1));
+        let (row, width) =
+            (row_softmax(logits, CUBE_POS, inv_temperature[CUBE_POS]), logits.shape(1));
         let entropy = f32::ln(row.total) - combine(row.own_moment, THREADS, false) / row.total;
         for token in range_stepped(UNIT_POS as usize, width, THREADS) {
             let weight = f32::exp(log_weight(logits, &row, token));
@@ -200,23 +207,23 @@ fn weigh(
 }
 
 #[cube(launch)]
-fn weigh_backward(
+fn score_picks_backward(
     probabilities: &Tensor<f32>,
-    of_rows: &Tensor<f32>,
+    row_factors: &Tensor<f32>,
     starts: &Tensor<u32>,
     tokens: &Tensor<u32>,
-    of_picks: &Tensor<f32>,
+    pick_terms: &Tensor<f32>,
     out: &mut Tensor<f32>,
 ) {
     let index = element();
     if index < out.len() {
         let (row, token) = (index / out.shape(1), index % out.shape(1));
-        let mut slope = probabilities[row * probabilities.stride(0) + token] * of_rows[row];
+        let mut gradient = probabilities[row * probabilities.stride(0) + token] * row_factors[row];
         for pick in starts[row] as usize..starts[row + 1] as usize {
             if tokens[pick] as usize == token {
-                slope += of_picks[pick];
+                gradient += pick_terms[pick];
             }
         }
-        out[index] = slope;
+        out[index] = gradient;
     }
 }

@@ -8,8 +8,9 @@ use cubecl::prelude::*;
 use half::bf16;
 
 use super::launch::{Buffer, element, elements, threads};
-use super::{Backend, Matrix};
-use crate::kernels::{Weight, indices};
+use super::matrix::{Backend, Matrix};
+use crate::kernels::interface::Weight;
+use crate::kernels::transfer::indices;
 
 /// Burn compiles a kernel for each kind of shape, so rows are padded to a multiple of this.
 const ROW_STEP: usize = 128;
@@ -40,7 +41,7 @@ fn product<R: CubeRuntime>(x: Matrix<R>, weight: Matrix<R>) -> Matrix<R> {
     let ([rows, depth], [_, width]) = (x.dims(), weight.dims());
     let padded = rows.next_multiple_of(ROW_STEP);
     let (half, out) = (x.blank_of(DType::BF16, padded, depth), x.blank(padded, width));
-    narrow::launch(x.client(), elements(padded * depth), threads(), x.arg(), half.arg());
+    round_to_bf16::launch(x.client(), elements(padded * depth), threads(), x.arg(), half.arg());
     // Autotuning would compile dozens of kernels for each shape, which takes minutes.
     let strategy = MatmulStrategy::Cube;
     let CubeTensor { client, device, handle, .. } =
@@ -50,9 +51,9 @@ fn product<R: CubeRuntime>(x: Matrix<R>, weight: Matrix<R>) -> Matrix<R> {
     Buffer(CubeTensor::new_contiguous(client, device, shape, handle, DType::F32)).into_matrix()
 }
 
-/// Rounds to bf16, and fills the rows that pad with zeros.
+/// Rounds to bf16, and fills the padding rows with zeros.
 #[cube(launch)]
-fn narrow(x: &Tensor<f32>, out: &mut Tensor<bf16>) {
+fn round_to_bf16(x: &Tensor<f32>, out: &mut Tensor<bf16>) {
     let (index, width) = (element(), x.shape(1));
     if index < out.len() {
         let mut value = 0.0f32;

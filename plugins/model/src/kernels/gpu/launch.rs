@@ -6,7 +6,7 @@ use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
 
-use super::Matrix;
+use super::matrix::Matrix;
 
 /// The threads of a cube. Every GPU allows this many.
 pub const THREADS: usize = 256;
@@ -80,7 +80,7 @@ pub fn threads() -> CubeDim {
     CubeDim::new_1d(THREADS as u32)
 }
 
-/// At least `count` cubes. A kernel must leave at once in those that are over.
+/// At least `count` cubes. There may be more, so a kernel must check its index.
 pub fn cubes(count: usize) -> CubeCount {
     CubeCount::Static(count.min(GRID_WIDTH) as u32, count.div_ceil(GRID_WIDTH) as u32, 1)
 }

@@ -9,22 +9,22 @@ mod distribution;
 #[cfg(feature = "cuda")]
 mod half_weight;
 mod launch;
+mod matrix;
 mod product;
 mod rows;
 
 use std::marker::PhantomData;
 
-use burn::tensor::{StreamId, Tensor};
-use burn_cubecl::{CubeBackend, CubeRuntime};
+use burn::tensor::StreamId;
+use burn_cubecl::CubeRuntime;
 
 #[cfg(feature = "cuda")]
 pub use self::half_weight::HalfWeight;
+use self::matrix::{Backend, Matrix};
 pub use self::product::FullWeight;
-use super::{Draw, Drawn, Kernels, Pick, TokenScore, Weight};
+use super::interface::{Kernels, Weight};
+use super::tokens::{Draw, Drawn, Pick, TokenScore};
 use crate::config::Heads;
-
-type Backend<R> = CubeBackend<R, f32, i32, u32>;
-type Matrix<R> = Tensor<Backend<R>, 2>;
 
 /// The runtime `R`, with frozen weights of the kind `W`. All else is computed in f32.
 pub struct Gpu<R, W>(PhantomData<(R, W)>);
@@ -37,7 +37,7 @@ impl<R: CubeRuntime, W: Weight<Backend<R>> + 'static> Kernels for Gpu<R, W> {
     const STEP_ROWS: usize = 4096;
     const LOGIT_ROWS: usize = 256;
 
-    /// CubeCL gives each thread a stream with its own memory, and callers change threads.
+    /// Always uses one stream. CubeCL would give each calling thread a stream with its own memory.
     fn enter<T: Send>(pass: impl FnOnce() -> T + Send) -> T {
         StreamId { value: 0 }.executes(pass)
     }
@@ -91,8 +91,8 @@ impl<R: CubeRuntime, W: Weight<Backend<R>> + 'static> Kernels for Gpu<R, W> {
         probabilities: Matrix<R>,
         temperatures: &[f32],
         picks: &[Pick],
-        slopes: &[f32],
+        grad_log_probs: &[f32],
     ) -> Matrix<R> {
-        distribution::score_backward(probabilities, temperatures, picks, slopes)
+        distribution::score_backward(probabilities, temperatures, picks, grad_log_probs)
     }
 }

@@ -1,4 +1,4 @@
-//! Matrix products in f32: an adapter's, which are thin, and all where there are no tensor cores.
+//! Matrix products in f32: those of an adapter, and all others on a GPU without tensor cores.
 //!
 //! Burn's own would round f32 to TF32 on CUDA, and cannot add to a matrix in the same launch.
 
@@ -6,10 +6,11 @@ use burn_cubecl::CubeRuntime;
 use cubecl::prelude::*;
 
 use super::launch::{Buffer, THREADS, cubes, threads};
-use super::{Backend, Matrix};
-use crate::kernels::{Weight, indices, upload};
+use super::matrix::{Backend, Matrix};
+use crate::kernels::interface::Weight;
+use crate::kernels::transfer::{indices, upload};
 
-/// Each thread sums a square of this side.
+/// Each thread computes `SIDE × SIDE` outputs.
 const SIDE: usize = 4;
 /// A long sum is split among this many threads, since a thin product has few outputs to share out.
 const SPLITS: usize = 32;

@@ -3,8 +3,8 @@
 use burn_cubecl::CubeRuntime;
 use cubecl::prelude::*;
 
-use super::Matrix;
 use super::launch::{Buffer, THREADS, combine, cubes, element, elements, threads};
+use super::matrix::Matrix;
 use crate::config::Heads;
 
 pub fn rms_norm<R: CubeRuntime>(x: Matrix<R>, gain: Matrix<R>, epsilon: f32) -> Matrix<R> {
@@ -44,9 +44,18 @@ pub fn rotate<R: CubeRuntime>(
     heads: Heads,
 ) -> Matrix<R> {
     let (qkv, cos, sin) = (Buffer::of(qkv), Buffer::of(cos).arg(), Buffer::of(sin).arg());
-    let ([rows, width], turning) = (qkv.dims(), heads.query_width() + heads.key_width());
+    let ([rows, width], rotated_width) = (qkv.dims(), heads.query_width() + heads.key_width());
     let (out, grid) = (qkv.blank(rows, width), elements(rows * width));
-    turn::launch(qkv.client(), grid, threads(), qkv.arg(), cos, sin, turning, out.arg());
+    rotate_heads::launch(
+        qkv.client(),
+        grid,
+        threads(),
+        qkv.arg(),
+        cos,
+        sin,
+        rotated_width,
+        out.arg(),
+    );
     out.into_matrix()
 }
 
@@ -106,18 +115,18 @@ fn normalise_backward(
         }
         let along = combine(sum, THREADS, false) / width as f32;
         for column in range_stepped(UNIT_POS as usize, width, THREADS) {
-            let of_unit = gradient[gradient_at + column] * gain[column];
-            out[row * width + column] = (of_unit - x[x_at + column] * scale * along) * scale;
+            let grad_unit = gradient[gradient_at + column] * gain[column];
+            out[row * width + column] = (grad_unit - x[x_at + column] * scale * along) * scale;
         }
     }
 }
 
 #[cube(launch)]
-fn turn(
+fn rotate_heads(
     qkv: &Tensor<f32>,
     cos: &Tensor<f32>,
     sin: &Tensor<f32>,
-    turning: usize,
+    rotated_width: usize,
     out: &mut Tensor<f32>,
 ) {
     let index = element();
@@ -125,7 +134,7 @@ fn turn(
         let (row, column, half) = (index / qkv.shape(1), index % qkv.shape(1), cos.shape(1));
         let at = row * qkv.stride(0) + column;
         let mut value = qkv[at];
-        if column < turning {
+        if column < rotated_width {
             let sine = sin[row * sin.stride(0) + column % half];
             value *= cos[row * cos.stride(0) + column % half];
             if column % (2 * half) < half {
@@ -158,10 +167,11 @@ fn gated_backward(gate_up: &Tensor<f32>, gradient: &Tensor<f32>, out: &mut Tenso
     if index < gradient.len() {
         let (row, column) = (index / half, index % half);
         let at = row * gate_up.stride(0) + column;
-        let (open, of_output) = (sigmoid(gate_up[at]), gradient[row * gradient.stride(0) + column]);
-        let silu = gate_up[at] * open;
+        let (gate_sigmoid, grad_output) =
+            (sigmoid(gate_up[at]), gradient[row * gradient.stride(0) + column]);
+        let silu = gate_up[at] * gate_sigmoid;
         out[2 * half * row + column] =
-            of_output * gate_up[at + half] * (open + silu * (1.0 - open));
-        out[2 * half * row + half + column] = of_output * silu;
+            grad_output * gate_up[at + half] * (gate_sigmoid + silu * (1.0 - gate_sigmoid));
+        out[2 * half * row + half + column] = grad_output * silu;
     }
 }

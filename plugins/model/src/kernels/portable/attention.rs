@@ -8,7 +8,8 @@ use burn::tensor::backend::Backend;
 use burn::tensor::{IndexingUpdateOp::Add, Int, Tensor, s};
 
 use crate::config::Heads;
-use crate::kernels::{Attention, indices, upload};
+use crate::kernels::interface::Attention;
+use crate::kernels::transfer::{indices, upload};
 use crate::tree::{PrefixTree, Slot};
 
 const TILE_ROWS: usize = 32;
@@ -74,21 +75,23 @@ impl<B: Backend> Attention<B> for MaskedAttention<B> {
 
     fn backward(&self, qkv: Tensor<B, 2>, gradient: Tensor<B, 2>) -> Tensor<B, 2> {
         let (queries, keys_values) = self.split(qkv);
-        let of_keys_values = keys_values.zeros_like();
+        let grad_keys_values = keys_values.zeros_like();
         let tiled = self.tile(queries, keys_values);
         let (weights, gradient) = (self.weights(&tiled), self.tile_rows(gradient));
 
-        let of_values = weights.clone().transpose().matmul(gradient.clone());
-        let of_weights = gradient.matmul(tiled.values.transpose());
-        let mean = (of_weights.clone() * weights.clone()).sum_dim(3);
-        let of_scores = weights * (of_weights - mean) * self.heads.score_scale();
-        let of_queries = self.untile_rows(of_scores.clone().matmul(tiled.keys));
-        let of_keys = of_scores.transpose().matmul(tiled.queries);
+        let grad_values = weights.clone().transpose().matmul(gradient.clone());
+        let grad_weights = gradient.matmul(tiled.values.transpose());
+        let mean = (grad_weights.clone() * weights.clone()).sum_dim(3);
+        let grad_scores = weights * (grad_weights - mean) * self.heads.score_scale();
+        let grad_queries = self.untile_rows(grad_scores.clone().matmul(tiled.keys));
+        let grad_keys = grad_scores.transpose().matmul(tiled.queries);
 
-        let of_gathered = Tensor::cat(vec![of_keys, of_values], 1).swap_dims(1, 2);
-        let of_gathered = of_gathered.reshape([self.keys.dims()[0], 2 * self.heads.key_width()]);
-        let of_keys_values = of_keys_values.select_assign(0, self.keys.clone(), of_gathered, Add);
-        Tensor::cat(vec![of_queries, of_keys_values], 1)
+        let grad_gathered = Tensor::cat(vec![grad_keys, grad_values], 1).swap_dims(1, 2);
+        let grad_gathered =
+            grad_gathered.reshape([self.keys.dims()[0], 2 * self.heads.key_width()]);
+        let grad_keys_values =
+            grad_keys_values.select_assign(0, self.keys.clone(), grad_gathered, Add);
+        Tensor::cat(vec![grad_queries, grad_keys_values], 1)
     }
 }
 

@@ -7,7 +7,8 @@ use std::marker::PhantomData;
 use burn::tensor::Tensor;
 use burn::tensor::backend::Backend;
 
-use super::{Kernels, Weight, indices, upload};
+use super::interface::{Kernels, Weight};
+use super::transfer::{indices, upload};
 
 pub struct Portable<B>(PhantomData<B>);
 

@@ -103,14 +103,14 @@ pub fn weights_backward<N: Size>(
         let mut own_mean = 0.0f32;
         for link in range_stepped(from, to, LINK_THREADS) {
             let node = entries[2 * link + 1] as usize;
-            let of_weight = head_product(gradient, row, head, values, node, column, heads);
-            out[line + link] = of_weight;
-            own_mean += of_weight * weights[line + link];
+            let grad_weight = head_product(gradient, row, head, values, node, column, heads);
+            out[line + link] = grad_weight;
+            own_mean += grad_weight * weights[line + link];
         }
         let mean = combine(own_mean, LINK_THREADS, false);
         for link in range_stepped(from, to, LINK_THREADS) {
-            let of_score = weights[line + link] * (out[line + link] - mean);
-            out[line + link] = of_score * comptime![heads.score_scale()];
+            let grad_score = weights[line + link] * (out[line + link] - mean);
+            out[line + link] = grad_score * comptime![heads.score_scale()];
         }
     }
 }

@@ -14,9 +14,9 @@ use cubecl::prelude::{CubeDim, TensorArg};
 
 use self::kernels::{LINK_THREADS, SUM_THREADS};
 use super::launch::{Buffer, cubes, elements, threads};
-use super::{Backend, Matrix};
+use super::matrix::{Backend, Matrix};
 use crate::config::Heads;
-use crate::kernels::Attention;
+use crate::kernels::interface::Attention;
 use crate::tree::{PrefixTree, Slot};
 
 pub struct PathAttention<R: CubeRuntime> {
@@ -77,7 +77,8 @@ impl<R: CubeRuntime> Attention<Backend<R>> for PathAttention<R> {
     fn forward(&self, qkv: Matrix<R>, cache: Option<&mut Self::Cache>) -> Matrix<R> {
         let (qkv, heads) = (Buffer::of(qkv), self.heads);
         let stored = cache.map(|cache| self.store(&qkv, cache));
-        let keys = stored.as_ref().map_or(Columns(&qkv, heads.query_width()), |it| Columns(it, 0));
+        let keys =
+            stored.as_ref().map_or(Columns(&qkv, heads.query_width()), |cache| Columns(cache, 0));
         let values = Columns(keys.0, keys.1 + heads.key_width());
         let out = qkv.blank(self.paths.len(), heads.query_width());
         self.sum(&self.by_row, &self.weights(&qkv, keys), values, Columns(&out, 0), 1);
@@ -88,12 +89,12 @@ impl<R: CubeRuntime> Attention<Backend<R>> for PathAttention<R> {
         let (qkv, gradient, heads) = (Buffer::of(qkv), Buffer::of(gradient), self.heads);
         let (keys, values) = (heads.query_width(), heads.query_width() + heads.key_width());
         let weights = self.weights(&qkv, Columns(&qkv, keys));
-        let of_scores = self.of_scores(&weights, &gradient, Columns(&qkv, values));
+        let grad_scores = self.grad_scores(&weights, &gradient, Columns(&qkv, values));
 
         let by_node = self.by_node.get_or_init(|| self.links_by_node());
         let (out, group) = (qkv.blank(self.paths.len(), heads.row_width()), heads.group());
-        self.sum(&self.by_row, &of_scores, Columns(&qkv, keys), Columns(&out, 0), 1);
-        self.sum(by_node, &of_scores, Columns(&qkv, 0), Columns(&out, keys), group);
+        self.sum(&self.by_row, &grad_scores, Columns(&qkv, keys), Columns(&out, 0), 1);
+        self.sum(by_node, &grad_scores, Columns(&qkv, 0), Columns(&out, keys), group);
         self.sum(by_node, &weights, Columns(&gradient, 0), Columns(&out, values), group);
         out.into_matrix()
     }
@@ -155,7 +156,7 @@ impl<R: CubeRuntime> PathAttention<R> {
     }
 
     /// The gradient of each link's product of query and key.
-    fn of_scores(
+    fn grad_scores(
         &self,
         weights: &Buffer<R>,
         gradient: &Buffer<R>,

@@ -1,11 +1,12 @@
-//! Where a model runs. This is the only place that names a Burn back end for a device.
+//! Finds a device by its name, checks that it is present, and loads a transformer onto it.
+//!
+//! This is the only place that names a Burn back end for a device.
 
 #[cfg(feature = "cuda")]
 mod cuda;
 #[cfg(feature = "wgpu")]
 mod wgpu;
 
-use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -14,26 +15,10 @@ use burn_flex::FlexDevice;
 use crate::checkpoint::Checkpoint;
 use crate::kernels::{Cpu, cpu_has_bf16};
 use crate::transformer::{Network, Transformer};
-use crate::{Config, ModelError};
-
-/// The hardware that holds a model's weights and does its arithmetic.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Device {
-    /// All cores of the processor.
-    #[default]
-    Cpu,
-    /// The processor, with its inputs to bf16 weights rounded to bf16 too, as on CUDA. Needs
-    /// AVX-512's bf16 instructions.
-    CpuBf16,
-    /// The first NVIDIA GPU. Needs the `cuda` feature.
-    Cuda,
-    /// The best GPU that Vulkan or Metal offers. Needs the `wgpu` feature.
-    Wgpu,
-}
+use crate::{Config, Device, ModelError};
 
 impl Device {
-    /// Checks that the device can be used, which is cheap next to fetching a model for it.
+    /// Checks that the device can be used, which is worth doing before downloading a model.
     pub fn probe(self) -> Result<(), ModelError> {
         match self {
             Self::CpuBf16 if !cpu_has_bf16() => {
@@ -49,11 +34,6 @@ impl Device {
         }
     }
 
-    /// Whether it has memory of its own.
-    pub fn is_gpu(self) -> bool {
-        matches!(self, Self::Cuda | Self::Wgpu)
-    }
-
     /// The memory that is free on a GPU, if its driver says.
     pub fn free_bytes(self) -> Option<usize> {
         match self {
@@ -63,7 +43,7 @@ impl Device {
         }
     }
 
-    /// In bf16 where that is faster.
+    /// Loads the transformer. It multiplies in bf16 on `cpu-bf16`, and on CUDA if the GPU can.
     pub(crate) fn load(
         self,
         checkpoint: &Checkpoint,
@@ -106,23 +86,12 @@ impl Device {
     }
 }
 
-impl fmt::Display for Device {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Cpu => "cpu",
-            Self::CpuBf16 => "cpu-bf16",
-            Self::Cuda => "cuda",
-            Self::Wgpu => "wgpu",
-        })
-    }
-}
-
 impl FromStr for Device {
     type Err = ModelError;
 
     fn from_str(name: &str) -> Result<Self, ModelError> {
         let all = [Self::Cpu, Self::CpuBf16, Self::Cuda, Self::Wgpu];
-        let found = all.into_iter().find(|d| d.to_string() == name);
+        let found = all.into_iter().find(|device| device.to_string() == name);
         let problem = || format!("unknown device `{name}`: choose cpu, cpu-bf16, cuda or wgpu");
         found.ok_or_else(|| ModelError::Invalid(problem()))
     }

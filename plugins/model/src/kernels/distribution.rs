@@ -6,9 +6,9 @@
 use rten_simd::{SimdOp, SimdUnaryOp};
 use rten_vecmath::{Exp, MaxNum, Sum};
 
-use super::rows::dot;
+use super::slices::dot;
 
-/// Log-weights are raised to this, as subnormal numbers slow many processors a hundredfold.
+/// The lowest exponent that is computed, as subnormal numbers slow many processors a hundredfold.
 pub const LEAST_EXPONENT: f32 = -60.0;
 /// Weights are summed in blocks, which keeps the sum accurate and makes a draw quick.
 const BLOCK: usize = 256;
@@ -27,13 +27,13 @@ impl<'a> Distribution<'a> {
     /// `weights` is working space of the same length as `logits`.
     pub fn new(logits: &'a [f32], temperature: f32, weights: &'a mut [f32]) -> Self {
         let peak = MaxNum::new(logits).dispatch();
-        let coldness = temperature.recip().min(f32::MAX);
+        let inv_temperature = temperature.recip().min(f32::MAX);
         let (mut total, mut weighted) = (0.0, 0.0);
         let mut exponents = [0.0; BLOCK];
         for (weights, logits) in weights.chunks_mut(BLOCK).zip(logits.chunks(BLOCK)) {
             let exponents = &mut exponents[..logits.len()];
             for (exponent, logit) in exponents.iter_mut().zip(logits) {
-                *exponent = ((logit - peak) * coldness).clamp(LEAST_EXPONENT, 0.0);
+                *exponent = ((logit - peak) * inv_temperature).clamp(LEAST_EXPONENT, 0.0);
             }
             weights.copy_from_slice(exponents);
             Exp {}.map_mut(weights);
@@ -75,7 +75,7 @@ impl<'a> Distribution<'a> {
             let mut weights = self.weights[block * BLOCK..].iter().take(BLOCK);
             Some(block * BLOCK + weights.position(|&weight| passes(weight.into()))?)
         });
-        // Rounding can leave a sliver at the end of a block, which must not go to an unlikely token.
+        // Rounding can leave `uniform` just past a block's last token. Then take the likeliest one.
         token.map_or_else(|| self.mode(), |token| token as u32)
     }
 }
