@@ -106,7 +106,8 @@ fn a_failed_save_names_the_file_and_is_not_the_inputs_fault() {
 fn all_weights_load_again_and_merge_into_the_same_model() {
     let (model, folder) = (load("llama3").0, tempfile::tempdir().unwrap());
     let start = Adapter::all_weights(&model).unwrap();
-    let moved = start.with_values(start.values().iter().map(|it| it * 1.01).collect()).unwrap();
+    let moved =
+        start.with_values(start.values().iter().map(|value| value * 1.01).collect()).unwrap();
     moved.save(&folder.path().join("adapter"), "base").unwrap();
     let again = Adapter::load(&model, &folder.path().join("adapter")).unwrap();
     assert_eq!((again.lora(), again.values()), (None, moved.values()));

@@ -1,5 +1,8 @@
 //! Tests of the model crate through its public API, and the helpers that they share.
 
+#[macro_use]
+mod code_paths;
+
 mod adapters;
 mod loading;
 mod parity;
@@ -9,11 +12,12 @@ mod scoring;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inoculate_model::testing::{load_in_f32, load_portable};
 use inoculate_model::{Adapter, Device, Model, Sequence};
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
+
+use self::code_paths::CodePath;
 
 /// Small random models that `scripts/model_parity.py fixtures` wrote with `transformers`.
 const FAMILIES: [&str; 3] = ["llama3", "qwen2", "qwen3"];
@@ -26,18 +30,6 @@ fn load(name: &str) -> (Model, Adapter) {
     let model = Model::load(&fixture(name), Device::Cpu).unwrap();
     let adapter = Adapter::load(&model, &fixture(name).join("adapter")).unwrap();
     (model, adapter)
-}
-
-fn devices() -> impl Iterator<Item = Device> {
-    [Device::Cpu, Device::CpuBf16, Device::Cuda, Device::Wgpu]
-        .into_iter()
-        .filter(|device| device.probe().is_ok())
-}
-
-/// The model in f32: on the CPU kernels, on the portable ones, and on every GPU that is to be had.
-fn on_every_path(folder: &Path) -> Vec<Model> {
-    let models = devices().map(|device| load_in_f32(folder, device));
-    models.chain([load_portable(folder)]).map(Result::unwrap).collect()
 }
 
 #[derive(Deserialize)]

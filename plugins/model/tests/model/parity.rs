@@ -18,36 +18,33 @@ fn check_logits(name: &str, model: &Model, adapter: Option<&Adapter>, tensor: &s
     assert_close(&model.logits(adapter, &tokens).unwrap(), &theirs, TOLERANCE);
 }
 
-#[test]
-fn logits_match_transformers_and_peft() {
+fn logits_match_transformers_and_peft(path: CodePath) {
     for name in FAMILIES {
-        for model in on_every_path(&fixture(name)) {
-            let adapter = Adapter::load(&model, &fixture(name).join("adapter")).unwrap();
-            check_logits(name, &model, None, "logits");
-            check_logits(name, &model, Some(&adapter), "adapted_logits");
-        }
+        let model = path.load_in_f32(&fixture(name));
+        let adapter = Adapter::load(&model, &fixture(name).join("adapter")).unwrap();
+        check_logits(name, &model, None, "logits");
+        check_logits(name, &model, Some(&adapter), "adapted_logits");
     }
 }
+test_on!(logits_match_transformers_and_peft: cpu, portable, cuda, wgpu);
 
 /// PyTorch computed each sequence alone. Here they share one tree, are split over a few, or (with a
 /// budget of 1) have their activations recomputed.
-#[test]
-fn gradients_match_pytorch_however_the_batch_is_split() {
+fn gradients_match_pytorch_however_the_batch_is_split(path: CodePath) {
     for name in FAMILIES {
-        for model in on_every_path(&fixture(name)) {
-            let adapter = Adapter::load(&model, &fixture(name).join("adapter")).unwrap();
-            let file = expected(name);
-            let tensors =
-                adapter.tensors().map(|(name, shape, _)| file.read(&name, &shape).unwrap());
-            let theirs: Vec<f32> = tensors.flatten().collect();
-            let largest = theirs.iter().fold(0.0, |largest, value| value.abs().max(largest));
-            for budget in [1000, 45, 1] {
-                let ours = gradient(&model, &adapter, &Weighted::read(name), budget);
-                assert_close(&ours, &theirs, TOLERANCE * largest);
-            }
+        let model = path.load_in_f32(&fixture(name));
+        let adapter = Adapter::load(&model, &fixture(name).join("adapter")).unwrap();
+        let file = expected(name);
+        let tensors = adapter.tensors().map(|(name, shape, _)| file.read(&name, &shape).unwrap());
+        let theirs: Vec<f32> = tensors.flatten().collect();
+        let largest = theirs.iter().fold(0.0, |largest, value| value.abs().max(largest));
+        for budget in [1000, 45, 1] {
+            let ours = gradient(&model, &adapter, &Weighted::read(name), budget);
+            assert_close(&ours, &theirs, TOLERANCE * largest);
         }
     }
 }
+test_on!(gradients_match_pytorch_however_the_batch_is_split: cpu, portable, cuda, wgpu);
 
 #[test]
 fn the_older_spelling_of_rope_settings_gives_the_same_logits() {
@@ -64,37 +61,35 @@ fn the_older_spelling_of_rope_settings_gives_the_same_logits() {
     check_logits("llama3", &Model::load(folder.path(), Device::Cpu).unwrap(), None, "logits");
 }
 
-/// A device that rounds to bf16 must still be as near as that rounding explains.
-#[test]
-fn every_device_is_near_pytorch_in_its_own_precision() {
+/// A device that rounds to bf16 may differ from f32 only by what that rounding explains.
+fn a_device_in_its_own_precision_is_near_the_cpu(path: CodePath) {
     let distance = |ours: &[f32], theirs: &[f32]| {
         let gaps = ours.iter().zip(theirs).map(|(ours, theirs)| (ours - theirs).powi(2));
-        (gaps.sum::<f32>() / theirs.iter().map(|it| it * it).sum::<f32>()).sqrt()
+        (gaps.sum::<f32>() / theirs.iter().map(|value| value * value).sum::<f32>()).sqrt()
     };
-    for (name, device) in FAMILIES.into_iter().flat_map(|name| devices().map(move |it| (name, it)))
-    {
-        let (model, (exact, adapter)) = (Model::load(&fixture(name), device).unwrap(), load(name));
+    for name in FAMILIES {
+        let (model, (exact, adapter)) = (path.load(&fixture(name)), load(name));
         let [ours, theirs] =
             [model, exact].map(|model| gradient(&model, &adapter, &Weighted::read(name), 1000));
-        assert!(distance(&ours, &theirs) < 0.05, "{name} on {device}");
+        assert!(distance(&ours, &theirs) < 0.05, "{name}");
     }
 }
+test_on!(a_device_in_its_own_precision_is_near_the_cpu: cpu_bf16, cuda, wgpu);
 
-#[test]
-fn the_gradient_of_all_weights_matches_pytorch() {
+fn the_gradient_of_all_weights_matches_pytorch(path: CodePath) {
     for name in FAMILIES {
-        for model in on_every_path(&fixture(name)) {
-            let all = Adapter::all_weights(&model).unwrap();
-            check_logits(name, &model, Some(&all), "logits");
-            let file = TensorFile::open(&fixture(name).join("all_weights.safetensors")).unwrap();
-            assert_eq!(file.names().len(), all.tensors().count());
-            let tensors = all.tensors().map(|(name, shape, _)| file.read(&name, &shape).unwrap());
-            let theirs: Vec<f32> = tensors.flatten().collect();
-            let largest = theirs.iter().fold(0.0, |largest, value| value.abs().max(largest));
-            for budget in [1000, 1] {
-                let ours = gradient(&model, &all, &Weighted::read(name), budget);
-                assert_close(&ours, &theirs, TOLERANCE * largest);
-            }
+        let model = path.load_in_f32(&fixture(name));
+        let all = Adapter::all_weights(&model).unwrap();
+        check_logits(name, &model, Some(&all), "logits");
+        let file = TensorFile::open(&fixture(name).join("all_weights.safetensors")).unwrap();
+        assert_eq!(file.names().len(), all.tensors().count());
+        let tensors = all.tensors().map(|(name, shape, _)| file.read(&name, &shape).unwrap());
+        let theirs: Vec<f32> = tensors.flatten().collect();
+        let largest = theirs.iter().fold(0.0, |largest, value| value.abs().max(largest));
+        for budget in [1000, 1] {
+            let ours = gradient(&model, &all, &Weighted::read(name), budget);
+            assert_close(&ours, &theirs, TOLERANCE * largest);
         }
     }
 }
+test_on!(the_gradient_of_all_weights_matches_pytorch: cpu, portable, cuda, wgpu);

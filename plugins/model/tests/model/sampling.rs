@@ -25,13 +25,9 @@ fn generate(sampler: &mut Sampler, adapter: Option<&Adapter>, jobs: &[Job]) -> V
     sampler.generate(adapter, jobs).into_iter().map(Result::unwrap).collect()
 }
 
-#[test]
-fn neither_batch_nor_cache_nor_threads_change_a_single_bit() {
-    let processors = || devices().filter(|device| !device.is_gpu());
-    for (name, device) in
-        FAMILIES.into_iter().flat_map(|name| processors().map(move |it| (name, it)))
-    {
-        let (model, adapter) = (Model::load(&fixture(name), device).unwrap(), load(name).1);
+fn neither_batch_nor_cache_nor_threads_change_a_single_bit(path: CodePath) {
+    for name in FAMILIES {
+        let (model, adapter) = (path.load(&fixture(name)), load(name).1);
         let jobs = crowd(300);
         let run = |sampler: &mut Sampler, jobs: &[Job]| generate(sampler, Some(&adapter), jobs);
         let alone: Vec<_> =
@@ -49,20 +45,20 @@ fn neither_batch_nor_cache_nor_threads_change_a_single_bit() {
         }
     }
 }
+test_on!(neither_batch_nor_cache_nor_threads_change_a_single_bit: cpu, cpu_bf16);
 
-#[test]
-fn every_path_samples_what_the_cpu_kernels_do() {
+fn every_path_samples_what_the_cpu_kernels_do(path: CodePath) {
     let ((model, adapter), jobs) = (load("qwen3"), crowd(40));
     let expected = generate(&mut Sampler::new(&model), Some(&adapter), &jobs);
-    for model in on_every_path(&fixture("qwen3")) {
-        // Small enough that slots are used again.
-        let mut sampler = Sampler::with_cache_bytes(&model, 80_000);
-        for (ours, theirs) in generate(&mut sampler, Some(&adapter), &jobs).iter().zip(&expected) {
-            assert_eq!(ours.tokens, theirs.tokens);
-            assert_close(&ours.log_probs, &theirs.log_probs, 1e-4);
-        }
+    let model = path.load_in_f32(&fixture("qwen3"));
+    // Small enough that slots are used again.
+    let mut sampler = Sampler::with_cache_bytes(&model, 80_000);
+    for (ours, theirs) in generate(&mut sampler, Some(&adapter), &jobs).iter().zip(&expected) {
+        assert_eq!(ours.tokens, theirs.tokens);
+        assert_close(&ours.log_probs, &theirs.log_probs, 1e-4);
     }
 }
+test_on!(every_path_samples_what_the_cpu_kernels_do: cpu, portable, cuda, wgpu);
 
 #[test]
 fn greedy_decoding_follows_the_largest_logit() {
