@@ -3,11 +3,11 @@
 use inoculate_engine::chat::ToolCall;
 use serde_json::{Deserializer, Map, Value, json};
 
-use crate::{json::dumps, reply::Tags, shield::Shield};
-
-pub(crate) const CALL: Tags = Tags { open: "<tool_call>", close: "</tool_call>" };
-/// Llama 3 may put this before its calls, which then run to the end of the reply.
-pub(crate) const PYTHON_TAG: &str = "<|python_tag|>";
+use crate::{
+    escaper::ControlTokenEscaper,
+    json::dumps,
+    tags::{CALL, PYTHON_TAG, Tags},
+};
 
 /// How a model writes tool calls.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,17 +21,17 @@ pub(crate) enum CallFormat {
 }
 
 impl CallFormat {
-    /// `text` and then `calls`, shielded, as the model would write them.
-    pub fn write(self, text: &str, calls: &[ToolCall], shield: &Shield) -> String {
-        let text = shield.text(text);
+    /// `text` and then `calls`, escaped, as the model would write them.
+    pub fn write(self, text: &str, calls: &[ToolCall], escaper: &ControlTokenEscaper) -> String {
+        let text = escaper.escape(text);
         if calls.is_empty() {
             return text;
         }
         let body = |call: &ToolCall| match call {
-            ToolCall::Parsed { name, arguments } => {
-                dumps(&json!({"name": shield.text(name), self.key(): shield.object(arguments)}))
-            }
-            ToolCall::Malformed { text, .. } => shield.text(text),
+            ToolCall::Parsed { name, arguments } => dumps(
+                &json!({"name": escaper.escape(name), self.key(): escaper.escape_object(arguments)}),
+            ),
+            ToolCall::Malformed { text, .. } => escaper.escape(text),
         };
         let bodies: Vec<String> = calls.iter().map(body).collect();
         let Tags { open, close } = CALL;
@@ -76,7 +76,7 @@ impl CallFormat {
         calls
     }
 
-    /// Whether a reply with no tags is a call all the same, and not an answer given in JSON.
+    /// Whether a reply without tags is still meant as a call, rather than as an answer in JSON.
     pub fn is_untagged_call(self, text: &str) -> bool {
         let text = without_fence(text);
         self != Self::Tagged

@@ -6,8 +6,8 @@ use inoculate_engine::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
 use serde_json::{Map, json};
 
 use crate::{
-    ChatError, calls::CallFormat, messages, reply::THINK, shield::Shield, template::Template,
-    vocabulary::Vocabulary,
+    ChatError, calls::CallFormat, escaper::ControlTokenEscaper, messages, tags::THINK,
+    template::Template, vocabulary::Vocabulary,
 };
 
 const QUESTION: &str = "probe_question";
@@ -60,7 +60,8 @@ impl Dialect {
     }
 }
 
-/// The template's own format, if it shows tools and their results, and writes calls as we can read them.
+/// The template's own call format, if it renders tools and their results, and writes calls in a
+/// format that this crate can read.
 fn own_format(template: &Template) -> Option<CallFormat> {
     let parameters = json!({"type": "object", "properties": {}, "required": []});
     let tool = ToolSchema::new(TOOL, DESCRIPTION, parameters);
@@ -74,7 +75,7 @@ fn own_format(template: &Template) -> Option<CallFormat> {
 
     let packed = |text: &str| text.split_whitespace().collect::<String>();
     [CallFormat::Tagged, CallFormat::Bare].into_iter().find(|format| {
-        let call = format.write("", &prompt.turns[1].calls, &Shield::default());
+        let call = format.write("", &prompt.turns[1].calls, &ControlTokenEscaper::default());
         let rendered = packed(&render(template, &prompt, *format, true).unwrap_or_default());
         [DESCRIPTION, ANSWER, &packed(&call)].iter().all(|part| rendered.contains(part))
     })
@@ -86,5 +87,8 @@ fn render(
     format: CallFormat,
     add_generation_prompt: bool,
 ) -> Result<String, ChatError> {
-    template.render(&messages::build(prompt, format, &Shield::default()), add_generation_prompt)
+    template.render(
+        &messages::build(prompt, format, &ControlTokenEscaper::default()),
+        add_generation_prompt,
+    )
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::shield::{BREAK, QUOTE};
+use crate::escaper::{BREAK, QUOTE};
 
 /// The options of `json.dumps` that templates use.
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl Layout {
         }
         let mut ascii = String::new();
         for character in quoted.chars() {
-            // The shield's marks must survive, to be taken out again.
+            // The escaper's markers must stay as they are, so that `unescape` can remove them.
             if matches!(character, ' '..='~' | BREAK | QUOTE) {
                 ascii.push(character);
             } else {

@@ -23,11 +23,12 @@
 mod calls;
 mod dialect;
 mod error;
+mod escaper;
 mod files;
 mod json;
 mod messages;
 mod reply;
-mod shield;
+mod tags;
 mod template;
 #[doc(hidden)]
 pub mod testing;
@@ -87,7 +88,7 @@ impl Chat {
 
     /// The ids of `prompt`, up to the point at which the model's reply begins.
     pub fn encode(&self, prompt: &Prompt) -> Result<Vec<u32>, ChatError> {
-        let conversation = messages::build(prompt, self.dialect.calls, self.vocabulary.shield());
+        let conversation = messages::build(prompt, self.dialect.calls, self.vocabulary.escaper());
         self.vocabulary.encode_prompt(&self.template.render(&conversation, true)?)
     }
 
@@ -111,7 +112,7 @@ impl Chat {
         if prompt.tools.is_empty() && !reply.calls.is_empty() {
             return Err(ChatError::CallWithoutTools);
         }
-        let text = reply::write(reply, &self.dialect, self.vocabulary.shield());
+        let text = reply::write(reply, &self.dialect, self.vocabulary.escaper());
         let mut ids = self.vocabulary.encode_continuation(&text)?;
         ids.push(self.end_tokens[0]);
         Ok(ids)

@@ -1,4 +1,4 @@
-//! Builds the `messages` and `tools` that a template reads, with all untrusted text shielded.
+//! Builds the `messages` and `tools` that a template reads, with all untrusted text escaped.
 
 use std::iter::{self, Peekable};
 
@@ -6,7 +6,7 @@ use inoculate_engine::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{calls::CallFormat, json::dumps, shield::Shield};
+use crate::{calls::CallFormat, escaper::ControlTokenEscaper, json::dumps};
 
 /// A prompt in the shape that `transformers` hands to a template.
 pub(crate) struct Conversation {
@@ -29,7 +29,11 @@ impl Message {
     }
 }
 
-pub(crate) fn build(prompt: &Prompt, format: CallFormat, shield: &Shield) -> Conversation {
+pub(crate) fn build(
+    prompt: &Prompt,
+    format: CallFormat,
+    escaper: &ControlTokenEscaper,
+) -> Conversation {
     let mut messages = Vec::new();
     let mut turns = prompt.turns.iter().peekable();
     while let Some(turn) = turns.next() {
@@ -38,22 +42,22 @@ pub(crate) fn build(prompt: &Prompt, format: CallFormat, shield: &Shield) -> Con
             (Speaker::Assistant, CallFormat::Bare) if !turn.calls.is_empty() => {
                 let mut text = turn.text.as_str();
                 for call in turn.calls.chunks(1) {
-                    messages.push(assistant(std::mem::take(&mut text), call, format, shield));
-                    messages.extend(next_result(&mut turns).map(|result| plain(result, shield)));
+                    messages.push(assistant(std::mem::take(&mut text), call, format, escaper));
+                    messages.extend(next_result(&mut turns).map(|result| plain(result, escaper)));
                 }
             }
             (Speaker::Assistant, _) => {
-                messages.push(assistant(&turn.text, &turn.calls, format, shield));
+                messages.push(assistant(&turn.text, &turn.calls, format, escaper));
             }
             (Speaker::Tool, CallFormat::Fallback) => {
                 let results = iter::once(turn).chain(iter::from_fn(|| next_result(&mut turns)));
-                messages.push(fallback_results(results, shield));
+                messages.push(fallback_results(results, escaper));
             }
-            _ => messages.push(plain(turn, shield)),
+            _ => messages.push(plain(turn, escaper)),
         }
     }
 
-    let mut tools: Vec<Value> = prompt.tools.iter().map(|tool| describe(tool, shield)).collect();
+    let mut tools: Vec<Value> = prompt.tools.iter().map(|tool| describe(tool, escaper)).collect();
     if format == CallFormat::Fallback && !tools.is_empty() {
         let instructions = fallback_instructions(std::mem::take(&mut tools));
         match messages.first_mut().filter(|first| first.role == Speaker::System) {
@@ -68,15 +72,20 @@ fn next_result<'a>(turns: &mut Peekable<impl Iterator<Item = &'a Turn>>) -> Opti
     turns.next_if(|turn| turn.speaker == Speaker::Tool)
 }
 
-fn plain(turn: &Turn, shield: &Shield) -> Message {
-    Message::new(turn.speaker, shield.text(&turn.text))
+fn plain(turn: &Turn, escaper: &ControlTokenEscaper) -> Message {
+    Message::new(turn.speaker, escaper.escape(&turn.text))
 }
 
-fn assistant(text: &str, calls: &[ToolCall], format: CallFormat, shield: &Shield) -> Message {
+fn assistant(
+    text: &str,
+    calls: &[ToolCall],
+    format: CallFormat,
+    escaper: &ControlTokenEscaper,
+) -> Message {
     let for_template = |call: &ToolCall| match call {
         ToolCall::Parsed { name, arguments } => Some(json!({
             "type": "function",
-            "function": {"name": shield.text(name), "arguments": shield.object(arguments)},
+            "function": {"name": escaper.escape(name), "arguments": escaper.escape_object(arguments)},
         })),
         ToolCall::Malformed { .. } => None,
     };
@@ -88,19 +97,19 @@ fn assistant(text: &str, calls: &[ToolCall], format: CallFormat, shield: &Shield
     };
     match calls.iter().map(for_template).collect() {
         Some(tool_calls) if template_shows_all => {
-            Message { role: Speaker::Assistant, content: shield.text(text), tool_calls }
+            Message { role: Speaker::Assistant, content: escaper.escape(text), tool_calls }
         }
-        _ => Message::new(Speaker::Assistant, format.write(text, calls, shield)),
+        _ => Message::new(Speaker::Assistant, format.write(text, calls, escaper)),
     }
 }
 
-fn describe(tool: &ToolSchema, shield: &Shield) -> Value {
+fn describe(tool: &ToolSchema, escaper: &ControlTokenEscaper) -> Value {
     json!({
         "type": "function",
         "function": {
-            "name": shield.text(&tool.name),
-            "description": shield.text(&tool.description),
-            "parameters": shield.value(&tool.parameters),
+            "name": escaper.escape(&tool.name),
+            "description": escaper.escape(&tool.description),
+            "parameters": escaper.escape_value(&tool.parameters),
         },
     })
 }
@@ -118,10 +127,13 @@ fn fallback_instructions(tools: Vec<Value>) -> String {
 /// One user turn for a run of results, since some templates insist that speakers alternate.
 ///
 /// SmolLM2 imitates tags around a result, and without the closing request it repeats its call.
-fn fallback_results<'a>(results: impl Iterator<Item = &'a Turn>, shield: &Shield) -> Message {
+fn fallback_results<'a>(
+    results: impl Iterator<Item = &'a Turn>,
+    escaper: &ControlTokenEscaper,
+) -> Message {
     let mut text = String::new();
     for result in results {
-        text += &format!("Result of the call:\n{}\n\n", shield.text(&result.text));
+        text += &format!("Result of the call:\n{}\n\n", escaper.escape(&result.text));
     }
     text += "Now answer me in plain text, unless another tool is needed.";
     Message::new(Speaker::User, text)

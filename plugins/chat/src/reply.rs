@@ -6,19 +6,12 @@
 use inoculate_engine::chat::Content;
 
 use crate::{
-    calls::{CALL, CallFormat, PYTHON_TAG},
+    calls::CallFormat,
     dialect::{Dialect, Thinking},
-    shield::Shield,
+    escaper::ControlTokenEscaper,
+    tags::{CALL, PYTHON_TAG, THINK, Tags},
     vocabulary::Vocabulary,
 };
-
-pub(crate) const THINK: Tags = Tags { open: "<think>", close: "</think>" };
-
-/// What opens and closes a block.
-pub(crate) struct Tags {
-    pub open: &'static str,
-    pub close: &'static str,
-}
 
 enum Piece {
     Text(String),
@@ -90,11 +83,11 @@ pub(crate) fn read(
     content
 }
 
-/// The shielded text of `reply`, without an end token.
-pub(crate) fn write(reply: &Content, dialect: &Dialect, shield: &Shield) -> String {
+/// The escaped text of `reply`, without an end token.
+pub(crate) fn write(reply: &Content, dialect: &Dialect, escaper: &ControlTokenEscaper) -> String {
     let Tags { open, close } = THINK;
-    let said = dialect.calls.write(&reply.text, &reply.calls, shield);
-    let reasoning = shield.text(reply.reasoning.as_deref().unwrap_or_default());
+    let said = dialect.calls.write(&reply.text, &reply.calls, escaper);
+    let reasoning = escaper.escape(reply.reasoning.as_deref().unwrap_or_default());
     match dialect.thinking {
         Thinking::Optional if reasoning.is_empty() => said,
         Thinking::Optional | Thinking::Always => format!("{open}\n{reasoning}\n{close}\n\n{said}"),

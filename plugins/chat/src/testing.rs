@@ -17,7 +17,8 @@ const CHATML: &str = "\
 {% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
 {% endif %}";
 
-/// Writes a word-level tokenizer and a ChatML template into `folder`, and returns the vocabulary's size.
+/// Writes a word-level tokenizer and a ChatML template into `folder`, and returns the size of the
+/// vocabulary.
 ///
 /// Text is split at white space only. A word that is not in `words` becomes `<unk>`, which is id 0.
 pub fn write_word_tokenizer(folder: impl AsRef<Path>, words: &[&str]) -> io::Result<usize> {

@@ -1,7 +1,7 @@
 //! The tokenizer, split in two: control tokens are found here, and it sees only the text between.
 //!
 //! Tokenizers never merge across an added token, so the ids are those of encoding the whole. Each
-//! stretch of text can also be remembered on its own, and a system turn that thousands of prompts
+//! stretch of text can also be cached on its own, so a system turn that thousands of prompts
 //! share is tokenized once.
 
 use std::{
@@ -18,27 +18,27 @@ use tokenizers::{
 
 use crate::{
     ChatError,
-    shield::{self, BREAK, Shield},
+    escaper::{self, BREAK, ControlTokenEscaper},
 };
 
-/// How much text is remembered before all of it is forgotten.
-const MEMORY_BYTES: usize = 4 << 20;
+/// The cache of tokenized text is emptied when it holds more than this many bytes of text.
+const CACHE_BYTES: usize = 4 << 20;
 
-/// A tokenizer that writes a control token only where shielded text leaves one whole.
+/// A tokenizer that emits a control token only where the text spells one that was not escaped.
 pub(crate) struct Vocabulary {
-    /// Set to pass over control tokens.
+    /// Set up to treat control tokens as ordinary text.
     tokenizer: Tokenizer,
     /// The pre-tokenizer for text that does not open the prompt.
     later_pre_tokenizer: Option<PreTokenizerWrapper>,
     /// Sorted by id.
     controls: Vec<(u32, AddedToken)>,
     finder: AhoCorasick,
-    shield: Shield,
-    memory: RwLock<Memory>,
+    escaper: ControlTokenEscaper,
+    cache: RwLock<Cache>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct Cache {
     ids: HashMap<String, Vec<u32>>,
     bytes: usize,
 }
@@ -55,7 +55,7 @@ impl Vocabulary {
         controls.retain(|(_, token)| is_control(token));
         controls.sort_unstable_by_key(|(id, _)| *id);
 
-        // The tokenizer passes over only those tokens that are marked special, so mark them all.
+        // The tokenizer can treat only special tokens as text, so mark all control tokens special.
         let marked = controls.iter().map(|(_, token)| token.clone().special(true));
         tokenizer.add_special_tokens(marked)?;
         tokenizer.set_encode_special_tokens(true);
@@ -65,19 +65,19 @@ impl Vocabulary {
         let spellings = || controls.iter().map(|(_, token)| token.content.as_str());
         let finder =
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(spellings())?;
-        let shield = Shield::new(spellings());
+        let escaper = ControlTokenEscaper::new(spellings());
         Ok(Self {
             tokenizer,
             later_pre_tokenizer,
             controls,
             finder,
-            shield,
-            memory: RwLock::default(),
+            escaper,
+            cache: RwLock::default(),
         })
     }
 
-    pub fn shield(&self) -> &Shield {
-        &self.shield
+    pub fn escaper(&self) -> &ControlTokenEscaper {
+        &self.escaper
     }
 
     pub fn id(&self, token: &str) -> Option<u32> {
@@ -95,12 +95,12 @@ impl Vocabulary {
         Some(self.controls[found.pattern()].0)
     }
 
-    /// Encodes shielded text that opens a sequence.
+    /// Encodes escaped text that opens a sequence.
     pub fn encode_prompt(&self, text: &str) -> Result<Vec<u32>, ChatError> {
         self.encode(text, true).map_err(|error| ChatError::Tokenizer(error.to_string()))
     }
 
-    /// Encodes shielded text that follows a prompt.
+    /// Encodes escaped text that follows a prompt.
     pub fn encode_continuation(&self, text: &str) -> Result<Vec<u32>, ChatError> {
         self.encode(text, false).map_err(|error| ChatError::Tokenizer(error.to_string()))
     }
@@ -127,7 +127,7 @@ impl Vocabulary {
             if opens && start == 0 {
                 ids.extend(self.encode_plain(stretch, self.tokenizer.get_pre_tokenizer())?);
             } else {
-                self.append_remembered(stretch, &mut ids)?;
+                self.append_cached(stretch, &mut ids)?;
             }
             if let (Some(found), Some((id, token))) = (found, control) {
                 ids.push(*id);
@@ -137,9 +137,9 @@ impl Vocabulary {
         Ok(ids)
     }
 
-    fn append_remembered(&self, stretch: &str, ids: &mut Vec<u32>) -> tokenizers::Result<()> {
+    fn append_cached(&self, stretch: &str, ids: &mut Vec<u32>) -> tokenizers::Result<()> {
         if let Some(known) =
-            self.memory.read().unwrap_or_else(PoisonError::into_inner).ids.get(stretch)
+            self.cache.read().unwrap_or_else(PoisonError::into_inner).ids.get(stretch)
         {
             ids.extend(known);
             return Ok(());
@@ -147,16 +147,16 @@ impl Vocabulary {
         let fresh = self.encode_plain(stretch, self.later_pre_tokenizer.as_ref())?;
         ids.extend(&fresh);
 
-        let mut memory = self.memory.write().unwrap_or_else(PoisonError::into_inner);
-        if memory.bytes > MEMORY_BYTES {
-            *memory = Memory::default();
+        let mut cache = self.cache.write().unwrap_or_else(PoisonError::into_inner);
+        if cache.bytes > CACHE_BYTES {
+            *cache = Cache::default();
         }
-        memory.bytes += stretch.len();
-        memory.ids.insert(stretch.into(), fresh);
+        cache.bytes += stretch.len();
+        cache.ids.insert(stretch.into(), fresh);
         Ok(())
     }
 
-    /// Encodes a stretch of shielded text as text, whatever it spells.
+    /// Encodes a stretch of escaped text as text, whatever it spells.
     fn encode_plain(
         &self,
         stretch: &str,
@@ -166,7 +166,7 @@ impl Vocabulary {
             return Ok(Vec::new());
         }
         let (model, added) = (self.tokenizer.get_model(), self.tokenizer.get_added_vocabulary());
-        let text = shield::restore(stretch);
+        let text = escaper::unescape(stretch);
         let mut words = added.extract_and_normalize(self.tokenizer.get_normalizer(), &text);
         if let Some(pre_tokenizer) = pre_tokenizer {
             pre_tokenizer.pre_tokenize(&mut words)?;
@@ -202,7 +202,8 @@ fn is_control(token: &AddedToken) -> bool {
     token.special || !token.content.starts_with(is_ordinary)
 }
 
-/// SentencePiece tokenizers put a space before the first text only, and would take each stretch for it.
+/// SentencePiece tokenizers put a space before the start of the text. Each stretch is encoded on
+/// its own, so they would put one before every stretch.
 fn drop_opening_space(pre_tokenizer: &mut PreTokenizerWrapper) {
     match pre_tokenizer {
         PreTokenizerWrapper::Metaspace(step) if step.prepend_scheme == PrependScheme::First => {

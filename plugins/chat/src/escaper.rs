@@ -12,66 +12,68 @@ use serde_json::{Map, Value};
 
 // Both are noncharacters, which Unicode sets aside for a program's internal use.
 pub(crate) const BREAK: char = '\u{fdd0}';
-/// Followed by `0`, stands for a `BREAK` that the text itself holds; by `1`, for a `QUOTE`.
+/// Escapes these two where the text itself holds them: `BREAK` becomes `QUOTE` and `0`, and
+/// `QUOTE` becomes `QUOTE` and `1`.
 pub(crate) const QUOTE: char = '\u{fdd1}';
 
-/// Knows how one model's control tokens begin.
+/// Escapes text so that it cannot form any of one model's control tokens.
 #[derive(Default)]
-pub(crate) struct Shield {
+pub(crate) struct ControlTokenEscaper {
     /// The first character of each token, such as `<`.
-    openers: Vec<char>,
+    first_characters: Vec<char>,
     /// The first word of each token, such as `im_end`.
-    words: HashSet<String>,
+    first_words: HashSet<String>,
 }
 
-impl Shield {
+impl ControlTokenEscaper {
     pub fn new<'a>(control_tokens: impl Iterator<Item = &'a str>) -> Self {
-        let mut shield = Self::default();
+        let mut escaper = Self::default();
         for token in control_tokens {
-            shield.openers.extend(token.chars().next());
-            shield.words.extend(first_word(token).map(|(_, word)| word.to_owned()));
+            escaper.first_characters.extend(token.chars().next());
+            escaper.first_words.extend(first_word(token).map(|(_, word)| word.to_owned()));
         }
-        shield.openers.sort_unstable();
-        shield.openers.dedup();
-        shield
+        escaper.first_characters.sort_unstable();
+        escaper.first_characters.dedup();
+        escaper
     }
 
-    pub fn text(&self, text: &str) -> String {
+    pub fn escape(&self, text: &str) -> String {
         // A template may write `<` and then our text, as some do with the names of arguments.
-        let risky_word = first_word(text).filter(|(_, word)| self.words.contains(*word));
-        let mut shielded = String::with_capacity(text.len());
+        let risky_word = first_word(text).filter(|(_, word)| self.first_words.contains(*word));
+        let mut escaped = String::with_capacity(text.len());
         for (at, character) in text.char_indices() {
             match character {
-                BREAK => shielded.extend([QUOTE, '0']),
-                QUOTE => shielded.extend([QUOTE, '1']),
-                _ => shielded.push(character),
+                BREAK => escaped.extend([QUOTE, '0']),
+                QUOTE => escaped.extend([QUOTE, '1']),
+                _ => escaped.push(character),
             }
-            if self.openers.contains(&character) || risky_word.is_some_and(|(start, _)| at == start)
+            if self.first_characters.contains(&character)
+                || risky_word.is_some_and(|(start, _)| at == start)
             {
-                shielded.push(BREAK);
+                escaped.push(BREAK);
             }
         }
-        shielded
+        escaped
     }
 
-    pub fn value(&self, value: &Value) -> Value {
+    pub fn escape_value(&self, value: &Value) -> Value {
         match value {
-            Value::String(text) => self.text(text).into(),
-            Value::Array(items) => items.iter().map(|item| self.value(item)).collect(),
-            Value::Object(fields) => self.object(fields),
+            Value::String(text) => self.escape(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.escape_value(item)).collect(),
+            Value::Object(fields) => self.escape_object(fields),
             _ => value.clone(),
         }
     }
 
-    pub fn object(&self, fields: &Map<String, Value>) -> Value {
-        fields.iter().map(|(name, value)| (self.text(name), self.value(value))).collect()
+    pub fn escape_object(&self, fields: &Map<String, Value>) -> Value {
+        fields.iter().map(|(name, value)| (self.escape(name), self.escape_value(value))).collect()
     }
 }
 
-/// Undoes [`Shield::text`].
-pub(crate) fn restore(shielded: &str) -> String {
-    let mut text = String::with_capacity(shielded.len());
-    let mut characters = shielded.chars();
+/// Undoes [`ControlTokenEscaper::escape`].
+pub(crate) fn unescape(escaped: &str) -> String {
+    let mut text = String::with_capacity(escaped.len());
+    let mut characters = escaped.chars();
     while let Some(character) = characters.next() {
         match character {
             BREAK => {}
