@@ -71,9 +71,9 @@ fn append_rest(
     while position < file.size {
         let cut_off = || format!("the transfer broke off at byte {position} of {}", file.size);
         let count = match body.read(&mut buffer) {
-            Ok(0) => return Err(Failure::passing(cut_off())),
+            Ok(0) => return Err(Failure::transient(cut_off())),
             Ok(count) => count,
-            Err(error) => return Err(Failure::passing(format!("{}: {error}", cut_off()))),
+            Err(error) => return Err(Failure::transient(format!("{}: {error}", cut_off()))),
         };
         output.write_all(&buffer[..count]).map_err(&on_disk)?;
         position += count as u64;
@@ -94,7 +94,10 @@ fn verify(file: &RemoteFile, partial: &Path) -> Result<(), Failure> {
         return Ok(());
     }
     fs::remove_file(partial).map_err(HubError::at(partial))?;
-    Err(Failure::passing(format!("it arrived damaged, with hash {hash} instead of {}", file.hash)))
+    Err(Failure::transient(format!(
+        "it arrived damaged, with hash {hash} instead of {}",
+        file.hash
+    )))
 }
 
 fn digest(mut hasher: impl Digest, path: &Path) -> io::Result<String> {

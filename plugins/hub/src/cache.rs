@@ -18,7 +18,7 @@ use crate::{
     id::{ModelId, is_sha1},
 };
 
-/// The paths of one model, and the few writes that others must never see half done.
+/// The paths of one model in the cache, and the writes there that must be atomic.
 pub(crate) struct Cache {
     folder: PathBuf,
     locks: PathBuf,

@@ -34,7 +34,7 @@ pub(crate) struct RemoteFile {
 /// How one attempt went wrong.
 pub(crate) enum Failure {
     /// Another attempt may work, after the pause that the server asked for, if it did.
-    Passing {
+    Transient {
         reason: String,
         pause: Option<Duration>,
     },
@@ -42,8 +42,8 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
-    pub fn passing(reason: impl Display) -> Self {
-        Self::Passing { reason: reason.to_string(), pause: None }
+    pub fn transient(reason: impl Display) -> Self {
+        Self::Transient { reason: reason.to_string(), pause: None }
     }
 }
 
@@ -117,7 +117,8 @@ impl<'a> Client<'a> {
         }))
     }
 
-    /// Asks for a file from byte `offset` on. Returns the offset granted, which may be 0, and the bytes.
+    /// Asks for a file from byte `offset` on. Returns the offset at which the server starts, which
+    /// may be 0, and the bytes.
     pub fn open(
         &self,
         file: &RemoteFile,
@@ -132,7 +133,7 @@ impl<'a> Client<'a> {
         Ok((granted, response.into_body().into_reader()))
     }
 
-    /// Repeats `attempt` while its failures may pass, up to a bound.
+    /// Repeats `attempt` after each transient failure, up to [`MAX_ATTEMPTS`] times in all.
     pub fn retry<T>(
         &self,
         url: &str,
@@ -144,10 +145,10 @@ impl<'a> Client<'a> {
             match attempt() {
                 Ok(value) => return Ok(value),
                 Err(Failure::Final(error)) => return Err(error),
-                Err(Failure::Passing { reason, .. }) if attempts == MAX_ATTEMPTS => {
+                Err(Failure::Transient { reason, .. }) if attempts == MAX_ATTEMPTS => {
                     return Err(download_error(url, format!("{reason} (tried {attempts} times)")));
                 }
-                Err(Failure::Passing { pause, .. }) => {
+                Err(Failure::Transient { pause, .. }) => {
                     let backoff = self.settings.backoff * (1 << (attempts - 1));
                     thread::sleep(pause.unwrap_or(backoff).min(MAX_PAUSE));
                 }
@@ -179,7 +180,7 @@ impl<'a> Client<'a> {
                 request = request.header("range", format!("bytes={offset}-"));
             }
             let request = request.body(()).map_err(|error| download_error(url, error))?;
-            let response = self.agent.run(request).map_err(Failure::passing)?;
+            let response = self.agent.run(request).map_err(Failure::transient)?;
 
             if !response.status().is_redirection() {
                 return self.check(url, response);
@@ -205,7 +206,7 @@ impl<'a> Client<'a> {
             (408 | 429 | 500..=599, _) => {
                 let seconds = header(&response, "retry-after").and_then(|text| text.parse().ok());
                 let pause = seconds.map(Duration::from_secs);
-                return Err(Failure::Passing { reason: format!("HTTP {status}"), pause });
+                return Err(Failure::Transient { reason: format!("HTTP {status}"), pause });
             }
             (_, Some("GatedRepo")) => {
                 HubError::Gated { model, page: format!("{endpoint}/{}", self.id.repository) }

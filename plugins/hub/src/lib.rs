@@ -8,6 +8,17 @@
 //! assert!(model.folder.join("config.json").is_file());
 //! # Ok::<(), inoculate_hub::HubError>(())
 //! ```
+//!
+//! # Why not the `hf-hub` crate?
+//!
+//! This client checks each file against its hash, resumes a broken download, and obeys
+//! `HF_HUB_OFFLINE`. Neither `hf-hub` 0.5.0 nor 1.0.0 checks the hash of an HTTP download or reads
+//! that variable. Also:
+//!
+//! - 0.5.0 does not read `HF_TOKEN` or `HF_HUB_CACHE`. Its blocking client keeps its locks outside
+//!   the cache's `.locks` folder, and fails if another process holds one for five seconds.
+//! - 1.0.0 starts a broken HTTP download again from its first byte, and always depends on `tokio`,
+//!   `reqwest` and `hf-xet`.
 
 mod blob;
 mod cache;
