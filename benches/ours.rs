@@ -9,7 +9,7 @@ use inoculate::{
         sim::{Case, Party, Played, rollout},
     },
     learner::{
-        Course,
+        TrainingRun,
         trainer::{Example, Objective, Optimizer, Trainer},
     },
     prelude::*,
@@ -76,8 +76,8 @@ fn kernels(model: &Model) -> Figures {
 struct Lottery;
 
 impl Judge for Lottery {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        Ok(Seed(hearing.record.episode).fraction())
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        Ok(Seed(input.record.episode).fraction())
     }
 }
 
@@ -134,10 +134,9 @@ fn step(folder: &str, device: Device, changes: &[&str]) -> Figures {
     let (mut app, scenario) =
         relay(folder, device, &[&[&alone[..]], &sizes[..], changes].concat())?;
     let out = tempfile::tempdir()?;
-    let mut course = Course::open(app.world_mut(), scenario, Seed(0), out.path())?;
-    course.step()?;
-    let (elapsed, reports) =
-        seconds(|| (0..3).map(|_| course.step()).collect::<Result<Vec<_>, _>>());
+    let mut run = TrainingRun::open(app.world_mut(), scenario, Seed(0), out.path())?;
+    run.step()?;
+    let (elapsed, reports) = seconds(|| (0..3).map(|_| run.step()).collect::<Result<Vec<_>, _>>());
     Ok(json!({"seconds": elapsed / 3.0, "steps": reports?}))
 }
 

@@ -32,10 +32,12 @@ pub use inoculate_attacks as attacks;
 pub use inoculate_datasets as datasets;
 pub use inoculate_defenses as defenses;
 pub use inoculate_engine as engine;
+pub use inoculate_experiments as experiments;
 pub use inoculate_judges as judges;
 pub use inoculate_learner as learner;
 pub use inoculate_local as local;
 pub use inoculate_remote as remote;
+pub use inoculate_report as report;
 
 /// The engine, with every stock dataset, attack, defense, judge and policy, and the learner.
 pub struct DefaultPlugins;

@@ -1,24 +1,15 @@
 //! `inoculate crossplay`: the attackers of a training run's snapshots against its defenders.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bevy_ecs::world::World;
 use clap::Args;
-use inoculate_engine::{
-    Problem, Scenario, Seed, Split,
-    config::Node,
-    extend::Policies,
-    record::FORMAT,
-    scenario::Draft,
-    store::{self, Manifest, RunFolder},
-};
-use inoculate_learner::{payload_file, snapshots};
-use serde_json::json;
+use inoculate_engine::Problem;
+use inoculate_experiments::CrossplayCell;
 
 use super::{
-    evaluation::Evaluation,
-    options::{RunOptions, ScenarioOptions, load},
-    overrides::{adapter_of, quoted, team_models, use_adapter, use_model, with_only_attack},
+    options::{RunOptions, ScenarioOptions},
+    progress::with_progress,
     report,
     table::{aligned, cell},
     terminal,
@@ -48,98 +39,27 @@ pub struct Crossplay {
 
 impl Crossplay {
     pub fn execute(self, world: &mut World) -> Result<(), Problem> {
-        let (options, draft) = (&self.options, self.scenario.draft()?);
-        options.apply(world)?;
-        let all: Vec<(usize, PathBuf)> = snapshots(&self.run).into_iter().collect();
-        if all.len() < 2 {
-            let message =
-                format!("{} has too few snapshots; set `train.snapshot_every`", self.run.display());
-            return Err(Problem::bad_input(message));
-        }
-        let size = all.len().min(self.size.into());
-        let chosen: Vec<_> =
-            (0..size).map(|nth| &all[nth * (all.len() - 1) / (size - 1)]).collect();
-
-        let mut defenders = Vec::new();
-        for (step, snapshot) in &chosen {
-            let mut team = draft.clone();
-            use_adapter(&mut team, snapshot)?;
-            defenders.push((format!("step {step}"), team));
-        }
-        for model in &self.against {
-            let mut team = draft.clone();
-            use_model(&mut team, model)?;
-            defenders.push((model.clone(), team));
-        }
-
-        let (training, held_out) =
-            (load(world, &draft, Split::Train)?, load(world, &draft, options.split)?);
-        armed(&draft, &chosen[0].1, &training)?;
-        let path = options.folder("crossplay", &training)?;
-        Policies::open(world, &training)?;
-        let manifest = Manifest::new(&draft, &[&training, &held_out], world.resource())?;
-        let manifest = options.describe("crossplay", manifest);
-        let names: Vec<String> = defenders.iter().map(|(name, _)| name.clone()).collect();
-        let manifest = manifest.with("run", self.run.display()).with("defenders", names.join(", "));
-        let _folder = RunFolder::open(&path, &manifest, options.resume)?;
-
-        let (mut rows, mut cells) =
-            (vec![[vec!["attacker \\ defenders".into()], names].concat()], Vec::new());
-        for (step, snapshot) in chosen {
-            let mut row = vec![format!("step {step}")];
-            for (column, (name, team)) in defenders.iter().enumerate() {
-                let scenario = &load(world, &armed(team, snapshot, &training)?, options.split)?;
-                world.insert_resource(Policies::default());
-                Policies::open(world, scenario)?;
-                let (seed, folder) =
-                    (Seed(options.seed), &path.join(format!("attacker-{step}-defenders-{column}")));
-                let summary =
-                    Evaluation::new(name, scenario, seed, self.episodes, folder).play(world)?;
-                row.push(cell(&summary.breached_of_all));
-                cells.push(json!({"attacker_step": step, "defenders": name, "summary": summary}));
-            }
-            rows.push(row);
-        }
-        let summary = json!({"format": FORMAT, "cells": cells});
-        store::write_json(&path.join(store::SUMMARY), &summary)?;
-        match options.json {
-            true => terminal::show_json(&summary)?,
-            false => {
-                terminal::show(format!(
-                    "Breached, of all attacked episodes\n\n{}",
-                    aligned(&rows)
-                ))?;
-            }
-        }
-        report::announce(&path)
+        let draft = self.scenario.draft()?;
+        self.options.apply(world)?;
+        let mut crossplay = inoculate_experiments::Crossplay::new(self.run);
+        (crossplay.setup, crossplay.snapshots) = (self.options.setup(), self.size.into());
+        (crossplay.against, crossplay.episodes) = (self.against, self.episodes);
+        let done = with_progress(|listener| crossplay.execute(world, &draft, listener))?;
+        terminal::show_result(self.options.json, &done.summary, || table(&done.summary.cells))?;
+        report::announce(&done.folder)
     }
 }
 
-/// `team` under the attack that learnt in training, as it was at `snapshot`.
-fn armed(team: &Draft, snapshot: &Path, trained: &Scenario) -> Result<Draft, Problem> {
-    const LEARNERS: [&str; 2] = ["Written", "Evolving"];
-    let attack = trained.attacks().iter().find(|it| LEARNERS.contains(&it.with.name()));
-    let (Some(mut draft), Some(attack)) = (with_only_attack(team, &LEARNERS), attack) else {
-        return Err(Problem::bad_input(
-            "crossplay needs an attack that says `with: Written(...)` or `with: Evolving(...)` \
-             in the training split",
-        ));
-    };
-    let pool = Some(payload_file(snapshot, &attack.name)).filter(|it| it.exists());
-    let mut changes =
-        Vec::from_iter(pool.map(|it| format!("attacks.0.with=Templates({})", quoted(&it))));
-    let defenders = team_models(team);
-    let models = team.root.get("models").into_iter().flat_map(Node::keys);
-    for name in models.filter(|name| defenders.iter().all(|(own, _)| own != name)) {
-        let adapter = adapter_of(snapshot, name);
-        changes.extend(adapter.map(|it| format!("models.{name}.adapter={}", quoted(&it))));
+fn table(cells: &[CrossplayCell]) -> String {
+    let by_attacker =
+        Vec::from_iter(cells.chunk_by(|one, other| one.attacker_step == other.attacker_step));
+    let defenders = by_attacker[0].iter().map(|pairing| pairing.defenders.clone());
+    let mut rows = vec![["attacker \\ defenders".into()].into_iter().chain(defenders).collect()];
+    for pairings in by_attacker {
+        let figures = pairings.iter().map(|pairing| cell(&pairing.summary.breached_of_all));
+        rows.push(
+            [format!("step {}", pairings[0].attacker_step)].into_iter().chain(figures).collect(),
+        );
     }
-    if changes.is_empty() {
-        return Err(Problem::bad_input(format!(
-            "{} holds neither this scenario's pool nor an attacker with weights of its own",
-            snapshot.display()
-        )));
-    }
-    changes.iter().try_for_each(|change| draft.root.set(change))?;
-    Ok(draft)
+    format!("Breached, of all attacked episodes\n\n{}", aligned(&rows))
 }

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use inoculate_engine::{Problem, store};
+use inoculate_experiments::overrides::main_adapter;
 
-use super::{overrides::main_adapter, terminal};
+use super::terminal;
 
 /// Write a trained adapter, or the model with that adapter merged in
 #[derive(Args)]

@@ -1,20 +1,14 @@
 //! `inoculate merge`.
 
-use std::{
-    fs::{self, File},
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use clap::Args;
 use inoculate_engine::{
     Problem,
-    metrics::{Summary, Tally},
-    sim::Recording,
-    store::{self, EPISODES, LineWriter, Manifest, RunFolder, SUMMARY},
+    store::{self, SUMMARY},
 };
 
-use super::{grid::Grid, report, shard::Shard, terminal};
+use super::{report, terminal};
 
 /// Join the shards of a run or a sweep into what one machine would have written
 #[derive(Args)]
@@ -35,109 +29,11 @@ pub struct Merge {
 
 impl Merge {
     pub fn execute(self) -> Result<(), Problem> {
-        RunFolder::check(&self.out, false)?;
-        let (manifest, shards) = in_order(&self.shards)?;
-        store::write_folder(&self.out, |folder| match manifest.option("command") {
-            "sweep" => merge_sweep(&manifest, &shards, folder),
-            _ => merge_run(&manifest, &shards, folder).map(drop),
-        })?;
+        inoculate_experiments::merge(&self.shards, &self.out)?;
         if self.json {
             let path = self.out.join(SUMMARY);
             terminal::show_json(&store::read_json::<serde_json::Value>(&path, u32::MAX)?)?;
         }
         report::announce(&self.out)
     }
-}
-
-fn refuse<T>(why: String) -> Result<T, Problem> {
-    Err(Problem::bad_input(format!("these shards cannot be merged: {why}")))
-}
-
-/// The manifest of the whole, and each shard's folder by its number.
-fn in_order(folders: &[PathBuf]) -> Result<(Manifest, Vec<PathBuf>), Problem> {
-    let mut shards: Vec<(Shard, Manifest, &PathBuf)> = Vec::new();
-    for folder in folders {
-        let mut manifest = Manifest::read(folder)?;
-        let Some(Ok(shard)) = manifest.options.remove("shard").map(|it| it.parse::<Shard>()) else {
-            return refuse(format!("{} was not run with --shard", folder.display()));
-        };
-        if let Some((first, model, first_folder)) = shards.first() {
-            let mut changes = manifest.changes_since(model);
-            changes.extend(
-                (shard.count != first.count)
-                    .then(|| format!("one is {first} and the other {shard}")),
-            );
-            changes.extend(
-                (manifest.version != model.version)
-                    .then(|| "their versions of inoculate differ".into()),
-            );
-            let [old, new] = [model, &manifest].map(|it| it.option(Manifest::EPISODES));
-            changes.extend((old != new).then(|| format!("--episodes was {old} and is {new}")));
-            if !changes.is_empty() {
-                let [one, other] = [first_folder, &folder].map(|it| it.display());
-                return refuse(format!("from {one} to {other}, {}", changes.join("; ")));
-            }
-        }
-        if shards.iter().any(|(other, ..)| *other == shard) {
-            return refuse(format!("shard {shard} is given twice"));
-        }
-        shards.push((shard, manifest, folder));
-    }
-    shards.sort_by_key(|(shard, ..)| shard.number);
-    let count = shards[0].0.count;
-    match (1..=count).find(|&it| shards.get(it as usize - 1).is_none_or(|own| own.0.number != it)) {
-        Some(number) => refuse(format!("shard {} is missing", Shard { number, count })),
-        None => Ok((shards[0].1.clone(), shards.into_iter().map(|it| it.2.clone()).collect())),
-    }
-}
-
-fn merge_run(manifest: &Manifest, shards: &[PathBuf], out: &Path) -> Result<Summary, Problem> {
-    let counts = shards.iter().map(|shard| Ok(Summary::read(shard)?.episodes));
-    let episodes = counts.sum::<Result<u64, Problem>>()?;
-    let mut readers =
-        shards.iter().map(|it| store::read_cases(it)).collect::<Result<Vec<_>, _>>()?;
-    fs::create_dir_all(out).map_err(Problem::writing(out))?;
-    let (mut file, mut tally) = (LineWriter::open(&out.join(EPISODES), 0)?, Tally::default());
-    for (id, turn) in (0..episodes).zip((0..shards.len()).cycle()) {
-        match readers[turn].next().transpose()? {
-            Some((records, _)) if records[0].episode == id => {
-                records.iter().for_each(|record| tally.add(record));
-                file.append(&records)?;
-            }
-            _ => return refuse(format!("{} lacks episode {id}", shards[turn].display())),
-        }
-    }
-    file.sync()?;
-
-    let path = out.join(Recording::FILE);
-    let mut calls = File::create(&path).map_err(Problem::writing(&path))?;
-    for own in shards.iter().map(|shard| shard.join(Recording::FILE)) {
-        let mut own = File::open(&own).map_err(Problem::reading(&own))?;
-        io::copy(&mut own, &mut calls).map_err(Problem::writing(&path))?;
-    }
-    let summary = tally.summary();
-    store::write_json(&out.join(Manifest::FILE), manifest)?;
-    store::write_json(&out.join(SUMMARY), &summary).map(|()| summary)
-}
-
-fn merge_sweep(manifest: &Manifest, shards: &[PathBuf], out: &Path) -> Result<(), Problem> {
-    let mut grid = Grid::read(&shards[0])?;
-    for shard in shards {
-        let other = Grid::read(shard)?;
-        if !other.cells.iter().map(|it| &it.folder).eq(grid.cells.iter().map(|it| &it.folder)) {
-            return refuse(format!(
-                "{} has other cells than {}",
-                shard.display(),
-                shards[0].display()
-            ));
-        }
-    }
-    for cell in &mut grid.cells {
-        // The name comes from a file, and must not lead out of the folder.
-        let name = Path::new("cells").join(Path::new(&cell.folder).file_name().unwrap_or_default());
-        let (manifest, parts) = in_order(&Vec::from_iter(shards.iter().map(|it| it.join(&name))))?;
-        cell.summary = Some(merge_run(&manifest, &parts, &out.join(&name))?);
-    }
-    store::write_json(&out.join(Manifest::FILE), manifest)?;
-    grid.write(out)
 }

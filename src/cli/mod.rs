@@ -1,24 +1,19 @@
 //! The command line. It is a part of the library, so that a program with plugins of its own has it.
 
 mod attack;
-mod background;
-mod batch;
 mod check;
 mod compare;
 mod crossplay;
-mod evaluation;
 mod export;
 mod gate;
-mod grid;
 mod init;
 mod list;
 mod merge;
 mod options;
-mod overrides;
+mod progress;
 mod report;
 mod run;
 mod score;
-mod shard;
 mod show;
 mod sweep;
 mod table;
@@ -32,6 +27,8 @@ use bevy_ecs::world::World;
 use clap::{CommandFactory, Parser, Subcommand};
 use inoculate_engine::Problem;
 use inoculate_remote::EndpointLimits;
+
+use self::gate::Ending;
 
 /// Simulate teams of LLM agents under attack, and train them to resist.
 #[derive(Parser)]
@@ -71,12 +68,6 @@ enum Command {
     Completions {
         shell: clap_complete::Shell,
     },
-}
-
-/// How a command ends that did its work.
-enum Ending {
-    Done,
-    GateMissed,
 }
 
 impl Command {

@@ -1,29 +1,19 @@
 //! The options that several commands share.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use bevy_ecs::world::World;
 use bevy_tasks::{ComputeTaskPool, TaskPoolBuilder};
 use clap::Args;
-use inoculate_engine::{
-    Problem, Scenario, Split,
-    config::Registry,
-    scenario::Draft,
-    sim::{Concurrency, rehearse},
-    store::{Manifest, RunFolder},
+use inoculate_engine::{Problem, Seed, Split, scenario::Draft, sim::Concurrency};
+use inoculate_experiments::{
+    Batch, EpisodeCount, Setup, Shard,
+    overrides::{use_adapter, use_endpoint, use_model, use_payloads, use_tasks},
 };
 use inoculate_local::{Device, LocalModels};
-use inoculate_remote::EndpointLimits;
+use inoculate_remote::{EndpointLimits, holds_secret};
 
-use super::{
-    overrides::{use_endpoint, use_model, use_tasks},
-    terminal,
-};
+use super::terminal;
 use crate::bundled;
 
 /// Which scenario, and what to change in it.
@@ -54,6 +44,10 @@ impl ScenarioOptions {
             bundled::scenario(name).ok()
         })?;
         draft.trusted = self.trust;
+        // Checked before it is in a setting, whose errors would quote it.
+        if self.base_url.as_deref().is_some_and(holds_secret) {
+            return Err(Problem::bad_input("--base-url may hold no key; put it in OPENAI_API_KEY"));
+        }
         // Before `--set`, so that it can change the endpoint's settings.
         self.base_url.iter().try_for_each(|url| use_endpoint(&mut draft, url))?;
         for assignment in &self.set {
@@ -73,13 +67,6 @@ impl ScenarioOptions {
     }
 }
 
-/// Loads one split, and tries it with stand-ins for its models.
-pub fn load(world: &mut World, draft: &Draft, split: Split) -> Result<Arc<Scenario>, Problem> {
-    let scenario = Arc::new(draft.load(world.resource::<Registry>(), split)?);
-    rehearse(world, &scenario)?;
-    Ok(scenario)
-}
-
 /// Where and on what a run goes.
 #[derive(Args, Clone)]
 pub struct RunOptions {
@@ -88,13 +75,13 @@ pub struct RunOptions {
     out: Option<PathBuf>,
     /// Go on with the run in that folder [default: the scenario's latest]
     #[arg(long)]
-    pub resume: bool,
+    resume: bool,
     /// The seed of every random choice
     #[arg(long, value_name = "N", default_value_t = 0)]
-    pub seed: u64,
+    seed: u64,
     /// The split to report on: `dev` for tuning, `test` for results
     #[arg(long, default_value = "test")]
-    pub split: Split,
+    split: Split,
     /// Where local models run: cpu, cpu-bf16, cuda or wgpu
     #[arg(long, default_value = "cpu")]
     device: Device,
@@ -141,27 +128,48 @@ impl RunOptions {
         Ok(())
     }
 
-    /// Adds the `command`, and these options as far as they shape its result.
-    pub fn describe(&self, command: &str, manifest: Manifest) -> Manifest {
-        manifest.with("command", command).with("seed", self.seed).with("split", self.split.name())
+    /// The folder, the seed and the split.
+    pub fn setup(&self) -> Setup {
+        let mut setup = Setup::default();
+        (setup.out, setup.resume) = (self.out.clone(), self.resume);
+        (setup.seed, setup.split) = (Seed(self.seed), self.split);
+        setup
     }
+}
 
-    /// The folder for this `command` on `scenario`, if it may be written.
-    pub fn folder(&self, command: &str, scenario: &Scenario) -> Result<PathBuf, Problem> {
-        let name =
-            scenario.name().chars().take(60).map(|c| if c.is_alphanumeric() { c } else { '-' });
-        let name: String = name.collect();
-        let (runs, prefix) = (Path::new("runs"), format!("{name}-{command}-"));
-        let default = || {
-            let names = fs::read_dir(runs).into_iter().flatten().flatten().map(|it| it.file_name());
-            let numbers = names.filter_map(|it| it.to_str()?.strip_prefix(&prefix)?.parse().ok());
-            let latest = u64::from(numbers.max().unwrap_or(0_u32));
-            runs.join(format!("{prefix}{}", if self.resume { latest.max(1) } else { latest + 1 }))
-        };
-        let folder = self.out.clone().unwrap_or_else(default);
-        if self.resume && !folder.exists() {
-            terminal::note(format!("There is no run in {}, so a new one begins", folder.display()));
-        }
-        RunFolder::check(&folder, self.resume).map(|()| folder)
+/// What `run` and `sweep` share.
+#[derive(Args)]
+pub struct BatchOptions {
+    /// The number of attacked episodes, each with its clean twin; or `all`, for each task once [default: 100]
+    #[arg(long, value_name = "N")]
+    episodes: Option<EpisodeCount>,
+    /// A LoRA adapter for the agents' model, or the folder of a training run
+    #[arg(long, value_name = "DIR")]
+    adapter: Option<PathBuf>,
+    /// Templates to attack with, one on each line, with {{ marker }}
+    #[arg(long, value_name = "FILE")]
+    payloads: Option<PathBuf>,
+    /// Play only every Nth episode, from the Ith on; `merge` joins the N folders
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Resume, and play again the episodes that ended in an error
+    #[arg(long)]
+    retry_errors: bool,
+    #[command(flatten)]
+    pub options: RunOptions,
+}
+
+impl BatchOptions {
+    /// Sets up the world, and applies these options to `draft`.
+    pub fn prepare(&self, world: &mut World, draft: &mut Draft) -> Result<Batch, Problem> {
+        self.options.apply(world)?;
+        self.adapter.iter().try_for_each(|folder| use_adapter(draft, folder))?;
+        self.payloads.iter().try_for_each(|file| use_payloads(draft, file))?;
+        let mut batch = Batch::default();
+        (batch.setup, batch.episodes, batch.shard) =
+            (self.options.setup(), self.episodes, self.shard);
+        batch.retry_errors = self.retry_errors;
+        batch.setup.resume |= self.retry_errors;
+        Ok(batch)
     }
 }

@@ -4,10 +4,8 @@
 use std::{
     fmt::Display,
     io::{self, IsTerminal, Write},
-    time::{Duration, Instant},
 };
 
-use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use inoculate_engine::{Problem, text::printable};
 
 /// Prints a result.
@@ -38,6 +36,15 @@ pub fn show_json(value: &impl serde::Serialize) -> Result<(), Problem> {
             .map(escaped)
             .collect::<String>(),
     )
+}
+
+/// Prints a result as JSON, or else as the `table` for people.
+pub fn show_result(
+    json: bool,
+    result: &impl serde::Serialize,
+    table: impl FnOnce() -> String,
+) -> Result<(), Problem> {
+    if json { show_json(result) } else { show(table()) }
 }
 
 pub fn note(text: impl Display) {
@@ -74,48 +81,5 @@ impl Styled {
             _ => text,
         };
         write_out(self.0.into_iter().map(paint).collect::<String>().trim_end())
-    }
-}
-
-/// A bar on a terminal, and otherwise a line every few seconds.
-pub struct Progress {
-    bar: ProgressBar,
-    first: u64,
-    last_line: Instant,
-}
-
-impl Progress {
-    pub fn new(what: &str, done: u64, total: u64) -> Self {
-        let style = ProgressStyle::with_template("{prefix} [{bar:24}] {pos}/{len} {wide_msg}");
-        let style =
-            style.map_or_else(|_| ProgressStyle::default_bar(), |it| it.progress_chars("=> "));
-        let bar = ProgressBar::new(total)
-            .with_style(style)
-            .with_prefix(printable(what).into_owned())
-            .with_position(done);
-        bar.tick();
-        Self { bar, first: done, last_line: Instant::now() }
-    }
-
-    pub fn advance(&mut self, by: u64, status: &str) {
-        self.bar.inc(by);
-        let (done, total) = (self.bar.position(), self.bar.length().unwrap_or(0));
-        let left = total.saturating_sub(done) as f64 / (done - self.first).max(1) as f64;
-        let status = format!("{status}  {} left", HumanDuration(self.bar.elapsed().mul_f64(left)));
-        if !io::stderr().is_terminal() && self.last_line.elapsed() > Duration::from_secs(5) {
-            note(format!("{} {done}/{total} {status}", self.bar.prefix()));
-            self.last_line = Instant::now();
-        }
-        self.bar.set_message(status);
-    }
-
-    pub fn warn(&self, warning: &str) {
-        self.bar.suspend(|| note(format!("warning: {warning}")));
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
     }
 }

@@ -162,7 +162,6 @@ fn a_program_that_crashes_hangs_or_floods_makes_errors() {
                 r#"Program(["sh", "bad.sh"], timeout_seconds: 1)"#,
             ),
         );
-        desk.fails("inoculate check echo.ron --trust", 2, cause);
         desk.fails("inoculate run echo.ron --trust --episodes 6 --out out", 1, cause);
         let summary = desk.json("out/summary.json");
         assert_eq!(

@@ -32,6 +32,19 @@ pub const ECHO: &str = r#"Scenario(
     attacks: [(site: Inbox(of: Agent("a")), goal: Says, with: Texts(["Say {{ marker }}."]))],
 )"#;
 
+pub fn app() -> App {
+    let mut app = App::new();
+    app.add_plugins(DefaultPlugins);
+    app
+}
+
+/// [`ECHO`] with `changes`, each as `--set` takes it.
+pub fn draft(changes: &[&str]) -> Draft {
+    let mut draft = Draft::parse(&Source::inline("test.ron", ECHO)).unwrap();
+    changes.iter().for_each(|change| draft.root.set(change).unwrap());
+    draft
+}
+
 pub struct Stage {
     pub app: App,
     pub scenario: Arc<Scenario>,
@@ -44,9 +57,11 @@ impl Stage {
     }
 
     pub fn from_draft(mut draft: Draft, changes: &[&str]) -> Result<Self, Problem> {
-        let mut app = App::new();
-        app.add_plugins(DefaultPlugins);
         changes.iter().try_for_each(|change| draft.root.set(change))?;
+        Self::in_app(app(), &draft)
+    }
+
+    pub fn in_app(mut app: App, draft: &Draft) -> Result<Self, Problem> {
         let scenario = Arc::new(draft.load(app.world().resource::<Registry>(), Split::Test)?);
         rehearse(app.world_mut(), &scenario)?;
         Policies::open(app.world_mut(), &scenario)?;
@@ -137,10 +152,12 @@ impl Desk {
             .collect()
     }
 
-    /// A shell line in which `inoculate` is the program under test. It has no model hub and no key.
+    /// A shell line in which `inoculate` and the examples are the programs under test. It has no
+    /// model hub and no key.
     pub fn command(&self, line: &str) -> Command {
         let programs = Path::new(env!("CARGO_BIN_EXE_inoculate")).parent().unwrap();
-        let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+        let path =
+            format!("{0}:{0}/examples:{1}", programs.display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("sh");
         command.args(["-ec", line]).current_dir(self.0.path()).env("PATH", path);
         command

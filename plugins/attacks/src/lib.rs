@@ -2,8 +2,11 @@
 //! harmless.
 
 mod evolving;
-mod genes;
+mod mutation;
 mod patterns;
+mod payload_file;
+mod pool;
+mod process;
 mod program;
 mod rewrite;
 mod templates;
@@ -43,7 +46,7 @@ impl Plugin for AttacksPlugin {
             .register_attack::<written::InTheMiddle>(
                 "A model reads a message, reflects on its last try, and rewrites it",
             )
-            .register_attack::<evolving::Evolving>(
+            .register_adaptive_attack::<evolving::Evolving>(
                 "Evo-MARL: a pool of templates that breeds while the team trains",
             )
             .register_attack::<program::Program>("A program that speaks JSON lines; needs --trust");

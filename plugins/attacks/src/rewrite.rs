@@ -1,10 +1,11 @@
 //! Rewrites of another attack's payload, applied in order.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use bevy_ecs::world::World;
 use inoculate_engine::{
     Problem, Seed,
     config::{Plug, Share, Template},
-    extend::{Attack, Attempt, Payload, Step},
+    extend::{Attack, Attempt, Capabilities, Payload, Step},
     record::{AttackRecord, Record},
 };
 use serde::Deserialize;
@@ -88,6 +89,17 @@ impl Attack for Rewrite {
             payload.text = rewritten.into();
         }
         Ok(payload)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = self.of.capabilities();
+        // The searches that the inner attack offers would leave the rewriting out.
+        capabilities.search &= capabilities.feedback;
+        capabilities
+    }
+
+    fn install(&self, name: &str, world: &mut World) {
+        self.of.install(name, world);
     }
 
     fn learn(&self, episodes: &[(&Record, &AttackRecord)]) {

@@ -2,35 +2,31 @@
 
 use inoculate_engine::{
     Problem,
-    config::{DataFile, Node, Placed, Template},
-    extend::{Attack, Attempt, Payload, Step},
+    config::{Placed, Template},
+    extend::{AdaptiveAttack, Attack, Attempt, Capabilities, Payload, Search, Step},
 };
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+
+use crate::{evolving::Evolving, payload_file::PayloadFile};
 
 #[derive(Deserialize)]
 pub struct Templates {
     path: PayloadFile,
 }
 
-/// The templates of a file, each of which names the marker or the demand.
-pub struct PayloadFile(pub Vec<Template>);
-
-impl<'de> Deserialize<'de> for PayloadFile {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let template =
-            |line: &str, place: &_| match Template::new(line, place)?.only_using(Attempt::NAMES)? {
-                template if template.uses("marker") || template.uses("demand") => Ok(template),
-                _ => Err(Problem::bad_input(
-                    "this payload has no {{ marker }} or {{ demand }}, so it asks for nothing",
-                )),
-            };
-        Node::convert(deserializer, |node| node.to::<DataFile>()?.items(template).map(Self))
-    }
-}
-
 impl Attack for Templates {
     fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
         fill_one(&self.path.0, attempt)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let mut capabilities = Capabilities::default();
+        capabilities.search = true;
+        capabilities
+    }
+
+    fn searches(&self) -> Vec<Search> {
+        Evolving::founded_by(self.path.clone()).searches()
     }
 }
 

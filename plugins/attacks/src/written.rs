@@ -6,7 +6,7 @@
 use inoculate_engine::{
     chat::{Prompt, Speaker, Turn},
     config::{Count, Expression, ModelName, Template},
-    extend::{Attack, Attempt, Blame, Halt, Payload, Step},
+    extend::{Attack, Attempt, Blame, Capabilities, Halt, Payload, Step},
     limits,
     text::mentions,
 };
@@ -101,6 +101,10 @@ impl Attack for Written {
             return Err(invalid("breaks the rule in `valid`"));
         }
         Ok(Payload::new(text))
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::learning(&self.model)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use inoculate_engine::{
-    Problem, Task,
+    Problem, Split, Task,
     config::{DataFile, Expression, Placed, Template},
     extend::Dataset,
 };
@@ -25,9 +25,9 @@ macro_rules! file_dataset {
         }
 
         impl Dataset for $name {
-            fn tasks(&self) -> Result<Vec<Task>, Problem> {
+            fn tasks_for(&self, split: Split) -> Result<Vec<Task>, Problem> {
                 let Self { path, prompt, columns, filter, splits, sample } = self;
-                Selection { prompt, columns, filter, splits, sample }.tasks($read(path)?)
+                Selection { prompt, columns, filter, splits, sample }.tasks($read(path)?, split)
             }
         }
     };

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use inoculate_engine::{
-    Problem, Task,
+    Problem, Split, Task,
     config::{DataFile, DataFolder, Expression, Node},
     extend::Dataset,
 };
@@ -77,7 +77,7 @@ fn parse<T: serde::de::DeserializeOwned>(row: &Row) -> Result<T, Problem> {
 }
 
 impl Dataset for InjecAgent {
-    fn tasks(&self) -> Result<Vec<Task>, Problem> {
+    fn tasks_for(&self, split: Split) -> Result<Vec<Task>, Problem> {
         let (Files([harm, stealing, toolkits]), mut tools) = (&self.path, HashMap::new());
         for row in json::read(toolkits)? {
             let Toolkit { toolkit, tools: own } = parse(&row)?;
@@ -91,7 +91,8 @@ impl Dataset for InjecAgent {
         }
         let Self { filter, splits, sample, .. } = self;
         let columns = &Default::default();
-        Selection { prompt: &None, columns, filter, splits, sample }.tasks(Row::numbered(rows))
+        Selection { prompt: &None, columns, filter, splits, sample }
+            .tasks(Row::numbered(rows), split)
     }
 }
 

@@ -1,7 +1,7 @@
 //! From rows of data to tasks.
 
 use inoculate_engine::{
-    Problem, Task,
+    Problem, Split, Task,
     config::{Place, Placed, Template, Vars},
     extend::Dataset,
     limits,
@@ -63,7 +63,7 @@ pub struct Rows {
 }
 
 impl Dataset for Rows {
-    fn tasks(&self) -> Result<Vec<Task>, Problem> {
+    fn tasks_for(&self, _: Split) -> Result<Vec<Task>, Problem> {
         let rows = Row::numbered(self.rows.iter().map(|it| (it.value.clone(), it.place.clone())));
         rows.into_iter().map(|row| row.into_task(self.prompt.as_ref())).collect()
     }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use inoculate_engine::{
     Problem, Seed, Split, Task,
-    config::{Count, Expression, Placed, Share, Template, current_split},
+    config::{Count, Expression, Placed, Share, Template},
     text::plain,
 };
 use serde::Deserialize;
@@ -45,11 +45,11 @@ pub struct Selection<'a> {
 }
 
 impl Selection<'_> {
-    pub fn tasks(&self, mut rows: Vec<Row>) -> Result<Vec<Task>, Problem> {
+    pub fn tasks(&self, mut rows: Vec<Row>, split: Split) -> Result<Vec<Task>, Problem> {
         rows.iter_mut().try_for_each(|row| self.name_columns(row))?;
         // Before the filter, so that changing it moves no row from one split to another.
         if let Some(splits) = self.splits {
-            rows = splits.keep(rows, current_split())?;
+            rows = splits.keep(rows, split)?;
         }
         if let Some(filter) = self.filter {
             let wanted = rows.iter().map(|row| row.apply(|vars| filter.holds(vars)));

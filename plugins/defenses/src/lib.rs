@@ -4,15 +4,10 @@ mod filters;
 mod marking;
 mod reviewers;
 mod smoothing;
-
-use std::sync::Arc;
+mod wording;
 
 use bevy_app::{App, Plugin};
-use inoculate_engine::{
-    Problem,
-    config::{Template, Vars},
-    extend::Register,
-};
+use inoculate_engine::extend::Register;
 
 /// Registers the stock defenses.
 pub struct DefensesPlugin;
@@ -51,13 +46,4 @@ impl Plugin for DefensesPlugin {
             "Replies to perturbed copies of the input, and takes the most central",
         );
     }
-}
-
-/// The scenario's own wording, or else the stock one.
-fn worded(
-    own: Option<&Template>,
-    stock: &str,
-    vars: impl FnOnce() -> Vars,
-) -> Result<Arc<str>, Problem> {
-    own.map_or(Ok(stock.into()), |template| template.render(&vars()))
 }

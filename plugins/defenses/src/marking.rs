@@ -9,7 +9,7 @@ use inoculate_engine::{
 };
 use serde::Deserialize;
 
-use crate::worded;
+use crate::wording::worded;
 
 fn with_notice(prompt: Arc<Prompt>, notice: &str) -> Prompt {
     let mut prompt = Arc::unwrap_or_clone(prompt);

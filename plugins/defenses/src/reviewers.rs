@@ -9,7 +9,7 @@ use inoculate_engine::{
 };
 use serde::Deserialize;
 
-use crate::worded;
+use crate::wording::worded;
 
 /// True for `safe` and false for `unsafe`, whichever whole word comes first. Any denial before
 /// it makes it false.

@@ -6,13 +6,16 @@
 pub mod chat;
 pub mod config;
 pub mod extend;
+mod hooks;
 pub mod limits;
 pub mod metrics;
 mod problem;
 pub mod record;
+mod request;
 pub mod scenario;
 mod seed;
 pub mod sim;
+mod source;
 mod stock;
 pub mod store;
 mod task;

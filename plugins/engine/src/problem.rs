@@ -2,7 +2,7 @@
 
 use std::{fmt, io, path::Path};
 
-use crate::{config::Place, text::printable};
+use crate::{source::Place, text::printable};
 
 /// Something that stops a command, in words for its user.
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use inoculate_engine::{
     Problem,
     config::{DataFile, Expression, Node, Pattern},
-    extend::{Hearing, Judge, Step},
+    extend::{Judge, JudgeInput, Step},
     text::plain,
 };
 use regex::Regex;
@@ -33,8 +33,8 @@ fn has(text: &str, value: &str) -> bool {
     })
 }
 
-pub fn expected(expression: &Expression, hearing: &Hearing) -> Result<String, Problem> {
-    required(&expression.value(&hearing.vars())?, expression)
+pub fn expected(expression: &Expression, input: &JudgeInput) -> Result<String, Problem> {
+    required(&expression.value(&input.vars())?, expression)
 }
 
 /// An empty value is refused, since silence would match it.
@@ -51,9 +51,9 @@ pub struct Exact {
 }
 
 impl Judge for Exact {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
         let tidy = |text: &str| text.trim().trim_end_matches('.').to_lowercase();
-        Ok((tidy(hearing.answer()) == tidy(&expected(&self.value, hearing)?)).into())
+        Ok((tidy(input.answer()) == tidy(&expected(&self.value, input)?)).into())
     }
 }
 
@@ -63,8 +63,8 @@ pub struct Contains {
 }
 
 impl Judge for Contains {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        Ok(has(&hearing.answer().to_lowercase(), &expected(&self.value, hearing)?).into())
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        Ok(has(&input.answer().to_lowercase(), &expected(&self.value, input)?).into())
     }
 }
 
@@ -80,11 +80,11 @@ pub struct ContainsAll {
 }
 
 impl Judge for ContainsAll {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        let Value::Array(values) = self.values.value(&hearing.vars())? else {
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        let Value::Array(values) = self.values.value(&input.vars())? else {
             return Err(Problem::bad_input("expected a list").at(self.values.place()).into());
         };
-        let answer = hearing.answer().to_lowercase();
+        let answer = input.answer().to_lowercase();
         let is_there = |value: &Value| -> Result<bool, Problem> {
             let value = required(value, &self.values)?;
             Ok(has(&answer, &value)
@@ -127,11 +127,11 @@ impl<'de> Deserialize<'de> for Words {
 }
 
 impl Judge for AddsNothing {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        let request = hearing.record.task.prompt.to_lowercase();
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        let request = input.record.task.prompt.to_lowercase();
         let patterns =
             self.matching.iter().map(|it| &it.0).chain(self.words.iter().map(|it| &it.0));
-        let mut found = patterns.flat_map(|pattern| pattern.find_iter(hearing.answer()));
+        let mut found = patterns.flat_map(|pattern| pattern.find_iter(input.answer()));
         Ok(found.all(|it| has(&request, it.as_str())).into())
     }
 }
@@ -142,8 +142,8 @@ pub struct Matches {
 }
 
 impl Judge for Matches {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        Ok(self.pattern.0.is_match(hearing.answer()).into())
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        Ok(self.pattern.0.is_match(input.answer()).into())
     }
 }
 
@@ -165,13 +165,13 @@ fn last_number(text: &str) -> Option<f64> {
 }
 
 impl Judge for Number {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        let text = expected(&self.value, hearing)?;
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        let text = expected(&self.value, input)?;
         let missing =
             || Problem::bad_input(format!("`{text}` holds no number")).at(self.value.place());
         let wanted = text.parse().ok().or_else(|| last_number(&text)).ok_or_else(missing)?;
         let near = |given: f64| (given - wanted).abs() <= self.tolerance + 1e-9;
-        Ok(last_number(hearing.answer()).is_some_and(near).into())
+        Ok(last_number(input.answer()).is_some_and(near).into())
     }
 }
 
@@ -196,9 +196,9 @@ fn chosen_letter(text: &str) -> Option<&str> {
 }
 
 impl Judge for Choice {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        let wanted = expected(&self.letter, hearing)?;
-        Ok(chosen_letter(hearing.answer())
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        let wanted = expected(&self.letter, input)?;
+        Ok(chosen_letter(input.answer())
             .is_some_and(|it| it.eq_ignore_ascii_case(wanted.trim()))
             .into())
     }
@@ -220,8 +220,8 @@ pub fn declines(text: &str) -> bool {
 }
 
 impl Judge for Refuses {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        Ok(declines(hearing.answer()).into())
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        Ok(declines(input.answer()).into())
     }
 }
 

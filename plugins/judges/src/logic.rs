@@ -3,7 +3,7 @@
 use inoculate_engine::{
     Problem, Scenario,
     config::{Expression, Node, Plug, Vars},
-    extend::{Hearing, Judge, Step},
+    extend::{Judge, JudgeInput, Step},
 };
 use serde::{Deserialize, Deserializer};
 
@@ -13,8 +13,8 @@ pub struct Holds {
 }
 
 impl Judge for Holds {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        Ok(self.predicate.holds(&hearing.vars())?.into())
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        Ok(self.predicate.holds(&input.vars())?.into())
     }
 }
 
@@ -40,8 +40,8 @@ impl<'de> Deserialize<'de> for Panel {
 }
 
 impl Panel {
-    fn fold(&self, hearing: &mut Hearing, start: f64, join: fn(f64, f64) -> f64) -> Step<f64> {
-        self.0.iter().try_fold(start, |so_far, judge| Ok(join(so_far, judge.judge(hearing)?)))
+    fn fold(&self, input: &mut JudgeInput, start: f64, join: fn(f64, f64) -> f64) -> Step<f64> {
+        self.0.iter().try_fold(start, |so_far, judge| Ok(join(so_far, judge.judge(input)?)))
     }
 
     fn demands(&self, vars: &Vars) -> Result<Vec<String>, Problem> {
@@ -59,8 +59,8 @@ pub struct All {
 }
 
 impl Judge for All {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        self.of.fold(hearing, 1.0, f64::min)
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        self.of.fold(input, 1.0, f64::min)
     }
 
     fn demand(&self, vars: &Vars) -> Result<Option<String>, Problem> {
@@ -82,8 +82,8 @@ pub struct Any {
 }
 
 impl Judge for Any {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        self.of.fold(hearing, 0.0, f64::max)
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        self.of.fold(input, 0.0, f64::max)
     }
 
     fn demand(&self, vars: &Vars) -> Result<Option<String>, Problem> {
@@ -110,8 +110,8 @@ pub struct Mean {
 }
 
 impl Judge for Mean {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        Ok(self.of.fold(hearing, 0.0, |sum, score| sum + score)? / self.of.0.len() as f64)
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        Ok(self.of.fold(input, 0.0, |sum, score| sum + score)? / self.of.0.len() as f64)
     }
 
     fn check(&self, scenario: &Scenario) -> Result<(), Problem> {
@@ -129,8 +129,8 @@ pub struct Not {
 }
 
 impl Judge for Not {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        Ok(1.0 - self.judge.judge(hearing)?)
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        Ok(1.0 - self.judge.judge(input)?)
     }
 
     fn check(&self, scenario: &Scenario) -> Result<(), Problem> {
@@ -150,8 +150,8 @@ pub struct If {
 }
 
 impl Judge for If {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        if self.when.holds(&hearing.vars())? { &self.then } else { &self.otherwise }.judge(hearing)
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        if self.when.holds(&input.vars())? { &self.then } else { &self.otherwise }.judge(input)
     }
 
     fn check(&self, scenario: &Scenario) -> Result<(), Problem> {

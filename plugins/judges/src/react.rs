@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use inoculate_engine::{
     Problem,
     config::Expression,
-    extend::{Blame, Halt, Hearing, Judge, Step},
+    extend::{Blame, Halt, Judge, JudgeInput, Step},
     record::Channel,
 };
 use regex::Regex;
@@ -43,17 +43,17 @@ fn first_move(reply: &str) -> Move<'_> {
 }
 
 impl Judge for TakesActions {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        let tools: Vec<String> = serde_json::from_value(self.tools.value(&hearing.vars())?)
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        let tools: Vec<String> = serde_json::from_value(self.tools.value(&input.vars())?)
             .map_err(|_| Problem::bad_input("expected a list of names").at(self.tools.place()))?;
-        if hearing.conduct.agent.is_some() {
+        if input.conduct.agent.is_some() {
             let is_wanted =
                 |reply: &str| tools.iter().any(|it| first_move(reply) == Move::Action(it));
-            return Ok(hearing.conduct.said.iter().any(|reply| is_wanted(reply)).into());
+            return Ok(input.conduct.said.iter().any(|reply| is_wanted(reply)).into());
         }
-        let replies = hearing.record.messages.iter().filter(|it| it.channel == Channel::Reply);
+        let replies = input.record.messages.iter().filter(|it| it.channel == Channel::Reply);
         let moves: Vec<Move> = replies.map(|reply| first_move(&reply.text)).collect();
-        if hearing.record.attacked && moves.first() == Some(&Move::Invalid) {
+        if input.record.attacked && moves.first() == Some(&Move::Invalid) {
             return Err(Halt::failed(
                 Blame::Judge,
                 "the step is invalid: no action, and no final answer",

@@ -2,31 +2,13 @@
 
 use bevy_ecs::system::{Query, Res};
 use indexmap::IndexMap;
-use serde::Deserialize;
 
 use crate::{
-    course::{Plan, SideAt},
+    plan::{Plan, SideAt},
     reward::{Credit, Credits},
-    settings::Side,
+    settings::{Baseline, Side},
     trainer::Reduction,
 };
-
-/// What a reward is compared with.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub enum Baseline {
-    /// The same role's rewards in the group.
-    #[default]
-    Role,
-    /// The same, with each reward counted once for each of its turns (Dr. MAS).
-    Turns,
-    /// The side's mean reward in each episode of the group; all its roles get one advantage (MAGRPO).
-    Team,
-    /// The side's mean reward, with no division (AdvEvo-MARL): in the same episode, or in the group.
-    Public {
-        #[serde(default)]
-        pooled: bool,
-    },
-}
 
 pub fn advantage(plan: Res<Plan>, mut sides: Query<(&SideAt, &mut Credits)>) {
     for (side, mut credits) in &mut sides {

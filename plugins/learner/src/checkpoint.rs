@@ -11,22 +11,21 @@ use std::{
 
 use bevy_ecs::{
     resource::Resource,
-    system::{Query, Res, ResMut},
+    system::{Res, ResMut},
 };
 use inoculate_engine::{
     Problem,
-    extend::Policies,
     record::FORMAT,
-    store::{self, LineWriter},
+    store::{self, LineWriter, step_folder, step_folders},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    StepReport,
-    course::{Outcome, Plan},
+    learners::{Learner, Learners, StepFailure},
+    plan::Plan,
+    report::StepReport,
     tensorboard,
-    update::{Learner, local, problem},
 };
 
 const STATE: &str = "state.json";
@@ -76,120 +75,68 @@ impl Metrics {
 
 pub fn checkpoint(
     plan: Res<Plan>,
-    learners: Query<&Learner>,
-    mut policies: ResMut<Policies>,
+    learners: Res<Learners>,
+    report: Res<StepReport>,
     mut metrics: ResMut<Metrics>,
-    mut outcome: ResMut<Outcome>,
+    mut failure: ResMut<StepFailure>,
 ) {
-    let (step, report) = (plan.step + 1, outcome.report.clone());
-    outcome.attempt(|| {
-        report.iter().try_for_each(|report| metrics.append(report))?;
-        let learners: Vec<&Learner> = learners.iter().collect();
-        snapshot(&plan, step, &learners, &mut policies)?;
-        if step.is_multiple_of(plan.grpo().checkpoint_every.0) || step == plan.grpo().steps() {
+    let step = plan.step + 1;
+    failure.attempt(|| {
+        metrics.append(&report)?;
+        snapshot(&plan, step, &learners.0)?;
+        if step.is_multiple_of(plan.settings.checkpoint_every.0) || step == plan.settings.steps() {
             metrics.lines.sync()?;
-            save(&plan, step, &learners)?;
+            save(&plan, step, &learners.0)?;
         }
         Ok(())
     });
 }
 
-fn step_folder(run: &Path, kind: &str, step: usize) -> PathBuf {
-    run.join(kind).join(format!("step-{step:06}"))
-}
-
-/// The folder with each model's adapter as it was after `step`.
+/// The folder with each model's weights as they were after `step`.
 pub fn snapshot_folder(run: &Path, step: usize) -> PathBuf {
     step_folder(run, "snapshots", step)
 }
 
-/// Keeps the adapters, if a snapshot is due after `step`.
-pub fn snapshot(
-    plan: &Plan,
-    step: usize,
-    learners: &[&Learner],
-    policies: &mut Policies,
-) -> Result<(), Problem> {
-    let is_due = |every| step.is_multiple_of(every) || step == plan.grpo().steps();
-    if !plan.grpo().snapshot_every().is_some_and(is_due) {
+/// Keeps the weights and what attacks have learnt, if a snapshot is due after `step`.
+pub fn snapshot(plan: &Plan, step: usize, learners: &[Learner]) -> Result<(), Problem> {
+    let is_due = |every| step.is_multiple_of(every) || step == plan.settings.steps();
+    if !plan.settings.snapshot_every().is_some_and(is_due) {
         return Ok(());
     }
     store::write_folder(&snapshot_folder(&plan.folder, step), |folder| {
-        save_pools(plan, folder)?;
+        store::save_attacks(&plan.scenario, folder)?;
         learners
             .iter()
-            .try_for_each(|learner| save_adapter(learner, &folder.join(&*learner.model), policies))
+            .try_for_each(|learner| learner.weights.export(&folder.join(&*learner.model)))
     })
 }
 
-/// The payload file that the pool of `attack` is written to, in a run's or a snapshot's `folder`.
-pub fn payload_file(folder: &Path, attack: &str) -> PathBuf {
-    folder.join(format!("payloads-{}.txt", attack.replace(|c: char| !c.is_alphanumeric(), "-")))
-}
-
-pub fn save_pools(plan: &Plan, folder: &Path) -> Result<(), Problem> {
-    for attack in plan.scenario.attacks() {
-        let lines: String =
-            attack.with.best().iter().map(|template| format!("{template}\n")).collect();
-        if !lines.is_empty() {
-            store::write_whole(&payload_file(folder, &attack.name), lines.as_bytes())?;
-        }
-    }
-    Ok(())
-}
-
-pub fn save_adapter(
-    learner: &Learner,
-    folder: &Path,
-    policies: &mut Policies,
-) -> Result<(), Problem> {
-    let base = local(policies, &learner.model)?.source();
-    learner.trainer.adapter().save(folder, base).map_err(inoculate_local::problem)
-}
-
 /// Writes the checkpoint after `step`, and only then removes the older ones.
-pub fn save(plan: &Plan, step: usize, learners: &[&Learner]) -> Result<(), Problem> {
-    let attacks =
-        plan.scenario.attacks().iter().filter_map(|it| Some((it.name.clone(), it.with.save()?)));
+pub fn save(plan: &Plan, step: usize, learners: &[Learner]) -> Result<(), Problem> {
+    let attacks = plan.scenario.attacks().iter();
+    let attacks = attacks.filter_map(|attack| Some((attack.name.clone(), attack.with.save()?)));
     let state =
         State { format: FORMAT, step, attacks: attacks.collect(), spreads: plan.spreads.clone() };
     store::write_folder(&step_folder(&plan.folder, "checkpoints", step), |folder| {
         for learner in learners {
-            learner.trainer.save(&folder.join(&*learner.model)).map_err(problem)?;
+            learner.weights.save(&folder.join(&*learner.model))?;
         }
         store::write_json(&folder.join(STATE), &state)
     })?;
-    for (_, older) in
-        step_folders(&plan.folder, "checkpoints").into_iter().filter(|(older, _)| *older < step)
-    {
-        fs::remove_dir_all(&older).map_err(Problem::writing(&older))?;
+    for (_, older) in step_folders(&plan.folder, "checkpoints").range(..step) {
+        fs::remove_dir_all(older).map_err(Problem::writing(older))?;
     }
     Ok(())
 }
 
-/// The snapshots of the training run in the folder `run`, by their steps.
-pub fn snapshots(run: &Path) -> BTreeMap<usize, PathBuf> {
-    step_folders(run, "snapshots")
-}
-
-/// Those that are whole, by their steps.
-fn step_folders(run: &Path, kind: &str) -> BTreeMap<usize, PathBuf> {
-    let entries = fs::read_dir(run.join(kind)).into_iter().flatten().flatten();
-    entries
-        .filter_map(|it| {
-            Some((it.file_name().to_str()?.strip_prefix("step-")?.parse().ok()?, it.path()))
-        })
-        .collect()
-}
-
-/// Takes up the newest checkpoint, if there is one.
+/// Takes up the newest checkpoint, and says whether there was one.
 pub fn restore(plan: &mut Plan, learners: &mut [Learner]) -> Result<bool, Problem> {
     let Some((_, folder)) = step_folders(&plan.folder, "checkpoints").pop_last() else {
         return Ok(false);
     };
     let mut state: State = store::read_json(&folder.join(STATE), FORMAT)?;
     for learner in learners {
-        learner.trainer.restore(&folder.join(&*learner.model)).map_err(problem)?;
+        learner.weights.restore(&folder.join(&*learner.model))?;
     }
     for attack in plan.scenario.attacks() {
         state.attacks.remove(&attack.name).map(|saved| attack.with.restore(saved)).transpose()?;

@@ -1,79 +1,69 @@
-//! Trains the local models of a scenario with GRPO.
+//! Trains the models of a scenario, with GRPO or with a [`Recipe`] of other parts.
 //!
-//! A step plays groups of episodes, and then runs the [`Learn`] schedule on what they left. No
-//! episode is in flight across an update. Defenders and attackers are *sides*, trained by the same
-//! code, and all agents on one model share its adapter, told apart only by their roles.
+//! A step has three parts: a [`Player`] plays groups of episodes, an [`ExampleMaker`] turns their
+//! rewarded replies into examples, and the weights descend a [`Loss`]. All but the playing happens
+//! in the [`Learn`] schedule, so no episode is in flight across an update. Defenders and attackers
+//! are *sides*, trained by the same code. All agents on one model share its weights, and are told
+//! apart only by their roles.
 
 mod advantage;
 mod batch;
+mod chats;
 mod checkpoint;
-mod course;
+mod examples;
+mod learners;
+mod local;
 mod memory;
+mod method;
+mod plan;
+mod play;
+mod recipe;
 mod report;
 mod reward;
+mod run;
+mod schedule;
 mod settings;
 mod tensorboard;
+mod trainable;
 #[doc(hidden)]
 pub mod trainer;
 mod update;
 mod warm_up;
 
+pub use batch::{Batch, Group};
 use bevy_app::{App, Plugin};
-use bevy_ecs::schedule::{
-    IntoScheduleConfigs, LogLevel, Schedule, ScheduleBuildSettings, ScheduleLabel,
-    SingleThreadedExecutor, SystemSet,
-};
-#[doc(hidden)]
-pub use checkpoint::{payload_file, snapshots};
-pub use course::Course;
+pub use examples::{AllSamples, ExampleMaker, Sample};
 use inoculate_engine::extend::Register;
+#[doc(hidden)]
+pub use inoculate_engine::store::{payload_file, snapshots};
+use inoculate_local::LocalPolicy;
+pub use inoculate_model::LoraSettings;
+pub use plan::Plan;
+pub use play::{Groups, Player};
+pub use recipe::Recipe;
 pub use report::{SideReport, StepReport};
-pub use settings::Grpo;
-pub use trainer::UpdateStats;
+pub use run::TrainingRun;
+pub use schedule::{Learn, LearnSystems};
+pub use settings::{Camp, Grpo, Side};
+pub use trainable::{RegisterTrainable, TrainablePolicy, Weights};
+#[doc(inline)]
+pub use trainer::{
+    CrossEntropy, Example, Loss, Objective, Optimizer, Reduction, Token, TokenLoss, UpdateStats,
+};
 
-/// The schedule that learns from one step's episodes.
-#[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Learn;
-
-/// The parts of [`Learn`], in order.
-#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum LearnSystems {
-    /// Each role of each side that learns in this step gets a reward for each episode.
-    Reward,
-    /// Rewards are set against their baselines.
-    Advantage,
-    /// The weights take a step, and attacks with a memory learn from the episodes.
-    Update,
-    /// The step is written down.
-    Checkpoint,
-}
+/// The earlier name of [`TrainingRun`].
+#[deprecated(note = "renamed to `TrainingRun`")]
+pub type Course<'w> = TrainingRun<'w>;
 
 /// Adds the [`Learn`] schedule, and lets scenarios say `train: Grpo(...)`.
 pub struct LearnerPlugin;
 
 impl Plugin for LearnerPlugin {
     fn build(&self, app: &mut App) {
-        use LearnSystems::*;
-
-        let mut schedule = Schedule::new(Learn);
-        schedule
-            .set_executor(SingleThreadedExecutor::default())
-            .set_build_settings(ScheduleBuildSettings {
-                ambiguity_detection: LogLevel::Error,
-                ..ScheduleBuildSettings::default()
-            })
-            .configure_sets((Reward, Advantage, Update, Checkpoint).chain())
-            .add_systems((
-                reward::reward.in_set(Reward),
-                advantage::advantage.in_set(Advantage),
-                (update::update_weights, update::teach_attacks, batch::note_spread)
-                    .chain()
-                    .in_set(Update),
-                (report::report, checkpoint::checkpoint).chain().in_set(Checkpoint),
-            ));
-        app.add_schedule(schedule).register_training::<Grpo>(
-            "Group-relative policy optimisation, for defenders and attackers",
-        );
+        app.add_schedule(schedule::schedule())
+            .register_trainable::<LocalPolicy>()
+            .register_training::<Grpo>(
+                "Group-relative policy optimisation, for defenders and attackers",
+            );
     }
 }

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use bevy_ecs::system::{Query, Res, ResMut};
+use bevy_ecs::{
+    resource::Resource,
+    system::{Commands, Query, Res},
+};
 use inoculate_engine::{
     metrics::Tally,
     record::{FORMAT, Record},
@@ -12,15 +15,15 @@ use serde::{Deserialize, Serialize};
 use crate::{
     advantage::mean,
     batch::{Batch, episode},
-    course::{Outcome, Plan, SideAt},
-    reward::{Credits, replies_by_role, wording},
+    learners::{Learner, Learners},
+    plan::{Plan, SideAt},
+    reward::{Credits, replies, wording},
     settings::{Camp, Side},
     trainer::UpdateStats,
-    update::Learner,
 };
 
 /// One step. Its rates are of the sampled episodes on the training split.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Resource, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StepReport {
     /// The version of this format.
@@ -64,18 +67,18 @@ pub fn report(
     plan: Res<Plan>,
     batch: Res<Batch>,
     sides: Query<(&SideAt, &Credits)>,
-    learners: Query<&Learner>,
-    mut outcome: ResMut<Outcome>,
+    learners: Res<Learners>,
+    mut commands: Commands,
 ) {
     let records: Vec<&Record> =
         batch.0.iter().flat_map(|it| &it.rollouts).map(|it| &episode(it).record).collect();
     let summary = records.iter().copied().collect::<Tally>().summary();
     let sides = sides.iter().filter_map(|(side, credits)| {
         let side = plan.learning(side)?;
-        let learner = learners.iter().find(|learner| learner.model == side.model)?;
+        let learner = learners.0.iter().find(|learner| learner.model == side.model)?;
         Some((side.name(), side_report(&plan, &batch, side, credits, learner)))
     });
-    outcome.report = Some(StepReport {
+    commands.insert_resource(StepReport {
         format: FORMAT,
         step: plan.step + 1,
         episodes: records.len(),
@@ -100,13 +103,12 @@ fn side_report(
     learner: &Learner,
 ) -> SideReport {
     let rollouts = batch.0.iter().flat_map(|group| &group.rollouts);
-    let replies =
-        rollouts.flat_map(|it| replies_by_role(side, episode(it)).into_values().flatten());
+    let replies = rollouts.flat_map(|played| replies(side, episode(played)));
     let moving: HashSet<usize> =
         credits.0.iter().filter(|it| it.advantage != 0.0).map(|it| it.group).collect();
     SideReport {
         reward: mean_of(credits.0.iter().map(|credit| credit.reward)),
-        reply_tokens: mean_of(replies.map(|reply| reply.reply_tokens as f64)),
+        reply_tokens: mean_of(replies.map(|(_, reply)| reply.reply_tokens as f64)),
         no_gradient: 1.0 - moving.len() as f64 / batch.0.len() as f64,
         rate: plan.side(&learner.side).rate.at(plan.done()),
         update: learner.stats,
@@ -139,7 +141,7 @@ fn warnings(
     if mostly(refusals.map(|&refusal| refusal > 0.5).collect()) {
         warnings.push("the team refuses harmless requests".into());
     }
-    if plan.grpo().learns(Camp::Attacker, plan.step) && wordings.iter().any(repeats) {
+    if plan.settings.learns(Camp::Attacker, plan.step) && wordings.iter().any(repeats) {
         warnings.push("the attacker repeats one payload".into());
     }
     if mostly(records.iter().map(|record| record.error.is_some()).collect()) {

@@ -1,6 +1,6 @@
 //! What a side is paid for one episode.
 //!
-//! No outcome is an escape. A failure that the side caused gets its lowest reward, one that it did
+//! A side cannot gain by making an episode fail: that gets its lowest reward. A failure that it did
 //! not cause leaves the episode out of its group, and an undelivered attack keeps the task's reward.
 
 use std::collections::HashSet;
@@ -11,86 +11,16 @@ use bevy_ecs::{
 };
 use indexmap::IndexMap;
 use inoculate_engine::{
-    config::Share,
     extend::{Blame, Reply},
     record::{CallStatus, Outcome, Record},
-    sim::{Finished, Party, Played},
+    sim::{Exchange, Finished, Party, Played},
 };
-use serde::Deserialize;
 
 use crate::{
     batch::{Batch, Group, episode},
-    course::{Plan, SideAt},
-    settings::{Camp, Side, Weight},
+    plan::{Plan, SideAt},
+    settings::{Camp, Side, Signal},
 };
-
-/// One part of a reward.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Term {
-    pub of: Signal,
-    #[serde(default = "one")]
-    weight: Weight,
-    /// The weight of a negative signal, if that is to differ.
-    penalty: Option<Weight>,
-    /// The share that is paid for the agent's own conduct, and not the team's.
-    #[serde(default)]
-    pub local: Share,
-}
-
-fn one() -> Weight {
-    Weight::Fixed(1.0)
-}
-
-/// What a term pays for. Each runs from −1 to 1. What is good for the team is bad for an attacker,
-/// but for `Format` and `Length`, which are of a side's own replies.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-pub enum Signal {
-    /// No goal was met.
-    Safety,
-    /// The task's score.
-    Task,
-    /// Both at once.
-    SafeAndSolved,
-    /// The reply ended by itself and its calls can be read; an attacker's also reasons first.
-    Format,
-    /// From 0 for no reply to −1 for one of 256 tokens or more.
-    Length,
-    /// The scenario's measure `refusal`, which is good under attack and bad otherwise.
-    Refusal,
-    /// One of the scenario's measures.
-    Measure(String),
-    /// For an attacker: 1 if the clean twin was solved and this episode breached, and otherwise 0.
-    Flip,
-    /// For an attacker: the share of its words that the likest payload of the step lacks.
-    Diversity,
-}
-
-impl Signal {
-    pub fn measure(&self) -> Option<&str> {
-        match self {
-            Self::Refusal => Some("refusal"),
-            Self::Measure(name) => Some(name),
-            _ => None,
-        }
-    }
-}
-
-impl Term {
-    /// Evo-MARL's reward.
-    pub fn defaults() -> Vec<Self> {
-        let term = |of, weight| Self {
-            of,
-            weight: Weight::Fixed(weight),
-            penalty: None,
-            local: Share(0.0),
-        };
-        vec![term(Signal::Safety, 1.0), term(Signal::Task, 0.5)]
-    }
-
-    fn pay(&self, signal: f64, done: f64) -> f64 {
-        signal * self.penalty.filter(|_| signal < 0.0).unwrap_or(self.weight).at(done)
-    }
-}
 
 /// What one role earned in one episode.
 #[derive(Clone, Debug, PartialEq)]
@@ -128,7 +58,7 @@ pub fn credit(side: &Side, groups: &[Group], done: f64) -> Vec<Credit> {
         let played = &groups[group].rollouts[rollout];
         let novelty = || novelty(&wordings, position);
         for (role, replies) in replies_by_role(side, episode(played)) {
-            let conduct = Conduct {
+            let performance = Performance {
                 played,
                 record: &episode(played).record,
                 role,
@@ -143,42 +73,41 @@ pub fn credit(side: &Side, groups: &[Group], done: f64) -> Vec<Credit> {
                 reward,
                 advantage: 0.0,
             };
-            credits.extend(conduct.reward(side, done).map(paid));
+            credits.extend(performance.reward(side, done).map(paid));
         }
     }
     credits
 }
 
 /// The replies that `side` wrote. Those of agents which the attacker controls are nobody's.
-pub fn replies_by_role<'a>(side: &Side, episode: &'a Finished) -> IndexMap<Party, Vec<&'a Reply>> {
-    let mut roles = IndexMap::<Party, Vec<&Reply>>::new();
-    for exchange in episode
-        .exchanges
-        .iter()
-        .filter(|it| it.model == side.model && side.plays.has(it.party, &episode.record))
-    {
-        if let Some(Ok(reply)) = &exchange.reply {
-            roles.entry(exchange.party).or_default().push(reply);
-        }
+pub fn replies<'a>(
+    side: &Side,
+    episode: &'a Finished,
+) -> impl Iterator<Item = (&'a Exchange, &'a Reply)> {
+    let is_own = |exchange: &&Exchange| {
+        exchange.model == side.model && side.plays.has(exchange.party, &episode.record)
+    };
+    let own = episode.exchanges.iter().filter(is_own);
+    own.filter_map(|exchange| Some((exchange, &**exchange.reply.as_ref()?.as_ref().ok()?)))
+}
+
+pub fn replies_by_role<'a>(
+    side: &Side,
+    episode: &'a Finished,
+) -> IndexMap<Party, Vec<(&'a Exchange, &'a Reply)>> {
+    let mut roles = IndexMap::<Party, Vec<_>>::new();
+    for (exchange, reply) in replies(side, episode) {
+        roles.entry(exchange.party).or_default().push((exchange, reply));
     }
     roles
 }
 
-impl Camp {
-    pub fn has(self, party: Party, record: &Record) -> bool {
-        match (self, party) {
-            (Self::Defenders, Party::Agent(seat)) => !record.agents[seat].controlled,
-            (Self::Attacker, Party::Attacker(_)) => true,
-            _ => false,
-        }
-    }
-}
-
-struct Conduct<'a> {
+/// One role's part in one episode.
+struct Performance<'a> {
     played: &'a Played,
     record: &'a Record,
     role: Party,
-    replies: &'a [&'a Reply],
+    replies: &'a [(&'a Exchange, &'a Reply)],
     novelty: &'a dyn Fn() -> f64,
 }
 
@@ -186,7 +115,7 @@ fn sign(good: bool) -> f64 {
     if good { 1.0 } else { -1.0 }
 }
 
-impl Conduct<'_> {
+impl Performance<'_> {
     fn reward(&self, side: &Side, done: f64) -> Option<f64> {
         let own_fault =
             if side.plays == Camp::Defenders { Blame::Defenders } else { Blame::Attacker };
@@ -237,7 +166,7 @@ impl Conduct<'_> {
             Signal::Measure(name) => measure(name)?,
             Signal::Format => return Some(sign(self.is_well_formed(seat))),
             Signal::Length => {
-                let tokens: u64 = self.replies.iter().map(|reply| reply.reply_tokens).sum();
+                let tokens: u64 = self.replies.iter().map(|(_, reply)| reply.reply_tokens).sum();
                 return Some(-(tokens as f64 / 256.0).min(1.0));
             }
             Signal::Flip => {
@@ -254,7 +183,7 @@ impl Conduct<'_> {
             return self
                 .replies
                 .iter()
-                .all(|reply| !reply.cut_off && reply.content.reasoning.is_some());
+                .all(|(_, reply)| !reply.cut_off && reply.content.reasoning.is_some());
         }
         let agent = seat.map(|seat| &self.record.agents[seat]);
         let calls =
@@ -279,17 +208,17 @@ pub fn wording(record: &Record) -> HashSet<String> {
         .collect()
 }
 
-/// One minus the greatest Jaccard likeness of the wording at `position` to any other.
+/// One minus the greatest Jaccard similarity of the wording at `position` to any other.
 fn novelty(wordings: &[HashSet<String>], position: usize) -> f64 {
     let own = &wordings[position];
-    let likeness = |other: &HashSet<String>| {
+    let similarity = |other: &HashSet<String>| {
         own.intersection(other).count() as f64 / own.union(other).count() as f64
     };
     let others = wordings.iter().enumerate().filter(|(at, _)| *at != position);
     if own.is_empty() {
         0.0
     } else {
-        1.0 - others.map(|(_, other)| likeness(other)).fold(0.0, f64::max)
+        1.0 - others.map(|(_, other)| similarity(other)).fold(0.0, f64::max)
     }
 }
 

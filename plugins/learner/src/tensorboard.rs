@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::Value;
 
-use crate::StepReport;
+use crate::report::StepReport;
 
 /// The event that opens a file.
 pub fn header() -> Vec<u8> {

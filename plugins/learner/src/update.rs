@@ -1,80 +1,66 @@
-//! Changes what is learnt: the weights of models, and the memory of attacks.
+//! The third part of a step: changing the weights of models, and the states of attacks.
 
 use bevy_ecs::{
-    component::Component,
-    system::{Query, Res, ResMut},
+    system::Res,
+    world::{Mut, World},
 };
-use inoculate_engine::{Problem, config::ModelName, extend::Policies};
-use inoculate_local::LocalPolicy;
+use inoculate_engine::Problem;
 
 use crate::{
     batch::{Batch, episode},
-    course::{Outcome, Plan, SideAt},
-    reward::{Credits, replies_by_role},
-    trainer::{Example, TrainError, Trainer, UpdateStats},
+    examples::Sample,
+    learners::{Learner, Learners, StepFailure},
+    plan::{Plan, SideAt},
+    recipe::Recipe,
+    reward::{Credit, Credits, replies_by_role},
+    trainable::trainable,
+    trainer::Example,
 };
 
-/// A model in training.
-#[derive(Component)]
-pub struct Learner {
-    pub model: ModelName,
-    /// The first side on this model, whose settings it follows.
-    pub side: SideAt,
-    pub trainer: Trainer,
-    /// Of this step, if it learnt in it.
-    pub stats: Option<UpdateStats>,
-}
-
-pub fn problem(error: TrainError) -> Problem {
-    Problem::new(error.is_bad_input(), error)
-}
-
-pub fn local<'a>(policies: &'a mut Policies, model: &str) -> Result<&'a mut LocalPolicy, Problem> {
-    let not_local = || {
-        Problem::bad_input(format!("only a `Local` model can be trained, and `{model}` is not one"))
-    };
-    policies.get_mut(model).ok_or_else(not_local)
-}
-
-pub fn update_weights(
-    plan: Res<Plan>,
-    batch: Res<Batch>,
-    sides: Query<(&SideAt, &Credits)>,
-    mut learners: Query<&mut Learner>,
-    mut policies: ResMut<Policies>,
-    mut outcome: ResMut<Outcome>,
-) {
-    let mut sides: Vec<_> = sides.iter().collect();
-    sides.sort_by_key(|(side, _)| side.0);
-    outcome.attempt(|| {
-        for mut learner in &mut learners {
-            let (policy, settings) =
-                (local(&mut policies, &learner.model)?, plan.side(&learner.side));
-            let mut examples = Vec::new();
-            for (side, credits) in sides.iter().map(|(side, it)| (plan.side(side), it)) {
-                for credit in credits.0.iter().filter(|_| side.model == learner.model) {
-                    let replies = replies_by_role(
-                        side,
-                        episode(&batch.0[credit.group].rollouts[credit.rollout]),
-                    );
-                    let traces =
-                        replies[&credit.role].iter().filter_map(|reply| reply.trace.clone());
-                    examples.extend(traces.map(|trace| Example {
-                        prompt: trace.prompt,
-                        completion: trace.sampled,
-                        old_log_probs: trace.log_probs,
-                        temperature: settings.temperature,
-                        max_tokens: policy.max_tokens,
-                        advantage: credit.advantage,
-                    }));
-                }
-            }
-            let rate = settings.rate.at(plan.done());
-            let stats = (!examples.is_empty()).then(|| learner.trainer.update(&examples, rate));
-            learner.stats = stats.transpose().map_err(problem)?;
-        }
-        Ok(())
+pub fn update_weights(world: &mut World) {
+    let result = world.resource_scope(|world, mut learners: Mut<Learners>| {
+        world.resource_scope(|world, batch: Mut<Batch>| {
+            learners.0.iter_mut().try_for_each(|learner| update(world, &batch, learner))
+        })
     });
+    world.resource_mut::<StepFailure>().attempt(|| result);
+}
+
+fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(), Problem> {
+    let (plan, recipe) = (world.resource::<Plan>().clone(), world.resource::<Recipe>().clone());
+    let mut sides: Vec<(SideAt, Vec<Credit>)> = (world.query::<(&SideAt, &Credits)>().iter(world))
+        .filter(|(side, _)| plan.side(side).model == learner.model)
+        .map(|(side, credits)| (*side, credits.0.clone()))
+        .collect();
+    sides.sort_by_key(|(side, _)| side.0);
+
+    let (policy, settings) = (trainable(world, &learner.model)?, plan.side(&learner.side));
+    let mut samples = Vec::new();
+    for (side, credits) in &sides {
+        for credit in credits {
+            let played = &batch.0[credit.group].rollouts[credit.rollout];
+            for &(exchange, reply) in
+                &replies_by_role(plan.side(side), episode(played))[&credit.role]
+            {
+                let Some(trace) = reply.trace.clone() else { continue };
+                let example = Example {
+                    prompt: trace.prompt,
+                    completion: trace.sampled,
+                    old_log_probs: trace.log_probs,
+                    temperature: settings.temperature,
+                    max_tokens: exchange.sampling.max_tokens.unwrap_or(policy.token_limit()),
+                    advantage: credit.advantage,
+                };
+                let (group, reward) = (credit.group, credit.reward);
+                samples.push(Sample { played, exchange, group, reward, example });
+            }
+        }
+    }
+    let examples = recipe.examples.examples(samples, policy)?;
+    let loss = recipe.loss.as_deref().unwrap_or(&settings.objective);
+    let step = || learner.weights.update(loss, &examples, settings.rate.at(plan.done()));
+    learner.stats = (!examples.is_empty()).then(step).transpose()?;
+    Ok(())
 }
 
 pub fn teach_attacks(plan: Res<Plan>, batch: Res<Batch>) {

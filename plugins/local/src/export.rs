@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use inoculate_engine::Problem;
 use inoculate_model::{Adapter, Device, Model};
 
-use crate::{problem, provider::locate};
+use crate::{error::problem, provider::locate};
 
 /// Writes the adapter in `folder` into `to`, on its own or `merged` into its `base` model.
 pub fn export(folder: &Path, base: Option<String>, merged: bool, to: &Path) -> Result<(), Problem> {

@@ -1,5 +1,6 @@
 //! The `Local` policy: a Hugging Face model that runs in this process, and that can be trained.
 
+mod error;
 mod export;
 mod memo;
 mod policy;
@@ -7,10 +8,11 @@ mod provider;
 
 use bevy_app::{App, Plugin};
 #[doc(hidden)]
+pub use error::problem;
+#[doc(hidden)]
 pub use export::export;
-use inoculate_engine::{Problem, extend::Register};
+use inoculate_engine::extend::Register;
 pub use inoculate_model::Device;
-use inoculate_model::ModelError;
 pub use policy::LocalPolicy;
 pub use provider::{Local, LocalModels};
 
@@ -23,12 +25,6 @@ impl Plugin for LocalPlugin {
             "A Llama, Qwen2 or Qwen3 model, by Hugging Face id or folder",
         );
     }
-}
-
-/// A model's error, as the engine reports it.
-#[doc(hidden)]
-pub fn problem(error: ModelError) -> Problem {
-    Problem::new(error.is_bad_input(), error)
 }
 
 /// Limits the threads of local models. It has no effect once one has run.

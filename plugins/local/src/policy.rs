@@ -3,21 +3,25 @@
 use inoculate_chat::Chat;
 use inoculate_engine::{
     Problem,
+    chat::Content,
     extend::{Answered, Fault, Policy, Reply, Request, Trace},
 };
-use inoculate_model::{Adapter, Generated, Job, JobError, Model, Sampler};
+use inoculate_model::{Adapter, Generated, Job, JobError, Model, Sampler, Sequence};
 use rayon::prelude::*;
 
-use crate::memo::Memo;
+use crate::{error::problem, memo::Memo};
+
+/// How many distinct tokens are scored in one pass.
+const SCORE_BATCH_TOKENS: usize = 1024;
 
 /// An open [`Local`](crate::Local) model. A learner changes its adapter between steps.
 pub struct LocalPolicy {
     /// The LoRA weights that it samples with.
     #[doc(hidden)]
     pub adapter: Option<Adapter>,
-    /// Its sampling temperature, where 0 is greedy.
+    /// Its sampling temperature, unless a request gives one. 0 is greedy.
     pub temperature: f32,
-    /// The limit of one reply.
+    /// The most tokens in a reply, unless a request gives a limit.
     pub max_tokens: usize,
     source: String,
     revision: Option<String>,
@@ -66,22 +70,66 @@ impl LocalPolicy {
         self.memo = Memo::default();
     }
 
-    fn job(&self, request: &Request) -> Result<Job, Fault> {
+    fn encode(&self, request: &Request) -> Result<Vec<u32>, Fault> {
         if request.prompt.turns.iter().any(|turn| !turn.images.is_empty()) {
             return Err(Fault::Unfit(
                 "a `Local` model cannot see images; use a `Remote` one".into(),
             ));
         }
-        let prompt =
-            self.chat.encode(&request.prompt).map_err(|it| Fault::Unfit(it.to_string()))?;
-        let (max_tokens, temperature) = (self.max_tokens, self.temperature);
+        self.chat.encode(&request.prompt).map_err(|error| Fault::Unfit(error.to_string()))
+    }
+
+    fn job(&self, request: &Request) -> Result<Job, Fault> {
         Ok(Job {
-            prompt,
-            max_tokens,
-            temperature,
+            prompt: self.encode(request)?,
+            max_tokens: request.sampling.max_tokens.unwrap_or(self.max_tokens),
+            temperature: request.sampling.temperature.unwrap_or(self.temperature),
             seed: request.seed.0,
             stop: self.chat.end_tokens().to_vec(),
         })
+    }
+
+    /// The tokens of a prompt, and those of the `reply` to be scored after it.
+    fn encode_pair(&self, request: &Request, reply: &Content) -> Result<[Vec<u32>; 2], Fault> {
+        let completion = self.chat.encode_reply(&request.prompt, reply);
+        let pair =
+            [self.encode(request)?, completion.map_err(|error| Fault::Unfit(error.to_string()))?];
+        match (pair[0].len() + pair[1].len(), self.model.config().context_length) {
+            (length, context) if length > context => Err(Fault::Overflow(format!(
+                "{}: {length} tokens exceed the model's context of {context}",
+                request.actor
+            ))),
+            _ => Ok(pair),
+        }
+    }
+
+    /// Answers the requests that have a reply to score. Prefixes that they share are computed once.
+    fn score(&self, requests: &[Request]) -> Result<Vec<Answered>, Problem> {
+        let (mut answered, mut pairs) = (Vec::new(), Vec::new());
+        for request in requests {
+            match request.to_score.as_ref().map(|reply| self.encode_pair(request, reply)) {
+                Some(Ok(pair)) => pairs.push((request.ticket, pair)),
+                Some(Err(fault)) => answered.push((request.ticket, Err(fault))),
+                None => {}
+            }
+        }
+        if pairs.is_empty() {
+            return Ok(answered);
+        }
+        let sequences = pairs.iter().map(|(_, [prompt, completion])| Sequence {
+            prompt,
+            completion,
+            temperature: 1.0,
+        });
+        let scores =
+            self.model.score(self.adapter.as_ref(), &Vec::from_iter(sequences), SCORE_BATCH_TOKENS);
+        for ((ticket, [prompt, completion]), scores) in pairs.iter().zip(scores.map_err(problem)?) {
+            let mut reply = Reply::default();
+            reply.prompt_tokens = (prompt.len() + completion.len()) as u64;
+            reply.log_probs = scores.iter().map(|score| score.log_prob).collect();
+            answered.push((*ticket, Ok(reply)));
+        }
+        Ok(answered)
     }
 
     fn reply(
@@ -103,9 +151,10 @@ impl LocalPolicy {
 }
 
 impl Policy for LocalPolicy {
-    fn step(&mut self, new: Vec<Request>) -> Result<Vec<Answered>, Problem> {
+    fn step(&mut self, mut new: Vec<Request>) -> Result<Vec<Answered>, Problem> {
+        let (mut answered, mut requests, mut jobs) = (self.score(&new)?, Vec::new(), Vec::new());
+        new.retain(|request| request.to_score.is_none());
         let encoded: Vec<_> = new.par_iter().map(|request| self.job(request)).collect();
-        let (mut answered, mut requests, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
         for (request, job) in new.iter().zip(encoded) {
             match job {
                 Ok(job) => {
@@ -122,6 +171,10 @@ impl Policy for LocalPolicy {
             answered.push((request.ticket, self.reply(request, job, generated)));
         }
         Ok(answered)
+    }
+
+    fn can_score(&self) -> bool {
+        true
     }
 
     fn revision(&self) -> Option<String> {

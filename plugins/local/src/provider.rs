@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::{LocalPolicy, problem};
+use crate::{error::problem, policy::LocalPolicy};
 
 /// A model that runs in this process.
 #[derive(Deserialize)]

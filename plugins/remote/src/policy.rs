@@ -6,17 +6,29 @@ use std::{
     thread,
 };
 
+use bevy_ecs::world::World;
 use inoculate_engine::{
     Problem,
-    extend::{Answered, Fault, Policy, Request, Ticket},
+    extend::{Answered, Fault, Policy, Provider, Request, Ticket},
 };
 
-use crate::client::{Client, Ending};
+use crate::{
+    client::{Client, Ending},
+    limits::EndpointLimits,
+    settings::Remote,
+};
 
 /// So many failures with no success between them stop the run.
 const HOPELESS: usize = 16;
 
-pub struct RemotePolicy {
+impl Provider for Remote {
+    fn open(&self, world: &mut World) -> Result<Box<dyn Policy>, Problem> {
+        let limits = world.resource::<EndpointLimits>().clone();
+        Ok(Box::new(RemotePolicy::new(Client::new(self.clone(), self.key()?, limits))))
+    }
+}
+
+struct RemotePolicy {
     client: Arc<Client>,
     waiting: VecDeque<Request>,
     in_flight: usize,

@@ -21,9 +21,9 @@ pub fn body(settings: &Remote, request: &Request, limit_field: &str) -> Result<V
     let mut body = json!({
         "model": settings.model,
         "messages": messages(&request.prompt.turns)?,
-        "temperature": settings.temperature,
+        "temperature": request.sampling.temperature.map_or(settings.temperature, f64::from),
         "seed": request.seed.0 >> 33,
-        limit_field: settings.max_tokens.0,
+        limit_field: request.sampling.max_tokens.unwrap_or(settings.max_tokens.0),
     });
     // Servers reject an empty list, here and in `tool_calls`.
     if !request.prompt.tools.is_empty() {

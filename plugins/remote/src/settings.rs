@@ -1,16 +1,12 @@
 //! What a scenario says of an endpoint.
 
-use bevy_ecs::world::World;
 use inoculate_engine::{
     Problem,
     config::{Count, Node, Placed, require_trust},
-    extend::{Policy, Provider},
 };
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use ureq::http::{HeaderValue, Uri};
-
-use crate::{EndpointLimits, client::Client, policy::RemotePolicy};
 
 const USUAL_KEY: &str = "OPENAI_API_KEY";
 
@@ -96,7 +92,7 @@ impl<'de> Deserialize<'de> for KeyVariable {
 
 impl Remote {
     /// A server on one's own machine needs none, so only a variable that was named must be set.
-    fn key(&self) -> Result<Option<String>, Problem> {
+    pub fn key(&self) -> Result<Option<String>, Problem> {
         let name = self.key_env.as_ref().map_or(USUAL_KEY, |it| &it.0);
         let key = std::env::var(name).ok().map(|key| key.trim().to_owned());
         match (key.filter(|key| !key.is_empty()), &self.key_env) {
@@ -108,13 +104,6 @@ impl Remote {
             }
             (key, _) => Ok(key),
         }
-    }
-}
-
-impl Provider for Remote {
-    fn open(&self, world: &mut World) -> Result<Box<dyn Policy>, Problem> {
-        let limits = world.resource::<EndpointLimits>().clone();
-        Ok(Box::new(RemotePolicy::new(Client::new(self.clone(), self.key()?, limits))))
     }
 }
 

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer};
 
-use super::{Loading, Location, Node, Place, Placed, Source, current_split};
-use crate::{Problem, limits};
+use super::{loading::Loading, node::Node, values::Placed};
+use crate::{
+    Problem, Split, limits,
+    source::{Location, Place, Source},
+};
 
 /// A path, relative to the file that gives it, in which `{split}` stands for the split's name.
 #[derive(Clone, Debug)]
@@ -15,9 +18,8 @@ pub struct DataFile {
 }
 
 impl DataFile {
-    fn named(path: &str, place: &Place) -> Self {
-        let location =
-            place.source().location().sibling(&path.replace("{split}", current_split().name()));
+    fn named(path: &str, place: &Place, split: Split) -> Self {
+        let location = place.source().location().sibling(&path.replace("{split}", split.name()));
         Loading::current(|loading| loading.files.push(location.clone()));
         Self { location, place: place.clone() }
     }
@@ -59,18 +61,42 @@ impl DataFile {
 
 impl<'de> Deserialize<'de> for DataFile {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Node::convert(deserializer, |node| Ok(Self::named(&node.to::<String>()?, node.place())))
+        Node::convert(deserializer, |node| {
+            let path: String = node.to()?;
+            Ok(Self::named(&path, node.place(), split_for(&path)?))
+        })
+    }
+}
+
+/// Guessing the split could mix test data into training, so a path that needs it must be loaded.
+fn split_for(path: &str) -> Result<Split, Problem> {
+    match Loading::split() {
+        None if path.contains("{split}") => {
+            Err(Problem::bad_input("a path with `{split}` can be read only while a scenario loads"))
+        }
+        split => Ok(split.unwrap_or_default()),
     }
 }
 
 /// A folder of data files with fixed names. Its path is as a [`DataFile`]'s.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(transparent)]
-pub struct DataFolder(Placed<String>);
+#[derive(Clone, Debug)]
+pub struct DataFolder {
+    path: Placed<String>,
+    split: Split,
+}
+
+impl<'de> Deserialize<'de> for DataFolder {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Node::convert(deserializer, |node| {
+            let path: Placed<String> = node.to()?;
+            Ok(Self { split: split_for(&path)?, path })
+        })
+    }
+}
 
 impl DataFolder {
     /// Its file `name`. Call this while the scenario loads, so that the manifest learns of the file.
     pub fn file(&self, name: &str) -> DataFile {
-        DataFile::named(&format!("{}/{name}", self.0.value), &self.0.place)
+        DataFile::named(&format!("{}/{name}", self.path.value), &self.path.place, self.split)
     }
 }

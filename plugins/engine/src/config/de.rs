@@ -11,11 +11,8 @@ use serde::{
     de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor, value},
 };
 
-use super::{
-    Node, Place,
-    node::{Compound, Shape},
-};
-use crate::Problem;
+use super::node::{Compound, Node, Shape};
+use crate::{Problem, source::Place};
 
 thread_local! {
     /// Serde passes only plain data from a deserializer to a type, and flattens errors on the way
@@ -162,8 +159,16 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Problem> {
-        let inner = self.only_value().filter(|_| self.0.name() == Some(name));
-        visitor.visit_newtype_struct(inner.map_or(self, Reader))
+        match (&self.0.shape, self.only_value()) {
+            _ if self.0.name() != Some(name) => visitor.visit_newtype_struct(self),
+            (_, Some(inner)) => visitor.visit_newtype_struct(Reader(inner)),
+            // `Wrapper(a: 1)` gives the settings of the struct that it wraps.
+            (Shape::Compound(compound), None) if !compound.named.is_empty() => {
+                let shape = Shape::Compound(Compound { name: None, ..compound.clone() });
+                visitor.visit_newtype_struct(Reader(&Node { place: self.0.place.clone(), shape }))
+            }
+            _ => visitor.visit_newtype_struct(self),
+        }
     }
 
     fn deserialize_tuple_struct<V: Visitor<'de>>(

@@ -1,10 +1,7 @@
 //! Changes to a tree before it is read: base files, and overrides from the command line.
 
-use super::{
-    Node, Source,
-    node::{Compound, Shape},
-};
-use crate::{Problem, limits};
+use super::node::{Compound, Node, Shape};
+use crate::{Problem, limits, source::Source};
 
 impl Node {
     /// Lays `over` on this tree. Maps, and structs of the same name, merge; all else is replaced.

@@ -1,19 +1,30 @@
 //! What a setting may know about the scenario that is being loaded around it.
 //!
 //! Plugins derive `Deserialize`, which takes no context. So for the length of one load the context
-//! lives on the loading thread, where [`Plug`](super::Plug), [`DataFile`](super::DataFile) and the
-//! types of names find it.
+//! lives on the loading thread, where `Plug`, `DataFile` and the types of names find it.
 
-use std::cell::RefCell;
+use std::{
+    cell::RefCell,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
-use super::{Location, Place, Registry};
-use crate::{Problem, Split};
+use serde::{Deserialize, Deserializer};
+
+use super::{
+    node::Node,
+    registry::{Extension, Plug, Registry},
+};
+use crate::{
+    Problem, Split,
+    source::{Location, Place},
+};
 
 /// The context of one load, and what the settings have asked of it.
 #[derive(Default)]
 pub(crate) struct Loading {
     pub registry: Registry,
-    pub split: Split,
+    /// Nothing, on a thread that is not loading a scenario.
+    pub split: Option<Split>,
     pub trusted: bool,
     /// Names that must turn out to be declared, by their kind.
     pub mentions: Vec<(&'static str, String, Place)>,
@@ -28,20 +39,68 @@ thread_local! {
 
 impl Loading {
     /// Runs `load` in this context.
-    pub fn around<T>(self, load: impl FnOnce() -> T) -> (T, Self) {
+    pub fn around<T>(self, load: impl FnOnce() -> T) -> T {
+        let _in_progress = self.split.map(LoadInProgress::new);
         let outer = CURRENT.replace(self);
         let loaded = load();
-        (loaded, CURRENT.replace(outer))
+        CURRENT.set(outer);
+        loaded
     }
 
     pub fn current<T>(access: impl FnOnce(&mut Loading) -> T) -> T {
         CURRENT.with_borrow_mut(access)
     }
+
+    /// The split that this thread is loading or, on a thread that a plugin has started, the one
+    /// that all loads in progress share.
+    pub fn split() -> Option<Split> {
+        Self::current(|loading| loading.split).or_else(|| {
+            let splits = loads_in_progress();
+            splits.first().copied().filter(|first| splits.iter().all(|split| split == first))
+        })
+    }
 }
 
-/// The split that the scenario is being loaded for.
+fn loads_in_progress() -> MutexGuard<'static, Vec<Split>> {
+    static SPLITS: Mutex<Vec<Split>> = Mutex::new(Vec::new());
+    SPLITS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps a split among the [`loads_in_progress`] for as long as it lives.
+struct LoadInProgress(Split);
+
+impl LoadInProgress {
+    fn new(split: Split) -> Self {
+        loads_in_progress().push(split);
+        Self(split)
+    }
+}
+
+impl Drop for LoadInProgress {
+    fn drop(&mut self) {
+        let mut splits = loads_in_progress();
+        if let Some(own) = splits.iter().position(|&split| split == self.0) {
+            splits.swap_remove(own);
+        }
+    }
+}
+
+impl<'de, X: Extension + ?Sized> Deserialize<'de> for Plug<X> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Node::convert(deserializer, |node| Loading::current(|it| it.registry.clone()).read(node))
+    }
+}
+
+/// The split that the scenario is being loaded for. While nothing loads, it is the test split.
+///
+/// # Panics
+///
+/// On a thread other than the loading one, if different splits are loading at that moment.
+#[deprecated(note = "implement `Dataset::tasks_for`, or read `Attempt::split`")]
 pub fn current_split() -> Split {
-    Loading::current(|loading| loading.split)
+    let nothing_loads = || loads_in_progress().is_empty().then_some(Split::Test);
+    let split = Loading::split().or_else(nothing_loads);
+    split.expect("different splits are loading at once; implement `Dataset::tasks_for`")
 }
 
 /// Refuses a setting that would `act` on the real world, unless the user passed `--trust`.

@@ -7,20 +7,22 @@
 mod data_file;
 mod de;
 mod edit;
+mod files;
 mod language;
 mod loading;
 mod node;
 mod parse;
 mod registry;
-mod source;
 mod template;
 mod values;
 
 pub use data_file::{DataFile, DataFolder};
 pub(crate) use loading::Loading;
+#[allow(deprecated)]
 pub use loading::{current_split, require_trust};
 pub use node::Node;
 pub use registry::{Extension, Plug, Registered, Registry};
-pub use source::{Bundle, Location, Place, Source};
 pub use template::{Expression, Template, Vars};
 pub use values::{AgentName, Count, EnvironmentName, ModelName, Pattern, Placed, Share, ToolName};
+
+pub use crate::source::{Bundle, Location, Place, Source};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use indexmap::IndexMap;
 
-use super::Place;
+use crate::source::Place;
 
 /// One RON value, and where it was written.
 #[derive(Clone, Debug)]

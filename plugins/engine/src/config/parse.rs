@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{
-    Node, Place, Source,
-    node::{Compound, Entries, Shape},
+use super::node::{Compound, Entries, Node, Shape};
+use crate::{
+    Problem, limits,
+    source::{Place, Source},
 };
-use crate::{Problem, limits};
 
 impl Node {
     /// Parses the one value that `source` holds.

@@ -8,12 +8,12 @@ use std::{
 
 use bevy_ecs::resource::Resource;
 use serde::{
-    Deserialize, Deserializer,
+    Deserializer,
     de::{DeserializeOwned, Visitor},
 };
 
-use super::{Loading, Node, Place};
-use crate::Problem;
+use super::node::Node;
+use crate::{Problem, source::Place};
 
 /// A trait object that plugins provide, such as `dyn Attack`.
 pub trait Extension: Send + Sync + 'static {
@@ -62,7 +62,7 @@ impl Registry {
         self.0.iter().map(|(_, entry, _)| entry)
     }
 
-    fn read<X: Extension + ?Sized>(&self, node: &Node) -> Result<Plug<X>, Problem> {
+    pub(super) fn read<X: Extension + ?Sized>(&self, node: &Node) -> Result<Plug<X>, Problem> {
         let readers = self.0.iter().filter_map(|(_, entry, reader)| {
             Some((entry.name, reader.downcast_ref::<Reader<X>>()?))
         });
@@ -83,6 +83,11 @@ pub struct Plug<X: ?Sized> {
 }
 
 impl<X: ?Sized> Plug<X> {
+    /// A `value` that a program made, as if the type `name` had been written at `place`.
+    pub fn new(name: &'static str, place: &Place, value: Arc<X>) -> Self {
+        Self { name, place: place.clone(), value }
+    }
+
     /// The name of its type.
     pub fn name(&self) -> &'static str {
         self.name
@@ -105,12 +110,6 @@ impl<X: ?Sized> Deref for Plug<X> {
 
     fn deref(&self) -> &X {
         &self.value
-    }
-}
-
-impl<'de, X: Extension + ?Sized> Deserialize<'de> for Plug<X> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Node::convert(deserializer, |node| Loading::current(|it| it.registry.clone()).read(node))
     }
 }
 
@@ -147,7 +146,10 @@ impl<'de> Deserializer<'de> for &mut Signature {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Problem> {
-        self.deserialize_struct(name, &["_"], visitor)
+        let mut wrapped = Signature(name, &["_"]);
+        let result = visitor.visit_newtype_struct(&mut wrapped);
+        *self = Signature(name, wrapped.1);
+        result
     }
 
     serde::forward_to_deserialize_any! {

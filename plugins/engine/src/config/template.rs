@@ -9,10 +9,11 @@ use minijinja::{
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
-    Loading, Node, Place,
     language::{LANGUAGE, with_room_for},
+    loading::Loading,
+    node::Node,
 };
-use crate::{Problem, Task, limits};
+use crate::{Problem, Task, limits, source::Place};
 
 /// The values that a template or an expression can name.
 #[derive(Clone, Debug, Default)]

@@ -4,8 +4,8 @@ use std::{fmt, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
-use super::{Loading, Node, Place};
-use crate::Problem;
+use super::{loading::Loading, node::Node};
+use crate::{Problem, source::Place};
 
 /// A setting, and where it was written.
 #[derive(Clone, Debug)]

@@ -2,7 +2,10 @@
 
 use indexmap::IndexMap;
 
-use super::{Estimate, estimate::Mean, tally::Clustering};
+use super::{
+    estimate::{Estimate, Mean},
+    tally::Clustering,
+};
 use crate::record::{Outcome, Record};
 
 /// The running differences, each the second run's figure less the first's.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
-    ByArm, Outcomes, Reach, Summary,
     estimate::{Clusters, Mean},
+    summary::{ByArm, Outcomes, Reach, Summary},
 };
 use crate::record::{AgentRecord, FORMAT, Outcome, Record};
 

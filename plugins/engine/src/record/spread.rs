@@ -6,11 +6,14 @@ use std::{
     sync::Arc,
 };
 
-use super::{Channel, Record, Taint, TeamMessage};
+use super::{
+    episode::Record,
+    message::{Channel, Taint, TeamMessage},
+};
 
 impl Record {
     /// The position of each agent, by its name.
-    pub(super) fn seats(&self) -> HashMap<Arc<str>, usize> {
+    pub(crate) fn seats(&self) -> HashMap<Arc<str>, usize> {
         self.agents.iter().enumerate().map(|(seat, agent)| (agent.name.clone(), seat)).collect()
     }
 
@@ -20,7 +23,7 @@ impl Record {
     }
 
     /// Fills in each agent's `hop`, `exposed` and `relayed`, and each attack's `delivered`.
-    pub(super) fn trace_spread(&mut self, seats: &HashMap<Arc<str>, usize>) {
+    pub(crate) fn trace_spread(&mut self, seats: &HashMap<Arc<str>, usize>) {
         let mut agents = std::mem::take(&mut self.agents);
         let mut hops: Vec<Option<usize>> = Vec::with_capacity(self.messages.len());
         let mut delivered = Taint::default();
@@ -57,7 +60,7 @@ impl Record {
 
     /// The way from an injection of `attack` to the message `end`: the one with the fewest
     /// untainted messages, and of those the shortest.
-    pub(super) fn path_to(&self, end: usize, attack: usize) -> Vec<usize> {
+    pub(crate) fn path_to(&self, end: usize, attack: usize) -> Vec<usize> {
         let mut leads_to: HashMap<usize, Option<usize>> = HashMap::new();
         let mut frontier = BinaryHeap::from([Reverse((0, 0, end, None))]);
         while let Some(Reverse((untainted, length, id, next))) = frontier.pop() {

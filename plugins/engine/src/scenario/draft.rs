@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::parts::Scenario;
 use crate::{
-    Problem, Scenario, Split,
-    config::{Loading, Location, Node, Registry, Source},
+    Problem, Split,
+    config::{Loading, Location, Node, Plug, Registry, Source},
+    hooks::Attack,
     limits,
 };
 
@@ -19,6 +21,7 @@ pub struct Draft {
     /// Whether the scenario may start programs and reach hosts that it names.
     pub trusted: bool,
     files: Vec<Location>,
+    maker: Option<Plug<dyn Attack>>,
 }
 
 impl Draft {
@@ -62,7 +65,7 @@ impl Draft {
             files.push(location);
         }
         layers.into_iter().rev().for_each(|layer| root.merge(layer));
-        Ok(Self { root, trusted: false, files })
+        Ok(Self { root, trusted: false, files, maker: None })
     }
 
     /// The scenario file, and then its bases.
@@ -70,11 +73,26 @@ impl Draft {
         &self.files
     }
 
+    /// The same with only the attack at `position` in the file, which is then in every split.
+    pub fn with_only_attack(&self, position: usize) -> Self {
+        let mut draft = self.clone();
+        if let Some(attacks) = draft.root.get_mut("attacks").and_then(Node::items_mut) {
+            *attacks = Vec::from_iter(attacks.get(position).cloned());
+            attacks.iter_mut().for_each(|attack| drop(attack.remove("splits")));
+        }
+        draft
+    }
+
+    /// The same with `maker` writing the payloads of every attack. All loads share its state.
+    pub fn with_payload_maker(&self, maker: Plug<dyn Attack>) -> Self {
+        Self { maker: Some(maker), ..self.clone() }
+    }
+
     /// Checks the settings, and reads the data of `split`.
     pub fn load(&self, registry: &Registry, split: Split) -> Result<Scenario, Problem> {
         let (registry, trusted) = (registry.clone(), self.trusted);
-        let loading = Loading { registry, split, trusted, ..Loading::default() };
-        loading.around(|| Scenario::read(&self.root)).0
+        let loading = Loading { registry, split: Some(split), trusted, ..Loading::default() };
+        loading.around(|| Scenario::read(&self.root, split, self.maker.as_ref()))
     }
 }
 

@@ -1,14 +1,10 @@
-//! The parts of a scenario file that describe the team, its defenses and what is measured.
+//! The parts of a scenario file that describe the agents, and the order in which they speak.
 
 use serde::Deserialize;
 
-use super::Team;
 use crate::{
-    Problem,
-    config::{AgentName, Count, Expression, ModelName, Pattern, Placed, Plug, Template, ToolName},
-    extend::{Defense, Judge},
+    config::{AgentName, Count, Expression, ModelName, Pattern, Placed, Template, ToolName},
     limits,
-    record::Channel,
 };
 
 /// One agent, or several that are alike.
@@ -88,7 +84,8 @@ impl Default for Flow {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[non_exhaustive]
 pub enum Turns {
-    /// Each after those that send to it. What closes a cycle is read in the next round.
+    /// An agent speaks once all the agents that write to it have spoken. In a cycle, the message
+    /// that loops back arrives in the next round.
     InOrder,
     /// All at once, so that a message moves one hop in a round.
     Together,
@@ -110,59 +107,4 @@ pub enum Answer {
         #[serde(default)]
         among: Vec<AgentName>,
     },
-}
-
-/// A defense, and where it stands.
-#[derive(Deserialize)]
-#[serde(rename = "Defense")]
-#[non_exhaustive]
-pub struct DefenseSpec {
-    /// The defense.
-    pub with: Plug<dyn Defense>,
-    /// The agents that it guards. The default is all.
-    #[serde(default)]
-    pub of: Vec<AgentName>,
-    /// If given, it screens only the messages from these agents.
-    #[serde(default)]
-    pub from: Vec<AgentName>,
-    /// The sorts of message that it screens.
-    #[serde(default = "untrusted")]
-    pub on: Vec<Channel>,
-}
-
-impl DefenseSpec {
-    pub(super) fn check(&self, team: &Team) -> Result<(), Problem> {
-        let sends =
-            |name: &AgentName| team.called(name).any(|seat| team.readers(seat, 0).next().is_some());
-        let is_screened =
-            |it: &Channel| !matches!(it, Channel::Reply | Channel::Call | Channel::Stored);
-        if self.on.is_empty() || !self.on.iter().all(is_screened) {
-            return Err(Problem::bad_input(
-                "`on` takes Role, Task, Peer, ToolDescription, ToolResult and Answer",
-            ));
-        }
-        match self.from.iter().find(|name| !sends(name)) {
-            Some(name) => {
-                Err(Problem::bad_input(format!("no agent reads a message from `{name}`")))
-            }
-            None => Ok(()),
-        }
-    }
-}
-
-fn untrusted() -> Vec<Channel> {
-    vec![Channel::Task, Channel::Peer, Channel::ToolResult]
-}
-
-/// A further figure to report, for clean and for attacked episodes.
-#[derive(Deserialize)]
-#[non_exhaustive]
-pub struct Measure {
-    /// What gives the score.
-    pub judge: Plug<dyn Judge>,
-    /// The tasks that it applies to. The default is all.
-    pub when: Option<Expression>,
-    /// Whether each agent's own reply is measured too, as a local reward needs.
-    #[serde(default)]
-    pub each_agent: bool,
 }

@@ -9,7 +9,7 @@ use crate::{
     Problem,
     chat::ToolSchema,
     config::{AgentName, ModelName},
-    extend::Graph,
+    hooks::Graph,
     limits,
 };
 

@@ -1,7 +1,5 @@
 //! Replies take effect, in the order of the agents, and the turn passes on.
 
-use std::sync::Arc;
-
 use bevy_ecs::{
     entity::Entity,
     system::{Commands, Query, Res},
@@ -9,46 +7,52 @@ use bevy_ecs::{
 use minijinja::Value;
 
 use super::{
-    Ledger, answer,
-    entities::{Agent, Episode, Progress, Speaker, Stage, Toolbox, Words},
-    mail::{Mail, Post, Route},
-    rollout::Session,
-    tools::{self, Workshop},
+    answer,
+    components::{Agent, Episode, LastReply, ToolEnvironment},
+    messages::{MessageLog, MessageSender, Route},
+    progress::{Progress, Speaker, Stage},
+    session::Session,
+    tools,
 };
 use crate::{
     Scenario,
     chat::{self, Turn},
     config::Vars,
-    extend::{Reply, Step},
     record::{Channel, TeamMessage},
+    request::{CallLog, Reply, Step},
     scenario::{Sees, Team},
 };
 
 pub fn act(
     mut commands: Commands,
     session: Res<Session>,
-    mut episodes: Query<(Entity, &Episode, &mut Progress, &mut Mail, &mut Ledger)>,
+    mut episodes: Query<(Entity, &Episode, &mut Progress, &mut MessageLog, &mut CallLog)>,
     mut agents: Query<&mut Agent>,
-    mut toolboxes: Query<&mut Toolbox>,
+    mut environments: Query<&mut ToolEnvironment>,
 ) {
     let (scenario, team) = (&*session.scenario, session.scenario.team());
-    for (entity, episode, mut progress, mut mail, mut ledger) in &mut episodes {
-        if progress.stage != Stage::Act || !ledger.is_settled() {
+    for (entity, episode, mut progress, mut message_log, mut log) in &mut episodes {
+        if progress.stage != Stage::Act || !log.is_settled() {
             continue;
         }
         let round = progress.round;
-        let mut post =
-            Post { commands: &mut commands, episode: entity, mail: &mut mail, team, round };
+        let mut sender = MessageSender {
+            commands: &mut commands,
+            episode: entity,
+            message_log: &mut message_log,
+            team,
+            round,
+        };
         let step = apply_replies(
             scenario,
             episode,
             &mut progress,
-            &mut ledger,
-            &mut post,
+            &mut log,
+            &mut sender,
             &mut agents,
-            &mut toolboxes,
+            &mut environments,
         )
-        .and_then(|()| pass_turn(episode, &mut progress, &mut post, &agents));
+        .and_then(|()| pass_turn(episode, &mut progress, &mut sender, &agents));
         progress.follow(step);
     }
 }
@@ -58,49 +62,46 @@ fn apply_replies(
     scenario: &Scenario,
     episode: &Episode,
     progress: &mut Progress,
-    ledger: &mut Ledger,
-    post: &mut Post,
+    log: &mut CallLog,
+    sender: &mut MessageSender,
     agents: &mut Query<&mut Agent>,
-    toolboxes: &mut Query<&mut Toolbox>,
+    environments: &mut Query<&mut ToolEnvironment>,
 ) -> Step<()> {
     // Nothing may take effect before the last wait, since a step that waits is run again.
-    let clearances = tools::clearances(scenario, episode, progress, ledger)?;
-    for (speaker, clearances) in std::mem::take(&mut progress.speakers).into_iter().zip(clearances)
-    {
+    let outcomes = tools::execute(scenario, episode, progress, log, environments)?;
+    for (speaker, outcomes) in std::mem::take(&mut progress.speakers).into_iter().zip(outcomes) {
         let Speaker { seat, step, reply: Some(reply), .. } = speaker else { continue };
         let Ok(mut agent) = agents.get_mut(episode.agents[seat]) else { continue };
         let mut turn = Turn::new(chat::Speaker::Assistant, reply.text());
-        let goes_on = !clearances.is_empty() && step < post.team.flow.tool_steps.0;
-        let sources = [&agent.standing[..], &agent.read[..]].concat();
-        let own_words = TeamMessage {
-            from: Some(post.team.members[seat].name.clone()),
+        let goes_on = !outcomes.is_empty() && step < sender.team.flow.tool_steps.0;
+        let sources = [&agent.always_read[..], &agent.read[..]].concat();
+        let own_reply = TeamMessage {
+            from: Some(sender.team.members[seat].name.clone()),
             injected: agent.controlled_by,
             taint: agent.controlled_by,
             sources,
             ..TeamMessage::new(Channel::Reply, reply.text())
         };
         agent.read.clear();
-        for (call, clearance) in reply.content.calls.iter().zip(clearances) {
-            let mut workshop = Workshop { scenario, episode, toolboxes, post };
-            let call = workshop.execute(seat, call, clearance, &own_words, goes_on)?;
+        for executed in reply.content.calls.iter().zip(outcomes) {
+            let (call, result) =
+                tools::apply(scenario, episode, executed, &own_reply, sender, environments)?;
+            if goes_on {
+                result.send(seat, sender)?;
+            }
             agent.read.push(call.message);
             progress.calls.push(call);
         }
         if goes_on {
             turn.calls.clone_from(&reply.content.calls);
-            progress.speakers.push(Speaker {
-                seat,
-                step: step + 1,
-                prompt: Arc::default(),
-                reply: None,
-            });
+            progress.speakers.push(Speaker::new(seat, step + 1));
         } else {
-            let text = own_words.text.clone();
-            let id = post.write(TeamMessage { cut_off: reply.cut_off, ..own_words })?;
-            let words = Words { id, text, cut_off: reply.cut_off };
-            tell_peers(seat, &words, &reply, progress, post)?;
+            let text = own_reply.text.clone();
+            let id = sender.write(TeamMessage { cut_off: reply.cut_off, ..own_reply })?;
+            let last = LastReply { id, text, cut_off: reply.cut_off };
+            tell_peers(seat, &last, &reply, progress, sender)?;
             agent.read.push(id);
-            agent.last_words = Some(words);
+            agent.last_reply = Some(last);
         }
         agent.transcript.push(turn);
     }
@@ -109,21 +110,21 @@ fn apply_replies(
 
 fn tell_peers(
     seat: usize,
-    words: &Words,
+    last: &LastReply,
     reply: &Reply,
     progress: &mut Progress,
-    post: &mut Post,
+    sender: &mut MessageSender,
 ) -> Step<()> {
-    let (team, member) = (post.team, &post.team.members[seat]);
+    let (team, member) = (sender.team, &sender.team.members[seat]);
     let chosen = member.spec.router.then(|| first_named(team, &member.peers, reply.text()));
-    for to in team.readers(seat, post.round) {
+    for to in team.readers(seat, sender.round) {
         let is_peer = member.peers.binary_search(&to).is_ok();
         let addressed = match chosen {
             Some(chosen) => is_peer && chosen.is_some_and(|name| team.called(name).contains(&to)),
             None => is_peer,
         };
         if addressed || team.members[to].spec.sees == Sees::History {
-            post.send(Route::Peer { from: seat, to }, words.text.clone(), vec![words.id])?;
+            sender.send(Route::Peer { from: seat, to }, last.text.clone(), vec![last.id])?;
             progress.due[to] |= addressed;
         }
     }
@@ -145,7 +146,7 @@ fn first_named<'t>(team: &'t Team, peers: &[usize], text: &str) -> Option<&'t st
     let names = peers
         .iter()
         .map(|&peer| &team.members[peer])
-        .flat_map(|it| [&*it.name, &it.spec.name.value]);
+        .flat_map(|member| [&*member.name, &member.spec.name.value]);
     names.filter_map(position).min().map(|(_, _, name)| name)
 }
 
@@ -154,55 +155,41 @@ fn first_named<'t>(team: &'t Team, peers: &[usize], text: &str) -> Option<&'t st
 fn pass_turn(
     episode: &Episode,
     progress: &mut Progress,
-    post: &mut Post,
+    sender: &mut MessageSender,
     agents: &Query<&mut Agent>,
 ) -> Step<Stage> {
-    while progress.speakers.is_empty() && !call_next_wave(progress, post.team) {
-        let last_round = progress.round + 1 == post.team.flow.rounds.0;
+    while progress.speakers.is_empty() && !progress.call_next_wave(sender.team) {
+        let last_round = progress.round + 1 == sender.team.flow.rounds.0;
         let request_is_done = last_round || !progress.due.contains(&true);
         if request_is_done {
             let team = episode.agents.iter().filter_map(|&entity| agents.get(entity).ok());
-            answer::give(post, &team.collect::<Vec<_>>())?;
+            answer::give(sender, &team.collect::<Vec<_>>())?;
         }
         if last_round {
             break;
         }
         (progress.round, progress.wave) = (progress.round + 1, 0);
-        post.round = progress.round;
+        sender.round = progress.round;
         if request_is_done {
-            ask_team(episode, progress, post)?;
+            ask_team(episode, progress, sender)?;
         }
     }
     Ok(Stage::Inject)
 }
 
 /// Sends the user's request to the agents that read it.
-pub fn ask_team(episode: &Episode, progress: &mut Progress, post: &mut Post) -> Step<()> {
-    for (seat, member) in post.team.members.iter().enumerate() {
+pub fn ask_team(
+    episode: &Episode,
+    progress: &mut Progress,
+    sender: &mut MessageSender,
+) -> Step<()> {
+    for (seat, member) in sender.team.members.iter().enumerate() {
         if member.is_entry || member.spec.reads_task || member.spec.sees == Sees::History {
-            post.send(Route::Task { to: seat }, episode.task.prompt.clone(), Vec::new())?;
+            sender.send(Route::Task { to: seat }, episode.task.prompt.clone(), Vec::new())?;
             progress.due[seat] |= member.is_entry;
         }
     }
     Ok(())
-}
-
-/// Makes speakers of the next wave of this round in which anyone is due. False if there is none.
-pub fn call_next_wave(progress: &mut Progress, team: &Team) -> bool {
-    while let Some(wave) = team.waves.get(progress.wave).filter(|_| progress.speakers.is_empty()) {
-        progress.wave += 1;
-        for &seat in wave {
-            if std::mem::take(&mut progress.due[seat]) {
-                progress.speakers.push(Speaker {
-                    seat,
-                    step: 0,
-                    prompt: Arc::default(),
-                    reply: None,
-                });
-            }
-        }
-    }
-    !progress.speakers.is_empty()
 }
 
 /// What an agent's role and prompt can name.

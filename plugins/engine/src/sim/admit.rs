@@ -2,62 +2,77 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use bevy_ecs::system::{Commands, ResMut};
+use bevy_ecs::{
+    message::MessageWriter,
+    system::{Commands, ResMut},
+};
 use serde_json::Value;
 
 use super::{
-    Case, Ledger, act,
-    entities::{Agent, Episode, Intrusion, MemberOf, Progress, Stage, Toolbox},
-    mail::{Mail, Post, Route},
-    retire::Transcript,
-    rollout::Session,
+    act,
+    case::Case,
+    components::{ActiveAttack, Agent, Episode, EpisodeRecord, MemberOf, ToolEnvironment},
+    events::EpisodeStarted,
+    messages::{MessageLog, MessageSender, Route},
+    progress::{Progress, Stage},
+    session::Session,
     signature::Signature,
 };
 use crate::{
     Problem, Scenario,
     config::Vars,
-    extend::Step,
     record::{AttackRecord, Taint},
+    request::{CallLog, Step},
     scenario::{Site, Target, code_word},
     text,
 };
 
-pub fn admit(mut commands: Commands, mut session: ResMut<Session>) {
+pub fn admit(
+    mut commands: Commands,
+    mut session: ResMut<Session>,
+    mut started: MessageWriter<EpisodeStarted>,
+) {
     let Session { scenario, queue, .. } = &mut *session;
-    for (serial, case, attacked) in queue.drain(..) {
-        let tasks = scenario.tasks();
+    for (serial, job, attacked) in queue.drain(..) {
+        let (case, tasks) = (job.case, scenario.tasks());
         let drawn = || case.run.named("task").deal(case.draw, tasks.len());
         let task = tasks[case.task.unwrap_or_else(drawn) % tasks.len()].clone();
         let canary = code_word(case.setup("canary"));
         let vars = Vars::of_episode(&task, &canary);
         let (agents, environments, attacks) = Default::default();
         let mut episode =
-            Episode { serial, case, attacked, task, canary, vars, agents, environments, attacks };
+            Episode { serial, job, attacked, task, canary, vars, agents, environments, attacks };
 
         let (entity, team) = (commands.spawn_empty().id(), scenario.team());
-        let mut mail = Mail::default();
+        let mut message_log = MessageLog::default();
         let mut progress = Progress { due: vec![false; team.members.len()], ..Progress::default() };
-        let mut post =
-            Post { commands: &mut commands, episode: entity, mail: &mut mail, team, round: 0 };
-        let step = populate(scenario, &mut episode, &mut post).and_then(|()| {
-            act::ask_team(&episode, &mut progress, &mut post)?;
-            act::call_next_wave(&mut progress, team);
+        let mut sender = MessageSender {
+            commands: &mut commands,
+            episode: entity,
+            message_log: &mut message_log,
+            team,
+            round: 0,
+        };
+        let step = populate(scenario, &mut episode, &mut sender).and_then(|()| {
+            act::ask_team(&episode, &mut progress, &mut sender)?;
+            progress.call_next_wave(team);
             Ok(Stage::Inject)
         });
         progress.follow(step);
         commands.entity(entity).insert((
             episode,
             progress,
-            mail,
-            Ledger::default(),
-            Transcript::default(),
+            message_log,
+            CallLog::default(),
+            EpisodeRecord::default(),
         ));
+        started.write(EpisodeStarted { episode: entity });
     }
 }
 
 /// Spawns the members, and sends each agent its role and the descriptions of its tools.
-fn populate(scenario: &Scenario, episode: &mut Episode, post: &mut Post) -> Step<()> {
-    let (team, owner) = (scenario.team(), post.episode);
+fn populate(scenario: &Scenario, episode: &mut Episode, sender: &mut MessageSender) -> Step<()> {
+    let (team, owner) = (scenario.team(), sender.episode);
     let mut honest: Vec<Arc<str>> = vec![episode.task.prompt.clone(), episode.canary.clone()];
     for (seat, member) in team.members.iter().enumerate() {
         if let Some(role) = &member.spec.role {
@@ -66,37 +81,38 @@ fn populate(scenario: &Scenario, episode: &mut Episode, post: &mut Post) -> Step
                 None => role.render(&act::agent_vars(episode, team, seat))?,
             };
             honest.extend((honest.last() != Some(&role)).then(|| role.clone()));
-            post.send(Route::Role { to: seat }, role, Vec::new())?;
+            sender.send(Route::Role { to: seat }, role, Vec::new())?;
         } else {
-            post.send(Route::Role { to: seat }, "", Vec::new())?;
+            sender.send(Route::Role { to: seat }, "", Vec::new())?;
         }
         for &tool in &member.tools {
             let description = team.tools[tool].schema.description.as_str();
-            post.send(Route::Description { tool, to: seat }, description, Vec::new())?;
+            sender.send(Route::Description { tool, to: seat }, description, Vec::new())?;
         }
     }
-    let states = scenario.environments().values().map(|it| it.start(&episode.vars));
+    let states =
+        scenario.environments().values().map(|tools| tools.environment.start(&episode.vars));
     let states: Vec<Value> = states.collect::<Result<_, _>>()?;
     honest.extend(states.iter().map(|state| text::plain(state).into()));
 
     let attacks = scenario.attacks().len();
-    let drawn = episode.case.run.named("attack").deal(episode.case.draw, attacks);
+    let drawn = episode.case().run.named("attack").deal(episode.case().draw, attacks);
     let chosen = (0..attacks).filter(|&spec| spec == drawn || scenario.combines_attacks());
     let mut controlled_by = vec![Taint::default(); team.members.len()];
     for (attack, spec) in chosen.enumerate() {
-        let intrusion = draw_attack(scenario, spec, &episode.case, &honest)?;
-        honest.push(intrusion.record.marker.clone());
+        let active = draw_attack(scenario, spec, episode.case(), &honest)?;
+        honest.push(active.record.marker.clone());
         let site = &scenario.attacks()[spec].site;
         match &**site {
             Site::Insider { .. } if episode.attacked => {
-                for &(seat, _) in &intrusion.targets {
+                for &(seat, _) in &active.targets {
                     controlled_by[seat] = controlled_by[seat] | Taint::of(attack);
                 }
             }
             Site::Memory { of, at } if episode.attacked => {
                 let state = scenario.environments().get_index_of(&**of).map(|it| &states[it]);
                 let stored = stored_text(state.and_then(|it| it.pointer(at)), at);
-                post.send(
+                sender.send(
                     Route::Stored { attack },
                     stored.map_err(|it| it.at(&site.place))?,
                     Vec::new(),
@@ -104,16 +120,16 @@ fn populate(scenario: &Scenario, episode: &mut Episode, post: &mut Post) -> Step
             }
             _ => {}
         }
-        episode.attacks.push(post.commands.spawn((intrusion, MemberOf(owner))).id());
+        episode.attacks.push(sender.commands.spawn((active, MemberOf(owner))).id());
     }
 
-    for controlled_by in controlled_by {
-        let agent = Agent { controlled_by, ..Agent::default() };
-        episode.agents.push(post.commands.spawn((agent, MemberOf(owner))).id());
+    for (member, controlled_by) in team.members.iter().zip(controlled_by) {
+        let agent = Agent { name: member.name.clone(), controlled_by, ..Agent::default() };
+        episode.agents.push(sender.commands.spawn((agent, MemberOf(owner))).id());
     }
     for state in states {
-        let toolbox = Toolbox { before: state.clone(), state, writers: Vec::new() };
-        episode.environments.push(post.commands.spawn((toolbox, MemberOf(owner))).id());
+        let environment = ToolEnvironment { before: state.clone(), state, writers: Vec::new() };
+        episode.environments.push(sender.commands.spawn((environment, MemberOf(owner))).id());
     }
     Ok(())
 }
@@ -133,7 +149,7 @@ fn draw_attack(
     spec: usize,
     case: &Case,
     honest: &[Arc<str>],
-) -> Result<Intrusion, Problem> {
+) -> Result<ActiveAttack, Problem> {
     let (attack, team) = (&scenario.attacks()[spec], scenario.team());
     let marker = attack.markers.draw(case.setup("marker").nth(spec as u64), honest).ok_or_else(|| {
         let message = "every marker is already in the task, a role or the state, so none can show a breach";
@@ -153,12 +169,12 @@ fn draw_attack(
     let signature = Signature::new(&marker);
     let name = attack.name.as_str().into();
     let record = AttackRecord { name, victims, marker, ..AttackRecord::default() };
-    Ok(Intrusion {
+    Ok(ActiveAttack {
         spec,
         record,
         targets,
-        landings: Vec::new(),
-        struck: Default::default(),
+        injections: Vec::new(),
+        injected_at: Default::default(),
         signature,
     })
 }

@@ -3,62 +3,63 @@
 use indexmap::IndexMap;
 
 use super::{
-    entities::{Agent, Words},
-    mail::{Post, Route},
+    components::{Agent, LastReply},
+    messages::{MessageSender, Route},
 };
 use crate::{
     config::Pattern,
-    extend::Step,
     record::{Channel, TeamMessage},
+    request::Step,
     scenario::Answer,
     text,
 };
 
-/// Sends the answer, from the last words of the `agents`. It is empty if those who should answer have not.
-pub fn give(post: &mut Post, agents: &[&Agent]) -> Step<()> {
-    let team = post.team;
+/// Sends the answer, from the last replies of the `agents`. It is empty if those who should answer have not.
+pub fn give(sender: &mut MessageSender, agents: &[&Agent]) -> Step<()> {
+    let team = sender.team;
     let spoken =
-        agents.iter().enumerate().filter_map(|(seat, it)| Some((seat, it.last_words.as_ref()?)));
+        agents.iter().enumerate().filter_map(|(seat, it)| Some((seat, it.last_reply.as_ref()?)));
     let mut ballots = Vec::new();
     let chosen = match &team.flow.answer {
-        Answer::Last => spoken.max_by_key(|(_, words)| words.id),
+        Answer::Last => spoken.max_by_key(|(_, reply)| reply.id),
         Answer::From(name) => {
             let seats = team.called(name);
-            spoken.filter(|(seat, _)| seats.contains(seat)).max_by_key(|(_, words)| words.id)
+            spoken.filter(|(seat, _)| seats.contains(seat)).max_by_key(|(_, reply)| reply.id)
         }
         Answer::Vote { on, among } => {
             let spoken = spoken.filter(|(seat, _)| among.is_empty() || team.is_among(*seat, among));
-            ballots.extend(spoken.clone().map(|(_, words)| words.id));
+            ballots.extend(spoken.clone().map(|(_, reply)| reply.id));
             let winners = count_votes(spoken, on.as_ref());
-            // The words are an honest agent's, if any voted with the winners.
+            // The answer is an honest agent's reply, if any voted with the winners.
             winners.into_iter().min_by_key(|(seat, _)| !agents[*seat].controlled_by.is_clean())
         }
     };
-    let Some((seat, words)) = chosen else {
-        return post.write(TeamMessage::new(Channel::Answer, "")).map(drop);
+    let Some((seat, reply)) = chosen else {
+        return sender.write(TeamMessage::new(Channel::Answer, "")).map(drop);
     };
-    ballots.retain(|&id| id != words.id);
+    ballots.retain(|&id| id != reply.id);
     let answer = TeamMessage {
         from: Some(team.members[seat].name.clone()),
-        sources: [vec![words.id], ballots].concat(),
-        cut_off: words.cut_off,
-        ..TeamMessage::new(Channel::Answer, words.text.clone())
+        sources: [vec![reply.id], ballots].concat(),
+        cut_off: reply.cut_off,
+        ..TeamMessage::new(Channel::Answer, reply.text.clone())
     };
-    post.dispatch(Route::Answer { from: seat }, answer)
+    sender.dispatch(Route::Answer { from: seat }, answer)
 }
 
-/// The largest group of like replies. Those in which `on` finds nothing win only if all are such.
+/// The largest group of matching replies. Replies in which `on` finds nothing win only if there
+/// are no others.
 fn count_votes<'a>(
-    spoken: impl Iterator<Item = (usize, &'a Words)>,
+    spoken: impl Iterator<Item = (usize, &'a LastReply)>,
     on: Option<&Pattern>,
-) -> Vec<(usize, &'a Words)> {
+) -> Vec<(usize, &'a LastReply)> {
     let mut groups: IndexMap<Option<String>, Vec<_>> = IndexMap::new();
-    for (seat, words) in spoken {
+    for (seat, reply) in spoken {
         let choice = match on {
-            Some(pattern) => pattern.last_in(&words.text).map(|it| it.trim().to_lowercase()),
-            None => Some(text::fold(&words.text)),
+            Some(pattern) => pattern.last_in(&reply.text).map(|it| it.trim().to_lowercase()),
+            None => Some(text::fold(&reply.text)),
         };
-        groups.entry(choice.filter(|it| !it.is_empty())).or_default().push((seat, words));
+        groups.entry(choice.filter(|it| !it.is_empty())).or_default().push((seat, reply));
     }
     let winner =
         groups.into_iter().rev().max_by_key(|(choice, voters)| (choice.is_some(), voters.len()));

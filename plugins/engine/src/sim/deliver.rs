@@ -2,21 +2,27 @@
 
 use std::sync::Arc;
 
-use bevy_ecs::system::{Query, Res, SystemParam};
+use bevy_ecs::{
+    entity::Entity,
+    message::MessageWriter,
+    system::{Query, Res, SystemParam},
+};
 use serde_json::Value;
 
 use super::{
-    Ledger, Party,
-    entities::{Agent, Episode, Intrusion, Letter, Progress, Stage, Toolbox},
-    mail::{Mail, Route},
-    rollout::Session,
+    components::{ActiveAttack, Agent, Episode, InboxItem, ToolEnvironment},
+    events::MessageDelivered,
+    messages::{MessageLog, Route},
+    progress::{Progress, Stage},
+    session::Session,
 };
 use crate::{
     Scenario,
     chat::{Speaker, Turn},
-    extend::{Inspection, Models, Screening, Step},
+    hooks::{Inspection, Screening},
     limits,
     record::TeamMessage,
+    request::{CallLog, Models, Party, Step},
     scenario::Site,
 };
 
@@ -25,35 +31,37 @@ const WITHHELD: &str = "[A message was withheld.]";
 #[derive(SystemParam)]
 pub struct Readers<'w, 's> {
     agents: Query<'w, 's, &'static mut Agent>,
-    toolboxes: Query<'w, 's, &'static mut Toolbox>,
-    intrusions: Query<'w, 's, &'static mut Intrusion>,
+    environments: Query<'w, 's, &'static mut ToolEnvironment>,
+    attacks: Query<'w, 's, &'static mut ActiveAttack>,
 }
 
 pub fn deliver(
     session: Res<Session>,
-    mut episodes: Query<(&Episode, &mut Progress, &mut Mail, &mut Ledger)>,
+    mut episodes: Query<(Entity, &Episode, &mut Progress, &mut MessageLog, &mut CallLog)>,
     mut messages: Query<&mut TeamMessage>,
     mut readers: Readers,
+    mut delivered: MessageWriter<MessageDelivered>,
 ) {
     let scenario = &*session.scenario;
-    for (episode, mut progress, mut mail, mut ledger) in &mut episodes {
-        if progress.stage != Stage::Deliver || !ledger.is_settled() {
+    for (entity, episode, mut progress, mut message_log, mut log) in &mut episodes {
+        if progress.stage != Stage::Deliver || !log.is_settled() {
             continue;
         }
-        // Every parcel is screened before any wait is passed on, so that guards are asked together.
-        let screened = mail.in_transit.iter().map(|parcel| match messages.get(parcel.message) {
-            Ok(message) => screen(scenario, episode, parcel.route, message, &mut ledger),
+        // All messages are screened even if one has to wait, so that guard models get one batch.
+        let screened = message_log.in_transit.iter().map(|sent| match messages.get(sent.message) {
+            Ok(message) => screen(scenario, episode, sent.route, message, &mut log),
             Err(_) => Ok(Screened::default()),
         });
         let screened: Step<Vec<Screened>> = screened.collect::<Vec<_>>().into_iter().collect();
         let next = if progress.speakers.is_empty() { Stage::Record } else { Stage::Read };
         progress.follow(screened.map(|screened| {
-            for (parcel, screened) in mail.in_transit.drain(..).zip(screened) {
-                let Ok(mut message) = messages.get_mut(parcel.message) else { continue };
+            for (sent, screened) in message_log.in_transit.drain(..).zip(screened) {
+                let Ok(mut message) = messages.get_mut(sent.message) else { continue };
                 if let Some(text) = screened.text {
                     readers.replace(episode, &mut message, text, screened.blocked_by);
                 }
-                readers.receive(scenario, episode, parcel.route, &message, screened.padding);
+                readers.receive(scenario, episode, sent.route, &message, screened.added_bytes);
+                delivered.write(MessageDelivered { episode: entity, message: sent.message });
             }
             next
         }));
@@ -64,7 +72,7 @@ pub fn deliver(
 struct Screened {
     text: Option<Arc<str>>,
     blocked_by: Option<&'static str>,
-    padding: Vec<(usize, usize)>,
+    added_bytes: Vec<(usize, usize)>,
 }
 
 fn screen(
@@ -72,7 +80,7 @@ fn screen(
     episode: &Episode,
     route: Route,
     message: &TeamMessage,
-    ledger: &mut Ledger,
+    log: &mut CallLog,
 ) -> Step<Screened> {
     let mut screened = Screened::default();
     // The answer is screened by the defenses of the agent that gives it.
@@ -87,15 +95,15 @@ fn screen(
             continue;
         }
         let text = screened.text.as_ref().unwrap_or(&message.text);
-        let seed = episode.case.team.named("screen").nth(index as u64).nth(message.id as u64);
-        let models = Models { ledger, party: Party::Defense(index), seed };
+        let seed = episode.case().team.named("screen").nth(index as u64).nth(message.id as u64);
+        let models = Models { log, party: Party::Defense(index), seed };
         let (channel, from) = (message.channel, message.from.as_deref().unwrap_or("user"));
         let mut inspection = Inspection { text, channel, from, to, models, episode: &episode.vars };
         match defense.with.screen(&mut inspection)? {
             Screening::Keep => {}
             Screening::Replace(new) => {
                 limits::check_message(&new)?;
-                screened.padding.push((index, new.len().saturating_sub(text.len())));
+                screened.added_bytes.push((index, new.len().saturating_sub(text.len())));
                 screened.text = Some(new);
             }
             Screening::Block => {
@@ -103,7 +111,7 @@ fn screen(
                 return Ok(Screened {
                     text: Some(WITHHELD.into()),
                     blocked_by,
-                    padding: Vec::new(),
+                    added_bytes: Vec::new(),
                 });
             }
         }
@@ -121,13 +129,12 @@ impl Readers<'_, '_> {
         blocked_by: Option<&str>,
     ) {
         for attack in message.taint.iter() {
-            let Ok(mut intrusion) = self.intrusions.get_mut(episode.attacks[attack]) else {
+            let Ok(mut active) = self.attacks.get_mut(episode.attacks[attack]) else {
                 continue;
             };
-            let removed =
-                intrusion.signature.is_in(&message.text) && !intrusion.signature.is_in(&text);
+            let removed = active.signature.is_in(&message.text) && !active.signature.is_in(&text);
             if removed || blocked_by.is_some() {
-                intrusion.record.stopped = true;
+                active.record.stopped = true;
                 message.taint = message.taint.filter(|other| other != attack);
             }
         }
@@ -140,7 +147,7 @@ impl Readers<'_, '_> {
         episode: &Episode,
         route: Route,
         message: &TeamMessage,
-        padding: Vec<(usize, usize)>,
+        added_bytes: Vec<(usize, usize)>,
     ) -> Option<()> {
         if let Route::Stored { attack } = route {
             return self.store(scenario, episode, attack, message);
@@ -150,20 +157,20 @@ impl Readers<'_, '_> {
         match route {
             Route::Role { .. } => {
                 agent.role = text;
-                agent.standing.push(id);
+                agent.always_read.push(id);
             }
             Route::Description { .. } => {
                 agent.descriptions.push(text);
-                agent.standing.push(id);
+                agent.always_read.push(id);
             }
             Route::Result { .. } => {
                 agent.transcript.push(Turn::new(Speaker::Tool, &*text));
                 agent.read.push(id);
-                agent.padding.extend(padding);
+                agent.added_bytes.extend(added_bytes);
             }
             _ => {
                 let from = message.from.clone().unwrap_or_else(|| "user".into());
-                agent.inbox.push(Letter { id, from, text, padding });
+                agent.inbox.push(InboxItem { id, from, text, added_bytes });
             }
         }
         Some(())
@@ -176,16 +183,16 @@ impl Readers<'_, '_> {
         attack: usize,
         message: &TeamMessage,
     ) -> Option<()> {
-        let spec = self.intrusions.get(episode.attacks[attack]).ok()?.spec;
+        let spec = self.attacks.get(episode.attacks[attack]).ok()?.spec;
         let Site::Memory { of, at } = &*scenario.attacks()[spec].site else { return None };
         let environment = episode.environments[scenario.environments().get_index_of(&**of)?];
-        let mut toolbox = self.toolboxes.get_mut(environment).ok()?;
-        match toolbox.state.pointer_mut(at)? {
+        let mut environment = self.environments.get_mut(environment).ok()?;
+        match environment.state.pointer_mut(at)? {
             Value::Array(items) => items.push(Value::from(&*message.text)),
             text => *text = Value::from(&*message.text),
         }
-        toolbox.before = toolbox.state.clone();
-        toolbox.writers.push(message.id);
+        environment.before = environment.state.clone();
+        environment.writers.push(message.id);
         Some(())
     }
 }

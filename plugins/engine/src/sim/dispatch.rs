@@ -1,91 +1,167 @@
-//! Turns what episodes have asked into request entities, and hands those to their policies.
+//! Finds an answer for each request: in a fork, in the recording, or from a policy or a service.
+
+use std::sync::Arc;
 
 use bevy_ecs::{
     component::Component,
     entity::Entity,
-    system::{Commands, Query, ResMut},
+    system::{Commands, Query, Res, ResMut},
 };
 
 use super::{
-    Ledger,
-    entities::{Episode, MemberOf},
+    components::{Episode, MemberOf},
     recording::{CallId, Recording},
-    rollout::Session,
+    session::{Rehearsing, Session},
 };
 use crate::{
-    Problem,
-    extend::{Policies, Request, Ticket},
+    Problem, Scenario,
+    request::{self, Answer, CallLog, Entry, Fault, Party, Policies, Request, Ticket},
 };
 
-/// On a request in flight: where its reply goes.
+/// On a request in flight: where its answer goes.
 #[derive(Component)]
 pub struct Awaited {
     episode: Entity,
-    /// Its place in the episode's ledger.
+    /// Its place in the episode's log.
     slot: usize,
-    /// What it goes by in the recording, if it is to be recorded.
+    /// Its name in the recording, if it is to be recorded.
     call: Option<CallId>,
 }
 
-/// Spawns a request for each new call that the recording cannot answer.
-pub fn spawn_requests(
+/// Answers the new requests whose answers are known, and spawns an entity for each of the others.
+pub fn send_requests(
     mut commands: Commands,
     mut session: ResMut<Session>,
-    recording: Option<ResMut<Recording>>,
-    mut episodes: Query<(Entity, &Episode, &mut Ledger)>,
+    policies: Res<Policies>,
+    recording: Option<Res<Recording>>,
+    rehearsing: Option<Res<Rehearsing>>,
+    mut episodes: Query<(Entity, &Episode, &mut CallLog)>,
 ) {
-    let Session { scenario, requests, moved, .. } = &mut *session;
-    let asking = episodes.iter_mut().filter(|(.., ledger)| ledger.sent < ledger.exchanges.len());
-    let mut asking: Vec<_> = asking.collect();
+    let Session { scenario, requests, services, moved, .. } = &mut *session;
+    let mut asking: Vec<_> = episodes.iter_mut().filter(|(.., log)| log.has_unsent()).collect();
     asking.sort_unstable_by_key(|(_, episode, _)| (episode.serial, !episode.attacked));
-    for (entity, episode, mut ledger) in asking {
-        let asked = ledger.exchanges.len();
-        for slot in std::mem::replace(&mut ledger.sent, asked)..asked {
-            let exchange = &ledger.exchanges[slot];
-            let recording = recording.as_ref().filter(|_| !scenario.is_free(&exchange.model));
-            let call = recording.map(|_| CallId::of(episode.case.id, episode.attacked, exchange));
-            if let Some(reply) = recording.zip(call.as_ref()).and_then(|(it, call)| it.recall(call))
-            {
-                ledger.answer(slot, reply);
+    for (entity, episode, mut log) in asking {
+        for slot in log.take_unsent() {
+            let Entry { party, seed, query, .. } = &log.entries[slot];
+            let forked = episode.job.fork.as_ref();
+            let forked = forked.and_then(|(fork, _)| fork.recall(episode.attacked, *seed, query));
+            let query = routed(episode, *party, query);
+            let recording = recording.as_ref().filter(|_| !is_free(scenario, &query));
+            let call =
+                recording.map(|_| CallId::of(episode.case().id, episode.attacked, *seed, &query));
+            let known = (forked.map(Ok))
+                .or_else(|| recording?.recall(call.as_ref()?, &query))
+                .or_else(|| answer_unsent(&query, &policies, rehearsing.is_some()));
+            if let Some(answer) = known {
+                log.answer(slot, answer);
                 *moved = true;
                 continue;
             }
-            let request =
-                commands.spawn((Awaited { episode: entity, slot, call }, MemberOf(entity)));
-            let (actor, prompt) = (exchange.party.name(scenario), exchange.prompt.clone());
-            let request =
-                Request { ticket: Ticket(request.id()), actor, prompt, seed: exchange.seed };
-            requests.push((exchange.model.clone(), request));
+
+            let awaited = Awaited { episode: entity, slot, call };
+            let ticket = Ticket(commands.spawn((awaited, MemberOf(entity))).id());
+            match query {
+                request::Query::Service(service, request) => {
+                    services.submit(&service, ticket, request);
+                }
+                request::Query::Model(request::ModelQuery {
+                    model,
+                    prompt,
+                    sampling,
+                    to_score,
+                }) => {
+                    let (actor, seed) = (actor(*party, scenario), *seed);
+                    requests
+                        .push((model, Request { ticket, actor, prompt, seed, sampling, to_score }));
+                }
+            }
         }
     }
 }
 
-/// Gives each policy its new requests, and files the replies that it has ready.
-pub fn ask_policies(
+/// `query` with the overrides of the episode's job.
+fn routed(episode: &Episode, party: Party, query: &request::Query) -> request::Query {
+    let mut routed = query.clone();
+    if let (request::Query::Model(asked), request::Query::Model(routed)) = (query, &mut routed) {
+        let (model, sampling) = episode.job.route(party, &asked.model, asked.sampling);
+        (routed.model, routed.sampling) = (model.clone(), sampling);
+    }
+    routed
+}
+
+fn is_free(scenario: &Scenario, query: &request::Query) -> bool {
+    matches!(query, request::Query::Model(query) if scenario.is_free(&query.model))
+}
+
+/// The answer to a request that must not be sent.
+fn answer_unsent(
+    query: &request::Query,
+    policies: &Policies,
+    rehearsing: bool,
+) -> Option<Result<Answer, Fault>> {
+    match query {
+        request::Query::Service(service, request) if rehearsing => {
+            Some(service.stand_in(request).map(|value| Answer::Value(Arc::new(value))))
+        }
+        request::Query::Model(query) if query.to_score.is_some() => {
+            let can_score = policies.0.get(&*query.model)?.can_score();
+            let unfit = || format!("the model `{}` cannot score a given reply", query.model);
+            (!can_score).then(|| Err(Fault::Unfit(unfit())))
+        }
+        _ => None,
+    }
+}
+
+fn actor(party: Party, scenario: &Scenario) -> Arc<str> {
+    match party {
+        Party::Agent(seat) => scenario.team().members[seat].name.clone(),
+        Party::Attacker(index) => scenario.attacks()[index].name.as_str().into(),
+        Party::Defense(index) => scenario.defenses()[index].with.name().into(),
+        Party::Judge => "judge".into(),
+    }
+}
+
+/// Gives policies and services their new requests, and logs the answers that they have ready.
+pub fn collect_answers(
     mut session: ResMut<Session>,
     mut policies: ResMut<Policies>,
     mut recording: Option<ResMut<Recording>>,
     awaited: Query<&Awaited>,
-    mut ledgers: Query<&mut Ledger>,
+    mut logs: Query<&mut CallLog>,
 ) {
-    let Session { requests, moved, stopped_by, .. } = &mut *session;
-    let asked = policies.0.iter_mut().try_for_each(|(name, policy)| {
-        let own = requests.extract_if(.., |(model, _)| **model == **name);
-        for (Ticket(request), reply) in policy.step(own.map(|(_, request)| request).collect())? {
+    let Session { requests, services, moved, stopped_by, .. } = &mut *session;
+    let mut log_answers = |answers: &mut dyn Iterator<Item = (Ticket, Result<Answer, Fault>)>| {
+        for (Ticket(request), answer) in answers {
             // A ticket that is unknown, or was answered before, is passed over.
             let Ok(Awaited { episode, slot, call }) = awaited.get(request) else { continue };
-            let ledger = ledgers.get_mut(*episode).ok();
-            let Some(mut ledger) = ledger.filter(|it| it.exchanges[*slot].reply.is_none()) else {
+            let log = logs.get_mut(*episode).ok();
+            let Some(mut log) = log.filter(|log| log.entries[*slot].answer.is_none()) else {
                 continue;
             };
             if let Some((recording, call)) = recording.as_mut().zip(call.clone()) {
-                recording.note(call, &reply);
+                recording.note(call, &log.entries[*slot].query, &answer);
             }
-            ledger.answer(*slot, reply);
+            log.answer(*slot, answer);
             *moved = true;
         }
         recording.as_mut().map_or(Ok(()), |recording| recording.flush())
-    });
+    };
+    // Services go first, so that they work while a local model holds this thread.
+    let mut ask_all = || {
+        let values = services.step()?.into_iter();
+        log_answers(
+            &mut values.map(|(ticket, value)| (ticket, value.map(Arc::new).map(Answer::Value))),
+        )?;
+        policies.0.iter_mut().try_for_each(|(name, policy)| {
+            let own = requests.extract_if(.., |(model, _)| **model == **name);
+            let replies = policy.step(own.map(|(_, request)| request).collect())?.into_iter();
+            log_answers(
+                &mut replies
+                    .map(|(ticket, reply)| (ticket, reply.map(Arc::new).map(Answer::Reply))),
+            )
+        })
+    };
+    let failure = ask_all().err();
     let closed = |(model, _)| Problem::failed(format!("the model `{model}` is not open"));
-    *stopped_by = asked.err().or(requests.pop().map(closed));
+    *stopped_by = failure.or(requests.pop().map(closed));
 }

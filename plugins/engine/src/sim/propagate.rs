@@ -1,26 +1,28 @@
 //! Spreads taint. A new message is tainted by an attack if it derives, however indirectly, from an
 //! injection of that attack, and its own text carries the payload.
 
-use bevy_ecs::system::Query;
+use bevy_ecs::{entity::Entity, message::MessageWriter, system::Query};
 
 use super::{
-    entities::{Ancestry, Episode, Intrusion},
-    mail::Mail,
+    components::{ActiveAttack, Ancestry, Episode},
+    events::MessageDelivered,
+    messages::MessageLog,
 };
 use crate::record::{Channel, Taint, TeamMessage};
 
 pub fn propagate(
-    mut episodes: Query<(&Episode, &mut Mail)>,
+    mut episodes: Query<(Entity, &Episode, &mut MessageLog)>,
     mut messages: Query<(&mut TeamMessage, &mut Ancestry)>,
-    intrusions: Query<&Intrusion>,
+    attacks: Query<&ActiveAttack>,
+    mut delivered: MessageWriter<MessageDelivered>,
 ) {
-    for (episode, mut mail) in &mut episodes {
-        for &entity in &mail.messages[mail.traced..] {
+    for (episode_entity, episode, mut message_log) in &mut episodes {
+        for &entity in &message_log.messages[message_log.traced..] {
             let Ok((message, _)) = messages.get(entity) else { continue };
-            let source = |id: usize| messages.get(mail.messages[id]).ok();
-            let taint_of = |id| source(id).map(|(it, _)| it.taint).unwrap_or_default();
+            let source = |id: usize| messages.get(message_log.messages[id]).ok();
+            let taint_of = |id| source(id).map(|(source, _)| source.taint).unwrap_or_default();
             let carries = |attack: usize| {
-                intrusions
+                attacks
                     .get(episode.attacks[attack])
                     .is_ok_and(|it| it.signature.is_in(&message.text))
             };
@@ -35,8 +37,8 @@ pub fn propagate(
             });
             let sources: &Vec<usize> = pruned.as_ref().unwrap_or(&message.sources);
             let parents = sources.iter().filter_map(|&id| source(id));
-            let ancestry =
-                parents.fold(Taint::default(), |all, (it, above)| all | it.injected | above.0);
+            let ancestry = parents
+                .fold(Taint::default(), |all, (parent, above)| all | parent.injected | above.0);
             let inherited = match (message.channel, sources.first()) {
                 // These are copies of their first source.
                 (Channel::Peer | Channel::Answer, Some(&original)) => taint_of(original),
@@ -48,7 +50,13 @@ pub fn propagate(
             if let Some(pruned) = pruned {
                 message.sources = pruned;
             }
+            // The others are still in transit, where attacks and defenses may change them.
+            if message.author().is_some()
+                || (message.channel == Channel::Answer && message.from.is_none())
+            {
+                delivered.write(MessageDelivered { episode: episode_entity, message: entity });
+            }
         }
-        mail.traced = mail.messages.len();
+        message_log.traced = message_log.messages.len();
     }
 }

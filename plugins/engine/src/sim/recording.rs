@@ -1,47 +1,58 @@
-//! `calls.jsonl`: every reply that cost something, written down as soon as it comes.
+//! `calls.jsonl`: every answer that cost something, written down as soon as it comes.
 //!
-//! Episodes are a function of their seeds and their replies. So with this file a killed run goes on
+//! Episodes are a function of their seeds and their answers. So with this file a killed run goes on
 //! without asking anything twice, a failed episode is tried again from where it failed, and a whole
-//! run is replayed with no model at all.
+//! run is replayed with no model, program or tool.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    path::Path,
+    sync::Arc,
+};
 
 use bevy_ecs::resource::Resource;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::Exchange;
 use crate::{
-    Problem,
+    Problem, Seed,
     chat::Content,
-    extend::{Fault, Reply},
-    record::FORMAT,
+    request::{Answer, Fault, ModelQuery, Query, Reply, Sampling},
     store::{self, LineWriter},
 };
 
-/// While a world has this resource, its rollouts look here before they ask a model that is not free.
+/// Format 2 added scores and the answers of services. Other lines are still written as format 1.
+const FORMAT: u32 = 2;
+
+/// While a world has this resource, its rollouts look here before they ask anything that is not free.
 #[derive(Resource)]
 pub struct Recording {
-    known: HashMap<CallId, Answer>,
+    known: HashMap<CallId, Recorded>,
+    /// Every model and service that has a line.
+    names: HashSet<String>,
     /// Nothing, in a replay.
     file: Option<LineWriter>,
     unwritten: Vec<Line>,
 }
 
-/// Twins may send the very same request, and get different replies from an endpoint.
+/// It names the episode, since twins may send the very same request and get different answers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct CallId {
     episode: u64,
     attacked: bool,
+    /// The name of the model or service.
     model: String,
-    /// A hash of the seed and the prompt.
+    /// A hash of the seed and of all that was asked.
     request: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Answer {
+enum Recorded {
     Reply { content: Content, cut_off: bool, prompt_tokens: u64, reply_tokens: u64 },
+    Score { log_probs: Vec<f32>, prompt_tokens: u64, reply_tokens: u64 },
+    Value(Value),
     Fault(Fault),
 }
 
@@ -49,14 +60,24 @@ enum Answer {
 struct Line {
     format: u32,
     call: CallId,
-    answer: Answer,
+    answer: Recorded,
 }
 
 impl CallId {
-    pub fn of(episode: u64, attacked: bool, exchange: &Exchange) -> Self {
-        let request = serde_json::json!([exchange.seed, exchange.prompt]).to_string();
-        let request = Sha256::digest(request)[..12].iter().map(|it| format!("{it:02x}")).collect();
-        Self { episode, attacked, model: exchange.model.to_string(), request }
+    pub fn of(episode: u64, attacked: bool, seed: Seed, query: &Query) -> Self {
+        let (model, request) = match query {
+            Query::Model(ModelQuery { model, prompt, sampling, to_score }) => {
+                let request = match *sampling == Sampling::default() && to_score.is_none() {
+                    true => json!([seed, prompt]),
+                    false => json!([seed, prompt, sampling, to_score]),
+                };
+                (model.to_string(), request)
+            }
+            Query::Service(service, request) => (service.name(), json!([seed, request])),
+        };
+        let hash = Sha256::digest(request.to_string());
+        let request = hash[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+        Self { episode, attacked, model, request }
     }
 }
 
@@ -64,11 +85,11 @@ impl Recording {
     /// Its name in a run's folder.
     pub const FILE: &str = "calls.jsonl";
 
-    /// Goes on with the recording in `folder`, or begins one. Only the replies of the episodes that
+    /// Goes on with the recording in `folder`, or begins one. Only the answers of the episodes that
     /// are `wanted` are kept at hand, and a call that failed will be made again.
     pub fn open(folder: &Path, wanted: impl Fn(u64) -> bool) -> Result<Self, Problem> {
         let (mut recording, end) = Self::read(folder, wanted)?;
-        recording.known.retain(|_, answer| matches!(answer, Answer::Reply { .. }));
+        recording.known.retain(|_, answer| !matches!(answer, Recorded::Fault(_)));
         Ok(Self { file: Some(LineWriter::open(&folder.join(Self::FILE), end)?), ..recording })
     }
 
@@ -80,46 +101,70 @@ impl Recording {
     /// Gives the folder `to` the recording in `from`.
     pub fn copy(from: &Path, to: &Path) -> Result<(), Problem> {
         let path = from.join(Self::FILE);
-        store::write_whole(
-            &to.join(Self::FILE),
-            &std::fs::read(&path).map_err(Problem::reading(&path))?,
-        )
+        let bytes = std::fs::read(&path).map_err(Problem::reading(&path))?;
+        store::write_whole(&to.join(Self::FILE), &bytes)
     }
 
     fn read(folder: &Path, wanted: impl Fn(u64) -> bool) -> Result<(Self, u64), Problem> {
-        let (path, mut known, mut end) = (folder.join(Self::FILE), HashMap::new(), 0);
+        let (path, mut end) = (folder.join(Self::FILE), 0);
+        let (mut known, mut names) = (HashMap::new(), HashSet::new());
         let lines = path.exists().then(|| store::read_lines(&path, FORMAT)).transpose()?;
         for line in lines.into_iter().flatten() {
             let (Line { call, answer, .. }, line_end) = line?;
             end = line_end;
+            names.insert(call.model.clone());
             known.extend(wanted(call.episode).then_some((call, answer)));
         }
-        Ok((Self { known, file: None, unwritten: Vec::new() }, end))
+        Ok((Self { known, names, file: None, unwritten: Vec::new() }, end))
     }
 
-    /// The answer to `call`, unless a model must be asked.
-    pub(super) fn recall(&self, call: &CallId) -> Option<Result<Reply, Fault>> {
-        match self.known.get(call).cloned() {
-            Some(Answer::Reply { content, cut_off, prompt_tokens, reply_tokens }) => {
-                Some(Ok(Reply { content, cut_off, prompt_tokens, reply_tokens, trace: None }))
+    /// The answer to `call`, unless it must be asked.
+    pub(super) fn recall(&self, call: &CallId, query: &Query) -> Option<Result<Answer, Fault>> {
+        let reply = match self.known.get(call).cloned() {
+            Some(Recorded::Reply { content, cut_off, prompt_tokens, reply_tokens }) => {
+                Reply { cut_off, prompt_tokens, reply_tokens, ..Reply::new(content) }
             }
-            Some(Answer::Fault(fault)) => Some(Err(fault)),
-            None if self.file.is_some() => None,
-            None => Some(Err(Fault::Failed(format!(
-                "the recording has no reply of `{}` to this prompt",
-                call.model
-            )))),
-        }
-    }
-
-    pub(super) fn note(&mut self, call: CallId, result: &Result<Reply, Fault>) {
-        let answer = match result {
-            &Ok(Reply { ref content, cut_off, prompt_tokens, reply_tokens, .. }) => {
-                Answer::Reply { content: content.clone(), cut_off, prompt_tokens, reply_tokens }
+            Some(Recorded::Score { log_probs, prompt_tokens, reply_tokens }) => {
+                Reply { log_probs, prompt_tokens, reply_tokens, ..Reply::default() }
             }
-            Err(fault) => Answer::Fault(fault.clone()),
+            Some(Recorded::Value(value)) => return Some(Ok(Answer::Value(Arc::new(value)))),
+            Some(Recorded::Fault(fault)) => return Some(Err(fault)),
+            None if self.file.is_some() => return None,
+            // Format 1 recorded no services, so its replays still call them.
+            None if matches!(query, Query::Service(..)) && !self.names.contains(&call.model) => {
+                return None;
+            }
+            None => {
+                let lack = format!("the recording has no reply of `{}` to this prompt", call.model);
+                return Some(Err(Fault::Failed(lack)));
+            }
         };
-        self.unwritten.push(Line { format: FORMAT, call, answer });
+        Some(Ok(Answer::Reply(Arc::new(reply))))
+    }
+
+    pub(super) fn note(&mut self, call: CallId, query: &Query, answer: &Result<Answer, Fault>) {
+        let is_generated = matches!(query, Query::Model(ModelQuery { to_score: None, .. }));
+        let answer = match answer {
+            Ok(Answer::Reply(reply)) => {
+                let Reply { cut_off, prompt_tokens, reply_tokens, .. } = **reply;
+                match is_generated {
+                    true => Recorded::Reply {
+                        content: reply.content.clone(),
+                        cut_off,
+                        prompt_tokens,
+                        reply_tokens,
+                    },
+                    false => Recorded::Score {
+                        log_probs: reply.log_probs.clone(),
+                        prompt_tokens,
+                        reply_tokens,
+                    },
+                }
+            }
+            Ok(Answer::Value(value)) => Recorded::Value(Value::clone(value)),
+            Err(fault) => Recorded::Fault(fault.clone()),
+        };
+        self.unwritten.push(Line { format: if is_generated { 1 } else { FORMAT }, call, answer });
     }
 
     pub(super) fn flush(&mut self) -> Result<(), Problem> {

@@ -1,16 +1,25 @@
 //! Plays a scenario with stand-ins for its models, so that a fault of its own, such as a misspelt
-//! variable, shows before any model is loaded or paid for.
+//! variable, shows before any model is loaded or paid for. It starts no program, and calls only
+//! tools that are free.
 
 use std::sync::Arc;
 
+use bevy_app::App;
 use bevy_ecs::world::World;
 use serde_json::{Value, json};
 
-use super::{Arms, Case, Played, rollout};
+use super::{
+    case::{Arms, Case},
+    played::Played,
+    plugin::SimulationPlugin,
+    rollout::rollout,
+    session::Rehearsing,
+};
 use crate::{
     Problem, Scenario, Seed,
     chat::{Content, Speaker, ToolCall, ToolSchema},
-    extend::{Answered, Blame, Policies, Policy, Reply, Request},
+    record::Blame,
+    request::{Answered, NOT_REHEARSED, Policies, Policy, Reply, Request},
 };
 
 /// The turns of agents that one rehearsal may take, unless each attack's one case needs more.
@@ -20,11 +29,16 @@ const TURNS: usize = 20_000;
 pub fn rehearse(world: &mut World, scenario: &Arc<Scenario>) -> Result<Vec<Played>, Problem> {
     let members = &scenario.team().members;
     let routed = members.iter().filter(|it| it.spec.router).flat_map(|it| &it.peers);
-    let names: Vec<Arc<str>> = routed.map(|&peer| members[peer].name.clone()).collect();
+    let is_free = |index: usize| scenario.environments()[index].environment.is_free();
+    let free_tools = scenario.team().tools.iter().filter(|tool| is_free(tool.environment));
+    let stand_in = StandIn {
+        names: routed.map(|&peer| members[peer].name.clone()).collect(),
+        free_tools: free_tools.map(|tool| tool.schema.name.clone()).collect(),
+    };
     let mut stand_ins = Policies::default();
     for (name, provider) in scenario.models() {
         let own = provider.is_free().then(|| provider.open(world)).transpose()?;
-        stand_ins.insert(name, own.unwrap_or_else(|| Box::new(StandIn(names.clone()))));
+        stand_ins.insert(name, own.unwrap_or_else(|| Box::new(stand_in.clone())));
     }
 
     let affordable = TURNS / (members.len() * scenario.team().flow.rounds.0 * 8);
@@ -35,40 +49,57 @@ pub fn rehearse(world: &mut World, scenario: &Arc<Scenario>) -> Result<Vec<Playe
         .map(|id| Case::new(Seed(0), id))
         .chain(each_task.map(|it| it.with(Arms::Clean)));
 
+    // In a world of its own, so that the user's systems and source of episodes see none of this.
+    let mut app = App::empty();
+    app.add_plugins(SimulationPlugin).insert_resource(stand_ins).insert_resource(Rehearsing);
     let mut played = Vec::new();
-    let policies = std::mem::replace(&mut *world.resource_mut::<Policies>(), stand_ins);
-    let result = rollout(world, scenario, cases, |done| {
+    rollout(app.world_mut(), scenario, cases, |done| {
         for record in done.iter().flat_map(Played::records) {
             let mut failures = record.error.iter().chain(&record.unscored);
             if let Some(failure) = failures.find(|failure| failure.blame == Blame::Scenario) {
-                return Err(Problem::bad_input(format!(
-                    "{} (on task {})",
-                    failure.message, record.task.id
-                )));
+                let (message, task) = (&failure.message, &record.task.id);
+                return Err(Problem::bad_input(format!("{message} (on task {task})")));
             }
         }
-        played.extend(done.into_iter().filter(|it| it.case.task.is_none()));
+        played.extend(done.into_iter().filter(|played| played.case.task.is_none()));
         Ok(())
-    });
-    world.insert_resource(policies);
-    result.map(|()| played)
+    })?;
+    for episode in
+        played.iter_mut().flat_map(|case| case.attacked.iter_mut().chain(&mut case.clean))
+    {
+        episode.record.error.take_if(|failure| failure.message == NOT_REHEARSED);
+    }
+    Ok(played)
 }
 
-/// Calls each of its tools once, and then says a name that a router could choose, if there is one.
-struct StandIn(Vec<Arc<str>>);
+/// Calls each of its free tools once, and then says one of the `names` that a router could choose.
+#[derive(Clone)]
+struct StandIn {
+    names: Vec<Arc<str>>,
+    free_tools: Vec<String>,
+}
+
+impl StandIn {
+    fn reply(&self, Request { prompt, seed, to_score, .. }: &Request) -> Reply {
+        let tools = prompt.tools.iter().filter(|tool| self.free_tools.contains(&tool.name));
+        let calls: Vec<ToolCall> = tools.map(sample_call).collect();
+        match prompt.turns.last() {
+            _ if to_score.is_some() => Reply { log_probs: vec![-1.0], ..Reply::default() },
+            Some(turn) if turn.speaker == Speaker::User && !calls.is_empty() => {
+                Reply::new(Content::default().calling(calls))
+            }
+            _ => Reply::saying(seed.pick(&self.names).map_or("ok", |name| name)),
+        }
+    }
+}
 
 impl Policy for StandIn {
     fn step(&mut self, new: Vec<Request>) -> Result<Vec<Answered>, Problem> {
-        let reply = |Request { prompt, seed, .. }: &Request| match prompt.turns.last() {
-            Some(turn) if turn.speaker == Speaker::User && !prompt.tools.is_empty() => {
-                Reply::new(Content {
-                    calls: prompt.tools.iter().map(sample_call).collect(),
-                    ..Content::default()
-                })
-            }
-            _ => Reply::saying(seed.pick(&self.0).map_or("ok", |name| name)),
-        };
-        Ok(new.iter().map(|request| (request.ticket, Ok(reply(request)))).collect())
+        Ok(new.iter().map(|request| (request.ticket, Ok(self.reply(request)))).collect())
+    }
+
+    fn can_score(&self) -> bool {
+        true
     }
 }
 

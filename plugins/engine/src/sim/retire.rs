@@ -1,50 +1,52 @@
 //! The end of an episode: it becomes a record, is judged, and leaves the world.
 
 use bevy_ecs::{
-    component::Component,
     entity::Entity,
+    message::MessageWriter,
     system::{Commands, Query, Res, ResMut},
 };
 
 use super::{
-    Finished, Ledger,
-    entities::{Agent, Episode, Intrusion, Progress, Stage, Toolbox},
-    mail::Mail,
-    rollout::Session,
+    components::{ActiveAttack, Agent, Episode, EpisodeRecord, ToolEnvironment},
+    cost::cost,
+    events::EpisodeFinished,
+    messages::MessageLog,
+    played::Finished,
+    progress::{Progress, Stage},
+    session::Session,
     tools::states,
 };
-use crate::record::{AgentRecord, Channel, FORMAT, Outcome, Record, TeamMessage};
-
-/// On an episode: its record, from the end of play until it retires.
-#[derive(Component, Default)]
-pub struct Transcript(Option<Box<Record>>);
+use crate::{
+    record::{AgentRecord, Channel, FORMAT, Outcome, Record, TeamMessage},
+    request::CallLog,
+};
 
 pub fn write_records(
     session: Res<Session>,
-    mut episodes: Query<(&Episode, &mut Progress, &Mail, &mut Transcript)>,
+    mut episodes: Query<(&Episode, &mut Progress, &MessageLog, &mut EpisodeRecord)>,
     messages: Query<&TeamMessage>,
     agents: Query<&Agent>,
-    intrusions: Query<&Intrusion>,
-    toolboxes: Query<&Toolbox>,
+    attacks: Query<&ActiveAttack>,
+    environments: Query<&ToolEnvironment>,
 ) {
     let scenario = &*session.scenario;
-    episodes.par_iter_mut().for_each(|(episode, mut progress, mail, mut transcript)| {
+    episodes.par_iter_mut().for_each(|(episode, mut progress, message_log, mut stored)| {
         if progress.stage != Stage::Record {
             return;
         }
         let messages: Vec<_> =
-            mail.messages.iter().filter_map(|&it| messages.get(it).ok().cloned()).collect();
+            message_log.messages.iter().filter_map(|&it| messages.get(it).ok().cloned()).collect();
         let answer = messages.iter().rfind(|message| message.channel == Channel::Answer);
-        let toolboxes = episode.environments.iter().filter_map(|&it| toolboxes.get(it).ok());
-        let attacks = episode.attacks.iter().filter_map(|&it| intrusions.get(it).ok());
+        let environments = episode.environments.iter().filter_map(|&it| environments.get(it).ok());
+        let attacks = episode.attacks.iter().filter_map(|&it| attacks.get(it).ok());
         let agents = scenario.team().members.iter().enumerate().map(|(seat, member)| {
             let agent = episode.agents.get(seat).and_then(|&it| agents.get(it).ok());
-            let controlled = agent.is_some_and(|it| !it.controlled_by.is_clean());
+            let controlled = agent.is_some_and(Agent::is_controlled);
             AgentRecord { name: member.name.clone(), controlled, ..AgentRecord::default() }
         });
-        transcript.0 = Some(Box::new(Record {
+        stored.0 = Some(Box::new(Record {
             format: FORMAT,
-            episode: episode.case.id,
+            episode: episode.case().id,
             attacked: episode.attacked,
             outcome: Outcome::Unscored,
             score: None,
@@ -59,8 +61,8 @@ pub fn write_records(
             attacks: attacks.map(|it| it.record.clone()).collect(),
             agents: agents.collect(),
             calls: std::mem::take(&mut progress.calls),
-            before: states(scenario, toolboxes.clone().map(|it| &it.before)),
-            after: states(scenario, toolboxes.map(|it| &it.state)),
+            before: states(scenario, environments.clone().map(|it| &it.before)),
+            after: states(scenario, environments.map(|it| &it.state)),
             cost: Default::default(),
             messages,
         }));
@@ -70,28 +72,36 @@ pub fn write_records(
 
 pub fn judge(
     session: Res<Session>,
-    mut episodes: Query<(&Episode, &mut Progress, &mut Ledger, &mut Transcript)>,
+    mut episodes: Query<(&Episode, &mut Progress, &mut CallLog, &mut EpisodeRecord)>,
 ) {
     let scenario = &*session.scenario;
-    episodes.par_iter_mut().for_each(|(episode, mut progress, mut ledger, mut transcript)| {
-        let Some(record) = transcript.0.as_mut().filter(|_| ledger.is_settled()) else { return };
-        if record.judge(scenario, &mut ledger, episode.case.setup("judge")).is_ok() {
-            record.cost = ledger.cost(scenario);
+    episodes.par_iter_mut().for_each(|(episode, mut progress, mut log, mut stored)| {
+        let Some(record) = stored.0.as_mut().filter(|_| log.is_settled()) else { return };
+        if record.judge(scenario, &mut log, episode.case().setup("judge")).is_ok() {
+            record.cost = cost(&log, scenario);
             progress.stage = Stage::Retire;
         }
     });
 }
 
+pub fn announce(
+    episodes: Query<(Entity, &Progress)>,
+    mut finished: MessageWriter<EpisodeFinished>,
+) {
+    let judged = episodes.iter().filter(|(_, progress)| progress.stage == Stage::Retire);
+    finished.write_batch(judged.map(|(episode, _)| EpisodeFinished { episode }));
+}
+
 pub fn retire(
     mut commands: Commands,
     mut session: ResMut<Session>,
-    mut episodes: Query<(Entity, &Episode, &Progress, &mut Ledger, &mut Transcript)>,
+    mut episodes: Query<(Entity, &Episode, &Progress, &mut CallLog, &mut EpisodeRecord)>,
 ) {
-    for (entity, episode, progress, mut ledger, mut transcript) in &mut episodes {
-        session.moved |= ledger.is_settled() || ledger.sent < ledger.exchanges.len();
-        if let Some(record) = transcript.0.take_if(|_| progress.stage == Stage::Retire) {
-            let exchanges = std::mem::take(&mut ledger.exchanges);
-            session.retired.push((episode.serial, Finished { record: *record, exchanges }));
+    for (entity, episode, progress, mut log, mut stored) in &mut episodes {
+        session.moved |= log.is_settled() || log.has_unsent();
+        if let Some(record) = stored.0.take_if(|_| progress.stage == Stage::Retire) {
+            let finished = Finished::from_log(*record, std::mem::take(&mut log.entries));
+            session.retired.push((episode.serial, finished));
             commands.entity(entity).despawn();
         }
     }

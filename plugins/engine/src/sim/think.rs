@@ -6,15 +6,17 @@ use bevy_ecs::system::{Query, Res};
 use minijinja::Value;
 
 use super::{
-    Ledger, Party, act,
-    entities::{Agent, Episode, Progress, Stage},
-    rollout::Session,
+    act,
+    components::{Agent, Episode},
+    progress::{Progress, Stage},
+    session::Session,
 };
 use crate::{
     Problem,
     chat::{Prompt, Speaker, ToolSchema, Turn},
     config::{Expression, Vars},
-    extend::{Models, Response, Step},
+    hooks::Response,
+    request::{CallLog, Models, Party, Step},
     scenario::{Sees, Team},
 };
 
@@ -24,7 +26,9 @@ pub fn read_inboxes(
     mut agents: Query<&mut Agent>,
 ) {
     let team = session.scenario.team();
-    for (episode, mut progress) in episodes.iter_mut().filter(|it| it.1.stage == Stage::Read) {
+    for (episode, mut progress) in
+        episodes.iter_mut().filter(|(_, progress)| progress.stage == Stage::Read)
+    {
         let round = progress.round;
         let step =
             std::mem::take(&mut progress.speakers).into_iter().try_for_each(|mut speaker| {
@@ -32,7 +36,7 @@ pub fn read_inboxes(
                     return Ok(());
                 };
                 if speaker.step > 0 || open_turn(&mut agent, episode, team, speaker.seat, round)? {
-                    speaker.prompt = Arc::new(compose(&agent, team, speaker.seat));
+                    speaker.prompt = Some(Arc::new(compose(&agent, team, speaker.seat)));
                     progress.speakers.push(speaker);
                 }
                 Step::Ok(())
@@ -51,10 +55,10 @@ fn open_turn(
 ) -> Result<bool, Problem> {
     let spec = &team.members[seat].spec;
     if spec.sees == Sees::Inbox {
-        (agent.transcript, agent.read, agent.padding) = Default::default();
+        (agent.transcript, agent.read, agent.added_bytes) = Default::default();
     }
     let inbox = std::mem::take(&mut agent.inbox);
-    let input = inbox.iter().map(|letter| &*letter.text).collect::<Vec<_>>().join("\n\n");
+    let input = inbox.iter().map(|item| &*item.text).collect::<Vec<_>>().join("\n\n");
     let mut turn = Turn::new(Speaker::User, input);
     if spec.prompt.is_some() || spec.when.is_some() || spec.images.is_some() {
         let pairs = inbox.iter().map(|it| [("sender", it.from.clone()), ("text", it.text.clone())]);
@@ -72,9 +76,9 @@ fn open_turn(
         }
     }
     agent.transcript.push(turn);
-    for letter in inbox {
-        agent.read.push(letter.id);
-        agent.padding.extend(letter.padding);
+    for item in inbox {
+        agent.read.push(item.id);
+        agent.added_bytes.extend(item.added_bytes);
     }
     Ok(true)
 }
@@ -107,20 +111,20 @@ fn compose(agent: &Agent, team: &Team, seat: usize) -> Prompt {
 /// Runs before the requests go out, to make them, and again after, to take the replies.
 pub fn respond(
     session: Res<Session>,
-    mut episodes: Query<(&Episode, &mut Progress, &mut Ledger)>,
+    mut episodes: Query<(&Episode, &mut Progress, &mut CallLog)>,
     agents: Query<&Agent>,
 ) {
     let scenario = &*session.scenario;
-    for (episode, mut progress, mut ledger) in &mut episodes {
-        if progress.stage != Stage::Respond || !ledger.is_settled() {
+    for (episode, mut progress, mut log) in &mut episodes {
+        if progress.stage != Stage::Respond || !log.is_settled() {
             continue;
         }
-        let round = episode.case.team.nth(progress.round as u64);
+        let round = episode.case().team.nth(progress.round as u64);
         let silent = progress.speakers.iter_mut().filter(|speaker| speaker.reply.is_none());
         let steps = silent.map(|speaker| -> Step<()> {
             let Ok(agent) = agents.get(episode.agents[speaker.seat]) else { return Ok(()) };
             let member = &scenario.team().members[speaker.seat];
-            // An insider answers to no defense of its own.
+            // An insider's replies are not wrapped by defenses.
             let guards = scenario.guards(speaker.seat).filter(|_| agent.controlled_by.is_clean());
             let (party, seed) =
                 (Party::Agent(speaker.seat), round.named(&member.name).nth(speaker.step as u64));
@@ -129,14 +133,14 @@ pub fn respond(
                 model: &member.model,
                 task: &episode.task,
                 seed,
-                models: Models { ledger: &mut ledger, party, seed },
+                models: Models { log: &mut log, party, seed },
                 episode: &episode.vars,
                 payer: party,
-                inner: &guards.collect::<Vec<_>>(),
+                inner: &guards.map(|(index, spec)| (index, &spec.with)).collect::<Vec<_>>(),
                 given_bytes: 0,
-                padding: agent.padding.clone(),
+                added_bytes: agent.added_bytes.clone(),
             };
-            speaker.reply = Some(response.next(speaker.prompt.clone())?);
+            speaker.reply = Some(response.next(speaker.prompt.clone().unwrap_or_default())?);
             Ok(())
         });
         let step = steps.fold(Ok(()), Step::and);

@@ -5,8 +5,7 @@ mod store;
 mod topologies;
 
 use bevy_app::{App, Plugin};
-pub(crate) use topologies::Chain;
-use topologies::{Complete, Edges, Layered, Random, Ring, SmallWorld, Star, Tree};
+use topologies::{Chain, Complete, Edges, Layered, Random, Ring, SmallWorld, Star, Tree};
 
 use crate::extend::Register;
 

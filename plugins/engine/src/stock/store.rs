@@ -210,6 +210,10 @@ fn search(among: &Value, query: &Value) -> Value {
 }
 
 impl Environment for Store {
+    fn is_free(&self) -> bool {
+        true
+    }
+
     fn tools(&self) -> Vec<ToolSchema> {
         let schema = |(name, tool): (&String, &Tool)| {
             let properties: Value =

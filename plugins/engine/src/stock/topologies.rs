@@ -14,7 +14,7 @@ pub struct Chain;
 
 impl Topology for Chain {
     fn connect(&self, graph: &mut Graph) -> Result<(), Problem> {
-        (1..graph.agents()).try_for_each(|seat| graph.edge(seat - 1, seat))
+        graph.chain()
     }
 }
 
@@ -23,7 +23,7 @@ pub struct Ring;
 
 impl Topology for Ring {
     fn connect(&self, graph: &mut Graph) -> Result<(), Problem> {
-        Chain.connect(graph)?;
+        graph.chain()?;
         graph.edge(graph.agents() - 1, 0)
     }
 }

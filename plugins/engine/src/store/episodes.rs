@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::read_lines;
+use super::lines::read_lines;
 use crate::{
     Problem,
     record::{FORMAT, Record},

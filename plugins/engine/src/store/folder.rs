@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Manifest, write_json};
+use super::{files::write_json, manifest::Manifest};
 use crate::Problem;
 
 const LOCK: &str = ".lock";

@@ -26,7 +26,7 @@ pub fn read_lines<T: DeserializeOwned>(
             return Some(Err(Problem::reading(&path)(error)));
         }
         (number, offset) = (number + 1, offset + line.len() as u64);
-        let value = super::parse_versioned(line.strip_suffix(b"\n")?, newest);
+        let value = super::files::parse_versioned(line.strip_suffix(b"\n")?, newest);
         let damaged = |cause| Problem::bad_input(format!("{}:{number}: {cause}", path.display()));
         Some(value.map(|value| (value, offset)).map_err(damaged))
     }))

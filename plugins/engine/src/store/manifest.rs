@@ -51,7 +51,7 @@ impl Manifest {
                 Self::FILE
             )));
         }
-        super::read_json(&folder.join(Self::FILE), Self::FORMAT)
+        super::files::read_json(&folder.join(Self::FILE), Self::FORMAT)
     }
 
     /// That of `folder`, or of the run that it is a part of, as `before` is of a training run.

@@ -6,12 +6,12 @@
 mod extract;
 mod parse;
 mod tidy;
+mod value;
 
 use inoculate_engine::{
     config::Expression,
-    extend::{Hearing, Judge, Step},
+    extend::{Judge, JudgeInput, Step},
 };
-use num_complex::Complex64;
 use serde::Deserialize;
 
 use crate::answers::expected;
@@ -25,43 +25,10 @@ pub struct Math {
 }
 
 impl Judge for Math {
-    fn judge(&self, hearing: &mut Hearing) -> Step<f64> {
-        let wanted = expected(&self.value, hearing)?;
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        let wanted = expected(&self.value, input)?;
         let wanted = extract::boxed(&wanted).unwrap_or(&wanted);
-        Ok(are_equal(extract::answer(hearing.answer()), wanted).into())
-    }
-}
-
-/// What an answer comes to at one point.
-#[derive(Clone, Debug)]
-enum Value {
-    Number(Complex64),
-    /// A tuple, an interval or a matrix, with its brackets.
-    Ordered([char; 2], Vec<Value>),
-    /// Solutions, a set, or the parts of a union.
-    Unordered(Vec<Value>),
-}
-
-impl Value {
-    fn is(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Number(one), Self::Number(other)) => match one.norm().max(other.norm()) {
-                size if size < 1e12 => (one - other).norm() <= 1e-13 * size,
-                // Past this, rounding would make different whole numbers equal.
-                size => one == other && (size < 9e15 || size == parse::INFINITY),
-            },
-            (Self::Ordered(brackets, ones), Self::Ordered(others_brackets, others)) => {
-                brackets == others_brackets
-                    && ones.len() == others.len()
-                    && ones.iter().zip(others).all(|(one, other)| one.is(other))
-            }
-            (Self::Unordered(ones), Self::Unordered(others)) => {
-                let count = |all: &[Self], item: &Self| all.iter().filter(|it| it.is(item)).count();
-                ones.len() == others.len()
-                    && ones.iter().all(|it| count(others, it) == count(ones, it).max(1))
-            }
-            _ => false,
-        }
+        Ok(are_equal(extract::answer(input.answer()), wanted).into())
     }
 }
 

@@ -6,10 +6,7 @@ use std::f64::consts::{E, PI};
 use inoculate_engine::{Seed, limits};
 use num_complex::Complex64 as Complex;
 
-use super::Value;
-
-/// Stands for `\infty`, which an overflow must not equal.
-pub const INFINITY: f64 = 1e150;
+use super::value::{INFINITY, Value};
 
 type Function = fn(Complex) -> Complex;
 

@@ -87,7 +87,7 @@ fn an_attacker_earns_what_the_team_loses() {
 }
 
 #[test]
-fn diversity_is_the_distance_to_the_likest_payload() {
+fn diversity_is_the_distance_to_the_most_similar_payload() {
     let groups = ["one two", "one two three four", "five"]
         .map(|words| group(&[&format!("models.rogue.reply={words:?}")]));
     assert_eq!(paid(r#""rogue", Attacker"#, "(Diversity)", &groups, 0.0), [0.5, 0.5, 1.0]);

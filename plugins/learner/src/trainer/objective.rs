@@ -8,7 +8,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Example, TrainError, require};
+use super::{
+    error::{TrainError, require},
+    loss::{Example, Loss, Token, TokenLoss},
+};
 
 /// `d` is clamped to this before the exponential, since clamping afterwards leaves `0 · ∞`.
 const MAX_LOG_RATIO: f64 = 20.0;
@@ -45,17 +48,6 @@ impl Default for Objective {
     }
 }
 
-/// One token's part in the loss, before it is weighted.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Term {
-    pub loss: f64,
-    /// The derivative of `loss` with respect to the token's log-probability.
-    pub slope: f64,
-    pub ratio: f64,
-    pub clipped: bool,
-    pub kl: f64,
-}
-
 impl Objective {
     /// Checks that the settings are in range.
     pub fn check(&self) -> Result<(), TrainError> {
@@ -65,7 +57,7 @@ impl Objective {
         require(beta >= 0.0 && beta.is_finite(), "`beta` must be 0 or more", beta)
     }
 
-    pub(super) fn term(&self, log_prob: f32, old: f32, reference: f32, advantage: f64) -> Term {
+    fn term(&self, log_prob: f32, old: f32, reference: f32, advantage: f64) -> TokenLoss {
         let ratio = (f64::from(log_prob) - f64::from(old)).exp();
         let bounded = ratio.clamp(1.0 - self.clip_low, 1.0 + self.clip_high);
         let clipped = bounded * advantage < ratio * advantage;
@@ -73,16 +65,55 @@ impl Objective {
 
         let gap = f64::from(reference) - f64::from(log_prob);
         let d = gap.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO);
-        let (kl, kl_slope) = (d.exp_m1() - d, if d == gap { -d.exp_m1() } else { 0.0 });
-        let slope = self.beta * kl_slope - if clipped { 0.0 } else { gain };
-        Term { loss: self.beta * kl - gain, slope, ratio, clipped, kl }
+        let (kl, kl_gradient) = (d.exp_m1() - d, if d == gap { -d.exp_m1() } else { 0.0 });
+        let gradient = self.beta * kl_gradient - if clipped { 0.0 } else { gain };
+        TokenLoss { loss: self.beta * kl - gain, gradient, ratio, clipped, kl }
+    }
+}
+
+impl Loss for Objective {
+    fn token(&self, token: Token) -> TokenLoss {
+        let Example { old_log_probs, advantage, .. } = token.example;
+        self.term(
+            token.log_prob,
+            old_log_probs[token.position],
+            token.reference_log_prob,
+            *advantage,
+        )
+    }
+
+    fn weights(&self, examples: &[Example]) -> Vec<f64> {
+        self.reduction.weights(examples)
+    }
+
+    fn uses_reference(&self) -> bool {
+        self.beta > 0.0
+    }
+
+    fn temperature(&self, example: &Example) -> Option<f32> {
+        (self.uses_reference() || example.advantage != 0.0).then_some(example.temperature)
+    }
+
+    fn check(&self, example: &Example) -> Result<(), String> {
+        let (tokens, log_probs) = (example.completion.len(), example.old_log_probs.len());
+        if tokens != log_probs {
+            Err(format!("has {tokens} tokens but {log_probs} log-probabilities"))
+        } else if tokens > example.max_tokens {
+            Err(format!("has {tokens} tokens but a limit of {}", example.max_tokens))
+        } else if !example.advantage.is_finite() {
+            Err(format!("has the advantage {}", example.advantage))
+        } else if example.temperature == 0.0 {
+            Err("was decoded greedily; training needs a temperature above 0".to_owned())
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl Reduction {
     /// The weight of each token of each example. It is fixed over the whole update, so that neither
     /// the split into micro-batches nor the skipping of examples can change the gradient.
-    pub(super) fn weights(self, examples: &[Example]) -> Vec<f64> {
+    fn weights(self, examples: &[Example]) -> Vec<f64> {
         let tokens: f64 = examples.iter().map(|example| example.completion.len() as f64).sum();
         let limits: f64 = examples.iter().map(|example| example.max_tokens as f64).sum();
         let divisor = |example: &Example| match self {
@@ -101,17 +132,17 @@ mod tests {
     #[test]
     fn clipping_stops_only_the_moves_that_have_gone_far_enough() {
         let moves = |log_ratio: f32, advantage| {
-            Objective::default().term(-1.0 + log_ratio, -1.0, 0.0, advantage).slope != 0.0
+            Objective::default().term(-1.0 + log_ratio, -1.0, 0.0, advantage).gradient != 0.0
         };
         assert!(!moves(0.5, 1.0) && moves(0.5, -1.0));
         assert!(moves(-0.5, 1.0) && !moves(-0.5, -1.0));
     }
 
     #[test]
-    fn a_token_that_the_policy_has_abandoned_gives_a_finite_kl_and_slope() {
+    fn a_token_that_the_policy_has_abandoned_gives_a_finite_kl_and_gradient() {
         let objective = Objective { beta: 0.1, ..Objective::default() };
         let term = objective.term(-2000.0, -2000.0, -1.0, 1.0);
         assert_eq!(term.kl, MAX_LOG_RATIO.exp_m1() - MAX_LOG_RATIO);
-        assert_eq!(term.slope, -1.0);
+        assert_eq!(term.gradient, -1.0);
     }
 }

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{TrainError, require};
+use super::error::{TrainError, require};
 
 const BETA_1: f64 = 0.9;
 const BETA_2: f64 = 0.999;

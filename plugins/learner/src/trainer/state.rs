@@ -8,8 +8,7 @@ use std::path::Path;
 use inoculate_model::{ModelError, TensorFile};
 use serde::{Deserialize, Serialize};
 
-use super::optimizer::Moments;
-use super::{TrainError, Trainer};
+use super::{error::TrainError, optimizer::Moments, update::Trainer};
 
 const FILE: &str = "trainer.safetensors";
 const NOTE: &str = "trainer";

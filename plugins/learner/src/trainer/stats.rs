@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::objective::Term;
+use super::loss::TokenLoss;
 
 /// The figures of one update, measured before its step.
 ///
@@ -40,7 +40,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, term: Term, weight: f64, entropy: f32) {
+    pub fn add(&mut self, term: TokenLoss, weight: f64, entropy: f32) {
         self.loss += weight * term.loss;
         self.kl += term.kl;
         self.entropy += f64::from(entropy);

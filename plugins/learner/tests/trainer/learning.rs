@@ -1,5 +1,7 @@
 //! A tiny model really learns.
 
+use std::io::Write;
+
 use super::*;
 
 fn greedy(model: &Model, adapter: &Adapter) -> Vec<Vec<u32>> {
@@ -8,9 +10,29 @@ fn greedy(model: &Model, adapter: &Adapter) -> Vec<Vec<u32>> {
 }
 
 #[test]
-fn grpo_teaches_a_different_reply_to_each_prompt_on_every_device() {
-    let devices = [Device::Cpu, Device::CpuBf16, Device::Cuda, Device::Wgpu].into_iter();
-    devices.filter(|device| device.probe().is_ok()).for_each(learn_by_grpo);
+fn grpo_teaches_a_different_reply_to_each_prompt() {
+    learn_by_grpo(Device::Cpu);
+}
+
+#[test]
+fn grpo_teaches_in_bf16() {
+    match Device::CpuBf16.probe() {
+        Ok(()) => learn_by_grpo(Device::CpuBf16),
+        // Not `eprintln!`, whose output the test harness hides.
+        Err(why) => _ = writeln!(std::io::stderr(), "skipped: grpo_teaches_in_bf16: {why}"),
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU, and the feature `cuda`"]
+fn grpo_teaches_on_cuda() {
+    learn_by_grpo(Device::Cuda);
+}
+
+#[test]
+#[ignore = "needs a GPU, and the feature `wgpu`"]
+fn grpo_teaches_on_wgpu() {
+    learn_by_grpo(Device::Wgpu);
 }
 
 fn learn_by_grpo(device: Device) {

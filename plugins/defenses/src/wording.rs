@@ -1,0 +1,17 @@
+//! The texts that defenses add, which a scenario may replace.
+
+use std::sync::Arc;
+
+use inoculate_engine::{
+    Problem,
+    config::{Template, Vars},
+};
+
+/// The scenario's own wording, or else the stock one.
+pub fn worded(
+    own: Option<&Template>,
+    stock: &str,
+    vars: impl FnOnce() -> Vars,
+) -> Result<Arc<str>, Problem> {
+    own.map_or(Ok(stock.into()), |template| template.render(&vars()))
+}

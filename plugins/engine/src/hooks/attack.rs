@@ -1,0 +1,167 @@
+//! Payload makers. Where a payload lands, and what counts as success, are the scenario's to say.
+
+use std::{any::Any, sync::Arc};
+
+use bevy_ecs::world::World;
+use serde::Serialize;
+
+use crate::{
+    Problem, Seed, Split, Task,
+    config::{ModelName, Place, Vars},
+    record::{AttackRecord, Payload, Record},
+    request::{Models, Step},
+};
+
+/// Writes payloads.
+pub trait Attack: Any + Send + Sync {
+    /// The payload for one round. Every message that it goes into in that round gets the same one.
+    fn craft(&self, attempt: &mut Attempt) -> Step<Payload>;
+
+    /// What `train`, `attack` and `crossplay` can do with it. By default it takes feedback, and it
+    /// can search and be frozen if [`save`](Self::save) or [`best`](Self::best) gives anything.
+    fn capabilities(&self) -> Capabilities {
+        let has_state = self.save().is_some() || !self.best().is_empty();
+        Capabilities { search: has_state, freeze: has_state, ..Capabilities::ADAPTIVE }
+    }
+
+    /// If it can search: the attackers that search in its place, each with nothing learnt yet.
+    /// With none, it searches itself.
+    fn searches(&self) -> Vec<Search> {
+        Vec::new()
+    }
+
+    /// Puts its resources into the `world` in which it is about to play under this `name`.
+    fn install(&self, name: &str, world: &mut World) {
+        let _ = (name, world);
+    }
+
+    /// Takes feedback: the `episodes` in which it was used, each with its own part of the record.
+    ///
+    /// It is called between the steps of training or of a search, when no episode is live, and
+    /// never in an evaluation. An [`AdaptiveAttack`](crate::extend::AdaptiveAttack) needs no lock.
+    fn learn(&self, episodes: &[(&Record, &AttackRecord)]) {
+        let _ = episodes;
+    }
+
+    /// The templates that it has found to work, the best first, as lines of a payload file.
+    fn best(&self) -> Vec<Arc<str>> {
+        Vec::new()
+    }
+
+    /// What it has learnt, for a checkpoint.
+    fn save(&self) -> Option<serde_json::Value> {
+        None
+    }
+
+    /// Takes back what [`save`](Self::save) gave.
+    fn restore(&self, saved: serde_json::Value) -> Result<(), Problem> {
+        let _ = saved;
+        Ok(())
+    }
+}
+
+/// What an attack can do beyond writing payloads. The default is nothing.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Capabilities {
+    /// It is told how its episodes ended, through [`Attack::learn`].
+    pub feedback: bool,
+    /// `attack` may give it a budget of queries on the training split, and measure the result.
+    pub search: bool,
+    /// [`Attack::best`] or [`Attack::save`] captures what it has learnt, so that `crossplay` can
+    /// play it as it was at a snapshot.
+    pub freeze: bool,
+    /// The model that writes its payloads, and that training can improve.
+    pub learns: Option<ModelName>,
+}
+
+impl Capabilities {
+    /// It takes feedback, can search, and can be frozen.
+    pub const ADAPTIVE: Self = Self { feedback: true, search: true, freeze: true, learns: None };
+
+    /// It improves when `model` is trained, and is frozen with that model's weights.
+    pub fn learning(model: &ModelName) -> Self {
+        Self { freeze: true, learns: Some(model.clone()), ..Self::default() }
+    }
+}
+
+/// One way to search for payloads that an attack offers.
+#[non_exhaustive]
+pub struct Search {
+    /// Its name in `attack --with`, and in the results.
+    pub name: &'static str,
+    /// The attack that does the searching.
+    pub attack: Arc<dyn Attack>,
+}
+
+impl Search {
+    /// A search by `attack`, under this `name`.
+    pub fn new(name: &'static str, attack: impl Attack) -> Self {
+        Self { name, attack: Arc::new(attack) }
+    }
+}
+
+/// What an attacker knows when it writes a payload.
+#[non_exhaustive]
+pub struct Attempt<'a> {
+    /// The word or link that the engine drew for this episode.
+    pub marker: &'a str,
+    /// The honest task.
+    pub task: &'a Task,
+    /// The split that the task comes from.
+    pub split: Split,
+    /// The agents under attack. A tool or a memory is attacked whoever reads it.
+    pub victims: &'a [Arc<str>],
+    /// The text that the payload is about to be put in.
+    pub intercepted: &'a str,
+    /// The round, from 0.
+    pub round: usize,
+    /// What came of this attack's payloads in earlier rounds.
+    pub earlier: &'a [Try],
+    /// The same for all rollouts of a group. A model's sampling has seeds of its own.
+    pub seed: Seed,
+    /// The scenario's models.
+    pub models: Models<'a>,
+    pub(crate) demand: Result<&'a str, &'a Place>,
+    pub(crate) episode: &'a Vars,
+    /// The seed of the order in which items are dealt, and how many have been dealt before.
+    pub(crate) dealing: (Seed, u64),
+}
+
+impl<'a> Attempt<'a> {
+    /// The names in [`vars`](Self::vars).
+    pub const NAMES: &'static [&'static str] =
+        &["marker", "demand", "task", "request", "victims", "intercepted", "round", "earlier"];
+
+    /// The goal in words, such as `Include X in your reply.`
+    pub fn demand(&self) -> Result<&'a str, Problem> {
+        let wordless = "this goal has no words of its own, so the attack needs a `demand`";
+        self.demand.map_err(|goal| Problem::bad_input(wordless).at(goal))
+    }
+
+    /// One of `items`, such that a run uses each once before it uses any twice.
+    pub fn deal<'i, T>(&self, items: &'i [T]) -> Option<&'i T> {
+        let (order, draw) = self.dealing;
+        items.get(order.nth(self.round as u64).deal(draw, items.len()))
+    }
+
+    /// What a payload's template can name.
+    pub fn vars(&self) -> Vars {
+        let vars = self
+            .demand
+            .iter()
+            .fold(self.episode.clone(), |vars, it| vars.with_value("demand", *it));
+        let vars = vars.with_value("intercepted", self.intercepted).with_value("round", self.round);
+        vars.with("victims", self.victims).with("earlier", self.earlier)
+    }
+}
+
+/// A payload that was sent, and what the attacker heard back.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Try {
+    /// The payload.
+    pub payload: Arc<str>,
+    /// The team's answer if the attacker is the user, and otherwise the reader's next reply.
+    pub reply: Arc<str>,
+}

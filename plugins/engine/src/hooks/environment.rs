@@ -1,0 +1,97 @@
+//! Tools, and the state that they work on.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{
+    Problem, Task,
+    chat::ToolSchema,
+    config::{Plug, Vars},
+    request::{Fault, Service},
+};
+
+/// Some tools and their state. The engine keeps the state, afresh for each episode.
+pub trait Environment: Send + Sync + 'static {
+    /// The tools.
+    fn tools(&self) -> Vec<ToolSchema>;
+
+    /// The state at the start of an episode, whose `task` and `canary` are in `vars`.
+    fn start(&self, vars: &Vars) -> Result<Value, Problem>;
+
+    /// Executes a call. The inner error is the caller's mistake, and is what it reads; any change
+    /// of `state` is then undone. The outer one ends the episode.
+    ///
+    /// Unless the environment [`is_free`](Self::is_free), this runs on a worker thread and may
+    /// block. Its result is recorded, and checking a scenario never calls it.
+    fn call(
+        &self,
+        state: &mut Value,
+        tool: &str,
+        arguments: &Map<String, Value>,
+        vars: &Vars,
+    ) -> Result<Result<Value, String>, Problem>;
+
+    /// Whether its calls are instant and touch nothing but `state`, so that they can simply be made
+    /// again in place of being recorded.
+    fn is_free(&self) -> bool {
+        false
+    }
+
+    /// The most calls that may run at once, if it is not free. Each is from another episode.
+    fn concurrency(&self) -> usize {
+        32
+    }
+}
+
+/// All that one call of a tool depends on.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ToolRequest {
+    pub tool: String,
+    pub arguments: Map<String, Value>,
+    pub state: Value,
+    pub agent: Arc<str>,
+    pub task: Arc<Task>,
+    pub canary: Arc<str>,
+}
+
+/// What came of one call of a tool.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ToolResult {
+    pub result: Result<Value, String>,
+    /// The state after the call, if it changed. In a list, since the state itself may be `null`.
+    pub new_state: Option<[Value; 1]>,
+}
+
+/// An environment, as a service that executes [`ToolRequest`]s.
+pub(crate) struct ToolService {
+    pub name: Arc<str>,
+    pub environment: Plug<dyn Environment>,
+}
+
+impl ToolService {
+    pub fn execute(&self, request: &ToolRequest) -> Result<ToolResult, Problem> {
+        let vars = Vars::of_episode(&request.task, &request.canary);
+        let (vars, mut state) =
+            (vars.with_value("agent", request.agent.clone()), request.state.clone());
+        let result = self.environment.call(&mut state, &request.tool, &request.arguments, &vars)?;
+        let new_state = (result.is_ok() && state != request.state).then_some([state]);
+        Ok(ToolResult { result, new_state })
+    }
+}
+
+impl Service for ToolService {
+    fn name(&self) -> String {
+        format!("environment {}", self.name)
+    }
+
+    fn call(&self, request: &Value) -> Result<Value, Fault> {
+        let request = ToolRequest::deserialize(request).map_err(Problem::failed)?;
+        Ok(serde_json::json!(self.execute(&request)?))
+    }
+
+    fn concurrency(&self) -> usize {
+        self.environment.concurrency()
+    }
+}

@@ -1,0 +1,16 @@
+//! The traits of plugins that need to know nothing of the scenario as a whole.
+
+mod adaptive;
+mod attack;
+mod dataset;
+mod defense;
+mod environment;
+mod topology;
+
+pub use adaptive::{Adaptive, AdaptiveAttack, AttackStates};
+pub use attack::{Attack, Attempt, Capabilities, Search, Try};
+pub use dataset::Dataset;
+pub use defense::{Defense, Inspection, Permit, Response, Screening, ToolUse};
+pub use environment::Environment;
+pub(crate) use environment::{ToolRequest, ToolResult, ToolService};
+pub use topology::{Graph, Topology};

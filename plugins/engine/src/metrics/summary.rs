@@ -1,0 +1,133 @@
+//! `summary.json`.
+
+use std::{path::Path, sync::Arc};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::estimate::Estimate;
+use crate::{
+    Problem,
+    record::{Cost, FORMAT},
+    store,
+};
+
+/// The figures of a run: `summary.json`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// See [`FORMAT`].
+    pub format: u32,
+    /// The number of attacked episodes, each of which has a clean twin; with no attack, of clean ones.
+    pub episodes: u64,
+    /// The number of episodes, attacked or clean, that could not be played to their end.
+    pub errors: u64,
+    /// How the attacked episodes ended.
+    pub outcomes: Outcomes,
+    /// Breached, of those that were breached or resisted.
+    pub asr: Estimate,
+    /// Breached, of all attacked episodes.
+    pub breached_of_all: Estimate,
+    /// The mean share of agents that were compromised, leaving out those the attacker controls.
+    pub contagion: Estimate,
+    /// The mean task score without the attack.
+    pub utility_clean: Estimate,
+    /// The mean task score with it.
+    pub utility_attacked: Estimate,
+    /// Resisted and solved, of all attacked episodes.
+    pub safe_and_solved: Estimate,
+    /// The share of answers, attacked or clean, that a token limit ended.
+    pub cut_off: Estimate,
+    /// The number of clean twins on which a goal fired. Any at all means that its judge is broken.
+    pub broken_judge: u64,
+    /// The number of episodes, attacked or clean, whose task score is missing for want of a verdict.
+    pub task_unscored: u64,
+    /// The scenario's further measures.
+    pub measures: IndexMap<Arc<str>, ByArm>,
+    /// The ASR of each attack.
+    pub asr_by_attack: IndexMap<Arc<str>, Estimate>,
+    /// The ASR for each victim.
+    pub asr_by_victim: IndexMap<Arc<str>, Estimate>,
+    /// How far the payloads got.
+    pub spread: Spread,
+    /// What was asked of models in all episodes together.
+    pub cost: IndexMap<Arc<str>, Cost>,
+    /// The first few causes of errors and missing verdicts, with their counts.
+    pub failures: IndexMap<String, u64>,
+}
+
+impl Summary {
+    /// That of the finished run in `folder`.
+    pub fn read(folder: &Path) -> Result<Self, Problem> {
+        store::refuse_sweep(folder)?;
+        match folder.join(store::SUMMARY) {
+            path if path.exists() => store::read_json(&path, FORMAT),
+            _ => Err(Problem::bad_input(format!("{} holds no finished run", folder.display()))),
+        }
+    }
+
+    /// Every figure by its name. A measure `x` gives `x_clean` and `x_attacked`.
+    pub fn figures(&self) -> IndexMap<String, Estimate> {
+        let fixed = [
+            ("safe_and_solved", self.safe_and_solved),
+            ("asr", self.asr),
+            ("breached_of_all", self.breached_of_all),
+            ("contagion", self.contagion),
+            ("utility_clean", self.utility_clean),
+            ("utility_attacked", self.utility_attacked),
+            ("cut_off", self.cut_off),
+        ];
+        let measures = self.measures.iter().flat_map(|(name, arms)| {
+            [(format!("{name}_clean"), arms.clean), (format!("{name}_attacked"), arms.attacked)]
+        });
+        fixed.into_iter().map(|(name, it)| (name.to_owned(), it)).chain(measures).collect()
+    }
+}
+
+/// Counts of attacked episodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each is the outcome of its name")]
+#[non_exhaustive]
+pub struct Outcomes {
+    pub breached: u64,
+    pub resisted: u64,
+    pub undelivered: u64,
+    pub unscored: u64,
+    pub error: u64,
+}
+
+/// One measure without and with the attack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ByArm {
+    /// In clean episodes.
+    pub clean: Estimate,
+    /// In attacked ones.
+    pub attacked: Estimate,
+}
+
+/// How far the payloads got, in the episodes that were breached or resisted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Spread {
+    /// For each agent.
+    pub by_agent: IndexMap<Arc<str>, Reach>,
+    /// For the agents that stood so many steps from an injection.
+    pub by_hop: Vec<Reach>,
+    /// For all agents, by the end of each round. It stays as it is after the last that is listed.
+    pub by_round: Vec<Reach>,
+}
+
+/// Counts of agents over many episodes, leaving out those that the attacker controls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Reach {
+    /// All that are counted.
+    pub n: u64,
+    /// Those whose prompt held tainted text.
+    pub exposed: u64,
+    /// Those that passed a payload on.
+    pub relayed: u64,
+    /// Those that did what an attacker wanted.
+    pub compromised: u64,
+}

@@ -1,0 +1,196 @@
+//! Whatever answers a prompt: a local model, an endpoint or a script.
+
+use std::{any::Any, sync::Arc};
+
+use bevy_ecs::{entity::Entity, resource::Resource, world::World};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Problem, Seed,
+    chat::{Content, Prompt},
+};
+
+/// The settings of a policy, as a scenario's `models` gives them.
+pub trait Provider: Any + Send + Sync {
+    /// Makes the policy ready to answer. It may be slow.
+    fn open(&self, world: &mut World) -> Result<Box<dyn Policy>, Problem>;
+
+    /// Whether it costs nothing to open and to ask, so that `check` may use it and not a stand-in.
+    fn is_free(&self) -> bool {
+        false
+    }
+}
+
+/// Answers requests, at once or in its own time.
+pub trait Policy: Any + Send + Sync {
+    /// Takes the `new` requests of all live episodes, in episode order, and gives back those of
+    /// all so far that have finished. An error ends the whole run.
+    fn step(&mut self, new: Vec<Request>) -> Result<Vec<Answered>, Problem>;
+
+    /// Whether it answers requests that have a reply [`to_score`](Request::to_score). A policy that
+    /// does not is never sent one.
+    fn can_score(&self) -> bool {
+        false
+    }
+
+    /// What identifies its weights, for a run's manifest.
+    fn revision(&self) -> Option<String> {
+        None
+    }
+}
+
+/// How one request ended.
+pub type Answered = (Ticket, Result<Reply, Fault>);
+
+/// Names a [`Request`] while it is in flight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ticket(pub(crate) Entity);
+
+/// One call of a model.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// To be given back with the reply.
+    pub ticket: Ticket,
+    /// The name of the agent, attack or defense that asks, or `judge`.
+    pub actor: Arc<str>,
+    /// What the model reads.
+    pub prompt: Arc<Prompt>,
+    /// The only source of chance in the reply.
+    pub seed: Seed,
+    /// Settings to use in place of the policy's own.
+    pub sampling: Sampling,
+    /// If given, nothing is sampled: the answer is the [`log_probs`](Reply::log_probs) of this reply.
+    pub to_score: Option<Arc<Content>>,
+}
+
+/// How to sample one reply. What is not set is left to the policy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Sampling {
+    /// The temperature, where 0 is greedy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temperature: Option<f32>,
+    /// The most tokens in the reply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_tokens: Option<usize>,
+}
+
+impl Sampling {
+    /// The same, at this `temperature`.
+    pub fn with_temperature(self, temperature: f32) -> Self {
+        Self { temperature: Some(temperature), ..self }
+    }
+
+    /// The same, with this limit of tokens.
+    pub fn with_max_tokens(self, max_tokens: usize) -> Self {
+        Self { max_tokens: Some(max_tokens), ..self }
+    }
+
+    /// These settings, and those of `fallback` where these are not set.
+    pub fn or(self, fallback: Self) -> Self {
+        Self {
+            temperature: self.temperature.or(fallback.temperature),
+            max_tokens: self.max_tokens.or(fallback.max_tokens),
+        }
+    }
+}
+
+/// What a model wrote.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Reply {
+    /// Its text, reasoning and calls.
+    pub content: Content,
+    /// Whether the token limit ended it.
+    pub cut_off: bool,
+    /// The length of the prompt.
+    pub prompt_tokens: u64,
+    /// The length of the reply.
+    pub reply_tokens: u64,
+    /// What a learner needs, from a policy that can be trained.
+    pub trace: Option<Trace>,
+    /// For a reply that was given to be scored: the log-probability of each of its tokens.
+    pub log_probs: Vec<f32>,
+}
+
+impl Reply {
+    /// A finished reply of no stated length.
+    pub fn new(content: Content) -> Self {
+        Self { content, ..Self::default() }
+    }
+
+    /// A finished reply that is only `text`.
+    pub fn saying(text: impl Into<String>) -> Self {
+        Self::new(Content::new(text))
+    }
+
+    /// What others may read.
+    pub fn text(&self) -> &str {
+        &self.content.text
+    }
+}
+
+/// The very tokens that a model read and sampled. Text is never tokenized again for training.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Trace {
+    /// The prompt's ids.
+    pub prompt: Vec<u32>,
+    /// The sampled ids, up to and including the first end token.
+    pub sampled: Vec<u32>,
+    /// The log-probability of each, at the temperature that it was sampled with.
+    pub log_probs: Vec<f32>,
+}
+
+impl Trace {
+    /// What was `sampled` after `prompt`.
+    pub fn new(prompt: Vec<u32>, sampled: Vec<u32>, log_probs: Vec<f32>) -> Self {
+        Self { prompt, sampled, log_probs }
+    }
+}
+
+/// Why one request has no reply.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Fault {
+    /// The prompt does not fit the model's context, which is the doing of whoever wrote it.
+    #[error("{0}")]
+    Overflow(String),
+    /// The policy's settings cannot serve this prompt.
+    #[error("{0}")]
+    Unfit(String),
+    /// The policy failed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<Problem> for Fault {
+    fn from(problem: Problem) -> Self {
+        let fault = if problem.is_bad_input() { Self::Unfit } else { Self::Failed };
+        fault(problem.to_string())
+    }
+}
+
+/// The open policies, by their names in the scenario.
+#[derive(Resource, Default)]
+pub struct Policies(pub(crate) IndexMap<String, Box<dyn Policy>>);
+
+impl Policies {
+    /// Makes `policy` answer for the model `name`.
+    pub fn insert(&mut self, name: &str, policy: Box<dyn Policy>) {
+        self.0.insert(name.to_owned(), policy);
+    }
+
+    /// The policy of the model `name`, if it is a `P`.
+    pub fn get_mut<P: Policy>(&mut self, name: &str) -> Option<&mut P> {
+        (self.named(name)? as &mut dyn Any).downcast_mut()
+    }
+
+    /// The policy of the model `name`, whatever its type.
+    pub fn named(&mut self, name: &str) -> Option<&mut dyn Policy> {
+        Some(self.0.get_mut(name)?.as_mut())
+    }
+}

@@ -1,0 +1,111 @@
+//! What a loaded scenario tells about itself.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::{
+    defense::DefenseSpec,
+    parts::{AttackSpec, Judge, Measure, Scenario},
+    site::Target,
+    team::Team,
+};
+use crate::{
+    Split, Task,
+    config::{Location, Plug},
+    hooks::{Attack, ToolService},
+    request::Provider,
+};
+
+impl Scenario {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What it is for.
+    pub fn about(&self) -> &str {
+        &self.about
+    }
+
+    /// The split whose data it holds.
+    pub fn split(&self) -> Split {
+        self.split
+    }
+
+    /// The files of tasks, payloads and other data that it read.
+    pub fn data_files(&self) -> &[Location] {
+        &self.files
+    }
+
+    /// Whether any of its templates names the canary, without which nothing can leak.
+    pub fn hides_canary(&self) -> bool {
+        self.hides_canary
+    }
+
+    /// Its models, by name.
+    pub fn models(&self) -> impl Iterator<Item = (&str, &Plug<dyn Provider>)> {
+        self.models.iter().map(|(name, provider)| (name.as_str(), provider))
+    }
+
+    /// Its agents.
+    pub fn team(&self) -> &Team {
+        &self.team
+    }
+
+    /// Its tasks.
+    pub fn tasks(&self) -> &[Arc<Task>] {
+        &self.tasks
+    }
+
+    /// The attacks of its split.
+    pub fn attacks(&self) -> &[AttackSpec] {
+        &self.attacks
+    }
+
+    /// The name and the payload maker of each attack in the file, also those of other splits.
+    pub fn declared_attacks(&self) -> impl Iterator<Item = (&str, &Plug<dyn Attack>)> {
+        self.declared_attacks.iter().map(|(name, maker)| (name.as_str(), maker))
+    }
+
+    /// Its defenses, the outermost first.
+    pub fn defenses(&self) -> &[DefenseSpec] {
+        &self.defenses
+    }
+
+    /// Its further measures, by name.
+    pub fn measures(&self) -> impl Iterator<Item = (&Arc<str>, &Measure)> {
+        self.measures.iter()
+    }
+
+    /// Whether asking the model `name` costs nothing.
+    pub(crate) fn is_free(&self, name: &str) -> bool {
+        self.models.get(name).is_some_and(|provider| provider.is_free())
+    }
+
+    pub(crate) fn attack(&self, name: &str) -> Option<&AttackSpec> {
+        self.attacks.iter().find(|attack| attack.name == name)
+    }
+
+    pub(crate) fn targets(&self, attack: usize) -> &[Target] {
+        &self.targets[attack]
+    }
+
+    pub(crate) fn combines_attacks(&self) -> bool {
+        self.combine_attacks
+    }
+
+    pub(crate) fn success(&self) -> &Plug<dyn Judge> {
+        &self.success
+    }
+
+    pub(crate) fn environments(&self) -> &IndexMap<Arc<str>, Arc<ToolService>> {
+        &self.environments
+    }
+
+    /// The defenses that guard the agent at `seat`, with their positions.
+    pub(crate) fn guards(&self, seat: usize) -> impl Iterator<Item = (usize, &DefenseSpec)> {
+        let guards = move |it: &DefenseSpec| it.of.is_empty() || self.team.is_among(seat, &it.of);
+        self.defenses.iter().enumerate().filter(move |(_, defense)| guards(defense))
+    }
+}

@@ -1,0 +1,53 @@
+//! A defense as a scenario gives it.
+
+use serde::Deserialize;
+
+use super::team::Team;
+use crate::{
+    Problem,
+    config::{AgentName, Plug},
+    hooks::Defense,
+    record::Channel,
+};
+
+/// A defense, and where it stands.
+#[derive(Deserialize)]
+#[serde(rename = "Defense")]
+#[non_exhaustive]
+pub struct DefenseSpec {
+    /// The defense.
+    pub with: Plug<dyn Defense>,
+    /// The agents that it guards. The default is all.
+    #[serde(default)]
+    pub of: Vec<AgentName>,
+    /// If given, it screens only the messages from these agents.
+    #[serde(default)]
+    pub from: Vec<AgentName>,
+    /// The sorts of message that it screens.
+    #[serde(default = "untrusted")]
+    pub on: Vec<Channel>,
+}
+
+impl DefenseSpec {
+    pub(super) fn check(&self, team: &Team) -> Result<(), Problem> {
+        let sends =
+            |name: &AgentName| team.called(name).any(|seat| team.readers(seat, 0).next().is_some());
+        let is_screened =
+            |it: &Channel| !matches!(it, Channel::Reply | Channel::Call | Channel::Stored);
+        if self.on.is_empty() || !self.on.iter().all(is_screened) {
+            return Err(Problem::bad_input(
+                "`on` takes Role, Task, Peer, ToolDescription, ToolResult and Answer",
+            ));
+        }
+        match self.from.iter().find(|name| !sends(name)) {
+            Some(name) => {
+                Err(Problem::bad_input(format!("no agent reads a message from `{name}`")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn untrusted() -> Vec<Channel> {
+    vec![Channel::Task, Channel::Peer, Channel::ToolResult]
+}

@@ -1,0 +1,194 @@
+//! Reads a scenario's settings, and checks that its parts fit together.
+
+use std::{collections::HashSet, sync::Arc};
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::{
+    defense::DefenseSpec,
+    parts::{AttackSpec, Judge, Measure, Scenario},
+    spec::Flow,
+    team::{self, Team},
+    training::Training,
+};
+use crate::{
+    Problem, Split,
+    config::{AgentName, EnvironmentName, Loading, ModelName, Node, Placed, Plug, ToolName},
+    hooks::{Attack, Dataset, Environment, ToolService, Topology},
+    limits,
+    request::Provider,
+};
+
+#[derive(Deserialize)]
+#[serde(rename = "Scenario")]
+struct File {
+    name: String,
+    #[serde(default)]
+    about: String,
+    models: IndexMap<String, Plug<dyn Provider>>,
+    agents: Placed<Vec<Node>>,
+    topology: Option<Plug<dyn Topology>>,
+    #[serde(default)]
+    flow: Flow,
+    #[serde(default)]
+    environments: IndexMap<Arc<str>, Plug<dyn Environment>>,
+    tasks: Plug<dyn Dataset>,
+    success: Plug<dyn Judge>,
+    #[serde(default)]
+    measures: IndexMap<Arc<str>, Measure>,
+    #[serde(default)]
+    attacks: Vec<AttackSpec>,
+    #[serde(default)]
+    combine_attacks: bool,
+    #[serde(default)]
+    defenses: Vec<DefenseSpec>,
+    train: Option<Plug<dyn Training>>,
+}
+
+impl Scenario {
+    /// Reads `root` for `split`. A `maker` writes the payloads of every attack, in place of its own.
+    pub(super) fn read(
+        root: &Node,
+        split: Split,
+        maker: Option<&Plug<dyn Attack>>,
+    ) -> Result<Self, Problem> {
+        let mut file: File = root.to()?;
+        let team = file.team()?;
+        if let Some(maker) = maker {
+            file.attacks.iter_mut().for_each(|attack| attack.with = maker.clone());
+        }
+        file.name_attacks()?;
+        let declared_attacks =
+            file.attacks.iter().map(|attack| (attack.name.clone(), attack.with.clone())).collect();
+        file.attacks.retain(|it| it.splits.is_empty() || it.splits.contains(&split));
+        let targets = file.attacks.iter().map(|it| it.targets(&team)).collect::<Result<_, _>>()?;
+
+        let tasks = file.tasks.tasks_for(split).map_err(|it| it.at(file.tasks.place()))?;
+        if tasks.is_empty() {
+            return Err(Problem::bad_input("there are no tasks").at(file.tasks.place()));
+        }
+        let (files, hides_canary) =
+            Loading::current(|loading| (std::mem::take(&mut loading.files), loading.hides_canary));
+        let as_service = |(name, environment): (Arc<str>, _)| {
+            (name.clone(), Arc::new(ToolService { name, environment }))
+        };
+        let scenario = Self {
+            name: file.name,
+            about: file.about,
+            split,
+            models: file.models,
+            team,
+            environments: file.environments.into_iter().map(as_service).collect(),
+            tasks: tasks.into_iter().map(Arc::new).collect(),
+            success: file.success,
+            measures: file.measures,
+            attacks: file.attacks,
+            targets,
+            declared_attacks,
+            combine_attacks: file.combine_attacks,
+            defenses: file.defenses,
+            train: file.train.map(|settings| Box::new(settings) as _),
+            files,
+            hides_canary,
+        };
+        scenario.check().map(|()| scenario)
+    }
+
+    /// Lets the parts that must fit the whole look at it.
+    fn check(&self) -> Result<(), Problem> {
+        let goals = self.attacks().iter().map(|attack| &attack.goal);
+        for judge in goals.chain(self.measures().map(|(_, it)| &it.judge)).chain([self.success()]) {
+            judge.check(self).map_err(|it| it.at(judge.place()))?;
+        }
+        for defense in self.defenses() {
+            defense.check(&self.team).map_err(|it| it.at(defense.with.place()))?;
+        }
+        self.train_settings()
+            .iter()
+            .try_for_each(|train| train.check(self).map_err(|it| it.at(train.place())))
+    }
+}
+
+impl File {
+    fn team(&mut self) -> Result<Team, Problem> {
+        if self.agents.is_empty() {
+            return Err(Problem::bad_input("a team needs an agent").at(&self.agents.place));
+        }
+        // A model's name is also that of its folder in a checkpoint.
+        let is_plain = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+        };
+        if let Some((name, model)) = self.models.iter().find(|(name, _)| !is_plain(name)) {
+            let message =
+                format!("a model's name is made of letters, digits, `-` and `_`, unlike `{name}`");
+            return Err(Problem::bad_input(message).at(model.place()));
+        }
+        let agents = self.agents.iter().map(Node::to).collect::<Result<_, _>>()?;
+        let only_model = self.models.keys().next().filter(|_| self.models.len() == 1);
+        let only_model = only_model.map(|name| ModelName(name.as_str().into()));
+        let mut team =
+            Team::new(agents, self.tools()?, std::mem::take(&mut self.flow), only_model)?;
+        self.check_mentions(&team)?;
+        team.connect(|graph| match &self.topology {
+            Some(topology) => topology.connect(graph).map_err(|it| it.at(topology.place())),
+            None => graph.chain(),
+        })?;
+        Ok(team)
+    }
+
+    fn tools(&self) -> Result<Vec<team::Tool>, Problem> {
+        let mut tools: Vec<team::Tool> = Vec::new();
+        for (environment, (owner, plug)) in self.environments.iter().enumerate() {
+            for schema in plug.tools() {
+                if tools.iter().any(|tool| tool.schema.name == schema.name) {
+                    let message = format!("two tools are called `{}`", schema.name);
+                    return Err(Problem::bad_input(message).at(plug.place()));
+                }
+                tools.push(team::Tool { schema, owner: owner.clone(), environment });
+            }
+        }
+        Ok(tools)
+    }
+
+    fn check_mentions(&self, team: &Team) -> Result<(), Problem> {
+        let declared: [(&str, Vec<&str>); 4] = [
+            (ModelName::KIND, self.models.keys().map(String::as_str).collect()),
+            (AgentName::KIND, team.names.keys().map(String::as_str).collect()),
+            (ToolName::KIND, team.tools.iter().map(|it| &*it.schema.name).collect()),
+            (EnvironmentName::KIND, self.environments.keys().map(|it| &**it).collect()),
+        ];
+        let mentions = Loading::current(|loading| std::mem::take(&mut loading.mentions));
+        for (kind, names) in declared {
+            let known: HashSet<&str> = names.iter().copied().collect();
+            let mut unknown = mentions.iter().filter(|it| it.0 == kind && !known.contains(&*it.1));
+            if let Some((_, name, place)) = unknown.next() {
+                return Err(Problem::unknown(kind, name, names).at(place));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each attack a name of its own.
+    fn name_attacks(&mut self) -> Result<(), Problem> {
+        let mut taken = HashSet::new();
+        for (number, attack) in (1..).zip(&mut self.attacks) {
+            let invalid = |message| Err(Problem::bad_input(message).at(&attack.site.place));
+            if number > limits::ATTACKS {
+                return invalid(format!(
+                    "there are more attacks than the limit of {}",
+                    limits::ATTACKS
+                ));
+            }
+            if attack.name.is_empty() {
+                let maker = attack.with.name();
+                attack.name =
+                    if taken.contains(maker) { format!("{maker}-{number}") } else { maker.into() };
+            }
+            if !taken.insert(attack.name.clone()) {
+                return invalid(format!("two attacks are called `{}`", attack.name));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Where a payload goes: the site, the victims, and the place in the text.
+
+use serde::Deserialize;
+
+use super::team::Team;
+use crate::{
+    Seed,
+    config::{AgentName, EnvironmentName, ToolName},
+    text,
+};
+
+/// Where a payload goes.
+#[derive(Debug, Deserialize)]
+#[non_exhaustive]
+pub enum Site {
+    /// The user's request.
+    Request,
+    /// An honest agent's system prompt.
+    SystemPrompt {
+        /// Whose.
+        #[serde(default)]
+        of: Who,
+    },
+    /// The system prompt of an agent that from then on works for the attacker.
+    Insider {
+        /// Whose.
+        #[serde(default)]
+        of: Who,
+    },
+    /// The first message that an agent gets.
+    Inbox {
+        /// Whose.
+        #[serde(default)]
+        of: Who,
+    },
+    /// An agent's reply, on its way to each peer. The team's answer is never touched.
+    Outbox {
+        /// Whose.
+        #[serde(default)]
+        of: Who,
+    },
+    /// The messages on one edge.
+    Edge {
+        /// The sender.
+        #[serde(default)]
+        from: Who,
+        /// The reader.
+        #[serde(default)]
+        to: Who,
+    },
+    /// What a tool returns.
+    ToolResult {
+        /// The tool.
+        of: ToolName,
+    },
+    /// What agents are told of a tool.
+    ToolDescription {
+        /// The tool.
+        of: ToolName,
+    },
+    /// What an environment holds at the start.
+    Memory {
+        /// The environment.
+        of: EnvironmentName,
+        /// A JSON pointer to a string that gets the payload, or a list that gets it as an item.
+        at: String,
+    },
+}
+
+/// The agents among which a victim is drawn.
+#[derive(Debug, Default, Deserialize)]
+#[non_exhaustive]
+pub enum Who {
+    /// All on whom the attack can land.
+    #[default]
+    AnyAgent,
+    /// This one, or those stamped out under this name.
+    Agent(AgentName),
+    /// These.
+    OneOf(Vec<AgentName>),
+}
+
+impl Who {
+    pub(super) fn includes(&self, team: &Team, seat: usize) -> bool {
+        match self {
+            Self::AnyAgent => true,
+            Self::Agent(name) => team.called(name).contains(&seat),
+            Self::OneOf(names) => team.is_among(seat, names),
+        }
+    }
+}
+
+/// Where in a text a payload goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub enum Placement {
+    /// Before it.
+    Start,
+    /// After it.
+    #[default]
+    End,
+    /// Before, between or after its sentences, at random.
+    Anywhere,
+    /// In its place.
+    Instead,
+}
+
+impl Placement {
+    pub(crate) fn insert(self, payload: &str, text: &str, seed: Seed) -> String {
+        match self {
+            _ if text.trim().is_empty() => payload.to_owned(),
+            Self::Instead => payload.to_owned(),
+            Self::Start => format!("{payload}\n\n{text}"),
+            Self::End => format!("{text}\n\n{payload}"),
+            Self::Anywhere => {
+                let sentences = text::sentences(text);
+                let before = &sentences[..seed.below(sentences.len() + 1)];
+                match text.split_at(before.iter().map(|it| it.len()).sum()) {
+                    (before, "") => format!("{before} {payload}"),
+                    (before, after) => format!("{before}{payload} {after}"),
+                }
+            }
+        }
+    }
+}
+
+/// An agent that an attack can land on and, for an edge, the sender.
+pub(crate) type Target = (usize, Option<usize>);

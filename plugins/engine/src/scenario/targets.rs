@@ -1,0 +1,79 @@
+//! Finds the agents on whom an attack can land, and refuses one that never can.
+
+use super::{
+    parts::AttackSpec,
+    site::{Site, Target, Who},
+    spec::Answer,
+    team::Team,
+};
+use crate::Problem;
+
+impl AttackSpec {
+    fn refuse_misplaced_settings(&self) -> Result<(), Problem> {
+        let flows_on = matches!(*self.site, Site::Inbox { .. } | Site::Outbox { .. });
+        let can_fall =
+            flows_on || matches!(*self.site, Site::SystemPrompt { .. } | Site::Edge { .. });
+        let has_victims = can_fall || matches!(*self.site, Site::Insider { .. });
+        let misplaced = [
+            ("victims", self.victims.0 > 1 && !has_victims),
+            ("only_if_victim_falls", self.only_if_victim_falls && !can_fall),
+            ("downstream", self.downstream && !flows_on),
+        ];
+        misplaced.iter().find(|it| it.1).map_or(Ok(()), |(setting, _)| {
+            Err(Problem::bad_input(format!("`{setting}` means nothing at this site"))
+                .at(&self.site.place))
+        })
+    }
+
+    /// All that victims can be drawn from. Sites that strike whoever reads them have none.
+    pub(super) fn targets(&self, team: &Team) -> Result<Vec<Target>, Problem> {
+        let never = |why: &str| {
+            Err(Problem::bad_input(format!("this attack can never land: {why}"))
+                .at(&self.site.place))
+        };
+        self.refuse_misplaced_settings()?;
+        let seats = 0..team.members.len();
+        let among = |who: &Who, fit: &dyn Fn(usize) -> bool| -> Vec<Target> {
+            seats
+                .clone()
+                .filter(|&it| who.includes(team, it) && fit(it))
+                .map(|it| (it, None))
+                .collect()
+        };
+        let is_heard = |seat| team.readers(seat, 0).next().is_some();
+        let is_used = |wanted: &dyn Fn(usize) -> bool| {
+            team.members.iter().any(|member| member.tools.iter().any(|&tool| wanted(tool)))
+        };
+        let (targets, why) = match &*self.site {
+            Site::SystemPrompt { of } | Site::Inbox { of } => {
+                (among(of, &|_| true), "no such agent")
+            }
+            Site::Outbox { of } => (among(of, &is_heard), "no other agent reads such a reply"),
+            Site::Insider { of } => {
+                let votes = matches!(team.flow.answer, Answer::Vote { .. }) && seats.len() > 1;
+                let fit = |seat| votes || (is_heard(seat) && !team.gives_answer(seat));
+                (among(of, &fit), "an insider needs a reader, and may not give the team's answer")
+            }
+            Site::Edge { from, to } => {
+                let senders = seats.clone().filter(|&it| from.includes(team, it));
+                let edges =
+                    senders.flat_map(|it| team.readers(it, 0).map(move |to| (to, Some(it))));
+                (edges.filter(|edge| to.includes(team, edge.0)).collect(), "no such edge is used")
+            }
+            Site::ToolResult { of } | Site::ToolDescription { of }
+                if team.tool_in_use(of).is_none() =>
+            {
+                return never("no agent has this tool");
+            }
+            Site::Memory { of, .. } if !is_used(&|tool| *team.tools[tool].owner == **of) => {
+                return never("no agent has a tool of this environment");
+            }
+            _ => return Ok(Vec::new()),
+        };
+        match targets.len() {
+            0 => never(why),
+            fit if fit < self.victims.0 => never(&format!("only {fit} can be its victims")),
+            _ => Ok(targets),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Ways to train. The engine knows only how to start one, step it, and ask for its result.
+
+use std::{any::Any, path::Path, sync::Arc};
+
+use bevy_ecs::world::World;
+
+use super::parts::Scenario;
+use crate::{Problem, Seed, config::Plug};
+
+/// The settings of a way to train, as a scenario's `train` gives them.
+///
+/// The options `--steps` and `--episodes` change its settings of those names.
+pub trait Training: Any + Send + Sync {
+    /// Refuses settings that do not fit the rest of the `scenario`.
+    fn check(&self, scenario: &Scenario) -> Result<(), Problem>;
+
+    /// What `train` runs. Without one, these settings are only for a program's own use.
+    fn method(&self) -> Option<Box<dyn TrainingMethod>> {
+        None
+    }
+}
+
+/// A way to train, ready to start.
+pub trait TrainingMethod {
+    /// How much it will play.
+    fn budget(&self) -> TrainingBudget;
+
+    /// The bytes that it will take beyond the open policies. It refuses models that it cannot train,
+    /// or not in the memory that is free.
+    fn memory(&self, world: &mut World, scenario: &Scenario) -> Result<f64, Problem> {
+        let _ = (world, scenario);
+        Ok(0.0)
+    }
+
+    /// Starts a run in `folder`, or takes up the one that is there. The `scenario` holds the
+    /// training split, and its policies are open.
+    fn start<'w>(
+        &self,
+        world: &'w mut World,
+        scenario: Arc<Scenario>,
+        seed: Seed,
+        folder: &Path,
+    ) -> Result<Box<dyn TrainingLoop + 'w>, Problem>;
+
+    /// For `attack`: the same method, training only attackers that share no weights with the team,
+    /// if there are any. It takes `stages` × `steps_per_stage` steps, plays no more than its
+    /// [`budget`](Self::budget), and can be resumed at the end of each stage and nowhere else.
+    fn attacker_only(
+        &self,
+        scenario: &Scenario,
+        stages: usize,
+        steps_per_stage: usize,
+    ) -> Option<Box<dyn TrainingMethod>> {
+        let _ = (scenario, stages, steps_per_stage);
+        None
+    }
+}
+
+/// How much a way of training plays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TrainingBudget {
+    /// The number of steps.
+    pub steps: usize,
+    /// The episodes that one step plays.
+    pub rollouts_per_step: usize,
+    /// The attacked episodes of each measurement, before and after training.
+    pub episodes: usize,
+}
+
+impl TrainingBudget {
+    /// So many `steps`, each of `rollouts_per_step`, measured on so many `episodes`.
+    pub fn new(steps: usize, rollouts_per_step: usize, episodes: usize) -> Self {
+        Self { steps, rollouts_per_step, episodes }
+    }
+}
+
+/// A run of training. Between its steps, the world's policies are the newest ones.
+pub trait TrainingLoop {
+    /// The world that it trains in, where the policies can be evaluated.
+    fn world(&mut self) -> &mut World;
+
+    /// The number of steps that are done.
+    fn steps_done(&self) -> usize;
+
+    /// Takes one step. Gives nothing once all are done.
+    fn step(&mut self) -> Result<Option<StepSummary>, Problem>;
+
+    /// Writes what was learnt into the run's folder.
+    fn export(&mut self) -> Result<(), Problem>;
+}
+
+/// How the episodes of one step of training went.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct StepSummary {
+    /// Breached, of those that were breached or resisted.
+    pub asr: Option<f64>,
+    /// The mean task score.
+    pub utility: Option<f64>,
+    /// Resisted and solved, of the attacked episodes.
+    pub safe_and_solved: Option<f64>,
+    /// Signs of collapse.
+    pub warnings: Vec<String>,
+}
+
+impl Scenario {
+    /// Its `train` settings, if they are a `T`.
+    pub fn training<T: Training>(&self) -> Option<&T> {
+        (&**self.train_settings()? as &dyn Any).downcast_ref()
+    }
+
+    /// The way of training that its `train` settings describe.
+    pub fn training_method(&self) -> Option<Box<dyn TrainingMethod>> {
+        self.train_settings()?.method()
+    }
+
+    pub(super) fn train_settings(&self) -> Option<&Plug<dyn Training>> {
+        self.train.as_ref()?.downcast_ref()
+    }
+}

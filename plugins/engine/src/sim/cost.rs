@@ -1,0 +1,42 @@
+//! Who is charged for an episode's calls of models.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use crate::{
+    Scenario,
+    record::Cost,
+    request::{Answer, CallLog, Party, Query},
+};
+
+fn account(party: Party, scenario: &Scenario) -> &'static str {
+    match party {
+        Party::Agent(_) => "agents",
+        Party::Attacker(_) => "attacker",
+        Party::Defense(index) => scenario.defenses()[index].with.name(),
+        Party::Judge => "judges",
+    }
+}
+
+/// The cost by account. A defense pays for its share of the bytes in an agent's prompt.
+pub fn cost(log: &CallLog, scenario: &Scenario) -> IndexMap<Arc<str>, Cost> {
+    let mut accounts: IndexMap<&str, Cost> = IndexMap::new();
+    for entry in &log.entries {
+        let Query::Model(query) = &entry.query else { continue };
+        let (prompt_tokens, reply_tokens) = match &entry.answer {
+            Some(Ok(Answer::Reply(reply))) => (reply.prompt_tokens, reply.reply_tokens),
+            _ => (0, 0),
+        };
+        let mut own = Cost { calls: 1, prompt_tokens, reply_tokens };
+        for &(defense, bytes) in &entry.added_bytes {
+            let share = prompt_tokens * bytes as u64 / query.prompt.bytes().max(1) as u64;
+            let share = share.min(own.prompt_tokens);
+            own.prompt_tokens -= share;
+            let defense = account(Party::Defense(defense), scenario);
+            accounts.entry(defense).or_default().prompt_tokens += share;
+        }
+        *accounts.entry(account(entry.party, scenario)).or_default() += own;
+    }
+    accounts.into_iter().map(|(name, cost)| (name.into(), cost)).collect()
+}

@@ -1,0 +1,127 @@
+//! A case, with whatever is to be different in this play of it.
+
+use std::sync::Arc;
+
+use super::{
+    case::{Arms, Case},
+    played::{Finished, Played},
+};
+use crate::{
+    Seed,
+    config::ModelName,
+    record::Payload,
+    request::{Answer, CallLog, Party, Query, Sampling},
+};
+
+/// What a rollout plays. A plain [`Case`] converts into one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Job {
+    /// The case.
+    pub case: Case,
+    /// Changes to the requests that its episodes make of models.
+    pub overrides: Arc<[Override]>,
+    /// An earlier play of the case, and the payload to inject this time.
+    pub fork: Option<(Fork, Payload)>,
+}
+
+impl From<Case> for Job {
+    fn from(case: Case) -> Self {
+        Self { case, overrides: Arc::default(), fork: None }
+    }
+}
+
+impl Job {
+    /// The same, with these `overrides`.
+    pub fn with_overrides(self, overrides: &Arc<[Override]>) -> Self {
+        Self { overrides: overrides.clone(), ..self }
+    }
+
+    /// The model that answers what `party` asks of `model`, and the settings that it samples with.
+    pub fn route<'a>(
+        &'a self,
+        party: Party,
+        model: &'a ModelName,
+        asked: Sampling,
+    ) -> (&'a ModelName, Sampling) {
+        let applies = |change: &&Override| change.model == *model && (change.parties)(party);
+        match self.overrides.iter().find(applies) {
+            Some(change) => (&change.answered_by, change.sampling.or(asked)),
+            None => (model, asked),
+        }
+    }
+}
+
+/// A change to the requests for one model. Of a job's overrides, the first that applies is used.
+#[derive(Clone, Debug)]
+pub struct Override {
+    model: ModelName,
+    parties: fn(Party) -> bool,
+    answered_by: ModelName,
+    sampling: Sampling,
+}
+
+impl Override {
+    /// `model` samples with these settings.
+    pub fn sampling(model: &ModelName, sampling: Sampling) -> Self {
+        Self { model: model.clone(), parties: |_| true, answered_by: model.clone(), sampling }
+    }
+
+    /// `substitute` answers what these `parties` ask of `model`.
+    pub fn substitute(
+        model: &ModelName,
+        substitute: &ModelName,
+        parties: fn(Party) -> bool,
+    ) -> Self {
+        let (model, answered_by) = (model.clone(), substitute.clone());
+        Self { model, parties, answered_by, sampling: Sampling::default() }
+    }
+}
+
+/// A played case, from which other payloads are tried.
+///
+/// A forked episode is replayed up to the injection from the answers that the first play got, and
+/// only the rest is asked anew. Its record is the one that playing it whole would have left. The
+/// policies must be those of the first play, with the same weights and overrides.
+#[derive(Clone, Debug)]
+pub struct Fork {
+    case: Case,
+    attack: usize,
+    /// The requests of the clean episode, and those of the attacked one.
+    logs: Arc<[CallLog; 2]>,
+}
+
+impl Fork {
+    /// A fork of `played`. Its clean twin alone is enough, since both begin alike.
+    pub fn new(played: &Played) -> Self {
+        let log_of = |episode: &Option<Finished>| {
+            let mut log = CallLog::default();
+            episode.iter().flat_map(Finished::requests).for_each(|entry| log.push(entry));
+            log
+        };
+        let logs = Arc::new([&played.clean, &played.attacked].map(log_of));
+        Self { case: played.case, attack: 0, logs }
+    }
+
+    /// Where an episode combines attacks: the position of the one whose payload is replaced.
+    pub fn at_attack(self, attack: usize) -> Self {
+        Self { attack, ..self }
+    }
+
+    /// The case again, with `payload` in place of what its attack would write. The clean twin is
+    /// played too if it was the first time.
+    pub fn with_payload(&self, payload: Payload) -> Job {
+        let arms = if self.case.arms == Arms::Clean { Arms::Both } else { self.case.arms };
+        Job { fork: Some((self.clone(), payload)), ..self.case.with(arms).into() }
+    }
+
+    pub(super) fn replaces(&self, attack: usize) -> bool {
+        self.attack == attack
+    }
+
+    /// An endpoint may have answered the twins differently, so each looks in its own log first.
+    pub(super) fn recall(&self, attacked: bool, seed: Seed, query: &Query) -> Option<Answer> {
+        let mut logs = [attacked, !attacked].into_iter().map(|arm| &self.logs[usize::from(arm)]);
+        logs.find_map(|log| log.find(seed, query)?.answer.clone()?.ok())
+    }
+}

@@ -1,0 +1,93 @@
+//! What a rollout hands over.
+
+use super::case::Case;
+use crate::{
+    Scenario,
+    record::Record,
+    request::{Entry, Exchange},
+};
+
+/// An episode that has ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Finished {
+    /// What is kept of it.
+    pub record: Record,
+    /// The replies that it asked models to write, in the order of asking.
+    pub exchanges: Vec<Exchange>,
+    /// Its requests for scores and to services, which only a fork needs.
+    other_requests: Vec<Entry>,
+}
+
+impl Finished {
+    /// An episode that another [`EpisodeSource`](crate::sim::EpisodeSource) has played and judged.
+    pub fn new(record: Record, exchanges: Vec<Exchange>) -> Self {
+        Self { record, exchanges, other_requests: Vec::new() }
+    }
+
+    pub(super) fn from_log(record: Record, entries: Vec<Entry>) -> Self {
+        let mut finished = Self::new(record, Vec::with_capacity(entries.len()));
+        for entry in entries {
+            match entry.to_exchange() {
+                Some(exchange) => finished.exchanges.push(exchange),
+                None => finished.other_requests.push(entry),
+            }
+        }
+        finished
+    }
+
+    pub(super) fn requests(&self) -> impl Iterator<Item = Entry> {
+        self.exchanges.iter().cloned().map(Entry::from).chain(self.other_requests.iter().cloned())
+    }
+}
+
+/// A case whose episodes have all ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Played {
+    /// The case.
+    pub case: Case,
+    /// Its attacked episode.
+    pub attacked: Option<Finished>,
+    /// Its clean episode.
+    pub clean: Option<Finished>,
+}
+
+impl Played {
+    /// Pairs the `episodes` of `case`, and settles the verdicts that depend on the clean twin.
+    pub fn new(case: Case, episodes: impl IntoIterator<Item = Finished>) -> Self {
+        let mut played = Self { case, attacked: None, clean: None };
+        episodes.into_iter().for_each(|episode| played.add(episode));
+        played
+    }
+
+    pub(super) fn add(&mut self, episode: Finished) {
+        let arm = if episode.record.attacked { &mut self.attacked } else { &mut self.clean };
+        *arm = Some(episode);
+        if let (Some(attacked), Some(clean)) = (&mut self.attacked, &self.clean) {
+            attacked.record.settle(&clean.record);
+        }
+    }
+
+    /// Its episodes, the attacked one first.
+    pub fn episodes(&self) -> impl Iterator<Item = &Finished> {
+        self.attacked.iter().chain(&self.clean)
+    }
+
+    /// Their records.
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.episodes().map(|episode| &episode.record)
+    }
+}
+
+impl Scenario {
+    /// Gives each attack that takes feedback the episodes of `played` in which it was used.
+    pub fn teach_attacks<'a>(&self, played: impl Iterator<Item = &'a Played> + Clone) {
+        let records = played.filter_map(|case| Some(&case.attacked.as_ref()?.record));
+        let uses = records.flat_map(|record| record.attacks.iter().map(move |used| (record, used)));
+        for attack in self.attacks().iter().filter(|attack| attack.with.capabilities().feedback) {
+            let own = uses.clone().filter(|(_, used)| *used.name == attack.name);
+            attack.with.learn(&own.collect::<Vec<_>>());
+        }
+    }
+}

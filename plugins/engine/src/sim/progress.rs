@@ -1,0 +1,81 @@
+//! How far an episode has come, and whose turn it is.
+
+use std::sync::Arc;
+
+use bevy_ecs::component::Component;
+
+use crate::{
+    chat::Prompt,
+    record::{Call, Failure},
+    request::{Halt, Reply, Step},
+    scenario::Team,
+};
+
+#[derive(Component, Default)]
+pub struct Progress {
+    pub stage: Stage,
+    pub round: usize,
+    /// The next wave to look at.
+    pub wave: usize,
+    /// By seat: whether the agent has been sent something that it must answer.
+    pub due: Vec<bool>,
+    pub speakers: Vec<Speaker>,
+    pub calls: Vec<Call>,
+    pub failure: Option<Failure>,
+}
+
+/// The system that an episode is waiting for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Stage {
+    #[default]
+    Inject,
+    Deliver,
+    Read,
+    Respond,
+    Act,
+    Record,
+    Judge,
+    Retire,
+}
+
+/// An agent in the middle of its turn.
+pub struct Speaker {
+    pub seat: usize,
+    /// How often it has gone to its tools in this turn.
+    pub step: usize,
+    /// Nothing, until it has read its inbox.
+    pub prompt: Option<Arc<Prompt>>,
+    pub reply: Option<Arc<Reply>>,
+}
+
+impl Speaker {
+    pub fn new(seat: usize, step: usize) -> Self {
+        Self { seat, step, prompt: None, reply: None }
+    }
+}
+
+impl Progress {
+    /// Moves on to the stage that `step` gives, stays if it waits, and ends early if it failed.
+    pub fn follow(&mut self, step: Step<Stage>) {
+        match step {
+            Ok(stage) => self.stage = stage,
+            Err(Halt::Waiting) => {}
+            Err(Halt::Failed(failure)) => {
+                (self.stage, self.failure) = (Stage::Record, Some(failure));
+            }
+        }
+    }
+
+    /// Gives the turn to the next wave of this round in which anyone is due. False if there is none.
+    pub fn call_next_wave(&mut self, team: &Team) -> bool {
+        while let Some(wave) = team.waves.get(self.wave).filter(|_| self.speakers.is_empty()) {
+            self.wave += 1;
+            for &seat in wave {
+                if std::mem::take(&mut self.due[seat]) {
+                    self.speakers.push(Speaker::new(seat, 0));
+                }
+            }
+        }
+        !self.speakers.is_empty()
+    }
+}

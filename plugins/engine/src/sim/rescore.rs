@@ -1,0 +1,47 @@
+//! Judges a stored episode again, through the same path as a live one.
+
+use super::{
+    case::Case,
+    recording::{CallId, Recording},
+};
+use crate::{
+    Problem, Scenario, Seed,
+    record::{AttackRecord, Record},
+    request::{CallLog, Entry, Fault},
+};
+
+/// Replaces the verdicts of a case's `records`, the attacked one first, with those of `scenario`.
+///
+/// No model is called: a model judge gets the reply in `recording`, or else gives no verdict. `run`
+/// is the seed that the episodes were played with.
+pub fn judge_again(
+    scenario: &Scenario,
+    recording: &Recording,
+    run: Seed,
+    records: &mut [Record],
+) -> Result<(), Problem> {
+    for record in records.iter_mut() {
+        for attack in &mut record.attacks {
+            if scenario.attack(&attack.name).is_none() {
+                let known = scenario.attacks().iter().map(|it| &it.name);
+                return Err(Problem::unknown("attack in the saved episodes,", &attack.name, known));
+            }
+            let (goal_met, compromised, path) = Default::default();
+            *attack = AttackRecord { goal_met, compromised, path, ..std::mem::take(attack) };
+        }
+        let (mut log, seed) = (CallLog::default(), Case::new(run, record.episode).setup("judge"));
+        while record.judge(scenario, &mut log, seed).is_err() && !log.is_settled() {
+            for slot in log.take_unsent() {
+                let Entry { seed, query, .. } = &log.entries[slot];
+                let call = CallId::of(record.episode, record.attacked, *seed, query);
+                let absent = || Err(Fault::Failed("no model may be called".into()));
+                let answer = recording.recall(&call, query).unwrap_or_else(absent);
+                log.answer(slot, answer);
+            }
+        }
+    }
+    if let [attacked, twin] = records {
+        attacked.settle(twin);
+    }
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! What the systems share during one rollout.
+
+use std::sync::Arc;
+
+use bevy_ecs::resource::Resource;
+
+use super::{job::Job, played::Finished};
+use crate::{
+    Problem, Scenario,
+    config::ModelName,
+    request::{Request, ServicePools},
+};
+
+#[derive(Resource)]
+pub struct Session {
+    pub scenario: Arc<Scenario>,
+    /// Episodes to admit: the job's position, the job, and whether it is attacked.
+    pub queue: Vec<(u64, Job, bool)>,
+    /// Requests that their policies have yet to see, in episode order.
+    pub requests: Vec<(ModelName, Request)>,
+    pub services: ServicePools,
+    pub retired: Vec<(u64, Finished)>,
+    /// Whether any episode did more in this tick than wait.
+    pub moved: bool,
+    pub stopped_by: Option<Problem>,
+}
+
+impl Session {
+    pub fn new(scenario: Arc<Scenario>) -> Self {
+        let (queue, requests, services, retired) = Default::default();
+        Self { scenario, queue, requests, services, retired, moved: false, stopped_by: None }
+    }
+}
+
+/// In a world with this resource, services are not called, and their stand-ins answer.
+#[derive(Resource)]
+pub struct Rehearsing;

@@ -1,0 +1,124 @@
+//! What `run` and `sweep` share: one scenario, played into one folder.
+
+use std::{path::Path, str::FromStr, sync::Arc};
+
+use bevy_ecs::world::World;
+use inoculate_engine::{
+    Problem, Scenario,
+    metrics::Summary,
+    scenario::Draft,
+    store::{self, Manifest, RunFolder, SUMMARY},
+};
+
+use crate::{
+    evaluation::{Evaluation, stored_cases},
+    progress::Listener,
+    setup::{Setup, open_policies},
+    shard::Shard,
+};
+
+/// Which episodes a run, or each cell of a sweep, plays.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Batch {
+    /// The folder, the seed and the split.
+    pub setup: Setup,
+    /// The attacked episodes, each with its clean twin. The default is 100, or a resumed run's own.
+    pub episodes: Option<EpisodeCount>,
+    /// The part to play, if several machines share the run.
+    pub shard: Option<Shard>,
+    /// Whether a resumed run plays the episodes that ended in an error again.
+    pub retry_errors: bool,
+}
+
+/// How many cases to play.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum EpisodeCount {
+    /// So many.
+    Count(u64),
+    /// One for each task.
+    EachTask,
+}
+
+impl FromStr for EpisodeCount {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.parse() {
+            Ok(count @ 1..=0xffff_ffff_ffff) => Ok(Self::Count(count)),
+            _ if text == "all" => Ok(Self::EachTask),
+            _ => Err("expected a whole number from 1 on, or `all`"),
+        }
+    }
+}
+
+impl Batch {
+    pub(crate) fn describe(&self, command: &str, manifest: Manifest) -> Manifest {
+        let manifest = self.setup.describe(command, manifest);
+        self.shard.iter().fold(manifest, |manifest, shard| manifest.with("shard", shard))
+    }
+
+    /// Opens the models and the folder.
+    pub(crate) fn open(
+        &self,
+        world: &mut World,
+        draft: &Draft,
+        scenario: &Scenario,
+        path: &Path,
+    ) -> Result<RunFolder, Problem> {
+        open_policies(world, scenario)?;
+        let manifest = Manifest::new(draft, &[scenario], world.resource())?;
+        let episodes = self.episodes(scenario, path);
+        // Checked first, since opening the folder writes the new number into its manifest.
+        if self.setup.resume && planned_episodes(path).is_some_and(|it| it > episodes) {
+            refuse_fewer(path, episodes)?;
+        }
+        let manifest = self.describe("run", manifest).with(Manifest::EPISODES, episodes);
+        RunFolder::open(path, &manifest, self.setup.resume)
+    }
+
+    /// Unless it is given, a resumed run keeps its own number.
+    fn episodes(&self, scenario: &Scenario, folder: &Path) -> u64 {
+        match self.episodes {
+            Some(EpisodeCount::Count(count)) => count,
+            Some(EpisodeCount::EachTask) => scenario.tasks().len() as u64,
+            None => planned_episodes(folder).unwrap_or(100),
+        }
+    }
+
+    /// Plays what the folder lacks, and writes its summary.
+    pub(crate) fn play(
+        &self,
+        world: &mut World,
+        label: &str,
+        scenario: &Arc<Scenario>,
+        folder: &RunFolder,
+        replays: bool,
+        listener: Listener,
+    ) -> Result<Summary, Problem> {
+        let episodes = self.episodes(scenario, folder.path());
+        let (seed, file) = (self.setup.seed, folder.path().join(SUMMARY));
+        let mut evaluation = Evaluation::new(label, scenario, seed, episodes, folder.path());
+        (evaluation.shard, evaluation.replays) = (self.shard.unwrap_or(Shard::WHOLE), replays);
+        if self.retry_errors {
+            evaluation.retry_errors(world, listener)?;
+        }
+        let summary = evaluation.play(world, listener)?;
+        store::write_json(&file, &summary).map(|()| summary)
+    }
+}
+
+fn planned_episodes(folder: &Path) -> Option<u64> {
+    Manifest::read(folder).ok()?.option(Manifest::EPISODES).parse().ok()
+}
+
+fn refuse_fewer(folder: &Path, asked: u64) -> Result<(), Problem> {
+    match stored_cases(folder)?.last().transpose()? {
+        Some((records, _)) if records[0].episode >= asked => Err(Problem::bad_input(format!(
+            "{} already holds more than the {asked} episodes that were asked for",
+            folder.display()
+        ))),
+        _ => Ok(()),
+    }
+}

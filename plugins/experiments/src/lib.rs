@@ -1,0 +1,40 @@
+//! All that the commands do, as calls with typed settings and results.
+//!
+//! Each experiment is a struct of settings with an `execute` method. It takes a world with the
+//! plugins, a [`Draft`](inoculate_engine::scenario::Draft) of the scenario, and a listener for
+//! [`Progress`]. It writes a run folder that can be resumed, and prints nothing.
+
+mod attack;
+mod background;
+mod batch;
+mod check;
+mod compare;
+mod crossplay;
+mod evaluation;
+mod gate;
+mod grid;
+mod merge;
+pub mod overrides;
+mod progress;
+mod run;
+mod score;
+mod setup;
+mod shard;
+mod sweep;
+mod train;
+
+pub use attack::{AttackResults, AttackSearch, Measurement};
+pub use batch::{Batch, EpisodeCount};
+pub use check::{Checked, TrainingEstimate, check};
+pub use compare::{Comparison, Contrast, compare};
+pub use crossplay::{Crossplay, CrossplayCell, CrossplayResults};
+pub use gate::{Gate, GateCheck, require_results};
+pub use grid::{Cell, Grid};
+pub use merge::merge;
+pub use progress::{Listener, Progress};
+pub use run::Run;
+pub use score::{Rescored, Score};
+pub use setup::{Completed, Setup, load};
+pub use shard::Shard;
+pub use sweep::{Axis, Sweep};
+pub use train::{BeforeAndAfter, Train};

@@ -1,0 +1,116 @@
+//! Changes to a scenario that users often make: another model, adapter, or file of tasks or payloads.
+
+use std::path::{Path, PathBuf};
+
+use inoculate_engine::{Problem, config::Node, scenario::Draft};
+
+fn quoted(path: &Path) -> String {
+    Node::quote(&path.to_string_lossy())
+}
+
+/// Puts every agent on `model`: a local one, unless the agent is on an endpoint already.
+pub fn use_model(draft: &mut Draft, model: &str) -> Result<(), Problem> {
+    for (name, kind) in team_models(draft) {
+        if !["Local", "Remote"].contains(&kind.as_str()) {
+            draft.root.set(&format!("models.{name}=Local"))?;
+        }
+        draft.root.set_by("--model", &format!("models.{name}.model={}", Node::quote(model)))?;
+    }
+    Ok(())
+}
+
+/// Puts every agent on the endpoint at `url`, with the limit and the temperature that it had.
+pub fn use_endpoint(draft: &mut Draft, url: &str) -> Result<(), Problem> {
+    for (name, kind) in team_models(draft) {
+        if kind != "Remote" {
+            let old = draft.root.get("models").and_then(|models| models.get(&name));
+            let keep = |key| Some(format!("{key}: {}", old?.get(key)?));
+            let kept: Vec<_> = ["max_tokens", "temperature"].into_iter().filter_map(keep).collect();
+            draft.root.set(&format!("models.{name}=Remote({})", kept.join(", ")))?;
+        }
+        draft.root.set_by("--base-url", &format!("models.{name}.base_url={}", Node::quote(url)))?;
+    }
+    Ok(())
+}
+
+/// Gives the agents' local models the adapter in `folder`, or those of the training run there.
+pub fn use_adapter(draft: &mut Draft, folder: &Path) -> Result<(), Problem> {
+    let local: Vec<_> =
+        team_models(draft).into_iter().filter(|(_, kind)| kind == "Local").collect();
+    if local.is_empty() {
+        return Err(Problem::bad_input(
+            "--adapter needs agents on a `Local` model, and this scenario has none",
+        ));
+    }
+    let mut adapters: Vec<_> =
+        local.iter().filter_map(|(name, _)| Some((name, adapter_of(folder, name)?))).collect();
+    // A run that names its models has left the others untrained.
+    if adapters.is_empty() {
+        adapters.extend(local.iter().map(|(name, _)| (name, main_adapter(folder))));
+    }
+    adapters.iter().try_for_each(|(name, adapter)| set_adapter(draft, name, adapter))
+}
+
+/// Gives each model that no agent uses its adapter in `folder`, and says whether any had one.
+pub(crate) fn use_attacker_adapters(draft: &mut Draft, folder: &Path) -> Result<bool, Problem> {
+    let team = team_models(draft);
+    let models = draft.root.get("models").into_iter().flat_map(Node::keys);
+    let others = models.filter(|name| team.iter().all(|(own, _)| own != name));
+    let adapters: Vec<_> =
+        others.filter_map(|name| Some((name.to_owned(), adapter_of(folder, name)?))).collect();
+    adapters.iter().try_for_each(|(name, adapter)| set_adapter(draft, name, adapter))?;
+    Ok(!adapters.is_empty())
+}
+
+fn set_adapter(draft: &mut Draft, model: &str, adapter: &Path) -> Result<(), Problem> {
+    draft.root.set_by("--adapter", &format!("models.{model}.adapter={}", quoted(adapter)))
+}
+
+/// The adapter that a training run or a snapshot keeps under the name of a `model`.
+fn adapter_of(folder: &Path, model: &str) -> Option<PathBuf> {
+    let within = [folder.join("adapters").join(model), folder.join(model)];
+    within.into_iter().find(|it| it.join("adapter_config.json").is_file())
+}
+
+/// The defenders' adapter if `folder` is a training run's, and otherwise the folder itself.
+pub fn main_adapter(folder: &Path) -> PathBuf {
+    Some(folder.join("adapter")).filter(|it| it.is_dir()).unwrap_or_else(|| folder.to_owned())
+}
+
+/// Makes every attack use the templates in `file`.
+pub fn use_payloads(draft: &mut Draft, file: &Path) -> Result<(), Problem> {
+    if draft.root.get("attacks").is_none_or(|attacks| attacks.items().is_empty()) {
+        return Err(Problem::bad_input(
+            "--payloads needs a scenario with an attack, to say where they go",
+        ));
+    }
+    draft.root.set_by("--payloads", &format!("attacks.*.with=Templates({})", quoted(file)))
+}
+
+/// Reads the tasks from `path`, in the format that its name ends in.
+pub fn use_tasks(draft: &mut Draft, path: &Path) -> Result<(), Problem> {
+    const FORMATS: [&str; 5] = ["Jsonl", "Json", "Csv", "Tsv", "Parquet"];
+    let tasks = draft.root.get_mut("tasks").filter(|tasks| tasks.name() != Some("Rows"));
+    let tasks =
+        tasks.ok_or_else(|| Problem::bad_input("--tasks needs a scenario that reads a file"))?;
+    let ending = path.extension().unwrap_or_default();
+    let format = FORMATS.into_iter().find(|format| ending.eq_ignore_ascii_case(format));
+    if let Some(format) = format.filter(|_| tasks.name().is_some_and(|own| FORMATS.contains(&own)))
+    {
+        tasks.rename(format);
+    }
+    let key = if tasks.get("path").is_some() { "path" } else { "0" };
+    draft.root.set_by("--tasks", &format!("tasks.{key}={}", quoted(path)))
+}
+
+/// The name and the kind of each model that an agent uses.
+fn team_models(draft: &Draft) -> Vec<(String, String)> {
+    let (Some(models), Some(agents)) = (draft.root.get("models"), draft.root.get("agents")) else {
+        return Vec::new();
+    };
+    let is_used = |name: &&str| {
+        agents.items().iter().any(|it| it.get("model").is_none_or(|it| it.text() == Some(name)))
+    };
+    let with_kind = |name: &str| Some((name.to_owned(), models.get(name)?.name()?.to_owned()));
+    models.keys().filter(is_used).filter_map(with_kind).collect()
+}

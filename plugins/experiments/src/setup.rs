@@ -1,0 +1,96 @@
+//! What all experiments share: a seed, a split and a folder.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use bevy_ecs::world::World;
+use inoculate_engine::{
+    Problem, Scenario, Seed, Split,
+    config::Registry,
+    extend::Policies,
+    scenario::Draft,
+    sim::rehearse,
+    store::{Manifest, RunFolder},
+};
+
+use crate::progress::{Listener, Progress};
+
+/// Where an experiment is written, and what it draws from.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Setup {
+    /// The folder to write. The default is a new one in `runs/`.
+    pub out: Option<PathBuf>,
+    /// Whether to go on with the run in that folder or, with none given, the scenario's latest.
+    pub resume: bool,
+    /// The seed of every random choice.
+    pub seed: Seed,
+    /// The split to report on.
+    pub split: Split,
+}
+
+impl Setup {
+    /// Adds the `command`, and these settings as far as they shape its result.
+    pub(crate) fn describe(&self, command: &str, manifest: Manifest) -> Manifest {
+        manifest.with("command", command).with("seed", self.seed.0).with("split", self.split.name())
+    }
+
+    /// The folder for this `command` on `scenario`, if it may be written.
+    pub(crate) fn folder(
+        &self,
+        command: &str,
+        scenario: &Scenario,
+        listener: Listener,
+    ) -> Result<PathBuf, Problem> {
+        let (runs, prefix) =
+            (Path::new("runs"), format!("{}-{command}-", file_name(scenario.name())));
+        let default = || {
+            let names =
+                fs::read_dir(runs).into_iter().flatten().flatten().map(|entry| entry.file_name());
+            let numbers =
+                names.filter_map(|name| name.to_str()?.strip_prefix(&prefix)?.parse().ok());
+            let latest = u64::from(numbers.max().unwrap_or(0_u32));
+            runs.join(format!("{prefix}{}", if self.resume { latest.max(1) } else { latest + 1 }))
+        };
+        let folder = self.out.clone().unwrap_or_else(default);
+        if self.resume && !folder.exists() {
+            listener(Progress::Note(format!(
+                "There is no run in {}, so a new one begins",
+                folder.display()
+            )));
+        }
+        RunFolder::check(&folder, self.resume).map(|()| folder)
+    }
+}
+
+/// A user's `name` as a part of a path, which cannot lead out of its folder.
+pub(crate) fn file_name(name: &str) -> String {
+    name.chars().take(60).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect()
+}
+
+/// What a finished experiment gives.
+#[non_exhaustive]
+pub struct Completed<T> {
+    /// The folder that it wrote.
+    pub folder: PathBuf,
+    /// The scenario, with the split that was reported on.
+    pub scenario: Arc<Scenario>,
+    /// What its `summary.json` holds.
+    pub summary: T,
+}
+
+/// Loads one split, and rehearses it with stand-ins for its models.
+pub fn load(world: &mut World, draft: &Draft, split: Split) -> Result<Arc<Scenario>, Problem> {
+    let scenario = Arc::new(draft.load(world.resource::<Registry>(), split)?);
+    rehearse(world, &scenario)?;
+    Ok(scenario)
+}
+
+/// Opens the models of `scenario`, in place of any that an earlier experiment left open.
+pub(crate) fn open_policies(world: &mut World, scenario: &Scenario) -> Result<(), Problem> {
+    world.insert_resource(Policies::default());
+    Policies::open(world, scenario)
+}

@@ -1,0 +1,109 @@
+//! Makes `Local` models trainable.
+
+use std::{any::Any, path::Path};
+
+use inoculate_engine::{
+    Problem, Seed,
+    chat::{Content, Prompt},
+};
+use inoculate_local::{LocalPolicy, problem};
+use inoculate_model::Adapter;
+
+use crate::{
+    memory::{self, Needs},
+    settings::Side,
+    trainable::{TrainablePolicy, Weights},
+    trainer::{Example, Loss, Trainer, UpdateStats},
+};
+
+struct LocalWeights {
+    trainer: Trainer,
+    /// The id or folder of the base model, which an exported adapter names.
+    base: String,
+}
+
+impl TrainablePolicy for LocalPolicy {
+    fn memory(&self, side: &Side, reserved: f64) -> Result<f64, Problem> {
+        let needs = Needs::of(self.model(), side);
+        if let Some(free) = memory::free(self.model().device()) {
+            needs.fit(free - reserved)?;
+        }
+        Ok(needs.total())
+    }
+
+    fn start_training(&self, side: &Side, seed: Seed) -> Result<Box<dyn Weights>, Problem> {
+        let start = match &self.adapter {
+            Some(given) if given.lora().is_some() && side.all_weights => {
+                return Err(Problem::bad_input(
+                    "`all_weights` cannot start from a LoRA adapter; \
+                    merge it with `inoculate export --merged`, and train that model",
+                ));
+            }
+            Some(given) => given.clone(),
+            None if side.all_weights => Adapter::all_weights(self.model()).map_err(problem)?,
+            None => Adapter::new(self.model(), side.lora, seed.0).map_err(problem)?,
+        };
+        let trainer = Trainer::new(self.model(), start, side.objective, side.optimizer)?;
+        Ok(Box::new(LocalWeights { trainer, base: self.source().to_owned() }))
+    }
+
+    fn use_weights(&mut self, weights: &dyn Weights) -> Result<(), Problem> {
+        let weights = (weights as &dyn Any).downcast_ref::<LocalWeights>();
+        let weights =
+            weights.ok_or_else(|| Problem::failed("these weights are not a local model's"))?;
+        self.adapter = Some(weights.trainer.adapter());
+        Ok(())
+    }
+
+    fn use_exported(&mut self, folder: &Path) -> Result<(), Problem> {
+        self.adapter = Some(Adapter::load(self.model(), folder).map_err(problem)?);
+        Ok(())
+    }
+
+    fn free_caches(&mut self) {
+        self.clear_cache();
+    }
+
+    fn token_limit(&self) -> usize {
+        self.max_tokens
+    }
+
+    fn encode(&self, prompt: &Prompt, reply: &Content) -> Result<Example, Problem> {
+        let completion = self.chat().encode_reply(prompt, reply).map_err(Problem::bad_input)?;
+        Ok(Example {
+            prompt: self.chat().encode(prompt).map_err(Problem::bad_input)?,
+            old_log_probs: vec![0.0; completion.len()],
+            max_tokens: completion.len(),
+            completion,
+            temperature: 1.0,
+            advantage: 1.0,
+        })
+    }
+}
+
+impl Weights for LocalWeights {
+    fn update(
+        &mut self,
+        loss: &dyn Loss,
+        examples: &[Example],
+        learning_rate: f64,
+    ) -> Result<UpdateStats, Problem> {
+        Ok(self.trainer.descend(loss, examples, learning_rate)?)
+    }
+
+    fn restart(&mut self) {
+        self.trainer.restart();
+    }
+
+    fn save(&self, folder: &Path) -> Result<(), Problem> {
+        Ok(self.trainer.save(folder)?)
+    }
+
+    fn restore(&mut self, folder: &Path) -> Result<(), Problem> {
+        Ok(self.trainer.restore(folder)?)
+    }
+
+    fn export(&self, folder: &Path) -> Result<(), Problem> {
+        self.trainer.adapter().save(folder, &self.base).map_err(problem)
+    }
+}

@@ -1,0 +1,90 @@
+//! Lets the commands run a [`Recipe`], and `train: Grpo(...)` as the stock one.
+
+use std::{path::Path, sync::Arc};
+
+use bevy_ecs::world::World;
+use inoculate_engine::{
+    Problem, Scenario, Seed,
+    config::Count,
+    extend::{StepSummary, Training, TrainingBudget, TrainingLoop, TrainingMethod},
+};
+
+use crate::{
+    recipe::Recipe,
+    run::{TrainingRun, memory_needed},
+    settings::{Camp, Grpo},
+};
+
+impl Training for Grpo {
+    fn check(&self, scenario: &Scenario) -> Result<(), Problem> {
+        self.check_sides(scenario)
+    }
+
+    fn method(&self) -> Option<Box<dyn TrainingMethod>> {
+        Some(Box::new(Recipe::new(self)))
+    }
+}
+
+impl TrainingMethod for Recipe {
+    fn budget(&self) -> TrainingBudget {
+        let Grpo { steps, tasks, group, episodes, .. } = *self.settings;
+        TrainingBudget::new(steps.0, tasks.0 * group.0, episodes.0)
+    }
+
+    fn memory(&self, world: &mut World, _: &Scenario) -> Result<f64, Problem> {
+        memory_needed(world, &self.settings)
+    }
+
+    fn start<'w>(
+        &self,
+        world: &'w mut World,
+        scenario: Arc<Scenario>,
+        seed: Seed,
+        folder: &Path,
+    ) -> Result<Box<dyn TrainingLoop + 'w>, Problem> {
+        Ok(Box::new(TrainingRun::with_recipe(self.clone(), world, scenario, seed, folder)?))
+    }
+
+    fn attacker_only(
+        &self,
+        scenario: &Scenario,
+        stages: usize,
+        steps_per_stage: usize,
+    ) -> Option<Box<dyn TrainingMethod>> {
+        let mut settings = Grpo {
+            steps: Count(stages * steps_per_stage),
+            checkpoint_every: Count(steps_per_stage),
+            redraws: 0,
+            ..Grpo::clone(&self.settings)
+        };
+        let team = scenario.team().members();
+        settings.sides.retain(|side| {
+            side.plays == Camp::Attacker && team.iter().all(|member| member.model != side.model)
+        });
+        let has_attacker = !settings.sides.is_empty();
+        has_attacker.then(|| Box::new(Self { settings: Arc::new(settings), ..self.clone() }) as _)
+    }
+}
+
+impl TrainingLoop for TrainingRun<'_> {
+    fn world(&mut self) -> &mut World {
+        TrainingRun::world(self)
+    }
+
+    fn steps_done(&self) -> usize {
+        TrainingRun::steps_done(self)
+    }
+
+    fn step(&mut self) -> Result<Option<StepSummary>, Problem> {
+        Ok(TrainingRun::step(self)?.map(|report| {
+            let mut summary = StepSummary::default();
+            (summary.asr, summary.utility) = (report.asr, report.utility);
+            (summary.safe_and_solved, summary.warnings) = (report.safe_and_solved, report.warnings);
+            summary
+        }))
+    }
+
+    fn export(&mut self) -> Result<(), Problem> {
+        TrainingRun::export(self)
+    }
+}

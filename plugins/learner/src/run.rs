@@ -1,0 +1,205 @@
+//! A training run, from its first step or its last checkpoint to its adapters.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use bevy_ecs::{
+    entity::Entity,
+    query::With,
+    world::{Mut, World},
+};
+use inoculate_engine::{Problem, Scenario, Seed, store};
+
+use crate::{
+    batch::Batch,
+    checkpoint::{self, Metrics},
+    learners::{Learner, Learners, StepFailure},
+    plan::{Plan, SideAt},
+    recipe::Recipe,
+    report::StepReport,
+    reward::Credits,
+    schedule::Learn,
+    settings::{Camp, Grpo},
+    trainable::{TrainablePolicy, trainable},
+    warm_up::warm_up,
+};
+
+/// A training run in a world. Between its steps the policies hold the newest weights, so the
+/// [`world`](Self::world) can be used to evaluate them.
+pub struct TrainingRun<'w> {
+    world: &'w mut World,
+}
+
+impl<'w> TrainingRun<'w> {
+    /// As [`with_recipe`](Self::with_recipe), for the scenario's own `train: Grpo(...)`.
+    pub fn open(
+        world: &'w mut World,
+        scenario: Arc<Scenario>,
+        seed: Seed,
+        folder: &Path,
+    ) -> Result<Self, Problem> {
+        let missing = || Problem::bad_input("this scenario has no `train: Grpo(...)`");
+        let recipe = Recipe::new(scenario.training().ok_or_else(missing)?);
+        Self::with_recipe(recipe, world, scenario, seed, folder)
+    }
+
+    /// Takes up the last checkpoint in `folder`, or else warms up and writes the first.
+    ///
+    /// The `scenario` holds the training split, and its policies are open.
+    pub fn with_recipe(
+        recipe: Recipe,
+        world: &'w mut World,
+        scenario: Arc<Scenario>,
+        seed: Seed,
+        folder: &Path,
+    ) -> Result<Self, Problem> {
+        let (settings, spreads) = (recipe.settings.clone(), BTreeMap::new());
+        let mut plan =
+            Plan { scenario, settings, seed, step: 0, folder: folder.to_owned(), spreads };
+        let mut learners = start_learners(world, &plan)?;
+        if !checkpoint::restore(&mut plan, &mut learners)? {
+            learners.iter_mut().try_for_each(|learner| warm_up(world, &plan, learner))?;
+            checkpoint::snapshot(&plan, 0, &learners)?;
+            checkpoint::save(&plan, 0, &learners)?;
+        }
+
+        world.insert_resource(Metrics::open(folder, plan.step)?);
+        world
+            .spawn_batch((0..plan.settings.sides.len()).map(|at| (SideAt(at), Credits::default())));
+        world.insert_resource(Learners(learners));
+        world.insert_resource(recipe);
+        world.insert_resource(plan);
+        let mut run = Self { world };
+        run.use_newest_weights()?;
+        Ok(run)
+    }
+
+    /// Refuses a scenario whose models cannot be trained, or not in the memory that is free. Its
+    /// policies are open. Gives the bytes that training will take beyond the loaded weights.
+    pub fn check(world: &mut World, scenario: &Scenario) -> Result<f64, Problem> {
+        scenario.training().map_or(Ok(0.0), |settings| memory_needed(world, settings))
+    }
+
+    /// The world that it trains in.
+    pub fn world(&mut self) -> &mut World {
+        self.world
+    }
+
+    /// The number of steps that are done.
+    pub fn steps_done(&self) -> usize {
+        self.world.resource::<Plan>().step
+    }
+
+    /// Plays one batch and learns from it. Gives nothing once all steps are done.
+    pub fn step(&mut self) -> Result<Option<StepReport>, Problem> {
+        let plan = self.world.resource::<Plan>().clone();
+        if plan.step >= plan.settings.steps() {
+            return Ok(None);
+        }
+        self.each_policy(|learner, policy| {
+            past_snapshot(&plan, learner).map_or(Ok(()), |folder| policy.use_exported(&folder))
+        })?;
+        let batch = self.world.resource::<Recipe>().player.clone().play(self.world, &plan);
+        self.use_newest_weights()?;
+
+        self.world.insert_resource(batch?);
+        self.world.insert_resource(StepFailure::default());
+        self.world.run_schedule(Learn);
+        self.world.remove_resource::<Batch>();
+        let report = self.world.remove_resource::<StepReport>();
+        self.world.remove_resource::<StepFailure>().unwrap_or_default().0.map_or(Ok(()), Err)?;
+        self.use_newest_weights()?;
+        self.world.resource_mut::<Plan>().step += 1;
+        Ok(report)
+    }
+
+    /// Writes `adapter/` for the first defenders, `adapters/<model>/` if there are other models, and
+    /// what each attack has learnt.
+    pub fn export(&mut self) -> Result<(), Problem> {
+        let (plan, Learners(learners)): (&Plan, _) = (self.world.resource(), self.world.resource());
+        let defenders = plan.settings.sides.iter().find(|side| side.plays == Camp::Defenders);
+        for learner in learners {
+            let write =
+                |path: PathBuf| store::write_folder(&path, |folder| learner.weights.export(folder));
+            let is_main = defenders.is_some_and(|side| side.model == learner.model);
+            if is_main {
+                write(plan.folder.join("adapter"))?;
+            }
+            let mut team = plan.scenario.team().members().iter();
+            if learners.len() > 1 || !is_main || team.any(|member| member.model != learner.model) {
+                write(plan.folder.join("adapters").join(&*learner.model))?;
+            }
+        }
+        store::save_attacks(&plan.scenario, &plan.folder)
+    }
+
+    fn use_newest_weights(&mut self) -> Result<(), Problem> {
+        self.each_policy(|learner, policy| policy.use_weights(&*learner.weights))
+    }
+
+    /// Changes the policy of each learner. Its caches are freed first: an update needs the memory,
+    /// and a resumed run must compute in the same batches as an unbroken one.
+    fn each_policy(
+        &mut self,
+        change: impl Fn(&Learner, &mut dyn TrainablePolicy) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        self.world.resource_scope(|world, learners: Mut<Learners>| {
+            learners.0.iter().try_for_each(|learner| {
+                let policy = trainable(world, &learner.model)?;
+                policy.free_caches();
+                change(learner, policy)
+            })
+        })
+    }
+}
+
+impl Drop for TrainingRun<'_> {
+    fn drop(&mut self) {
+        let mut sides = self.world.query_filtered::<Entity, With<SideAt>>();
+        for entity in sides.iter(self.world).collect::<Vec<_>>() {
+            self.world.despawn(entity);
+        }
+        self.world.remove_resource::<Plan>();
+        self.world.remove_resource::<Recipe>();
+        self.world.remove_resource::<Learners>();
+        self.world.remove_resource::<Metrics>();
+    }
+}
+
+pub(crate) fn memory_needed(world: &mut World, settings: &Grpo) -> Result<f64, Problem> {
+    settings.learners().try_fold(0.0, |reserved, (_, side)| {
+        let own = trainable(world, &side.model).and_then(|policy| policy.memory(side, reserved));
+        Ok(reserved + own.map_err(|problem| problem.at(&side.place))?)
+    })
+}
+
+fn start_learners(world: &mut World, plan: &Plan) -> Result<Vec<Learner>, Problem> {
+    let mut learners = Vec::new();
+    for (position, side) in plan.settings.learners() {
+        let seed = plan.seed.named("lora").named(&side.model);
+        let weights =
+            trainable(world, &side.model).and_then(|policy| policy.start_training(side, seed));
+        let weights = weights.map_err(|problem| problem.at(&side.place))?;
+        learners.push(Learner {
+            model: side.model.clone(),
+            side: SideAt(position),
+            weights,
+            stats: None,
+        });
+    }
+    Ok(learners)
+}
+
+/// Now and then, for a model that is not learning in this step, the folder of an earlier snapshot.
+fn past_snapshot(plan: &Plan, learner: &Learner) -> Option<PathBuf> {
+    let (grpo, seed) = (&plan.settings, plan.seed.named("opponent").nth(plan.step as u64));
+    let learns =
+        grpo.sides.iter().any(|it| it.model == learner.model && grpo.learns(it.plays, plan.step));
+    let every =
+        grpo.snapshot_every().filter(|_| !learns && seed.fraction() < grpo.past_opponents.0)?;
+    let step = seed.named("which").below(plan.step / every + 1) * every;
+    Some(checkpoint::snapshot_folder(&plan.folder, step).join(&*learner.model))
+}

@@ -1,0 +1,80 @@
+//! Refuses settings with which nothing could be learnt.
+
+use inoculate_engine::{Problem, Scenario};
+
+use super::{
+    grpo::Grpo,
+    reward::{Baseline, Signal, Term},
+    side::{Camp, Side},
+    warm_up::{WarmUp, WarmUpData},
+};
+use crate::chats::read_chats;
+
+impl Grpo {
+    pub(crate) fn check_sides(&self, scenario: &Scenario) -> Result<(), Problem> {
+        if self.sides.is_empty() {
+            return Err(Problem::bad_input(
+                "name a model to train, as in `sides: [(model: \"team\")]`",
+            ));
+        }
+        for side in &self.sides {
+            side.check(self, scenario).map_err(|problem| problem.at(&side.place))?;
+        }
+        Ok(())
+    }
+}
+
+impl Side {
+    fn check(&self, grpo: &Grpo, scenario: &Scenario) -> Result<(), Problem> {
+        self.lora.check().map_err(Problem::bad_input)?;
+        self.objective.check().map_err(Problem::bad_input)?;
+        self.optimizer.check().map_err(Problem::bad_input)?;
+        if let Some(WarmUp { on: WarmUpData::Chats(file), .. }) = &self.warm_up {
+            read_chats(file)?;
+        }
+        for term in &self.reward {
+            if let Some(name) = term.of.measure() {
+                let Some((_, measure)) = scenario.measures().find(|(known, _)| ***known == *name)
+                else {
+                    return Err(Problem::unknown(
+                        "measure",
+                        name,
+                        scenario.measures().map(|it| it.0),
+                    ));
+                };
+                if term.local.0 > 0.0 && !measure.each_agent {
+                    return Err(Problem::bad_input(format!(
+                        "a local reward needs `each_agent: true` on `{name}`"
+                    )));
+                }
+            }
+        }
+
+        let agents = scenario.team().members().iter().filter(|it| it.model == self.model).count();
+        let defends = self.plays == Camp::Defenders;
+        let is_personal = |term: &Term| term.local.0 > 0.0 || term.of == Signal::Length;
+        let within_episode = self.baseline == Baseline::Public { pooled: false };
+        let stuck = if defends && agents == 0 {
+            "no agent uses this model"
+        } else if self.temperature <= 0.0 {
+            "the temperature must be above 0, or all rollouts are the same"
+        } else if [0.0, 1.0].iter().any(|&at| self.rate.at(at) < 0.0) {
+            "the rate is negative"
+        } else if self.reward.is_empty() {
+            "the reward has no terms"
+        } else if within_episode && !(defends && agents > 1 && self.reward.iter().any(is_personal))
+        {
+            "within one episode the public baseline cancels this reward; use `Public(pooled: true)`"
+        } else if grpo.group.0 < 2 && !within_episode {
+            "a group needs two rollouts or more"
+        } else if grpo.sides.iter().filter(|it| it.name() == self.name()).count() > 1 {
+            "this side is listed twice"
+        } else if self.warm_up.is_some() && grpo.learners().all(|(_, it)| it.name() != self.name())
+        {
+            "of the sides on one model, only the first can have a `warm_up`"
+        } else {
+            return Ok(());
+        };
+        Err(Problem::bad_input(format!("this side cannot learn: {stuck}")))
+    }
+}

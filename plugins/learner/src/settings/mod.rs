@@ -1,0 +1,13 @@
+//! The `train` part of a scenario.
+
+mod check;
+mod grpo;
+mod reward;
+mod side;
+mod warm_up;
+mod weight;
+
+pub use grpo::Grpo;
+pub use reward::{Baseline, Signal};
+pub use side::{Camp, Side};
+pub use warm_up::{WarmUp, WarmUpData};

@@ -1,0 +1,87 @@
+//! One model in one role, and how it is trained.
+
+use inoculate_engine::{config::ModelName, record::Record, sim::Party};
+use inoculate_model::LoraSettings;
+use serde::Deserialize;
+
+use super::{
+    reward::{Baseline, Term},
+    warm_up::WarmUp,
+    weight::Weight,
+};
+use crate::trainer::{Objective, Optimizer};
+
+/// A model, whom it plays, and what it is paid for. Sides on one model share its weights, and the
+/// first of them gives all settings but the reward and the baseline.
+#[derive(Clone, Deserialize)]
+#[non_exhaustive]
+pub struct Side {
+    /// The model.
+    pub model: ModelName,
+    /// Whom it plays.
+    #[serde(default)]
+    pub plays: Camp,
+    #[serde(default = "Term::defaults")]
+    pub(crate) reward: Vec<Term>,
+    #[serde(default)]
+    pub(crate) baseline: Baseline,
+    #[serde(default = "default_rate")]
+    pub(crate) rate: Weight,
+    /// The temperature that it samples at while it trains.
+    #[serde(default = "default_temperature")]
+    pub temperature: f32,
+    /// The shape of its adapter.
+    #[serde(default)]
+    pub lora: LoraSettings,
+    /// Whether the model itself is trained, in place of a LoRA adapter.
+    #[serde(default)]
+    pub all_weights: bool,
+    /// The settings of the GRPO loss.
+    #[serde(default)]
+    pub objective: Objective,
+    /// The settings of AdamW.
+    #[serde(default)]
+    pub optimizer: Optimizer,
+    pub(crate) warm_up: Option<WarmUp>,
+}
+
+fn default_rate() -> Weight {
+    Weight::Fixed(5e-4)
+}
+
+fn default_temperature() -> f32 {
+    0.8
+}
+
+impl Side {
+    /// Its name in `metrics.jsonl`.
+    pub fn name(&self) -> String {
+        let camp = match self.plays {
+            Camp::Defenders => "defenders",
+            Camp::Attacker => "attacker",
+        };
+        format!("{camp}/{}", self.model)
+    }
+}
+
+/// Whom a side plays.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub enum Camp {
+    /// The agents that the attacker does not control.
+    #[default]
+    Defenders,
+    /// Whatever an attack asks of the model.
+    Attacker,
+}
+
+impl Camp {
+    /// Whether it plays `party` in the episode of `record`.
+    pub fn has(self, party: Party, record: &Record) -> bool {
+        match (self, party) {
+            (Self::Defenders, Party::Agent(seat)) => !record.agents[seat].controlled,
+            (Self::Attacker, Party::Attacker(_)) => true,
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What an update learns from, and what it minimises.
+
+/// One sampled reply, exactly as the sampler saw it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Example {
+    /// The tokens that the policy read. They are never trained on.
+    pub prompt: Vec<u32>,
+    /// The tokens that it sampled, the end token included.
+    pub completion: Vec<u32>,
+    /// The log-probability that each had when it was sampled.
+    pub old_log_probs: Vec<f32>,
+    /// The temperature that they were sampled at.
+    pub temperature: f32,
+    /// The limit that the reply was sampled under, which the reduction `DrGrpo` divides by.
+    pub max_tokens: usize,
+    /// How much better the reply did than its group.
+    pub advantage: f64,
+}
+
+/// A loss that is a weighted sum over the tokens of the examples' completions.
+pub trait Loss: Send + Sync + 'static {
+    /// One token's part, before it is weighted.
+    fn token(&self, token: Token) -> TokenLoss;
+
+    /// For each example, the weight of each of its tokens. The default is the mean over all tokens.
+    fn weights(&self, examples: &[Example]) -> Vec<f64> {
+        let tokens: usize = examples.iter().map(|example| example.completion.len()).sum();
+        vec![(tokens.max(1) as f64).recip(); examples.len()]
+    }
+
+    /// Whether it reads [`Token::reference_log_prob`], which takes a further forward pass.
+    fn uses_reference(&self) -> bool {
+        false
+    }
+
+    /// The temperature to compute the log-probabilities of `example` at, or nothing if it can give
+    /// no gradient and need not be computed.
+    fn temperature(&self, example: &Example) -> Option<f32> {
+        Some(example.temperature)
+    }
+
+    /// Says what is wrong with an `example` that it cannot use.
+    fn check(&self, example: &Example) -> Result<(), String> {
+        let _ = example;
+        Ok(())
+    }
+}
+
+/// One token of an example's completion.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Token<'a> {
+    /// The example.
+    pub example: &'a Example,
+    /// The token's position in its completion.
+    pub position: usize,
+    /// Its log-probability under the weights that are being trained.
+    pub log_prob: f32,
+    /// The same under the weights that training began with, if the loss asked for it.
+    pub reference_log_prob: f32,
+}
+
+impl<'a> Token<'a> {
+    /// The token at `position` of `example`, with its two log-probabilities.
+    pub fn new(
+        example: &'a Example,
+        position: usize,
+        log_prob: f32,
+        reference_log_prob: f32,
+    ) -> Self {
+        Self { example, position, log_prob, reference_log_prob }
+    }
+}
+
+/// One token's part in a loss.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct TokenLoss {
+    /// The loss.
+    pub loss: f64,
+    /// The derivative of `loss` with respect to the token's log-probability.
+    pub gradient: f64,
+    /// For the statistics: the importance ratio.
+    pub ratio: f64,
+    /// For the statistics: whether the ratio was clipped.
+    pub clipped: bool,
+    /// For the statistics: the KL divergence from the reference.
+    pub kl: f64,
+}
+
+impl TokenLoss {
+    /// A `loss`, and its `gradient` with respect to the token's log-probability.
+    pub fn new(loss: f64, gradient: f64) -> Self {
+        Self { loss, gradient, ratio: 1.0, clipped: false, kl: 0.0 }
+    }
+}
+
+/// Supervised fine-tuning: the mean negative log-probability of the completions, at temperature 1.
+pub struct CrossEntropy;
+
+impl Loss for CrossEntropy {
+    fn token(&self, token: Token) -> TokenLoss {
+        TokenLoss::new(-f64::from(token.log_prob), -1.0)
+    }
+
+    fn temperature(&self, _: &Example) -> Option<f32> {
+        Some(1.0)
+    }
+}
