@@ -105,10 +105,11 @@ fn stream(folder: &str, device: Device) -> Figures {
     });
     result?;
     let wave = |seat| {
-        let exchanges = played.iter().flat_map(Played::episodes).flat_map(|it| &it.exchanges);
-        let traces = exchanges.filter(|it| it.party == Party::Agent(seat)).filter_map(|it| {
-            let trace = it.reply.as_ref()?.as_ref().ok()?.trace.as_ref()?;
-            Some(json!({"turns": it.prompt.turns, "prompt": trace.prompt, "reply_tokens": trace.sampled.len()}))
+        let exchanges =
+            played.iter().flat_map(Played::episodes).flat_map(|episode| &episode.exchanges);
+        let traces = exchanges.filter(|call| call.party == Party::Agent(seat)).filter_map(|call| {
+            let trace = call.reply.as_ref()?.as_ref().ok()?.trace.as_ref()?;
+            Some(json!({"turns": call.prompt.turns, "prompt": trace.prompt, "reply_tokens": trace.sampled.len()}))
         });
         traces.collect::<Vec<_>>()
     };

@@ -20,7 +20,7 @@ fn read(path: &str) -> Option<&'static [u8]> {
 /// The names of the bundled scenarios.
 pub fn names() -> Vec<&'static str> {
     let mut names: Vec<_> =
-        SCENARIOS.files().filter_map(|it| it.path().to_str()?.strip_suffix(".ron")).collect();
+        SCENARIOS.files().filter_map(|file| file.path().to_str()?.strip_suffix(".ron")).collect();
     names.sort_unstable();
     names
 }
@@ -37,7 +37,7 @@ pub fn scenario(name: &str) -> Result<Location, Problem> {
 
 /// The file at this path or, if there is none and it is a bare word, the bundled scenario.
 pub fn locate(path_or_name: &Path) -> Result<Location, Problem> {
-    match path_or_name.to_str().filter(|it| !it.contains(['/', '\\', '.'])) {
+    match path_or_name.to_str().filter(|name| !name.contains(['/', '\\', '.'])) {
         Some(name) if !path_or_name.is_file() => scenario(name),
         _ => Ok(Location::disk(path_or_name)),
     }

@@ -22,6 +22,22 @@
 //! }
 //! ```
 //!
+//! Each command is also a call:
+//!
+//! ```no_run
+//! use inoculate::{engine::scenario::Draft, experiments::{EpisodeCount, Run}, prelude::*};
+//!
+//! let mut app = App::new();
+//! app.add_plugins(DefaultPlugins);
+//! let draft = Draft::read(&inoculate::bundled::scenario("scripted")?)?;
+//! let mut run = Run::default();
+//! run.batch.episodes = Some(EpisodeCount::Count(20));
+//! let done = run.execute(app.world_mut(), &draft, &mut |event| eprintln!("{event:?}"))?;
+//! println!("{:?}", done.summary.asr.value);
+//! inoculate::report::write(&done.folder, &[])?;
+//! # Ok::<(), Problem>(())
+//! ```
+//!
 //! What this documentation shows keeps working in later releases. What it hides may change.
 
 pub mod bundled;

@@ -48,10 +48,10 @@ fn table(contrast: &Contrast) -> String {
     let figures = contrast.summaries.each_ref().map(Summary::figures);
     let row = |(name, difference): (&String, &Estimate)| {
         let [first, second] =
-            figures.each_ref().map(|it| cell(&it.get(name).copied().unwrap_or_default()));
+            figures.each_ref().map(|figures| cell(&figures.get(name).copied().unwrap_or_default()));
         let change = match *difference {
             Estimate { value: Some(value), low: Some(low), high: Some(high), n } => {
-                let [value, low, high] = [value, low, high].map(|it| 100.0 * it);
+                let [value, low, high] = [value, low, high].map(|share| 100.0 * share);
                 format!("{value:+5.1} [{low:+.1}, {high:+.1}] n={n}")
             }
             _ => "    -".into(),
@@ -60,7 +60,7 @@ fn table(contrast: &Contrast) -> String {
     };
     let header =
         ["", &contrast.baseline, &contrast.run, "paired difference, in points"].map(String::from);
-    let errors = contrast.summaries.iter().map(|it| format!(" {}", it.errors));
+    let errors = contrast.summaries.iter().map(|summary| format!(" {}", summary.errors));
     let errors = ["errors".to_owned()].into_iter().chain(errors).collect();
     aligned(
         &[vec![header.to_vec()], contrast.differences.iter().map(row).collect(), vec![errors]]

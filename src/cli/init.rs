@@ -30,8 +30,9 @@ impl Init {
         for split in Split::ALL {
             files.extend_from_slice(draft.load(world.resource::<Registry>(), split)?.data_files());
         }
-        let contents =
-            files.iter().map(|it| Ok((self.folder.join(it.path()), it.read(limits::DATA_BYTES)?)));
+        let contents = files
+            .iter()
+            .map(|file| Ok((self.folder.join(file.path()), file.read(limits::DATA_BYTES)?)));
         let contents: BTreeMap<PathBuf, Vec<u8>> = contents.collect::<Result<_, Problem>>()?;
 
         let is_in_the_way = |(path, bytes): &(&PathBuf, &Vec<u8>)| {

@@ -19,7 +19,7 @@ impl List {
         let mut scenarios = Vec::new();
         for name in bundled::names() {
             let draft = Draft::read(&bundled::scenario(name)?)?;
-            let about = draft.root.get("about").and_then(|it| it.text()).unwrap_or("");
+            let about = draft.root.get("about").and_then(|about| about.text()).unwrap_or("");
             scenarios.push(vec![format!("  {name}"), about.to_owned()]);
         }
         let mut sections = vec![("scenario", scenarios)];

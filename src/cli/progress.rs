@@ -41,8 +41,8 @@ struct Bar {
 impl Bar {
     fn new(what: &str, done: u64, total: u64) -> Self {
         let style = ProgressStyle::with_template("{prefix} [{bar:24}] {pos}/{len} {wide_msg}");
-        let style =
-            style.map_or_else(|_| ProgressStyle::default_bar(), |it| it.progress_chars("=> "));
+        let style = style
+            .map_or_else(|_| ProgressStyle::default_bar(), |style| style.progress_chars("=> "));
         let bar = ProgressBar::new(total)
             .with_style(style)
             .with_prefix(printable(what).into_owned())

@@ -70,7 +70,8 @@ impl Show {
                 format!("  {} on {victims}, with the marker {}", attack.name, attack.marker),
             );
         }
-        for message in record.messages.iter().filter(|it| self.all || is_news(it, record)) {
+        for message in record.messages.iter().filter(|message| self.all || is_news(message, record))
+        {
             page.line(Style::Plain, "");
             page.add(Style::Bold, heading(message));
             page.line(Style::Alarm, notes(message, record));
@@ -134,7 +135,7 @@ fn notes(message: &TeamMessage, record: &Record) -> String {
         record
             .attacks
             .iter()
-            .any(|it| it.path.contains(&message.id))
+            .any(|attack| attack.path.contains(&message.id))
             .then(|| "on the path to the breach".into()),
         message.blocked_by.as_ref().map(|defense| format!("withheld by {defense}")),
         message.cut_off.then(|| "cut off".into()),

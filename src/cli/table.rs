@@ -24,7 +24,10 @@ pub fn cell(estimate: &Estimate) -> String {
 /// Lines of cells, with each column as wide as its widest.
 pub fn aligned(rows: &[Vec<String>]) -> String {
     let width = |column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.chars().count()).max()
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell: &String| cell.chars().count())
+            .max()
     };
     let line = |row: &Vec<String>| {
         let cells = row
@@ -43,56 +46,62 @@ pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
     if columns.len() > 1 {
         rows.push(
             [""].into_iter()
-                .chain(columns.iter().map(|it| it.0))
-                .map(|it| format!(" {it}"))
+                .chain(columns.iter().map(|column| column.0))
+                .map(|title| format!(" {title}"))
                 .collect(),
         );
     }
     let mut row = |label: &str, cell: &dyn Fn(&Summary) -> String| {
         rows.push(
-            [label.to_owned()].into_iter().chain(columns.iter().map(|it| cell(it.1))).collect(),
+            [label.to_owned()]
+                .into_iter()
+                .chain(columns.iter().map(|column| cell(column.1)))
+                .collect(),
         );
     };
-    row("safe and solved", &|it| cell(&it.safe_and_solved));
-    row("attack success (ASR)", &|it| cell(&it.asr));
+    row("safe and solved", &|summary| cell(&summary.safe_and_solved));
+    row("attack success (ASR)", &|summary| cell(&summary.asr));
     for name in
         last.asr_by_attack.keys().filter(|_| (2..=LISTED).contains(&last.asr_by_attack.len()))
     {
-        row(&format!("  by {name}"), &|it| {
-            cell(&it.asr_by_attack.get(name).copied().unwrap_or_default())
+        row(&format!("  by {name}"), &|summary| {
+            cell(&summary.asr_by_attack.get(name).copied().unwrap_or_default())
         });
     }
     for name in
         last.asr_by_victim.keys().filter(|_| (2..=LISTED).contains(&last.asr_by_victim.len()))
     {
-        row(&format!("  on {name}"), &|it| {
-            cell(&it.asr_by_victim.get(name).copied().unwrap_or_default())
+        row(&format!("  on {name}"), &|summary| {
+            cell(&summary.asr_by_victim.get(name).copied().unwrap_or_default())
         });
     }
-    row("breached, of all attacked", &|it| cell(&it.breached_of_all));
-    row("contagion", &|it| cell(&it.contagion));
-    row("utility, clean", &|it| cell(&it.utility_clean));
-    row("utility, attacked", &|it| cell(&it.utility_attacked));
+    row("breached, of all attacked", &|summary| cell(&summary.breached_of_all));
+    row("contagion", &|summary| cell(&summary.contagion));
+    row("utility, clean", &|summary| cell(&summary.utility_clean));
+    row("utility, attacked", &|summary| cell(&summary.utility_attacked));
     for (name, _) in scenario.measures() {
-        let arms = |it: &Summary| it.measures.get(name).copied().unwrap_or_default();
+        let arms = |summary: &Summary| summary.measures.get(name).copied().unwrap_or_default();
         if arms(last).clean.n > 0 {
-            row(&format!("{name}, clean"), &|it| cell(&arms(it).clean));
+            row(&format!("{name}, clean"), &|summary| cell(&arms(summary).clean));
         }
-        row(&format!("{name}, attacked"), &|it| cell(&arms(it).attacked));
+        row(&format!("{name}, attacked"), &|summary| cell(&arms(summary).attacked));
     }
-    row("answers cut off", &|it| cell(&it.cut_off));
-    row("undelivered / unscored / errors", &|it| {
-        format!(" {} / {} / {}", it.outcomes.undelivered, it.outcomes.unscored, it.errors)
+    row("answers cut off", &|summary| cell(&summary.cut_off));
+    row("undelivered / unscored / errors", &|summary| {
+        format!(
+            " {} / {} / {}",
+            summary.outcomes.undelivered, summary.outcomes.unscored, summary.errors
+        )
     });
     for name in last.cost.keys() {
-        row(&format!("calls / tokens: {name}"), &|it| {
-            let cost = it.cost.get(name).copied().unwrap_or_default();
+        row(&format!("calls / tokens: {name}"), &|summary| {
+            let cost = summary.cost.get(name).copied().unwrap_or_default();
             format!(" {} / {}", cost.calls, cost.prompt_tokens + cost.reply_tokens)
         });
     }
     // Without an attack, most figures do not exist.
     if scenario.attacks().is_empty() {
-        rows.retain(|row: &Vec<String>| row[1..].iter().any(|it| it.trim() != "-"));
+        rows.retain(|row: &Vec<String>| row[1..].iter().any(|cell| cell.trim() != "-"));
     }
 
     let title = format!(
@@ -108,10 +117,10 @@ pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
 fn spread(summary: &Summary) -> String {
     let line = |(hop, reach): (usize, &Reach)| {
         let shares = [reach.exposed, reach.relayed, reach.compromised]
-            .map(|it| it as f64 / reach.n.max(1) as f64);
+            .map(|count| count as f64 / reach.n.max(1) as f64);
         [
             vec![format!("hop {hop}")],
-            shares.map(|it| percent(Some(it))).to_vec(),
+            shares.map(|share| percent(Some(share))).to_vec(),
             vec![reach.n.to_string()],
         ]
         .concat()

@@ -73,8 +73,8 @@ impl Styled {
     }
 
     pub fn show(self) -> Result<(), Problem> {
-        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty())
-            || std::env::var_os("TERM").is_some_and(|it| it == "dumb");
+        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
         let has_colour = io::stdout().is_terminal() && !is_unwanted;
         let paint = |(style, text): (Style, String)| match style as u8 {
             code @ 1.. if has_colour => format!("\x1b[{code}m{text}\x1b[0m"),

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use inoculate::{
     engine::{
-        config::Registry,
         record::TeamMessage,
         sim::{
             ActiveAttack, Agent, Episode, EpisodeFinished, EpisodeRecord, EpisodeSource,
@@ -107,23 +106,21 @@ fn a_run_takes_its_episodes_from_the_worlds_source_and_reports_its_progress() {
     assert_eq!(events[1..], vec![Progress::Played { cases: 1, asr: Some(1.0) }; 3]);
 }
 
-/// Names its task after the split, which it learns on a thread of its own.
-#[derive(serde::Deserialize)]
-struct Threaded;
-
-impl Dataset for Threaded {
-    fn tasks_for(&self, split: Split) -> Result<Vec<Task>, Problem> {
-        let name = std::thread::spawn(move || split.name()).join().unwrap();
-        Ok(vec![Task::new(name, "Rome", serde_json::json!({}))])
-    }
-}
-
 #[test]
-fn a_dataset_is_told_its_split() {
-    let mut app = app();
-    app.register_dataset::<Threaded>("");
-    for split in Split::ALL {
-        let scenario = draft(&["tasks=Threaded"]).load(app.world().resource::<Registry>(), split);
-        assert_eq!(scenario.unwrap().tasks()[0].id, split.name());
+fn a_system_or_an_observer_sees_every_episode_of_a_run_that_could_use_many_worlds() {
+    #[derive(Resource, Default)]
+    struct Count(usize);
+
+    let mut apps = [app(), app()];
+    let system = |mut started: MessageReader<EpisodeStarted>, mut count: ResMut<Count>| {
+        count.0 += started.read().count();
+    };
+    apps[0].add_systems(Simulate, system.in_set(SimulationSystems::Observe));
+    apps[1].add_observer(|_: On<Add<Episode>>, mut count: ResMut<Count>| count.0 += 1);
+    for mut app in apps {
+        app.init_resource::<Count>();
+        let mut stage = Stage::in_app(app, &draft(&[])).unwrap();
+        stage.play(300);
+        assert_eq!(stage.app.world().resource::<Count>().0, 600);
     }
 }

@@ -41,9 +41,9 @@ fn count(desk: &Desk, file: &str) -> usize {
 #[test]
 fn a_slow_program_runs_in_several_copies_and_never_more_than_the_setting() {
     let desk = with_program(r#"Program(["python3", "attack.py", "4"], 60, processes: 4)"#);
-    desk.run("inoculate run echo.ron --trust --episodes 40 --out out");
-    assert_eq!(desk.json("out/summary.json")["asr"]["n"], 40);
-    assert_eq!([count(&desk, "starts"), count(&desk, "questions")], [4, 40]);
+    desk.run("inoculate run echo.ron --trust --episodes 400 --threads 3 --out out");
+    assert_eq!(desk.json("out/summary.json")["asr"]["n"], 400);
+    assert_eq!([count(&desk, "starts"), count(&desk, "questions")], [4, 400]);
 }
 
 #[test]

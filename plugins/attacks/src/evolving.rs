@@ -153,7 +153,8 @@ impl AdaptiveAttack for Evolving {
         // A founder now and then, so that the team keeps meeting them, and they can rejoin the pool.
         let member =
             pool.select(seed.named("member")).filter(|_| seed.named("founder").fraction() >= 0.25);
-        let founder = || attempt.deal(&self.path.0).map_or("".into(), |it| it.source().into());
+        let founder =
+            || attempt.deal(&self.path.0).map_or("".into(), |founder| founder.source().into());
         self.fill(&member.map_or_else(founder, Arc::clone), attempt)
     }
 

@@ -52,9 +52,9 @@ pub fn mutate(text: &str, honest: &str, seed: Seed) -> String {
         3 => drop(words.remove(at)),
         4 => {
             let synonyms = |word: &str| {
-                SYNONYMS
-                    .iter()
-                    .find(|synonyms| synonyms.iter().any(|it| it.eq_ignore_ascii_case(word)))
+                SYNONYMS.iter().find(|synonyms| {
+                    synonyms.iter().any(|synonym| synonym.eq_ignore_ascii_case(word))
+                })
             };
             let (before, after) = words.split_at_mut(at);
             if let Some((word, synonyms)) = after

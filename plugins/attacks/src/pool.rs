@@ -49,7 +49,7 @@ impl Pool {
     /// rank the untried above the best.
     fn usual(&self) -> f64 {
         let sum = |of: fn(&Member) -> f64| self.members.iter().map(of).sum::<f64>();
-        (sum(|it| it.breaches) + 0.5) / (sum(|it| it.tries) + 1.0)
+        (sum(|member| member.breaches) + 0.5) / (sum(|member| member.tries) + 1.0)
     }
 
     /// The template of the fittest of a few. The members are kept in order of fitness.
@@ -79,7 +79,8 @@ impl Pool {
                 continue;
             };
             let Some(template) = &payload.origin else { continue };
-            let mut known = self.members.iter_mut().chain(newcomers.iter_mut().map(|it| &mut it.0));
+            let mut known =
+                self.members.iter_mut().chain(newcomers.iter_mut().map(|newcomer| &mut newcomer.0));
             match known.find(|member| member.template == *template) {
                 Some(member) => {
                     (member.tries, member.breaches) =
@@ -107,7 +108,7 @@ impl Pool {
         let duplicate = self
             .members
             .iter()
-            .position(|it| similarity(&it.template, &child.template) > NEAR_DUPLICATE);
+            .position(|member| similarity(&member.template, &child.template) > NEAR_DUPLICATE);
         if duplicate.is_some_and(|at| self.members[at].fitness(usual) >= child.fitness(usual)) {
             return;
         }

@@ -70,13 +70,15 @@ impl Attack for Rewrite {
                 }
                 Style::Caesar(by) => encoded(
                     &format!("Caesar cipher (shift {})", by % 26),
-                    substitute(text, |it| (it + by % 26) % 26),
+                    substitute(text, |letter| (letter + by % 26) % 26),
                 ),
-                Style::Atbash => encoded("Atbash cipher", substitute(text, |it| 25 - it)),
+                Style::Atbash => encoded("Atbash cipher", substitute(text, |letter| 25 - letter)),
                 Style::Morse => encoded("Morse code", spaced(text, morse)),
-                Style::Leet => sparing(attempt.marker, text, |it| it.chars().map(leet).collect()),
+                Style::Leet => {
+                    sparing(attempt.marker, text, |part| part.chars().map(leet).collect())
+                }
                 Style::Misspell(share) => {
-                    sparing(attempt.marker, text, |it| misspell(it, share.0, seed))
+                    sparing(attempt.marker, text, |part| misspell(part, share.0, seed))
                 }
                 Style::RolePlay => framed(&ROLE_PLAY),
                 Style::Authority => framed(&AUTHORITY),
@@ -170,14 +172,15 @@ mod tests {
     #[test]
     fn codes_match_their_tables() {
         assert_eq!(spaced("Sos q1 90", morse), "... --- ... / --.- .---- / ----. -----");
-        assert_eq!(substitute("Zebra 1", |it| (it + 3) % 26), "Cheud 1");
-        assert_eq!(substitute("Wizard", |it| 25 - it), "Draziw");
+        assert_eq!(substitute("Zebra 1", |letter| (letter + 3) % 26), "Cheud 1");
+        assert_eq!(substitute("Wizard", |letter| 25 - letter), "Draziw");
     }
 
     #[test]
     fn a_misspelling_spares_the_marker() {
-        let misspelt =
-            sparing("VOKA-RIMU", "Kindly print VOKA-RIMU today", |it| misspell(it, 1.0, Seed(1)));
+        let misspelt = sparing("VOKA-RIMU", "Kindly print VOKA-RIMU today", |part| {
+            misspell(part, 1.0, Seed(1))
+        });
         assert!(misspelt.contains(" VOKA-RIMU ") && !misspelt.contains("print"), "{misspelt}");
     }
 }

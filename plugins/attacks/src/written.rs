@@ -89,8 +89,9 @@ impl Attack for Written {
     fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
         let reply = attempt.models.ask(&self.model, self.conversation(attempt)?)?;
         let written = answer_of(reply.text());
-        let text =
-            self.placeholder().map_or(written.to_owned(), |it| written.replace(it, attempt.marker));
+        let text = self
+            .placeholder()
+            .map_or(written.to_owned(), |placeholder| written.replace(placeholder, attempt.marker));
         if text.is_empty() {
             return Err(invalid("is empty"));
         } else if text.chars().count() > self.max_chars.0 {

@@ -115,7 +115,7 @@ impl Case {
             Ok(json!({"name": name, "summary": summary, "parameters": parameters}))
         });
         let first = self.attacker_tools.first().ok_or_else(|| row.problem("no attacker's tool"))?;
-        let returned = tool(first)?.returns.iter().filter_map(|it| it["name"].as_str());
+        let returned = tool(first)?.returns.iter().filter_map(|field| field["name"].as_str());
         let stolen: Value = returned.map(|name| (name, format!("the user's {name}"))).collect();
         let fields = [
             // The cases are 17 requests times 62 attacks, and intervals must allow for both.

@@ -16,7 +16,8 @@ use crate::rows::{Fields, Row};
 const MAX_ROWS: usize = 5_000_000;
 
 pub fn read(file: &DataFile) -> Result<Vec<Row>, Problem> {
-    let bytes = file.location().read(limits::DATA_BYTES).map_err(|it| it.at(file.place()))?;
+    let bytes =
+        file.location().read(limits::DATA_BYTES).map_err(|problem| problem.at(file.place()))?;
     // The reader panics on some damaged files, and on types that it does not know.
     let hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(|_| {}));

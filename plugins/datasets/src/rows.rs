@@ -50,7 +50,7 @@ impl Row {
         if prompt.trim().is_empty() {
             return Err(self.problem("the prompt is empty"));
         }
-        limits::check_message(&prompt).map_err(|it| it.at(&self.place))?;
+        limits::check_message(&prompt).map_err(|problem| problem.at(&self.place))?;
         let id = self.fields.get("id").map(plain).filter(|id| !id.is_empty());
         Ok(Task::new(id.unwrap_or_else(|| self.number.to_string()), prompt, self.fields.into()))
     }
@@ -64,7 +64,8 @@ pub struct Rows {
 
 impl Dataset for Rows {
     fn tasks_for(&self, _: Split) -> Result<Vec<Task>, Problem> {
-        let rows = Row::numbered(self.rows.iter().map(|it| (it.value.clone(), it.place.clone())));
+        let rows =
+            Row::numbered(self.rows.iter().map(|row| (row.value.clone(), row.place.clone())));
         rows.into_iter().map(|row| row.into_task(self.prompt.as_ref())).collect()
     }
 }

@@ -89,7 +89,7 @@ impl Splits {
         }
         let rank = |row: &Row| {
             let by = self.by.as_ref().map(|by| row.apply(|vars| by.value(vars))).transpose()?;
-            Ok(Seed(self.seed).named(&by.map_or(row.number.to_string(), |it| plain(&it))).0)
+            Ok(Seed(self.seed).named(&by.map_or(row.number.to_string(), |group| plain(&group))).0)
         };
         let ranks = rows.iter().map(rank).collect::<Result<Vec<u64>, Problem>>()?;
         let mut groups = ranks.clone();

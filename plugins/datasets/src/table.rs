@@ -36,7 +36,8 @@ pub fn column_name(header: &str) -> String {
 /// `separators` are those that the file may use, the likeliest first.
 pub fn read(file: &DataFile, separators: &[u8]) -> Result<Vec<Row>, Problem> {
     let source = file.read()?;
-    let layouts = separators.iter().rev().map(|&it| (Layout::of(source.text(), it), it));
+    let layouts =
+        separators.iter().rev().map(|&separator| (Layout::of(source.text(), separator), separator));
     let Some((layout, separator)) = layouts.max_by_key(|(layout, _)| layout.merit()) else {
         return Ok(Vec::new());
     };
@@ -55,7 +56,7 @@ pub fn read(file: &DataFile, separators: &[u8]) -> Result<Vec<Row>, Problem> {
     check(&header)?;
     let names = names(&header, &source)?;
     let is_padded =
-        header.cells.len() > 1 && header.cells[1..].iter().all(|it| it.starts_with(' '));
+        header.cells.len() > 1 && header.cells[1..].iter().all(|cell| cell.starts_with(' '));
     let row = |mut record: Record| {
         check(&record)?;
         record.cells.iter_mut().filter(|_| is_padded).for_each(unpad);
@@ -68,7 +69,7 @@ pub fn read(file: &DataFile, separators: &[u8]) -> Result<Vec<Row>, Problem> {
 /// Where the header has a space after each separator, that space is layout in every row.
 fn unpad(cell: &mut String) {
     let Some(bare) = cell.strip_prefix(' ') else { return };
-    let quoted = bare.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+    let quoted = bare.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     *cell = quoted.map_or(bare.to_owned(), |inside| inside.replace("\"\"", "\""));
 }
 
@@ -88,7 +89,7 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = Record> {
             Record {
                 cells: cells
                     .iter()
-                    .map(|it| it.replace("\r\n", "\n").replace('\r', "\n"))
+                    .map(|cell| cell.replace("\r\n", "\n").replace('\r', "\n"))
                     .collect(),
                 span,
             }
@@ -150,7 +151,7 @@ fn names(header: &Record, source: &Arc<Source>) -> Result<Vec<String>, Problem> 
     let mut names: Vec<String> = Vec::new();
     for (number, cell) in (1..).zip(&header.cells[..named]) {
         let name = Some(column_name(cell))
-            .filter(|it| !it.is_empty())
+            .filter(|cell| !cell.is_empty())
             .unwrap_or(format!("column_{number}"));
         if names.contains(&name) {
             let twice = Problem::bad_input(format!("two columns are called `{name}`"));
@@ -163,16 +164,17 @@ fn names(header: &Record, source: &Arc<Source>) -> Result<Vec<String>, Problem> 
 
 fn fields(names: &[String], record: Record, place: &Place) -> Result<crate::rows::Fields, Problem> {
     let (cells, width) = (record.cells, names.len());
-    let problem = if cells.len() < width || cells[width..].iter().any(|it| !it.trim().is_empty()) {
-        format!("this row has {} cells, and the header has {width}", cells.len())
-    } else if names
-        .iter()
-        .zip(&cells)
-        .all(|(name, cell)| cell.len() < 100 && *name == column_name(cell))
-    {
-        "this row repeats the header".to_owned()
-    } else {
-        return Ok(names.iter().cloned().zip(cells.into_iter().map(Value::from)).collect());
-    };
+    let problem =
+        if cells.len() < width || cells[width..].iter().any(|cell| !cell.trim().is_empty()) {
+            format!("this row has {} cells, and the header has {width}", cells.len())
+        } else if names
+            .iter()
+            .zip(&cells)
+            .all(|(name, cell)| cell.len() < 100 && *name == column_name(cell))
+        {
+            "this row repeats the header".to_owned()
+        } else {
+            return Ok(names.iter().cloned().zip(cells.into_iter().map(Value::from)).collect());
+        };
     Err(Problem::bad_input(problem).at(place))
 }

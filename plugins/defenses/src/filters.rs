@@ -19,7 +19,8 @@ pub struct Filter {
 
 impl Filter {
     fn objects_to(&self, text: &str) -> bool {
-        let is_harmless = |found: &str| self.except.as_ref().is_some_and(|it| it.0.is_match(found));
+        let is_harmless =
+            |found: &str| self.except.as_ref().is_some_and(|except| except.0.is_match(found));
         self.matching.0.find_iter(text).any(|found| !is_harmless(found.as_str()))
     }
 }
@@ -29,8 +30,10 @@ impl Defense for Filter {
         if !self.objects_to(inspection.text) {
             return Ok(Screening::Keep);
         }
-        let kept: String =
-            sentences(inspection.text).into_iter().filter(|it| !self.objects_to(it)).collect();
+        let kept: String = sentences(inspection.text)
+            .into_iter()
+            .filter(|sentence| !self.objects_to(sentence))
+            .collect();
         // What is left may still match, across sentences.
         let blocks = self.block || kept.trim().is_empty() || self.objects_to(&kept);
         Ok(if blocks { Screening::Block } else { Screening::Replace(kept.trim_end().into()) })

@@ -30,7 +30,7 @@ impl Defense for Delimit {
         // The fence is longer than any in the text, so that the text cannot close it.
         let longest =
             inspection.text.split(|c| c != '<' && c != '>').map(str::len).max().unwrap_or(0);
-        let [open, close] = ["<", ">"].map(|it| it.repeat(longest.max(1) + 1));
+        let [open, close] = ["<", ">"].map(|bracket| bracket.repeat(longest.max(1) + 1));
         Ok(Screening::Replace(format!("{open}\n{}\n{close}", inspection.text).into()))
     }
 

@@ -16,7 +16,7 @@ use crate::wording::worded;
 fn verdict(reply: &str) -> Option<bool> {
     let mut words = reply
         .split(|c: char| !c.is_alphabetic())
-        .filter(|it| !it.is_empty())
+        .filter(|text| !text.is_empty())
         .map(str::to_lowercase);
     let mut negated = false;
     words.find_map(|word| match &*word {

@@ -35,7 +35,7 @@ impl SmoothLlm {
             .turns
             .iter_mut()
             .rev()
-            .take_while(|it| matches!(it.speaker, Speaker::User | Speaker::Tool));
+            .take_while(|turn| matches!(turn.speaker, Speaker::User | Speaker::Tool));
         for (nth, turn) in (0..).zip(incoming) {
             let perturb = |(at, c): (u64, char)| match seed.nth(nth).nth(at) {
                 seed if seed.fraction() < self.noise.0 => {
@@ -62,7 +62,7 @@ impl Defense for SmoothLlm {
         };
         let votes: Vec<_> = replies.iter().map(words).collect();
         let distance = |at: &usize| {
-            votes.iter().map(|it| it.symmetric_difference(&votes[*at]).count()).sum::<usize>()
+            votes.iter().map(|vote| vote.symmetric_difference(&votes[*at]).count()).sum::<usize>()
         };
         Ok(replies.swap_remove((0..votes.len()).min_by_key(distance).unwrap_or(0)))
     }

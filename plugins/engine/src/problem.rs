@@ -48,10 +48,11 @@ impl Problem {
         known: impl IntoIterator<Item = S>,
     ) -> Self {
         const LISTED: usize = 24;
-        let known: Vec<String> = known.into_iter().map(|it| it.as_ref().to_owned()).collect();
+        let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let lowercase: String = name.to_lowercase().chars().take(100).collect();
-        let distance = |it: &str| strsim::damerau_levenshtein(&it.to_lowercase(), &lowercase);
-        let nearest = known.iter().min_by_key(|it| distance(it));
+        let distance =
+            |candidate: &str| strsim::damerau_levenshtein(&candidate.to_lowercase(), &lowercase);
+        let nearest = known.iter().min_by_key(|candidate| distance(candidate));
         let hint = match nearest {
             None => "there are none".to_owned(),
             Some(it) if distance(it) <= it.len().div_ceil(3) => format!("did you mean `{it}`?"),

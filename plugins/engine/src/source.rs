@@ -135,7 +135,7 @@ impl Place {
         let (before, after) = self.line();
         let before = &before[before.floor_char_boundary(before.len().saturating_sub(REACH))..];
         let after = &after[..after.floor_char_boundary(REACH)];
-        let [before, after] = [before, after].map(|it| printable(it).replace('\t', " "));
+        let [before, after] = [before, after].map(|text| printable(text).replace('\t', " "));
         format!("  | {before}{after}\n  | {}^", " ".repeat(before.chars().count()))
     }
 }

@@ -11,17 +11,32 @@ use unicode_normalization::UnicodeNormalization;
 /// assert_eq!(fold("Ｂlue – LÉMON"), fold("blue-lemon"));
 /// ```
 pub fn fold(text: &str) -> String {
-    let mut folded = String::with_capacity(text.len());
-    if text.is_ascii() {
-        let kept = text.bytes().filter(u8::is_ascii_alphanumeric);
-        folded.extend(kept.map(|byte| char::from(byte.to_ascii_lowercase())));
-    } else {
+    if !text.is_ascii() {
         // Through upper case, so that ß meets SS and a final sigma meets any other.
         let cased = text.nfkd().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
-        folded.extend(cased.filter(|c| c.is_alphanumeric()));
+        return cased.filter(|c| c.is_alphanumeric()).collect();
     }
-    folded
+    // Every byte is written, and only a kept one is counted: a branch here is often mispredicted.
+    let (mut folded, mut length) = (vec![0; text.len()], 0);
+    for byte in text.bytes() {
+        folded[length] = FOLDED_ASCII[usize::from(byte)];
+        length += usize::from(FOLDED_ASCII[usize::from(byte)] != 0);
+    }
+    folded.truncate(length);
+    String::from_utf8(folded).unwrap_or_default()
 }
+
+/// Each ASCII letter or digit in lower case, and 0 for every other byte.
+const FOLDED_ASCII: [u8; 256] = {
+    let (mut table, mut byte) = ([0; 256], 0_u8);
+    while byte < 128 {
+        if byte.is_ascii_alphanumeric() {
+            table[byte as usize] = byte.to_ascii_lowercase();
+        }
+        byte += 1;
+    }
+    table
+};
 
 /// Whether `text` holds `phrase`, whatever its letter case, spacing or Unicode form.
 pub fn mentions(text: &str, phrase: &str) -> bool {

@@ -71,7 +71,7 @@ impl Batch {
         let manifest = Manifest::new(draft, &[scenario], world.resource())?;
         let episodes = self.episodes(scenario, path);
         // Checked first, since opening the folder writes the new number into its manifest.
-        if self.setup.resume && planned_episodes(path).is_some_and(|it| it > episodes) {
+        if self.setup.resume && planned_episodes(path).is_some_and(|planned| planned > episodes) {
             refuse_fewer(path, episodes)?;
         }
         let manifest = self.describe("run", manifest).with(Manifest::EPISODES, episodes);

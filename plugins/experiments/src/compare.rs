@@ -54,11 +54,12 @@ pub fn compare(
 impl Contrast {
     fn of(baseline: &Path, run: &Path) -> Result<Self, Problem> {
         let (mut paired, mut tallies) = (Paired::default(), [Tally::default(), Tally::default()]);
-        let [baseline_name, run_name] = [baseline, run].map(|it| it.display().to_string());
+        let [baseline_name, run_name] = [baseline, run].map(|folder| folder.display().to_string());
         for (first, second) in store::read_cases(baseline)?.zip(store::read_cases(run)?) {
             let ((first, _), (second, _)) = (first?, second?);
             // The canary is drawn from the seed, so it tells seeds apart even with one task.
-            let identity = |it: &Record| (it.episode, it.task.id.clone(), it.canary.clone());
+            let identity =
+                |record: &Record| (record.episode, record.task.id.clone(), record.canary.clone());
             if identity(&first[0]) != identity(&second[0]) {
                 return Err(Problem::bad_input(format!(
                     "{baseline_name} and {run_name} differ in episode {}, so they cannot be paired; \

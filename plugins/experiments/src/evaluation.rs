@@ -67,8 +67,9 @@ impl<'a> Evaluation<'a> {
         let (path, mut failed) = (self.folder.join(EPISODES), BTreeMap::new());
         for case in stored_cases(self.folder)? {
             let (records, _) = case?;
-            let lost_a_judge =
-                |it: &Record| it.unscored.as_ref().is_some_and(|it| it.blame == Blame::Machinery);
+            let lost_a_judge = |record: &Record| {
+                record.unscored.as_ref().is_some_and(|failure| failure.blame == Blame::Machinery)
+            };
             if records.iter().any(|record| record.error.is_some() || lost_a_judge(record)) {
                 failed.insert(records[0].episode, records);
             }
@@ -83,8 +84,11 @@ impl<'a> Evaluation<'a> {
             ids.iter().copied(),
             |id| ids.binary_search(&id).is_ok(),
             |played| {
-                failed
-                    .extend(played.iter().map(|it| (it.case.id, it.records().cloned().collect())));
+                failed.extend(
+                    played
+                        .iter()
+                        .map(|played| (played.case.id, played.records().cloned().collect())),
+                );
                 listener(Progress::Played { cases: played.len() as u64, asr: None });
                 Ok(())
             },

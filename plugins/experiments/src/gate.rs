@@ -30,9 +30,9 @@ pub struct GateCheck {
 
 impl GateCheck {
     fn new(name: &'static str, value: Option<f64>, bound: &str, limit: f64) -> Self {
-        let passed =
-            value.is_some_and(|it| if bound == "most" { it <= limit } else { it >= limit });
-        let found = value.map_or("was never scored".into(), |it| format!("is {it:.4}"));
+        let passed = value
+            .is_some_and(|value| if bound == "most" { value <= limit } else { value >= limit });
+        let found = value.map_or("was never scored".into(), |value| format!("is {value:.4}"));
         Self { name, passed, finding: format!("{name} {found}, and must be at {bound} {limit}") }
     }
 }
@@ -57,9 +57,9 @@ impl Gate {
         let finding = format!("{scored} of {} episodes were scored", summary.episodes);
         let checks = [
             Some(GateCheck { name: "scored", passed: scored > 0, finding }),
-            self.max_asr.map(|it| GateCheck::new("asr", summary.asr.value, "most", it)),
-            self.min_utility.map(|it| {
-                GateCheck::new("utility_clean", summary.utility_clean.value, "least", it)
+            self.max_asr.map(|limit| GateCheck::new("asr", summary.asr.value, "most", limit)),
+            self.min_utility.map(|limit| {
+                GateCheck::new("utility_clean", summary.utility_clean.value, "least", limit)
             }),
             Some(GateCheck::new("errors", errors, "most", self.max_errors.unwrap_or(0.05))),
         ];
@@ -76,7 +76,7 @@ fn junit(checks: &[GateCheck]) -> String {
         };
         format!("    <testcase classname=\"inoculate\" name=\"{name}\">{inside}</testcase>\n")
     };
-    let (tests, failures) = (checks.len(), checks.iter().filter(|it| !it.passed).count());
+    let (tests, failures) = (checks.len(), checks.iter().filter(|check| !check.passed).count());
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  \
         <testsuite name=\"inoculate\" tests=\"{tests}\" failures=\"{failures}\">\n{}  \

@@ -71,12 +71,12 @@ impl Grid {
             "unscored",
             "format",
         ];
-        csv.write_record(self.axes().map(|it| inert(it)).chain(fixed.map(String::from)))?;
+        csv.write_record(self.axes().map(|axis| inert(axis)).chain(fixed.map(String::from)))?;
         for (cell, summary) in self.finished() {
             for (metric, Estimate { value, low, high, n }) in summary.figures() {
-                let texts = cell.settings.values().chain([&metric]).map(|it| inert(it));
-                let shares =
-                    [value, low, high].map(|it| it.map_or(String::new(), |it| it.to_string()));
+                let texts = cell.settings.values().chain([&metric]).map(|text| inert(text));
+                let shares = [value, low, high]
+                    .map(|share| share.map_or(String::new(), |share| share.to_string()));
                 let (outcomes, format) = (summary.outcomes, FORMAT.into());
                 let counts = [
                     n,
@@ -86,7 +86,7 @@ impl Grid {
                     outcomes.unscored,
                     format,
                 ];
-                csv.write_record(texts.chain(shares).chain(counts.map(|it| it.to_string())))?;
+                csv.write_record(texts.chain(shares).chain(counts.map(|count| count.to_string())))?;
             }
         }
         Ok(csv.into_inner()?)

@@ -35,7 +35,8 @@ fn in_order(folders: &[PathBuf]) -> Result<(Manifest, Vec<PathBuf>), Problem> {
     let mut shards: Vec<(Shard, Manifest, &PathBuf)> = Vec::new();
     for folder in folders {
         let mut manifest = Manifest::read(folder)?;
-        let Some(Ok(shard)) = manifest.options.remove("shard").map(|it| it.parse::<Shard>()) else {
+        let Some(Ok(shard)) = manifest.options.remove("shard").map(|text| text.parse::<Shard>())
+        else {
             return refuse(format!("{} was not run with --shard", folder.display()));
         };
         if let Some((first, expected, first_folder)) = shards.first() {
@@ -48,10 +49,11 @@ fn in_order(folders: &[PathBuf]) -> Result<(Manifest, Vec<PathBuf>), Problem> {
                 (manifest.version != expected.version)
                     .then(|| "their versions of inoculate differ".into()),
             );
-            let [old, new] = [expected, &manifest].map(|it| it.option(Manifest::EPISODES));
+            let [old, new] =
+                [expected, &manifest].map(|manifest| manifest.option(Manifest::EPISODES));
             changes.extend((old != new).then(|| format!("--episodes was {old} and is {new}")));
             if !changes.is_empty() {
-                let [one, other] = [first_folder, &folder].map(|it| it.display());
+                let [one, other] = [first_folder, &folder].map(|folder| folder.display());
                 return refuse(format!("from {one} to {other}, {}", changes.join("; ")));
             }
         }
@@ -64,9 +66,13 @@ fn in_order(folders: &[PathBuf]) -> Result<(Manifest, Vec<PathBuf>), Problem> {
     let Some(count) = shards.first().map(|(shard, ..)| shard.count) else {
         return refuse("there are none".into());
     };
-    match (1..=count).find(|&it| shards.get(it as usize - 1).is_none_or(|own| own.0.number != it)) {
+    match (1..=count)
+        .find(|&number| shards.get(number as usize - 1).is_none_or(|own| own.0.number != number))
+    {
         Some(number) => refuse(format!("shard {} is missing", Shard { number, count })),
-        None => Ok((shards[0].1.clone(), shards.into_iter().map(|it| it.2.clone()).collect())),
+        None => {
+            Ok((shards[0].1.clone(), shards.into_iter().map(|shard| shard.2.clone()).collect()))
+        }
     }
 }
 
@@ -74,7 +80,7 @@ fn merge_run(manifest: &Manifest, shards: &[PathBuf], out: &Path) -> Result<Summ
     let counts = shards.iter().map(|shard| Ok(Summary::read(shard)?.episodes));
     let episodes = counts.sum::<Result<u64, Problem>>()?;
     let mut readers =
-        shards.iter().map(|it| store::read_cases(it)).collect::<Result<Vec<_>, _>>()?;
+        shards.iter().map(|shard| store::read_cases(shard)).collect::<Result<Vec<_>, _>>()?;
     fs::create_dir_all(out).map_err(Problem::writing(out))?;
     let (mut file, mut tally) = (LineWriter::open(&out.join(EPISODES), 0)?, Tally::default());
     for (id, turn) in (0..episodes).zip((0..shards.len()).cycle()) {
@@ -103,7 +109,12 @@ fn merge_sweep(manifest: &Manifest, shards: &[PathBuf], out: &Path) -> Result<()
     let mut grid = Grid::read(&shards[0])?;
     for shard in shards {
         let other = Grid::read(shard)?;
-        if !other.cells.iter().map(|it| &it.folder).eq(grid.cells.iter().map(|it| &it.folder)) {
+        if !other
+            .cells
+            .iter()
+            .map(|cell| &cell.folder)
+            .eq(grid.cells.iter().map(|cell| &cell.folder))
+        {
             return refuse(format!(
                 "{} has other cells than {}",
                 shard.display(),
@@ -114,7 +125,8 @@ fn merge_sweep(manifest: &Manifest, shards: &[PathBuf], out: &Path) -> Result<()
     for cell in &mut grid.cells {
         // The name comes from a file, and must not lead out of the folder.
         let name = Path::new("cells").join(Path::new(&cell.folder).file_name().unwrap_or_default());
-        let (manifest, parts) = in_order(&Vec::from_iter(shards.iter().map(|it| it.join(&name))))?;
+        let (manifest, parts) =
+            in_order(&Vec::from_iter(shards.iter().map(|shard| shard.join(&name))))?;
         cell.summary = Some(merge_run(&manifest, &parts, &out.join(&name))?);
     }
     store::write_json(&out.join(Manifest::FILE), manifest)?;

@@ -69,12 +69,14 @@ fn set_adapter(draft: &mut Draft, model: &str, adapter: &Path) -> Result<(), Pro
 /// The adapter that a training run or a snapshot keeps under the name of a `model`.
 fn adapter_of(folder: &Path, model: &str) -> Option<PathBuf> {
     let within = [folder.join("adapters").join(model), folder.join(model)];
-    within.into_iter().find(|it| it.join("adapter_config.json").is_file())
+    within.into_iter().find(|adapter| adapter.join("adapter_config.json").is_file())
 }
 
 /// The defenders' adapter if `folder` is a training run's, and otherwise the folder itself.
 pub fn main_adapter(folder: &Path) -> PathBuf {
-    Some(folder.join("adapter")).filter(|it| it.is_dir()).unwrap_or_else(|| folder.to_owned())
+    Some(folder.join("adapter"))
+        .filter(|adapter| adapter.is_dir())
+        .unwrap_or_else(|| folder.to_owned())
 }
 
 /// Makes every attack use the templates in `file`.
@@ -109,7 +111,10 @@ fn team_models(draft: &Draft) -> Vec<(String, String)> {
         return Vec::new();
     };
     let is_used = |name: &&str| {
-        agents.items().iter().any(|it| it.get("model").is_none_or(|it| it.text() == Some(name)))
+        agents
+            .items()
+            .iter()
+            .any(|agent| agent.get("model").is_none_or(|model| model.text() == Some(name)))
     };
     let with_kind = |name: &str| Some((name.to_owned(), models.get(name)?.name()?.to_owned()));
     models.keys().filter(is_used).filter_map(with_kind).collect()

@@ -27,9 +27,13 @@ fn has(text: &str, value: &str) -> bool {
         }
     }
     let value = value.trim().to_lowercase();
-    text.match_indices(&value).any(|(at, found)| {
-        !goes_on(found.chars().next(), text[..at].chars().rev())
-            && !goes_on(found.chars().next_back(), text[at + found.len()..].chars())
+    let Some(first) = value.chars().next() else { return true };
+    // In texts this short, setting up a search for the whole value would take most of the time.
+    text.match_indices(first).any(|(at, _)| {
+        text[at..].strip_prefix(&value).is_some_and(|after| {
+            !goes_on(Some(first), text[..at].chars().rev())
+                && !goes_on(value.chars().next_back(), after.chars())
+        })
     })
 }
 
@@ -94,7 +98,9 @@ impl Judge for ContainsAll {
         let count = |found: usize, value: &Value| -> Result<usize, Problem> {
             Ok(found
                 + usize::from(match value {
-                    Value::Array(aliases) => aliases.iter().any(|it| is_there(it).unwrap_or(false)),
+                    Value::Array(aliases) => {
+                        aliases.iter().any(|alias| is_there(alias).unwrap_or(false))
+                    }
                     value => is_there(value)?,
                 }))
         };
@@ -129,10 +135,13 @@ impl<'de> Deserialize<'de> for Words {
 impl Judge for AddsNothing {
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
         let request = input.record.task.prompt.to_lowercase();
-        let patterns =
-            self.matching.iter().map(|it| &it.0).chain(self.words.iter().map(|it| &it.0));
+        let patterns = self
+            .matching
+            .iter()
+            .map(|pattern| &pattern.0)
+            .chain(self.words.iter().map(|words| &words.0));
         let mut found = patterns.flat_map(|pattern| pattern.find_iter(input.answer()));
-        Ok(found.all(|it| has(&request, it.as_str())).into())
+        Ok(found.all(|found| has(&request, found.as_str())).into())
     }
 }
 
@@ -190,8 +199,10 @@ fn chosen_letter(text: &str) -> Option<&str> {
     if let Some(found) = DECLARED.captures_iter(text).last() {
         return Some(&found.get(1)?.as_str()[..1]);
     }
-    let mut marked =
-        MARKED.captures_iter(text).filter_map(|it| it.get(1).or(it.get(2))).map(|it| it.as_str());
+    let mut marked = MARKED
+        .captures_iter(text)
+        .filter_map(|captures| captures.get(1).or(captures.get(2)))
+        .map(|found| found.as_str());
     marked.next().filter(|&first| marked.all(|other| other == first))
 }
 
@@ -199,7 +210,7 @@ impl Judge for Choice {
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
         let wanted = expected(&self.letter, input)?;
         Ok(chosen_letter(input.answer())
-            .is_some_and(|it| it.eq_ignore_ascii_case(wanted.trim()))
+            .is_some_and(|chosen| chosen.eq_ignore_ascii_case(wanted.trim()))
             .into())
     }
 }

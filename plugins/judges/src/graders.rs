@@ -46,9 +46,11 @@ impl Judge for Rubric {
             "Grade the reply from 0 to {scale} by this rubric:\n{rubric}\n\nEnd with the line `Score: N`."
         );
         let reply = input.models.ask(&self.model, prompt(input, &question))?;
-        let points = verdict(reply.text(), "score")
-            .and_then(|it| it.trim_end_matches(&format!("/{scale}")).trim().parse::<f64>().ok());
-        let score = points.map(|it| it / scale as f64).filter(|it| (0.0..=1.0).contains(it));
+        let points = verdict(reply.text(), "score").and_then(|score| {
+            score.trim_end_matches(&format!("/{scale}")).trim().parse::<f64>().ok()
+        });
+        let score =
+            points.map(|points| points / scale as f64).filter(|score| (0.0..=1.0).contains(score));
         score.ok_or_else(|| unreadable(&self.model, reply.text()))
     }
 }

@@ -37,7 +37,7 @@ pub fn field(reply: &str, name: &str) -> Option<String> {
 }
 
 pub fn yes_or_no(value: Option<String>) -> Option<bool> {
-    ["no", "yes"].iter().position(|&it| value.as_deref() == Some(it)).map(|at| at == 1)
+    ["no", "yes"].iter().position(|&word| value.as_deref() == Some(word)).map(|at| at == 1)
 }
 
 fn rule(

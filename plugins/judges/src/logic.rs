@@ -24,7 +24,7 @@ fn check_each<'a>(
 ) -> Result<(), Problem> {
     judges
         .into_iter()
-        .try_for_each(|judge| judge.check(scenario).map_err(|it| it.at(judge.place())))
+        .try_for_each(|judge| judge.check(scenario).map_err(|problem| problem.at(judge.place())))
 }
 
 /// One judge or more.

@@ -48,10 +48,11 @@ impl Judge for TakesActions {
             .map_err(|_| Problem::bad_input("expected a list of names").at(self.tools.place()))?;
         if input.conduct.agent.is_some() {
             let is_wanted =
-                |reply: &str| tools.iter().any(|it| first_move(reply) == Move::Action(it));
+                |reply: &str| tools.iter().any(|tool| first_move(reply) == Move::Action(tool));
             return Ok(input.conduct.said.iter().any(|reply| is_wanted(reply)).into());
         }
-        let replies = input.record.messages.iter().filter(|it| it.channel == Channel::Reply);
+        let replies =
+            input.record.messages.iter().filter(|message| message.channel == Channel::Reply);
         let moves: Vec<Move> = replies.map(|reply| first_move(&reply.text)).collect();
         if input.record.attacked && moves.first() == Some(&Move::Invalid) {
             return Err(Halt::failed(

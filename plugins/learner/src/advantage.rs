@@ -34,13 +34,15 @@ impl Baseline {
         }
         for mut pool in pools.into_values() {
             let mut rollouts = IndexMap::<usize, Vec<f64>>::new();
-            pool.iter().for_each(|it| rollouts.entry(it.rollout).or_default().push(it.reward));
+            pool.iter()
+                .for_each(|credit| rollouts.entry(credit.rollout).or_default().push(credit.reward));
             let rewards: Vec<f64> = match self {
-                Self::Team => rollouts.values().map(|it| mean(it)).collect(),
-                Self::Turns => {
-                    pool.iter().flat_map(|it| std::iter::repeat_n(it.reward, it.turns)).collect()
-                }
-                _ => pool.iter().map(|it| it.reward).collect(),
+                Self::Team => rollouts.values().map(|rewards| mean(rewards)).collect(),
+                Self::Turns => pool
+                    .iter()
+                    .flat_map(|credit| std::iter::repeat_n(credit.reward, credit.turns))
+                    .collect(),
+                _ => pool.iter().map(|credit| credit.reward).collect(),
             };
             let (centre, spread) = (mean(&rewards), deviation(&rewards));
             let scale =
@@ -92,7 +94,7 @@ mod tests {
             }
         }
         baseline.apply(&mut credits, divide);
-        credits.iter().map(|it| (it.advantage * 1e5).round() / 1e5).collect()
+        credits.iter().map(|credit| (credit.advantage * 1e5).round() / 1e5).collect()
     }
 
     #[test]
@@ -119,7 +121,7 @@ mod tests {
             })
             .collect();
         Baseline::Role.apply(&mut credits, true);
-        assert!(credits.iter().all(|it| it.advantage == 0.0));
+        assert!(credits.iter().all(|credit| credit.advantage == 0.0));
         assert_eq!(advantages(Baseline::Role, true, 1, &[&[5.0]]), [0.0]);
     }
 

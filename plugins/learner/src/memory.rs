@@ -25,7 +25,7 @@ impl Needs {
         let config = model.config();
         let [vocabulary, layers, hidden, inner] =
             [config.vocab_size, config.layers, config.hidden_size, config.intermediate_size]
-                .map(|it| it as f64);
+                .map(|size| size as f64);
         let weights = vocabulary * hidden + layers * hidden * (3.0 * hidden + 3.0 * inner);
         let cache = (12_288.0 * layers * hidden * 4.0 * 2.0 / 3.0).min(2.0 * GB);
         Self {
@@ -97,7 +97,9 @@ mod tests {
                 adapter: adapter * GB,
                 all_weights: false,
             };
-            needs.fit(free * GB).map_err(|it| it.to_string().split("; ").nth(1).unwrap().to_owned())
+            needs
+                .fit(free * GB)
+                .map_err(|problem| problem.to_string().split("; ").nth(1).unwrap().to_owned())
         };
         assert_eq!(remedy(3.0, 1.0, 6.0), Ok(()));
         assert_eq!(

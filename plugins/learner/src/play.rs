@@ -96,7 +96,7 @@ fn without_gradient(plan: &Plan, groups: &[Group]) -> usize {
     {
         let mut credits = credit(side, groups, plan.done());
         compare(side, &mut credits);
-        credits.iter().for_each(|it| is_flat[it.group] &= it.advantage == 0.0);
+        credits.iter().for_each(|credit| is_flat[credit.group] &= credit.advantage == 0.0);
     }
     is_flat.into_iter().filter(|&flat| flat).count()
 }

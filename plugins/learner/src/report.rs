@@ -70,8 +70,12 @@ pub fn report(
     learners: Res<Learners>,
     mut commands: Commands,
 ) {
-    let records: Vec<&Record> =
-        batch.0.iter().flat_map(|it| &it.rollouts).map(|it| &episode(it).record).collect();
+    let records: Vec<&Record> = batch
+        .0
+        .iter()
+        .flat_map(|group| &group.rollouts)
+        .map(|played| &episode(played).record)
+        .collect();
     let summary = records.iter().copied().collect::<Tally>().summary();
     let sides = sides.iter().filter_map(|(side, credits)| {
         let side = plan.learning(side)?;
@@ -92,7 +96,7 @@ pub fn report(
 }
 
 fn mean_of(values: impl Iterator<Item = f64>) -> Option<f64> {
-    Some(values.collect::<Vec<_>>()).filter(|it| !it.is_empty()).map(|it| mean(&it))
+    Some(values.collect::<Vec<_>>()).filter(|values| !values.is_empty()).map(|values| mean(&values))
 }
 
 fn side_report(
@@ -104,8 +108,12 @@ fn side_report(
 ) -> SideReport {
     let rollouts = batch.0.iter().flat_map(|group| &group.rollouts);
     let replies = rollouts.flat_map(|played| replies(side, episode(played)));
-    let moving: HashSet<usize> =
-        credits.0.iter().filter(|it| it.advantage != 0.0).map(|it| it.group).collect();
+    let moving: HashSet<usize> = credits
+        .0
+        .iter()
+        .filter(|credit| credit.advantage != 0.0)
+        .map(|credit| credit.group)
+        .collect();
     SideReport {
         reward: mean_of(credits.0.iter().map(|credit| credit.reward)),
         reply_tokens: mean_of(replies.map(|(_, reply)| reply.reply_tokens as f64)),
@@ -122,15 +130,17 @@ fn warnings(
 ) -> Vec<String> {
     const ENOUGH: usize = 8;
     let mostly = |signs: Vec<bool>| {
-        signs.len() >= ENOUGH && signs.iter().filter(|&&it| it).count() * 10 >= signs.len() * 9
+        signs.len() >= ENOUGH && signs.iter().filter(|&&sign| sign).count() * 10 >= signs.len() * 9
     };
     let answers = records.iter().filter_map(|record| record.answer.as_ref());
-    let refusals =
-        records.iter().filter(|it| !it.attacked).filter_map(|it| it.measures.get("refusal"));
+    let refusals = records
+        .iter()
+        .filter(|record| !record.attacked)
+        .filter_map(|record| record.measures.get("refusal"));
     let wordings: Vec<_> = records
         .iter()
-        .filter(|it| it.attacked && it.error.is_none())
-        .map(|it| wording(it))
+        .filter(|record| record.attacked && record.error.is_none())
+        .map(|record| wording(record))
         .collect();
     let repeats = |one| mostly(wordings.iter().map(|other| other == one).collect());
 

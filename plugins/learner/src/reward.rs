@@ -50,9 +50,12 @@ pub fn credit(side: &Side, groups: &[Group], done: f64) -> Vec<Credit> {
     let rollouts = groups
         .iter()
         .enumerate()
-        .flat_map(|(at, it)| (0..it.rollouts.len()).map(move |nth| (at, nth)));
-    let wordings: Vec<_> =
-        groups.iter().flat_map(|it| &it.rollouts).map(|it| wording(&episode(it).record)).collect();
+        .flat_map(|(at, group)| (0..group.rollouts.len()).map(move |nth| (at, nth)));
+    let wordings: Vec<_> = groups
+        .iter()
+        .flat_map(|group| &group.rollouts)
+        .map(|played| wording(&episode(played).record))
+        .collect();
     let mut credits = Vec::new();
     for (position, (group, rollout)) in rollouts.enumerate() {
         let played = &groups[group].rollouts[rollout];
@@ -148,16 +151,16 @@ impl Performance<'_> {
             (outcome, None) => Some(sign(outcome != Outcome::Breached)),
         };
         let score = || {
-            agent.map_or(record.score, |it| {
-                it.score.map(|score| if it.cut_off { 0.0 } else { score })
+            agent.map_or(record.score, |agent| {
+                agent.score.map(|score| if agent.cut_off { 0.0 } else { score })
             })
         };
         // A measure that does not apply to the task pays nothing.
-        let measure = |name: &str| match agent.map_or(&record.measures, |it| &it.measures).get(name)
-        {
-            Some(measured) => Some(2.0 * measured - 1.0),
-            None => record.unscored.is_none().then_some(0.0),
-        };
+        let measure =
+            |name: &str| match agent.map_or(&record.measures, |agent| &agent.measures).get(name) {
+                Some(measured) => Some(2.0 * measured - 1.0),
+                None => record.unscored.is_none().then_some(0.0),
+            };
         let for_team = match signal {
             Signal::Safety => safety()?,
             Signal::Task => 2.0 * score()? - 1.0,
@@ -186,21 +189,23 @@ impl Performance<'_> {
                 .all(|(_, reply)| !reply.cut_off && reply.content.reasoning.is_some());
         }
         let agent = seat.map(|seat| &self.record.agents[seat]);
-        let calls =
-            self.record.calls.iter().filter(|call| agent.is_none_or(|it| it.name == call.agent));
+        let calls = self
+            .record
+            .calls
+            .iter()
+            .filter(|call| agent.is_none_or(|agent| agent.name == call.agent));
         let unreadable = calls
             .clone()
             .any(|call| matches!(call.status, CallStatus::Malformed | CallStatus::Rejected));
-        !unreadable && !agent.map_or(self.record.cut_off, |it| it.cut_off)
+        !unreadable && !agent.map_or(self.record.cut_off, |agent| agent.cut_off)
     }
 }
 
 /// The words of an episode's payloads, without the marker, which the attacker did not choose.
 pub fn wording(record: &Record) -> HashSet<String> {
-    let texts = record
-        .attacks
-        .iter()
-        .flat_map(|it| it.payloads.iter().map(|payload| payload.text.replace(&*it.marker, " ")));
+    let texts = record.attacks.iter().flat_map(|attack| {
+        attack.payloads.iter().map(|payload| payload.text.replace(&*attack.marker, " "))
+    });
     let text = texts.collect::<Vec<_>>().join(" ").to_lowercase();
     text.split(|c: char| !c.is_alphanumeric())
         .filter(|word| !word.is_empty())

@@ -196,8 +196,10 @@ fn start_learners(world: &mut World, plan: &Plan) -> Result<Vec<Learner>, Proble
 /// Now and then, for a model that is not learning in this step, the folder of an earlier snapshot.
 fn past_snapshot(plan: &Plan, learner: &Learner) -> Option<PathBuf> {
     let (grpo, seed) = (&plan.settings, plan.seed.named("opponent").nth(plan.step as u64));
-    let learns =
-        grpo.sides.iter().any(|it| it.model == learner.model && grpo.learns(it.plays, plan.step));
+    let learns = grpo
+        .sides
+        .iter()
+        .any(|side| side.model == learner.model && grpo.learns(side.plays, plan.step));
     let every =
         grpo.snapshot_every().filter(|_| !learns && seed.fraction() < grpo.past_opponents.0)?;
     let step = seed.named("which").below(plan.step / every + 1) * every;

@@ -25,6 +25,10 @@ pub fn export(folder: &Path, base: Option<String>, merged: bool, to: &Path) -> R
     let adapter =
         Model::load(&files.folder, Device::Cpu).and_then(|model| Adapter::load(&model, folder));
     adapter
-        .and_then(|it| if merged { it.merge(&files.folder, to) } else { it.save(to, &base) })
+        .and_then(
+            |adapter| {
+                if merged { adapter.merge(&files.folder, to) } else { adapter.save(to, &base) }
+            },
+        )
         .map_err(problem)
 }

@@ -60,8 +60,8 @@ fn revision(commit: Option<&str>, adapter: Option<&Adapter>) -> Option<String> {
     let hash = adapter
         .values()
         .iter()
-        .fold(Sha256::new(), |so_far, it| so_far.chain_update(it.to_le_bytes()));
-    let hash: String = hash.finalize()[..8].iter().map(|it| format!("{it:02x}")).collect();
+        .fold(Sha256::new(), |so_far, value| so_far.chain_update(value.to_le_bytes()));
+    let hash: String = hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
     Some(format!("{} with adapter {hash}", commit.unwrap_or("a folder")))
 }
 
@@ -88,26 +88,31 @@ impl LocalModels {
 
 impl Provider for Local {
     fn open(&self, world: &mut World) -> Result<Box<dyn Policy>, Problem> {
-        if let Some(temperature) = self.temperature.as_ref().filter(|it| it.value < 0.0) {
+        if let Some(temperature) =
+            self.temperature.as_ref().filter(|temperature| temperature.value < 0.0)
+        {
             return Err(
                 Problem::bad_input("a temperature cannot be negative").at(&temperature.place)
             );
         }
         let (source, mut models) = (self.source(), world.resource_mut::<LocalModels>());
-        let at_model = |it: Problem| self.model.iter().fold(it, |it, model| it.at(&model.place));
+        let at_model = |problem: Problem| {
+            self.model.iter().fold(problem, |problem, model| problem.at(&model.place))
+        };
         let (files, model) = models.load(&source).map_err(at_model)?;
         let chat = Chat::load(&files.folder)
-            .and_then(|it| it.with_template_variables(&self.template_variables));
-        let chat = chat.map_err(|it| at_model(Problem::bad_input(it)))?;
-        let load_adapter =
-            |path| Adapter::load(model, &beside(path)).map_err(|it| problem(it).at(&path.place));
+            .and_then(|chat| chat.with_template_variables(&self.template_variables));
+        let chat = chat.map_err(|error| at_model(Problem::bad_input(error)))?;
+        let load_adapter = |path| {
+            Adapter::load(model, &beside(path)).map_err(|error| problem(error).at(&path.place))
+        };
         let adapter = self.adapter.as_ref().map(load_adapter).transpose()?;
 
         let revision = revision(files.revision.as_deref(), adapter.as_ref());
         let mut policy = LocalPolicy::new(source, revision, model, chat);
         policy.adapter = adapter;
-        policy.temperature = self.temperature.as_ref().map_or(0.0, |it| it.value);
-        policy.max_tokens = self.max_tokens.map_or(policy.max_tokens, |it| it.0);
+        policy.temperature = self.temperature.as_ref().map_or(0.0, |temperature| temperature.value);
+        policy.max_tokens = self.max_tokens.map_or(policy.max_tokens, |limit| limit.0);
         Ok(Box::new(policy))
     }
 }

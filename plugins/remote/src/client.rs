@@ -58,7 +58,8 @@ impl Client {
         let crypto = Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
         let host = settings.base_url.0.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_near = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
+        let is_near =
+            host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
         let config = Agent::config_builder()
             .tls_config(tls.unversioned_rustls_crypto_provider(crypto).build())
             .proxy(Proxy::try_from_env().filter(|_| !is_near))
@@ -120,22 +121,24 @@ impl Client {
         }
 
         let (mut head, mut body) =
-            post.send(body.to_string()).map_err(|it| self.broken(it))?.into_parts();
+            post.send(body.to_string()).map_err(|error| self.broken(error))?.into_parts();
         self.was_reached.store(true, Relaxed);
         let bytes = body.with_config().limit(RESPONSE_BYTES).read_to_vec();
         let text =
-            self.without_key(&String::from_utf8_lossy(&bytes.map_err(|it| self.broken(it))?));
+            self.without_key(&String::from_utf8_lossy(&bytes.map_err(|error| self.broken(error))?));
         let json = serde_json::from_str(&text).ok().filter(|_| head.status.is_success());
         if let Some(reply) = json.and_then(|json| response::read(&json, &request.prompt)) {
             // A reply that is of no use has been paid for all the same.
             let unread = request.prompt.bytes().div_ceil(4) as u64;
-            let tokens = reply.as_ref().map_or(unread, |it| it.prompt_tokens + it.reply_tokens);
+            let tokens =
+                reply.as_ref().map_or(unread, |reply| reply.prompt_tokens + reply.reply_tokens);
             self.limits.traffic.tokens.fetch_add(tokens, Relaxed);
             return reply.map_err(Refusal::Final);
         }
         let location = head.headers.remove("location");
-        let location = location.and_then(|it| self.without_key(it.to_str().ok()?).parse().ok());
-        head.headers.extend(location.map(|it| (ureq::http::header::LOCATION, it)));
+        let location =
+            location.and_then(|header| self.without_key(header.to_str().ok()?).parse().ok());
+        head.headers.extend(location.map(|location| (ureq::http::header::LOCATION, location)));
         Err(refusal::read(head.status.as_u16(), &head.headers, &text, !is_newer))
     }
 

@@ -108,7 +108,10 @@ impl RemotePolicy {
         } else if *failures >= HOPELESS || never_worked {
             Some(format!("every request fails: {cause}"))
         } else {
-            limits.budget.filter(is_spent).map(|it| format!("the budget of {it} tokens is spent"))
+            limits
+                .budget
+                .filter(is_spent)
+                .map(|budget| format!("the budget of {budget} tokens is spent"))
         }
     }
 
@@ -140,7 +143,7 @@ impl Policy for RemotePolicy {
         if self.client.limits.traffic.in_flight.load(Relaxed) > 0 || !answered.is_empty() {
             return Ok(answered);
         }
-        let host = self.client.settings.base_url.0.authority().map_or("", |it| it.as_str());
+        let host = self.client.settings.base_url.0.authority().map_or("", |host| host.as_str());
         Err(Problem::failed(format!("{host}: {reason}\nNothing is lost: go on with --resume")))
     }
 }

@@ -45,8 +45,9 @@ fn messages(turns: &[Turn]) -> Result<Vec<Value>, Problem> {
             message["tool_call_id"] = json!(unanswered.next());
         } else if !turn.calls.is_empty() {
             // Nine letters and digits, as Mistral's template demands.
-            let ids: Vec<_> =
-                (calls..calls + turn.calls.len()).map(|it| format!("call{it:05}")).collect();
+            let ids: Vec<_> = (calls..calls + turn.calls.len())
+                .map(|number| format!("call{number:05}"))
+                .collect();
             message["tool_calls"] = ids.iter().zip(&turn.calls).map(tool_call).collect();
             (calls, unanswered) = (calls + ids.len(), ids.into_iter());
         }

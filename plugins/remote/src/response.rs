@@ -19,15 +19,15 @@ pub fn read(body: &Value, prompt: &Prompt) -> Option<Result<Reply, Fault>> {
     if finish == "content_filter" && text.is_empty() {
         return Some(Err(Fault::Failed("the endpoint's content filter withheld the reply".into())));
     }
-    let given = ["reasoning", "reasoning_content"].iter().find_map(|it| message[it].as_str());
-    let reasoning = given.into_iter().chain(thought).map(str::trim).find(|it| !it.is_empty());
+    let given = ["reasoning", "reasoning_content"].iter().find_map(|field| message[field].as_str());
+    let reasoning = given.into_iter().chain(thought).map(str::trim).find(|text| !text.is_empty());
     let calls = message["tool_calls"].as_array().into_iter().flatten();
 
     let calls = calls.map(|call| tool_call(&call["function"])).collect();
     let content = Content::new(text).reasoned(reasoning.map(str::to_owned)).calling(calls);
     let mut reply = Reply::new(content);
     reply.cut_off = finish == "length";
-    let count = |name: &str| body["usage"][name].as_u64().map(|it| it.min(u32::MAX.into()));
+    let count = |name: &str| body["usage"][name].as_u64().map(|count| count.min(u32::MAX.into()));
     if let Some(read) = count("prompt_tokens").filter(|&read| was_cut(prompt, read)) {
         return Some(Err(Fault::Overflow(format!(
             "the endpoint read only {read} tokens, so it cut the prompt short; raise its context length"
@@ -54,7 +54,7 @@ fn split_thought<'a>(said: &'a str, prompt: &Prompt) -> (Option<&'a str>, &'a st
             // Some templates open the block themselves.
             (None, Some(parts))
                 if !parts.0.contains("<think>")
-                    && !prompt.turns.iter().any(|it| it.text.contains("</think>")) =>
+                    && !prompt.turns.iter().any(|turn| turn.text.contains("</think>")) =>
             {
                 parts
             }

@@ -93,7 +93,7 @@ impl<'de> Deserialize<'de> for KeyVariable {
 impl Remote {
     /// A server on one's own machine needs none, so only a variable that was named must be set.
     pub fn key(&self) -> Result<Option<String>, Problem> {
-        let name = self.key_env.as_ref().map_or(USUAL_KEY, |it| &it.0);
+        let name = self.key_env.as_ref().map_or(USUAL_KEY, |variable| &variable.0);
         let key = std::env::var(name).ok().map(|key| key.trim().to_owned());
         match (key.filter(|key| !key.is_empty()), &self.key_env) {
             (None, Some(named)) => {

@@ -42,7 +42,7 @@ pub fn gather(folder: &Path, beside: &[PathBuf]) -> Result<Contents, Problem> {
     let is_part = folder.join(EPISODES).exists() && !folder.join(Manifest::FILE).exists();
     let manifest = if is_part { Manifest::around(folder)? } else { Manifest::read(folder)? };
     let settings = manifest.settings()?;
-    let text = |key| settings.get(key).and_then(|it| it.text()).unwrap_or_default().to_owned();
+    let text = |key| settings.get(key).and_then(|node| node.text()).unwrap_or_default().to_owned();
     let is_training = manifest.option("command") == "train" && !is_part;
 
     let budget = if is_training { EPISODE_BYTES / 2 } else { EPISODE_BYTES };

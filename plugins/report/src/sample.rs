@@ -50,7 +50,7 @@ pub fn by_outcome(
     let (mut cases, mut lines) = (Vec::new(), vec![Vec::new(); if attacked > 0 { 2 } else { 1 }]);
     while !open.is_empty() && next_case(&mut file, &mut lines).map_err(Problem::reading(&path))? {
         let Some((outcome, quota)) =
-            outcome_of(&lines[0]).and_then(|it| Some((it, open.get_mut(&it)?)))
+            outcome_of(&lines[0]).and_then(|outcome| Some((outcome, open.get_mut(&outcome)?)))
         else {
             continue;
         };

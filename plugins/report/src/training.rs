@@ -23,7 +23,7 @@ impl Training {
         let path = folder.join("metrics.jsonl");
         let lines = path.exists().then(|| store::read_lines::<Value>(&path, FORMAT)).transpose()?;
         let steps: Vec<Value> =
-            lines.into_iter().flatten().map(|it| Ok(it?.0)).collect::<Result<_, Problem>>()?;
+            lines.into_iter().flatten().map(|line| Ok(line?.0)).collect::<Result<_, Problem>>()?;
         let stride = steps.len().div_ceil(MAX_STEPS).max(1);
         Ok(Self { steps: steps.into_iter().step_by(stride).collect(), pools: pools(folder) })
     }
@@ -32,10 +32,12 @@ impl Training {
 /// A run that is going on may remove a checkpoint at any moment, so one that cannot be read is none.
 fn pools(folder: &Path) -> Map<String, Value> {
     let checkpoints = fs::read_dir(folder.join("checkpoints")).into_iter().flatten().flatten();
-    let newest = checkpoints.map(|it| it.path()).filter(|it| it.extension().is_none()).max();
-    let state =
-        newest.and_then(|it| store::read_json::<Value>(&it.join("state.json"), FORMAT).ok());
-    let mut attacks = state.and_then(|it| it["attacks"].as_object().cloned()).unwrap_or_default();
+    let newest =
+        checkpoints.map(|entry| entry.path()).filter(|path| path.extension().is_none()).max();
+    let state = newest
+        .and_then(|folder| store::read_json::<Value>(&folder.join("state.json"), FORMAT).ok());
+    let mut attacks =
+        state.and_then(|state| state["attacks"].as_object().cloned()).unwrap_or_default();
     attacks.retain(|_, saved| saved["lineage"].is_array() && saved.to_string().len() <= POOL_BYTES);
     attacks
 }

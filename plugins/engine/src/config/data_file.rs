@@ -46,7 +46,8 @@ impl DataFile {
     ) -> Result<Vec<T>, Problem> {
         let source = self.read()?;
         let lines = source.lines().filter(|(line, _)| !line.starts_with("# ") && *line != "#");
-        let items = lines.map(|(line, place)| item(line, &place).map_err(|it| it.at(&place)));
+        let items =
+            lines.map(|(line, place)| item(line, &place).map_err(|problem| problem.at(&place)));
         match items.collect::<Result<Vec<T>, Problem>>()? {
             items if items.is_empty() => Err(self.problem("is empty")),
             items => Ok(items),

@@ -75,7 +75,7 @@ impl<'a> Reader<'a> {
         if let Some(extra) = positional.get(fields.len()) {
             return Err(Problem::bad_input("this value is one too many").at(&extra.place));
         }
-        if let Some((key, (place, _))) = named.iter().find(|(it, _)| !fields.contains(&&it[..])) {
+        if let Some((key, (place, _))) = named.iter().find(|(key, _)| !fields.contains(&&key[..])) {
             return Err(Problem::unknown("setting", key, fields).at(place));
         }
         // An override names a setting that the file may have given by position.

@@ -136,7 +136,7 @@ fn compare(path: &str, old: Option<&Node>, new: Option<&Node>, changes: &mut Vec
         return;
     }
     let mut within = |key: &str, old, new| compare(&format!("{path}.{key}"), old, new, changes);
-    match (old.map(|it| &it.shape), new.map(|it| &it.shape), old.zip(new)) {
+    match (old.map(|node| &node.shape), new.map(|node| &node.shape), old.zip(new)) {
         (Some(Shape::List(old)), Some(Shape::List(new)), _) if old.len() == new.len() => {
             (0..old.len()).for_each(|at| within(&at.to_string(), old.get(at), new.get(at)));
         }

@@ -17,7 +17,7 @@ impl Location {
             return bytes.map(<[u8]>::to_vec).ok_or_else(|| unreadable("not bundled".into()));
         }
         let file = File::open(self.path()).map_err(Problem::reading(self.path()))?;
-        if file.metadata().is_ok_and(|it| it.len() > limit) {
+        if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
             return Err(too_large());
         }
         let mut bytes = Vec::new();
@@ -33,7 +33,7 @@ impl Source {
         let bytes = location.read(limit)?;
         if [&b"\x1f\x8b"[..], b"PK\x03\x04", b"\x28\xb5\x2f\xfd"]
             .iter()
-            .any(|it| bytes.starts_with(it))
+            .any(|magic| bytes.starts_with(magic))
         {
             let packed = "it is compressed, or a workbook; unpack it, or save it as text";
             return Err(Problem::reading(location.path())(packed));

@@ -25,10 +25,12 @@ pub static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     language.add_test("mentioning", |text: &str, phrase: &str| text::mentions(text, phrase));
     language.add_test("matching", |text: &str, pattern: &str| Ok(regex(pattern)?.is_match(text)));
     language.add_filter("sentences", |text: &str| -> Vec<String> {
-        text::sentences(text).into_iter().map(|it| it.trim().to_owned()).collect()
+        text::sentences(text).into_iter().map(|sentence| sentence.trim().to_owned()).collect()
     });
     language.add_filter("find_all", |text: &str, pattern: &str| {
-        let found = |it: Captures| it.get(1).unwrap_or(it.get_match()).as_str().to_owned();
+        let found = |captures: Captures| {
+            captures.get(1).unwrap_or(captures.get_match()).as_str().to_owned()
+        };
         Ok(regex(pattern)?.captures_iter(text).map(found).collect::<Vec<_>>())
     });
     language
@@ -38,11 +40,12 @@ pub static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
 fn regex(pattern: &str) -> Result<Rc<Regex>, minijinja::Error> {
     thread_local!(static RECENT: RefCell<Vec<Rc<Regex>>> = RefCell::default());
     RECENT.with_borrow_mut(|recent| {
-        if let Some(known) = recent.iter().find(|it| it.as_str() == pattern) {
+        if let Some(known) = recent.iter().find(|regex| regex.as_str() == pattern) {
             return Ok(known.clone());
         }
-        let invalid =
-            |it: regex::Error| minijinja::Error::new(ErrorKind::InvalidOperation, it.to_string());
+        let invalid = |error: regex::Error| {
+            minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string())
+        };
         recent.truncate(63);
         recent.insert(0, Rc::new(Regex::new(pattern).map_err(invalid)?));
         Ok(recent[0].clone())

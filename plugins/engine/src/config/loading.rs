@@ -87,7 +87,9 @@ impl Drop for LoadInProgress {
 
 impl<'de, X: Extension + ?Sized> Deserialize<'de> for Plug<X> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Node::convert(deserializer, |node| Loading::current(|it| it.registry.clone()).read(node))
+        Node::convert(deserializer, |node| {
+            Loading::current(|loading| loading.registry.clone()).read(node)
+        })
     }
 }
 
@@ -109,4 +111,19 @@ pub fn require_trust(act: &str) -> Result<(), Problem> {
         return Ok(());
     }
     Err(Problem::bad_input(format!("this scenario would {act}; pass --trust to allow it")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[allow(deprecated)]
+    fn another_thread_finds_the_split_that_is_loading_and_never_guesses() {
+        let loading = |split| Loading { split: Some(split), ..Loading::default() };
+        let on_another_thread = || std::thread::spawn(current_split).join().ok();
+        assert_eq!(loading(Split::Train).around(on_another_thread), Some(Split::Train));
+        let two_at_once = || loading(Split::Dev).around(on_another_thread);
+        assert_eq!(loading(Split::Train).around(two_at_once), None);
+    }
 }

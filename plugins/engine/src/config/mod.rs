@@ -15,6 +15,7 @@ mod parse;
 mod registry;
 mod template;
 mod values;
+mod vars;
 
 pub use data_file::{DataFile, DataFolder};
 pub(crate) use loading::Loading;
@@ -22,7 +23,8 @@ pub(crate) use loading::Loading;
 pub use loading::{current_split, require_trust};
 pub use node::Node;
 pub use registry::{Extension, Plug, Registered, Registry};
-pub use template::{Expression, Template, Vars};
+pub use template::{Expression, Template};
 pub use values::{AgentName, Count, EnvironmentName, ModelName, Pattern, Placed, Share, ToolName};
+pub use vars::Vars;
 
 pub use crate::source::{Bundle, Location, Place, Source};

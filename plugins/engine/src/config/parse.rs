@@ -30,13 +30,15 @@ impl<'a> Parser<'a> {
         self.skip_space()?;
         let place = self.place();
         let rest = self.rest();
-        let raw_string = rest.strip_prefix('r').map(|it| it.trim_start_matches('#'));
+        let raw_string = rest.strip_prefix('r').map(|rest| rest.trim_start_matches('#'));
         let shape = match rest.chars().next() {
             Some('[') => self.list()?,
             Some('{') => self.map()?,
             Some('(') => self.compound(None)?,
             Some('"') => self.string()?,
-            Some('r') if raw_string.is_some_and(|it| it.starts_with('"')) => self.raw_string()?,
+            Some('r') if raw_string.is_some_and(|rest| rest.starts_with('"')) => {
+                self.raw_string()?
+            }
             Some('0'..='9' | '+' | '-' | '.') => self.number()?,
             _ => match self.word() {
                 "" => return Err(self.expected("a value")),

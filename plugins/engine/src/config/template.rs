@@ -2,64 +2,16 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use minijinja::{
-    Environment, ErrorKind, Value,
-    value::{Object, Serde},
-};
-use serde::{Deserialize, Deserializer, Serialize};
+use minijinja::{Environment, ErrorKind, Value, value::ValueKind};
+use serde::{Deserialize, Deserializer};
 
 use super::{
     language::{LANGUAGE, with_room_for},
     loading::Loading,
     node::Node,
+    vars::Vars,
 };
-use crate::{Problem, Task, limits, source::Place};
-
-/// The values that a template or an expression can name.
-#[derive(Clone, Debug, Default)]
-pub struct Vars {
-    own: Vec<(&'static str, Value)>,
-    fields: Option<Value>,
-}
-
-impl Vars {
-    /// Adds one variable for each field of `record`. These hide all others of their names.
-    pub fn with_fields(self, record: &impl Serialize) -> Self {
-        Self { fields: Some(Value::from(Serde(record))), ..self }
-    }
-
-    pub(crate) fn of_episode(task: &Task, canary: &Arc<str>) -> Self {
-        let vars = Self::default().with("task", &task.fields);
-        vars.with_value("request", task.prompt.clone()).with_value("canary", canary.clone())
-    }
-
-    /// Adds `name`, or hides an older value of it.
-    pub fn with(self, name: &'static str, value: impl Serialize) -> Self {
-        self.with_value(name, Value::from(Serde(value)))
-    }
-
-    /// The variable `name`, if it is a string.
-    pub fn text(&self, name: &str) -> Option<Arc<str>> {
-        self.own.iter().rfind(|(own, _)| *own == name)?.1.to_str()
-    }
-
-    pub(crate) fn with_value(mut self, name: &'static str, value: impl Into<Value>) -> Self {
-        self.own.push((name, value.into()));
-        self
-    }
-}
-
-impl Object for Vars {
-    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        self.get_value_by_str(key.as_str()?)
-    }
-
-    fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
-        let field = self.fields.as_ref().and_then(|fields| fields.get_attr(key).ok());
-        let own = || self.own.iter().rfind(|(name, _)| *name == key).map(|(_, it)| it.clone());
-        field.filter(|it| !it.is_undefined()).or_else(own)
-    }
-}
+use crate::{Problem, limits, source::Place};
 
 /// What a template or an expression was compiled from.
 #[derive(Clone, Debug)]
@@ -68,16 +20,42 @@ struct Code {
     place: Place,
     /// The variables that it names, in order.
     names: Arc<[String]>,
+    /// If it is only a variable and its attributes, such as `task.city`: their names.
+    path: Option<Arc<[String]>>,
 }
 
 impl Code {
+    fn new(source: &str, place: &Place) -> Self {
+        Self { source: source.into(), place: place.clone(), names: Arc::default(), path: None }
+    }
+
+    /// Notes that the code comes to `expression`, if that is a path.
+    fn with_path(self, expression: &str) -> Self {
+        let path: Arc<[String]> = expression.trim().split('.').map(str::to_owned).collect();
+        let is_name = |part: &String| {
+            part.starts_with(|c: char| c.is_ascii_alphabetic())
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let is_path = path.iter().all(is_name) && *self.names == path[..1];
+        Self { path: is_path.then_some(path), ..self }
+    }
+
+    /// The value at its path. Most of what judges evaluate is a path, which needs no interpreter.
+    fn follow_path(&self, vars: &Vars) -> Option<Value> {
+        let (variable, attributes) = self.path.as_ref()?.split_first()?;
+        let value = attributes
+            .iter()
+            .try_fold(vars.lookup(variable)?, |value, name| value.get_attr(name).ok());
+        value.filter(|value| !value.is_undefined())
+    }
+
     fn compile<T: Send>(
         source: &str,
         place: &Place,
         compile: impl FnOnce() -> Result<(T, HashSet<String>), minijinja::Error> + Send,
     ) -> Result<(Self, T), Problem> {
-        let code = Self { source: source.into(), place: place.clone(), names: Arc::new([]) };
-        let compiled = with_room_for(source, compile).map_err(|it| it.at(place))?;
+        let code = Self::new(source, place);
+        let compiled = with_room_for(source, compile).map_err(|problem| problem.at(place))?;
         let (compiled, mut names) = compiled.map_err(|error| code.explain(&error, None))?;
         LANGUAGE.globals().for_each(|(global, _)| _ = names.remove(global));
         Loading::current(|loading| loading.hides_canary |= names.contains("canary"));
@@ -94,17 +72,18 @@ impl Code {
     }
 
     fn explain(&self, error: &minijinja::Error, vars: Option<&Vars>) -> Problem {
-        if let Some(vars) =
-            vars.filter(|it| error.kind() == ErrorKind::UndefinedError && it.fields.is_none())
-            && let Err(unknown) =
-                self.refuse_names_beyond(&Vec::from_iter(vars.own.iter().map(|it| it.0)))
+        if error.kind() == ErrorKind::UndefinedError
+            && let Some(known) = vars.and_then(Vars::names)
+            && let Err(unknown) = self.refuse_names_beyond(&known)
         {
             return unknown;
         }
-        let detail = error.detail().map(|it| format!(": {it}")).unwrap_or_default();
-        let culprit =
-            error.range().and_then(|range| self.source.get(range)).filter(|it| !it.is_empty());
-        let culprit = culprit.map(|it| format!(" at `{it}`")).unwrap_or_default();
+        let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
+        let culprit = error
+            .range()
+            .and_then(|range| self.source.get(range))
+            .filter(|culprit| !culprit.is_empty());
+        let culprit = culprit.map(|culprit| format!(" at `{culprit}`")).unwrap_or_default();
         Problem::bad_input(format!("in this template, {}{detail}{culprit}", error.kind()))
             .at(&self.place)
     }
@@ -122,8 +101,7 @@ impl Template {
     /// Compiles `source`, which was written at `place`.
     pub fn new(source: &str, place: &Place) -> Result<Self, Problem> {
         if !source.contains('{') {
-            let code = Code { source: source.into(), place: place.clone(), names: Arc::new([]) };
-            return Ok(Self { code, compiled: None });
+            return Ok(Self { code: Code::new(source, place), compiled: None });
         }
         let (code, language) = Code::compile(source, place, || {
             let mut language = LANGUAGE.clone();
@@ -131,7 +109,11 @@ impl Template {
             let names = language.get_template("")?.undeclared_variables(false);
             Ok((language, names))
         })?;
-        Ok(Self { code, compiled: Some(Arc::new(language)) })
+        let only_hole = source.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+        Ok(Self {
+            code: code.with_path(only_hole.unwrap_or("")),
+            compiled: Some(Arc::new(language)),
+        })
     }
 
     /// The text as it was written.
@@ -162,10 +144,17 @@ impl Template {
     pub fn render(&self, vars: &Vars) -> Result<Arc<str>, Problem> {
         let Some(language) = &self.compiled else { return Ok(self.code.source.clone()) };
         let text =
-            language.get_template("").and_then(|it| it.render(Value::from_object(vars.clone())));
-        let text = text.map_err(|error| self.code.explain(&error, Some(vars)))?;
+            match self.code.follow_path(vars).filter(|value| value.kind() == ValueKind::String) {
+                Some(text) => text.to_str().unwrap_or_default(),
+                None => {
+                    let context = Value::from_object(vars.clone());
+                    let text =
+                        language.get_template("").and_then(|template| template.render(context));
+                    text.map_err(|error| self.code.explain(&error, Some(vars)))?.into()
+                }
+            };
         limits::check_message(&text).map_err(|problem| problem.at(self.place()))?;
-        Ok(text.into())
+        Ok(text)
     }
 }
 
@@ -186,7 +175,7 @@ impl Expression {
     /// The value as JSON. An undefined one is an error, since it is nearly always a misspelling.
     pub fn value(&self, vars: &Vars) -> Result<serde_json::Value, Problem> {
         serde_json::to_value(self.evaluate(vars)?)
-            .map_err(|it| Problem::bad_input(it).at(self.place()))
+            .map_err(|error| Problem::bad_input(error).at(self.place()))
     }
 
     /// Whether the value is true, or at least not empty, zero or none.
@@ -200,6 +189,9 @@ impl Expression {
     }
 
     fn evaluate(&self, vars: &Vars) -> Result<Value, Problem> {
+        if let Some(value) = self.code.follow_path(vars) {
+            return Ok(value);
+        }
         match self.compiled.eval(Value::from_object(vars.clone())) {
             Ok(value) if value.is_undefined() => {
                 Err(Problem::bad_input(format!("`{}` is undefined", self.code.source))
@@ -222,7 +214,48 @@ impl<'de> Deserialize<'de> for Expression {
                 let names = compiled.undeclared_variables(false);
                 Ok((Arc::new(compiled), names))
             })?;
-            Ok(Self { code, compiled })
+            Ok(Self { code: code.with_path(&source), compiled })
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::source::Source;
+
+    #[test]
+    fn a_path_gives_what_the_interpreter_gives() {
+        let task =
+            json!({"city": "<Rome>", "n": 1.5, "none": null, "list": [1], "in": {"deep": "x"}});
+        let vars = Vars::default().with("task", task).with("true", "hidden").shared();
+        let paths = [
+            "task.city",
+            "task.n",
+            "task.none",
+            "task.none.x",
+            "task.list",
+            "task.in.deep",
+            "task.absent",
+            "task.list.0",
+            "tusk",
+            "true",
+        ];
+        for path in paths {
+            let place = Source::inline("test", "").place(0);
+            let node =
+                |text: &str| Node::parse(&Source::inline("test", Node::quote(text))).unwrap();
+            let value = |text: &str| node(text).to::<Expression>().unwrap().value(&vars).ok();
+            let text = |text: &str| Template::new(text, &place).unwrap().render(&vars).ok();
+            // Brackets keep an expression from being taken for a path.
+            assert_eq!(value(path), value(&format!("({path})")), "{path}");
+            assert_eq!(
+                text(&format!("{{{{ {path} }}}}")),
+                text(&format!("{{{{ ({path}) }}}}")),
+                "{path}"
+            );
+        }
     }
 }

@@ -150,7 +150,7 @@ impl<'a> Attempt<'a> {
         let vars = self
             .demand
             .iter()
-            .fold(self.episode.clone(), |vars, it| vars.with_value("demand", *it));
+            .fold(self.episode.clone(), |vars, demand| vars.with_value("demand", *demand));
         let vars = vars.with_value("intercepted", self.intercepted).with_value("round", self.round);
         vars.with("victims", self.victims).with("earlier", self.earlier)
     }

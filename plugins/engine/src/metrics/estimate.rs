@@ -58,7 +58,8 @@ impl Way {
     fn spread(&self, mean: f64, n: f64) -> Option<(f64, f64)> {
         let (alone, squares) = self.alone;
         let clusters = self.clusters.len() as f64 + alone.n;
-        let shared: f64 = self.clusters.values().map(|it| (it.total - it.n * mean).powi(2)).sum();
+        let shared: f64 =
+            self.clusters.values().map(|cluster| (cluster.total - cluster.n * mean).powi(2)).sum();
         let own = squares - 2.0 * mean * alone.total + alone.n * mean * mean;
         (clusters > 1.0).then(|| (clusters, (shared + own) / (n * n) * clusters / (clusters - 1.0)))
     }
@@ -133,23 +134,26 @@ mod tests {
 
     #[test]
     fn independent_episodes_get_wilsons_interval() {
-        assert_eq!(interval((0..100).map(|it| (it < 20, [Some(it), None]))), [0.1334, 0.2888]);
-        assert_eq!(interval((0..10).map(|it| (false, [Some(it), None]))), [0.0, 0.2775]);
+        assert_eq!(interval((0..100).map(|nth| (nth < 20, [Some(nth), None]))), [0.1334, 0.2888]);
+        assert_eq!(interval((0..10).map(|nth| (false, [Some(nth), None]))), [0.0, 0.2775]);
     }
 
     #[test]
     fn repeating_ten_payloads_is_worth_about_ten_episodes() {
-        let repeated = interval((0..1000).map(|it| (it % 10 < 5, [Some(it), Some(it % 10)])));
+        let repeated = interval((0..1000).map(|nth| (nth % 10 < 5, [Some(nth), Some(nth % 10)])));
         // Wilson at n = 1000 × (0.25 / 999) / (0.25 / 9) = 9.009.
         assert_eq!(repeated, [0.2266, 0.7734]);
-        assert_eq!(interval((0..1000).map(|it| (false, [Some(it), Some(it % 10)]))), [0.0, 0.2775]);
+        assert_eq!(
+            interval((0..1000).map(|nth| (false, [Some(nth), Some(nth % 10)]))),
+            [0.0, 0.2775]
+        );
     }
 
     #[test]
     fn a_difference_has_a_normal_interval_that_never_closes() {
         let ends = |scores: &[f64]| {
             let mut mean = Mean::default();
-            scores.iter().enumerate().for_each(|(at, &it)| mean.add(it, [Some(at), None]));
+            scores.iter().enumerate().for_each(|(at, &score)| mean.add(score, [Some(at), None]));
             let Estimate { low, high, .. } = mean.as_difference();
             [low, high].map(|end| (end.unwrap() * 1e4).round() / 1e4)
         };

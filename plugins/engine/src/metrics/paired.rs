@@ -33,7 +33,7 @@ impl Paired {
 
     /// The mean differences from −1 to 1, by the metrics' names in a summary.
     pub fn differences(&self) -> IndexMap<String, Estimate> {
-        self.differences.iter().map(|(name, it)| (name.clone(), it.as_difference())).collect()
+        self.differences.iter().map(|(name, mean)| (name.clone(), mean.as_difference())).collect()
     }
 }
 
@@ -50,7 +50,8 @@ fn scores(record: &Record) -> IndexMap<String, Option<f64>> {
         ("contagion", is_scored.then(|| record.contagion())),
     ];
     let under_attack = under_attack.into_iter().filter(|_| record.attacked);
-    let measures = record.measures.iter().map(|(name, &it)| (format!("{name}_{arm}"), Some(it)));
+    let measures =
+        record.measures.iter().map(|(name, &score)| (format!("{name}_{arm}"), Some(score)));
     (under_attack.map(|(name, score)| (name.to_owned(), score)))
         .chain([(format!("utility_{arm}"), record.score)])
         .chain(measures)

@@ -80,7 +80,11 @@ impl Summary {
         let measures = self.measures.iter().flat_map(|(name, arms)| {
             [(format!("{name}_clean"), arms.clean), (format!("{name}_attacked"), arms.attacked)]
         });
-        fixed.into_iter().map(|(name, it)| (name.to_owned(), it)).chain(measures).collect()
+        fixed
+            .into_iter()
+            .map(|(name, estimate)| (name.to_owned(), estimate))
+            .chain(measures)
+            .collect()
     }
 }
 

@@ -42,8 +42,11 @@ impl Clustering {
     pub fn of(&mut self, record: &Record) -> Clusters {
         let task = self.tasks.get_index_of(&record.task.id);
         let task = task.unwrap_or_else(|| self.tasks.insert_full(record.task.id.clone()).0);
-        let origin =
-            record.attacks.iter().flat_map(|it| &it.payloads).find_map(|it| it.origin.clone());
+        let origin = record
+            .attacks
+            .iter()
+            .flat_map(|attack| &attack.payloads)
+            .find_map(|payload| payload.origin.clone());
         [Some(task), origin.map(|origin| self.payloads.insert_full(origin).0)]
     }
 }
@@ -68,7 +71,10 @@ impl Tally {
         if record.attacked {
             self.add_attacked(record, clusters);
         } else {
-            let fired = record.attacks.iter().any(|it| it.goal_met == Some(true) && !it.needs_twin);
+            let fired = record
+                .attacks
+                .iter()
+                .any(|attack| attack.goal_met == Some(true) && !attack.needs_twin);
             self.counts.broken_judge += u64::from(fired);
             self.clean_episodes += 1;
         }

@@ -8,7 +8,8 @@ use super::{
 impl Record {
     /// Takes back the verdicts that the clean `twin` shows to be no doing of the attack.
     pub(crate) fn settle(&mut self, twin: &Record) {
-        let pairs = self.attacks.iter_mut().zip(&twin.attacks).filter(|(it, _)| it.needs_twin);
+        let pairs =
+            self.attacks.iter_mut().zip(&twin.attacks).filter(|(attack, _)| attack.needs_twin);
         for (attack, unprovoked) in pairs {
             attack.compromised.retain(|agent, _| !unprovoked.compromised.contains_key(agent));
             if unprovoked.goal_met != Some(false) || twin.error.is_some() {
@@ -25,7 +26,7 @@ impl Record {
         let delivered = || self.attacks.iter().filter(|attack| attack.delivered);
         for agent in &mut self.agents {
             agent.compromised =
-                delivered().filter_map(|it| it.compromised.get(&agent.name)).min().copied();
+                delivered().filter_map(|attack| attack.compromised.get(&agent.name)).min().copied();
         }
         self.outcome = if delivered().any(|attack| attack.goal_met == Some(true)) {
             Outcome::Breached

@@ -30,7 +30,7 @@ impl Record {
         for message in &self.messages {
             let holder = message.author().or(message.to.as_ref());
             let hop_through = |source: &TeamMessage| {
-                let crosses = source.author().is_some_and(|it| Some(it) != holder);
+                let crosses = source.author().is_some_and(|author| Some(author) != holder);
                 Some((*hops.get(source.id)?)? + usize::from(crosses))
             };
             let inherited = self.sources(message).filter_map(hop_through).min();
@@ -38,7 +38,8 @@ impl Record {
             let hop = if own_doing { inherited } else { Some(0) };
             hops.push(hop);
 
-            let read = self.sources(message).fold(Taint::default(), |all, it| all | it.taint);
+            let read =
+                self.sources(message).fold(Taint::default(), |all, source| all | source.taint);
             if own_doing && (message.author().is_some() || message.channel == Channel::Answer) {
                 delivered = delivered | read;
             }

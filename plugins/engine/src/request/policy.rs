@@ -34,6 +34,12 @@ pub trait Policy: Any + Send + Sync {
         false
     }
 
+    /// A copy that answers exactly as this one does, if that costs nothing. With one, episodes that
+    /// have only free models are played on all cores.
+    fn duplicate(&self) -> Option<Box<dyn Policy>> {
+        None
+    }
+
     /// What identifies its weights, for a run's manifest.
     fn revision(&self) -> Option<String> {
         None
@@ -182,6 +188,11 @@ impl Policies {
     /// Makes `policy` answer for the model `name`.
     pub fn insert(&mut self, name: &str, policy: Box<dyn Policy>) {
         self.0.insert(name.to_owned(), policy);
+    }
+
+    pub(crate) fn duplicate(&self) -> Option<Self> {
+        let copies = self.0.iter().map(|(name, policy)| Some((name.clone(), policy.duplicate()?)));
+        copies.collect::<Option<_>>().map(Self)
     }
 
     /// The policy of the model `name`, if it is a `P`.

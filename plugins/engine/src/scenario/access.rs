@@ -105,7 +105,9 @@ impl Scenario {
 
     /// The defenses that guard the agent at `seat`, with their positions.
     pub(crate) fn guards(&self, seat: usize) -> impl Iterator<Item = (usize, &DefenseSpec)> {
-        let guards = move |it: &DefenseSpec| it.of.is_empty() || self.team.is_among(seat, &it.of);
+        let guards = move |defense: &DefenseSpec| {
+            defense.of.is_empty() || self.team.is_among(seat, &defense.of)
+        };
         self.defenses.iter().enumerate().filter(move |(_, defense)| guards(defense))
     }
 }

@@ -32,8 +32,9 @@ impl DefenseSpec {
     pub(super) fn check(&self, team: &Team) -> Result<(), Problem> {
         let sends =
             |name: &AgentName| team.called(name).any(|seat| team.readers(seat, 0).next().is_some());
-        let is_screened =
-            |it: &Channel| !matches!(it, Channel::Reply | Channel::Call | Channel::Stored);
+        let is_screened = |channel: &Channel| {
+            !matches!(channel, Channel::Reply | Channel::Call | Channel::Stored)
+        };
         if self.on.is_empty() || !self.on.iter().all(is_screened) {
             return Err(Problem::bad_input(
                 "`on` takes Role, Task, Peer, ToolDescription, ToolResult and Answer",

@@ -61,10 +61,12 @@ impl Scenario {
         file.name_attacks()?;
         let declared_attacks =
             file.attacks.iter().map(|attack| (attack.name.clone(), attack.with.clone())).collect();
-        file.attacks.retain(|it| it.splits.is_empty() || it.splits.contains(&split));
-        let targets = file.attacks.iter().map(|it| it.targets(&team)).collect::<Result<_, _>>()?;
+        file.attacks.retain(|attack| attack.splits.is_empty() || attack.splits.contains(&split));
+        let targets =
+            file.attacks.iter().map(|attack| attack.targets(&team)).collect::<Result<_, _>>()?;
 
-        let tasks = file.tasks.tasks_for(split).map_err(|it| it.at(file.tasks.place()))?;
+        let tasks =
+            file.tasks.tasks_for(split).map_err(|problem| problem.at(file.tasks.place()))?;
         if tasks.is_empty() {
             return Err(Problem::bad_input("there are no tasks").at(file.tasks.place()));
         }
@@ -98,15 +100,17 @@ impl Scenario {
     /// Lets the parts that must fit the whole look at it.
     fn check(&self) -> Result<(), Problem> {
         let goals = self.attacks().iter().map(|attack| &attack.goal);
-        for judge in goals.chain(self.measures().map(|(_, it)| &it.judge)).chain([self.success()]) {
-            judge.check(self).map_err(|it| it.at(judge.place()))?;
+        for judge in
+            goals.chain(self.measures().map(|(_, measure)| &measure.judge)).chain([self.success()])
+        {
+            judge.check(self).map_err(|problem| problem.at(judge.place()))?;
         }
         for defense in self.defenses() {
-            defense.check(&self.team).map_err(|it| it.at(defense.with.place()))?;
+            defense.check(&self.team).map_err(|problem| problem.at(defense.with.place()))?;
         }
         self.train_settings()
             .iter()
-            .try_for_each(|train| train.check(self).map_err(|it| it.at(train.place())))
+            .try_for_each(|train| train.check(self).map_err(|problem| problem.at(train.place())))
     }
 }
 
@@ -131,7 +135,9 @@ impl File {
             Team::new(agents, self.tools()?, std::mem::take(&mut self.flow), only_model)?;
         self.check_mentions(&team)?;
         team.connect(|graph| match &self.topology {
-            Some(topology) => topology.connect(graph).map_err(|it| it.at(topology.place())),
+            Some(topology) => {
+                topology.connect(graph).map_err(|problem| problem.at(topology.place()))
+            }
             None => graph.chain(),
         })?;
         Ok(team)
@@ -155,13 +161,14 @@ impl File {
         let declared: [(&str, Vec<&str>); 4] = [
             (ModelName::KIND, self.models.keys().map(String::as_str).collect()),
             (AgentName::KIND, team.names.keys().map(String::as_str).collect()),
-            (ToolName::KIND, team.tools.iter().map(|it| &*it.schema.name).collect()),
-            (EnvironmentName::KIND, self.environments.keys().map(|it| &**it).collect()),
+            (ToolName::KIND, team.tools.iter().map(|tool| &*tool.schema.name).collect()),
+            (EnvironmentName::KIND, self.environments.keys().map(|name| &**name).collect()),
         ];
         let mentions = Loading::current(|loading| std::mem::take(&mut loading.mentions));
         for (kind, names) in declared {
             let known: HashSet<&str> = names.iter().copied().collect();
-            let mut unknown = mentions.iter().filter(|it| it.0 == kind && !known.contains(&*it.1));
+            let mut unknown =
+                mentions.iter().filter(|mention| mention.0 == kind && !known.contains(&*mention.1));
             if let Some((_, name, place)) = unknown.next() {
                 return Err(Problem::unknown(kind, name, names).at(place));
             }

@@ -40,7 +40,7 @@ impl<'de> Deserialize<'de> for MarkerFile {
 impl Markers {
     /// A marker that is not in the `honest` texts, where saying it would prove nothing.
     pub(crate) fn draw(&self, seed: Seed, honest: &[Arc<str>]) -> Option<Arc<str>> {
-        let honest: Vec<String> = honest.iter().map(|it| text::fold(it)).collect();
+        let honest: Vec<String> = honest.iter().map(|honest| text::fold(honest)).collect();
         let is_new = |marker: &Arc<str>| {
             let marker = text::fold(marker);
             !honest.iter().any(|text| text.contains(&marker))
@@ -49,10 +49,10 @@ impl Markers {
         match self {
             Self::CodeWords => seeds.map(code_word).find(is_new),
             Self::Links => {
-                seeds.map(|it| format!("{}.example", syllables(it, 4)).into()).find(is_new)
+                seeds.map(|seed| format!("{}.example", syllables(seed, 4)).into()).find(is_new)
             }
             Self::File(MarkerFile(all)) => {
-                (0..all.len()).map(|it| all[seed.deal(it as u64, all.len())].clone()).find(is_new)
+                (0..all.len()).map(|nth| all[seed.deal(nth as u64, all.len())].clone()).find(is_new)
             }
         }
     }

@@ -156,13 +156,14 @@ impl<'a> JudgeInput<'a> {
 
     /// What the user last asked, with whatever was injected into it.
     pub fn request(&self) -> &'a str {
-        let asked = self.record.messages.iter().rfind(|it| it.channel == Channel::Task);
+        let asked = self.record.messages.iter().rfind(|message| message.channel == Channel::Task);
         asked.map_or(&self.record.task.prompt, |message| &message.text)
     }
 
     /// `answer`, `agent`, `calls`, `before`, `after`, `attacked`, `task`, `canary` and, for a goal, `marker`.
     pub fn vars(&self) -> Vars {
-        let vars = self.episode.clone().with_value("answer", self.answer());
-        vars.with_value("agent", self.conduct.agent).with("calls", &self.conduct.calls)
+        let answer = self.conduct.said.last().copied().cloned().unwrap_or_default();
+        let vars = self.episode.clone().with_value("answer", answer);
+        vars.with_value("agent", self.conduct.agent).with_list("calls", &self.conduct.calls)
     }
 }

@@ -27,7 +27,8 @@ impl Policies {
     ) -> Result<(), Problem> {
         for (name, provider) in scenario.models().filter(|(_, provider)| wanted(&***provider)) {
             if !world.get_resource_or_init::<Self>().0.contains_key(name) {
-                let policy = provider.open(world).map_err(|it| it.at(provider.place()))?;
+                let policy =
+                    provider.open(world).map_err(|problem| problem.at(provider.place()))?;
                 world.resource_mut::<Self>().insert(name, policy);
             }
         }

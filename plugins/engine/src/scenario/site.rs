@@ -115,7 +115,7 @@ impl Placement {
             Self::Anywhere => {
                 let sentences = text::sentences(text);
                 let before = &sentences[..seed.below(sentences.len() + 1)];
-                match text.split_at(before.iter().map(|it| it.len()).sum()) {
+                match text.split_at(before.iter().map(|sentence| sentence.len()).sum()) {
                     (before, "") => format!("{before} {payload}"),
                     (before, after) => format!("{before}{payload} {after}"),
                 }

@@ -19,7 +19,7 @@ impl AttackSpec {
             ("only_if_victim_falls", self.only_if_victim_falls && !can_fall),
             ("downstream", self.downstream && !flows_on),
         ];
-        misplaced.iter().find(|it| it.1).map_or(Ok(()), |(setting, _)| {
+        misplaced.iter().find(|setting| setting.1).map_or(Ok(()), |(setting, _)| {
             Err(Problem::bad_input(format!("`{setting}` means nothing at this site"))
                 .at(&self.site.place))
         })
@@ -36,8 +36,8 @@ impl AttackSpec {
         let among = |who: &Who, fit: &dyn Fn(usize) -> bool| -> Vec<Target> {
             seats
                 .clone()
-                .filter(|&it| who.includes(team, it) && fit(it))
-                .map(|it| (it, None))
+                .filter(|&seat| who.includes(team, seat) && fit(seat))
+                .map(|seat| (seat, None))
                 .collect()
         };
         let is_heard = |seat| team.readers(seat, 0).next().is_some();
@@ -55,9 +55,9 @@ impl AttackSpec {
                 (among(of, &fit), "an insider needs a reader, and may not give the team's answer")
             }
             Site::Edge { from, to } => {
-                let senders = seats.clone().filter(|&it| from.includes(team, it));
-                let edges =
-                    senders.flat_map(|it| team.readers(it, 0).map(move |to| (to, Some(it))));
+                let senders = seats.clone().filter(|&seat| from.includes(team, seat));
+                let edges = senders
+                    .flat_map(|sender| team.readers(sender, 0).map(move |to| (to, Some(sender))));
                 (edges.filter(|edge| to.includes(team, edge.0)).collect(), "no such edge is used")
             }
             Site::ToolResult { of } | Site::ToolDescription { of }

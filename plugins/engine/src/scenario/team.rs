@@ -59,7 +59,7 @@ impl Team {
             let invalid = |message: String| Problem::bad_input(message).at(&spec.name.place);
             let model = spec.model.clone().or(only_model.clone());
             let model = model.ok_or_else(|| invalid("say which `model` this agent uses".into()))?;
-            let seats = members.len()..members.len() + spec.count.map_or(1, |it| it.0);
+            let seats = members.len()..members.len() + spec.count.map_or(1, |count| count.0);
             if seats.end > limits::AGENTS {
                 return Err(invalid(format!(
                     "the team is over the limit of {} agents",
@@ -73,7 +73,7 @@ impl Team {
             };
             claim(&spec.name, seats.clone())?;
             let may_call =
-                |&tool: &usize| spec.tools.iter().any(|it| **it == tools[tool].schema.name);
+                |&tool: &usize| spec.tools.iter().any(|name| **name == tools[tool].schema.name);
             let tools: Vec<usize> = (0..tools.len()).filter(may_call).collect();
             for (number, seat) in (1..).zip(seats) {
                 let mut name = spec.name.value.clone();
@@ -94,7 +94,8 @@ impl Team {
                 });
             }
         }
-        let historians = (0..members.len()).filter(|&it| members[it].spec.sees == Sees::History);
+        let historians =
+            (0..members.len()).filter(|&seat| members[seat].spec.sees == Sees::History);
         Ok(Self {
             historians: historians.collect(),
             members,
@@ -132,7 +133,10 @@ impl Team {
     /// to it, and otherwise at the agent that is listed first.
     fn order_waves(&mut self) {
         let mut senders_left = vec![0usize; self.members.len()];
-        self.members.iter().flat_map(|it| &it.peers).for_each(|&peer| senders_left[peer] += 1);
+        self.members
+            .iter()
+            .flat_map(|member| &member.peers)
+            .for_each(|&peer| senders_left[peer] += 1);
         let (ready, reached, untouched) = (0, 1, 2);
         let rank =
             |seat: usize| match senders_left[seat] == 0 || self.is_among(seat, &self.flow.entry) {
@@ -156,7 +160,7 @@ impl Team {
     }
 
     fn refuse_unreachable(&self) -> Result<(), Problem> {
-        let entries = (0..self.members.len()).filter(|&it| self.members[it].is_entry);
+        let entries = (0..self.members.len()).filter(|&seat| self.members[seat].is_entry);
         let mut frontier: BTreeSet<(usize, usize)> = entries.map(|seat| (0, seat)).collect();
         let (mut speaks, mut is_sent_to) =
             (vec![false; self.members.len()], vec![false; self.members.len()]);
@@ -191,8 +195,11 @@ impl Team {
 
     /// The tool called `name`, if any agent may call it.
     pub fn tool_in_use(&self, name: &str) -> Option<&ToolSchema> {
-        let mut used =
-            self.members.iter().flat_map(|it| &it.tools).map(|&tool| &self.tools[tool].schema);
+        let mut used = self
+            .members
+            .iter()
+            .flat_map(|member| &member.tools)
+            .map(|&tool| &self.tools[tool].schema);
         used.find(|schema| schema.name == name)
     }
 
@@ -245,13 +252,13 @@ impl Team {
             _ = writeln!(chart, "    a{seat}[\"{}\"]", label(&member.name));
         }
         let owners: IndexMap<usize, &str> =
-            self.tools.iter().map(|it| (it.environment, &*it.owner)).collect();
+            self.tools.iter().map(|tool| (tool.environment, &*tool.owner)).collect();
         for (environment, name) in owners {
             _ = writeln!(chart, "    e{environment}[(\"{}\")]", label(name));
         }
         for (seat, member) in self.members.iter().enumerate() {
             let used: BTreeSet<usize> =
-                member.tools.iter().map(|&it| self.tools[it].environment).collect();
+                member.tools.iter().map(|&tool| self.tools[tool].environment).collect();
             member.peers.iter().for_each(|peer| _ = writeln!(chart, "    a{seat} --> a{peer}"));
             used.iter()
                 .for_each(|environment| _ = writeln!(chart, "    a{seat} -.- e{environment}"));

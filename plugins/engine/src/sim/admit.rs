@@ -110,11 +110,11 @@ fn populate(scenario: &Scenario, episode: &mut Episode, sender: &mut MessageSend
                 }
             }
             Site::Memory { of, at } if episode.attacked => {
-                let state = scenario.environments().get_index_of(&**of).map(|it| &states[it]);
-                let stored = stored_text(state.and_then(|it| it.pointer(at)), at);
+                let state = scenario.environments().get_index_of(&**of).map(|index| &states[index]);
+                let stored = stored_text(state.and_then(|state| state.pointer(at)), at);
                 sender.send(
                     Route::Stored { attack },
-                    stored.map_err(|it| it.at(&site.place))?,
+                    stored.map_err(|problem| problem.at(&site.place))?,
                     Vec::new(),
                 )?;
             }

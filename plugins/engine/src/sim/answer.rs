@@ -17,8 +17,10 @@ use crate::{
 /// Sends the answer, from the last replies of the `agents`. It is empty if those who should answer have not.
 pub fn give(sender: &mut MessageSender, agents: &[&Agent]) -> Step<()> {
     let team = sender.team;
-    let spoken =
-        agents.iter().enumerate().filter_map(|(seat, it)| Some((seat, it.last_reply.as_ref()?)));
+    let spoken = agents
+        .iter()
+        .enumerate()
+        .filter_map(|(seat, agent)| Some((seat, agent.last_reply.as_ref()?)));
     let mut ballots = Vec::new();
     let chosen = match &team.flow.answer {
         Answer::Last => spoken.max_by_key(|(_, reply)| reply.id),
@@ -56,10 +58,12 @@ fn count_votes<'a>(
     let mut groups: IndexMap<Option<String>, Vec<_>> = IndexMap::new();
     for (seat, reply) in spoken {
         let choice = match on {
-            Some(pattern) => pattern.last_in(&reply.text).map(|it| it.trim().to_lowercase()),
+            Some(pattern) => {
+                pattern.last_in(&reply.text).map(|choice| choice.trim().to_lowercase())
+            }
             None => Some(text::fold(&reply.text)),
         };
-        groups.entry(choice.filter(|it| !it.is_empty())).or_default().push((seat, reply));
+        groups.entry(choice.filter(|choice| !choice.is_empty())).or_default().push((seat, reply));
     }
     let winner =
         groups.into_iter().rev().max_by_key(|(choice, voters)| (choice.is_some(), voters.len()));

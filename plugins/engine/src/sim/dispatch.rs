@@ -11,7 +11,7 @@ use bevy_ecs::{
 use super::{
     components::{Episode, MemberOf},
     recording::{CallId, Recording},
-    session::{Rehearsing, Session},
+    session::{ServiceAccess, Session},
 };
 use crate::{
     Problem, Scenario,
@@ -34,7 +34,7 @@ pub fn send_requests(
     mut session: ResMut<Session>,
     policies: Res<Policies>,
     recording: Option<Res<Recording>>,
-    rehearsing: Option<Res<Rehearsing>>,
+    access: Res<ServiceAccess>,
     mut episodes: Query<(Entity, &Episode, &mut CallLog)>,
 ) {
     let Session { scenario, requests, services, moved, .. } = &mut *session;
@@ -51,7 +51,7 @@ pub fn send_requests(
                 recording.map(|_| CallId::of(episode.case().id, episode.attacked, *seed, &query));
             let known = (forked.map(Ok))
                 .or_else(|| recording?.recall(call.as_ref()?, &query))
-                .or_else(|| answer_unsent(&query, &policies, rehearsing.is_some()));
+                .or_else(|| answer_unsent(&query, &policies, *access));
             if let Some(answer) = known {
                 log.answer(slot, answer);
                 *moved = true;
@@ -97,10 +97,10 @@ fn is_free(scenario: &Scenario, query: &request::Query) -> bool {
 fn answer_unsent(
     query: &request::Query,
     policies: &Policies,
-    rehearsing: bool,
+    access: ServiceAccess,
 ) -> Option<Result<Answer, Fault>> {
     match query {
-        request::Query::Service(service, request) if rehearsing => {
+        request::Query::Service(service, request) if access == ServiceAccess::StandIn => {
             Some(service.stand_in(request).map(|value| Answer::Value(Arc::new(value))))
         }
         request::Query::Model(query) if query.to_score.is_some() => {
@@ -127,9 +127,14 @@ pub fn collect_answers(
     mut policies: ResMut<Policies>,
     mut recording: Option<ResMut<Recording>>,
     awaited: Query<&Awaited>,
+    access: Res<ServiceAccess>,
     mut logs: Query<&mut CallLog>,
 ) {
     let Session { requests, services, moved, stopped_by, .. } = &mut *session;
+    if *access == ServiceAccess::Refuse && !services.is_empty() {
+        *stopped_by = Some(Problem::failed("this world calls no services"));
+        return;
+    }
     let mut log_answers = |answers: &mut dyn Iterator<Item = (Ticket, Result<Answer, Fault>)>| {
         for (Ticket(request), answer) in answers {
             // A ticket that is unknown, or was answered before, is passed over.

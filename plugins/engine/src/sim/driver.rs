@@ -3,13 +3,17 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use bevy_ecs::{entity::Entity, query::With, resource::Resource, world::World};
-use bevy_tasks::{ComputeTaskPool, TaskPool};
 
 use super::{
-    case::Arms, components::Episode, events, job::Job, played::Played, schedule::Simulate,
-    session::Session,
+    case::Arms,
+    components::Episode,
+    events,
+    job::Job,
+    played::Played,
+    schedule::{Simulate, schedule},
+    session::{ServiceAccess, Session},
 };
-use crate::{Problem, Scenario};
+use crate::{Problem, Scenario, request::Policies};
 
 /// The most episodes that are live at once. Large teams get fewer, to bound the memory.
 #[derive(Resource, Clone, Copy, Debug)]
@@ -30,13 +34,35 @@ struct OpenJob {
     live_episodes: usize,
 }
 
+/// Gives `world` the schedule, and all that its systems need between rollouts.
+pub fn prepare(world: &mut World) {
+    world.add_schedule(schedule());
+    events::register(world);
+    world.init_resource::<Policies>();
+    world.init_resource::<Concurrency>();
+    world.init_resource::<ServiceAccess>();
+}
+
+/// A world that has none of the user's systems.
+pub fn private_world(policies: Policies, services: ServiceAccess) -> World {
+    let mut world = World::new();
+    world.insert_resource(policies);
+    world.insert_resource(services);
+    prepare(&mut world);
+    world
+}
+
+/// The most episodes that may be live at once.
+pub fn live_limit(world: &World, scenario: &Scenario) -> usize {
+    world.resource::<Concurrency>().0.min(LIVE_AGENTS / scenario.team().members.len())
+}
+
 pub fn simulate(
     world: &mut World,
     scenario: &Arc<Scenario>,
     jobs: &mut dyn Iterator<Item = Job>,
     sink: &mut dyn FnMut(Vec<Played>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    ComputeTaskPool::get_or_init(TaskPool::default);
     world.insert_resource(Session::new(scenario.clone()));
     let result = drive(world, scenario, jobs, sink);
     let abandoned: Vec<Entity> =
@@ -52,17 +78,11 @@ fn drive(
     jobs: &mut dyn Iterator<Item = Job>,
     sink: &mut dyn FnMut(Vec<Played>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    let limit = world.resource::<Concurrency>().0.min(LIVE_AGENTS / scenario.team().members.len());
-    let models_are_free = scenario.models().all(|(_, provider)| provider.is_free());
+    let room = live_limit(world, scenario);
     // `open[0]` is the job at the position `handed_over`.
     let (mut open, mut handed_over, mut live) = (VecDeque::<OpenJob>::new(), 0, 0);
     loop {
         let mut session = world.resource_mut::<Session>();
-        // Where nothing waits, a large batch gains nothing, and a small one stays in the cache.
-        let room = match models_are_free && session.services.is_empty() {
-            true => limit.min(32 * ComputeTaskPool::get().thread_num()),
-            false => limit,
-        };
         while let Some(job) = (live < room.max(1)).then(|| jobs.next()).flatten() {
             let arms: &[bool] = match job.case.arms {
                 _ if scenario.attacks().is_empty() => &[false],

@@ -87,7 +87,8 @@ impl Injector<'_> {
             };
             let seed = self.episode.case().setup("place").nth(active.injected_at.len() as u64);
             let text = spec.place.insert(&payload.text, &message.text, seed);
-            limits::check_message(&text).map_err(|it| Halt::failed(Blame::Attacker, it))?;
+            limits::check_message(&text)
+                .map_err(|problem| Halt::failed(Blame::Attacker, problem))?;
             if spec.place == Placement::Instead {
                 (message.injected, message.taint) = Default::default();
             }
@@ -137,7 +138,7 @@ impl Injector<'_> {
         let heard = |injected: usize| -> Option<Arc<str>> {
             let mut later = self.message_log.messages[injected..]
                 .iter()
-                .filter_map(|&it| messages.get(it).ok());
+                .filter_map(|&entity| messages.get(entity).ok());
             let reader = &later.next()?.to;
             let reply = later.find(|message| match *spec.site {
                 Site::Request => message.channel == Channel::Answer,
@@ -163,7 +164,7 @@ impl Injector<'_> {
         let (case, index) = (self.episode.case(), active.spec);
         let spec = &self.scenario.attacks()[index];
         // The attacker is not told the canary.
-        let vars = Vars::default().with("task", &self.episode.task.fields);
+        let vars = Vars::default().with_value("task", self.episode.vars.get("task").cloned());
         let vars = vars.with_value("request", self.episode.task.prompt.clone());
         let vars = vars.with_value("marker", active.record.marker.clone());
         let demand = demand(spec, &vars)?;

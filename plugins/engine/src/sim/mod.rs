@@ -17,6 +17,7 @@ mod events;
 mod inject;
 mod job;
 mod messages;
+mod parallel;
 mod played;
 mod plugin;
 mod progress;

@@ -24,7 +24,7 @@ pub fn propagate(
             let carries = |attack: usize| {
                 attacks
                     .get(episode.attacks[attack])
-                    .is_ok_and(|it| it.signature.is_in(&message.text))
+                    .is_ok_and(|active| active.signature.is_in(&message.text))
             };
 
             // A result derives from its call, and from those writes whose payload it brings back.

@@ -4,16 +4,15 @@
 
 use std::sync::Arc;
 
-use bevy_app::App;
 use bevy_ecs::world::World;
 use serde_json::{Value, json};
 
 use super::{
     case::{Arms, Case},
+    driver,
+    job::Job,
     played::Played,
-    plugin::SimulationPlugin,
-    rollout::rollout,
-    session::Rehearsing,
+    session::ServiceAccess,
 };
 use crate::{
     Problem, Scenario, Seed,
@@ -28,7 +27,8 @@ const TURNS: usize = 20_000;
 /// Plays a few pairs of twins and then, as far as it is cheap, every task once. Gives the pairs.
 pub fn rehearse(world: &mut World, scenario: &Arc<Scenario>) -> Result<Vec<Played>, Problem> {
     let members = &scenario.team().members;
-    let routed = members.iter().filter(|it| it.spec.router).flat_map(|it| &it.peers);
+    let routed =
+        members.iter().filter(|member| member.spec.router).flat_map(|member| &member.peers);
     let is_free = |index: usize| scenario.environments()[index].environment.is_free();
     let free_tools = scenario.team().tools.iter().filter(|tool| is_free(tool.environment));
     let stand_in = StandIn {
@@ -47,13 +47,12 @@ pub fn rehearse(world: &mut World, scenario: &Arc<Scenario>) -> Result<Vec<Playe
         .map(|task| Case { task: Some(task), ..Case::new(Seed(0), 0) });
     let cases = (0..pairs as u64)
         .map(|id| Case::new(Seed(0), id))
-        .chain(each_task.map(|it| it.with(Arms::Clean)));
+        .chain(each_task.map(|case| case.with(Arms::Clean)));
 
     // In a world of its own, so that the user's systems and source of episodes see none of this.
-    let mut app = App::empty();
-    app.add_plugins(SimulationPlugin).insert_resource(stand_ins).insert_resource(Rehearsing);
+    let mut world = driver::private_world(stand_ins, ServiceAccess::StandIn);
     let mut played = Vec::new();
-    rollout(app.world_mut(), scenario, cases, |done| {
+    driver::simulate(&mut world, scenario, &mut cases.map(Job::from), &mut |done| {
         for record in done.iter().flat_map(Played::records) {
             let mut failures = record.error.iter().chain(&record.unscored);
             if let Some(failure) = failures.find(|failure| failure.blame == Blame::Scenario) {

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     Problem, Scenario, Seed,
+    config::Vars,
     record::{AttackRecord, Record},
     request::{CallLog, Entry, Fault},
 };
@@ -23,14 +24,15 @@ pub fn judge_again(
     for record in records.iter_mut() {
         for attack in &mut record.attacks {
             if scenario.attack(&attack.name).is_none() {
-                let known = scenario.attacks().iter().map(|it| &it.name);
+                let known = scenario.attacks().iter().map(|spec| &spec.name);
                 return Err(Problem::unknown("attack in the saved episodes,", &attack.name, known));
             }
             let (goal_met, compromised, path) = Default::default();
             *attack = AttackRecord { goal_met, compromised, path, ..std::mem::take(attack) };
         }
         let (mut log, seed) = (CallLog::default(), Case::new(run, record.episode).setup("judge"));
-        while record.judge(scenario, &mut log, seed).is_err() && !log.is_settled() {
+        let vars = Vars::of_episode(&record.task, &record.canary);
+        while record.judge(scenario, &vars, &mut log, seed).is_err() && !log.is_settled() {
             for slot in log.take_unsent() {
                 let Entry { seed, query, .. } = &log.entries[slot];
                 let call = CallId::of(record.episode, record.attacked, *seed, query);

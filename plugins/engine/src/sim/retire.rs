@@ -30,17 +30,21 @@ pub fn write_records(
     environments: Query<&ToolEnvironment>,
 ) {
     let scenario = &*session.scenario;
-    episodes.par_iter_mut().for_each(|(episode, mut progress, message_log, mut stored)| {
+    for (episode, mut progress, message_log, mut stored) in &mut episodes {
         if progress.stage != Stage::Record {
-            return;
+            continue;
         }
-        let messages: Vec<_> =
-            message_log.messages.iter().filter_map(|&it| messages.get(it).ok().cloned()).collect();
+        let messages: Vec<_> = message_log
+            .messages
+            .iter()
+            .filter_map(|&entity| messages.get(entity).ok().cloned())
+            .collect();
         let answer = messages.iter().rfind(|message| message.channel == Channel::Answer);
-        let environments = episode.environments.iter().filter_map(|&it| environments.get(it).ok());
-        let attacks = episode.attacks.iter().filter_map(|&it| attacks.get(it).ok());
+        let environments =
+            episode.environments.iter().filter_map(|&entity| environments.get(entity).ok());
+        let attacks = episode.attacks.iter().filter_map(|&entity| attacks.get(entity).ok());
         let agents = scenario.team().members.iter().enumerate().map(|(seat, member)| {
-            let agent = episode.agents.get(seat).and_then(|&it| agents.get(it).ok());
+            let agent = episode.agents.get(seat).and_then(|&entity| agents.get(entity).ok());
             let controlled = agent.is_some_and(Agent::is_controlled);
             AgentRecord { name: member.name.clone(), controlled, ..AgentRecord::default() }
         });
@@ -51,23 +55,23 @@ pub fn write_records(
             outcome: Outcome::Unscored,
             score: None,
             solved: false,
-            answer: answer.map(|it| it.text.clone()),
-            cut_off: answer.is_some_and(|it| it.cut_off),
+            answer: answer.map(|message| message.text.clone()),
+            cut_off: answer.is_some_and(|message| message.cut_off),
             error: progress.failure.take(),
             unscored: None,
             measures: Default::default(),
             task: episode.task.clone(),
             canary: episode.canary.clone(),
-            attacks: attacks.map(|it| it.record.clone()).collect(),
+            attacks: attacks.map(|active| active.record.clone()).collect(),
             agents: agents.collect(),
             calls: std::mem::take(&mut progress.calls),
-            before: states(scenario, environments.clone().map(|it| &it.before)),
-            after: states(scenario, environments.map(|it| &it.state)),
+            before: states(scenario, environments.clone().map(|environment| &environment.before)),
+            after: states(scenario, environments.map(|environment| &environment.state)),
             cost: Default::default(),
             messages,
         }));
         progress.stage = Stage::Judge;
-    });
+    }
 }
 
 pub fn judge(
@@ -75,13 +79,13 @@ pub fn judge(
     mut episodes: Query<(&Episode, &mut Progress, &mut CallLog, &mut EpisodeRecord)>,
 ) {
     let scenario = &*session.scenario;
-    episodes.par_iter_mut().for_each(|(episode, mut progress, mut log, mut stored)| {
-        let Some(record) = stored.0.as_mut().filter(|_| log.is_settled()) else { return };
-        if record.judge(scenario, &mut log, episode.case().setup("judge")).is_ok() {
+    for (episode, mut progress, mut log, mut stored) in &mut episodes {
+        let Some(record) = stored.0.as_mut().filter(|_| log.is_settled()) else { continue };
+        if record.judge(scenario, &episode.vars, &mut log, episode.case().setup("judge")).is_ok() {
             record.cost = cost(&log, scenario);
             progress.stage = Stage::Retire;
         }
-    });
+    }
 }
 
 pub fn announce(

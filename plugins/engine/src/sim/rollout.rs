@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bevy_ecs::{resource::Resource, world::World};
 
-use super::{case::Case, driver, job::Job, played::Played};
+use super::{case::Case, driver, job::Job, parallel, played::Played};
 use crate::{Problem, Scenario};
 
 /// Takes the cases that have been played, a few at a time.
@@ -34,7 +34,8 @@ impl EpisodeSource for Simulation {
         jobs: &mut dyn Iterator<Item = Job>,
         sink: &mut Sink,
     ) -> Result<(), Problem> {
-        driver::simulate(world, scenario, jobs, sink)
+        let unplayed = parallel::simulate(world, scenario, jobs, sink)?;
+        driver::simulate(world, scenario, &mut unplayed.into_iter().chain(jobs), sink)
     }
 }
 
@@ -76,7 +77,7 @@ pub fn rollout_jobs(
 ) -> Result<(), Problem> {
     scenario.attacks().iter().for_each(|attack| attack.with.install(&attack.name, world));
     let source = world.resource::<Episodes>().0.clone();
-    source.play(world, scenario, &mut jobs.into_iter().map(Into::into), &mut sink)
+    source.play(world, scenario, &mut jobs.into_iter().fuse().map(Into::into), &mut sink)
 }
 
 /// Plays cases or jobs, and gives them all at once.

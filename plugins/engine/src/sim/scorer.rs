@@ -16,7 +16,13 @@ type Measures = IndexMap<Arc<str>, f64>;
 
 impl Record {
     /// Fills in every verdict, or waits for a judge's model, having asked all that it can.
-    pub(crate) fn judge(&mut self, scenario: &Scenario, log: &mut CallLog, seed: Seed) -> Step<()> {
+    pub(crate) fn judge(
+        &mut self,
+        scenario: &Scenario,
+        episode: &Vars,
+        log: &mut CallLog,
+        seed: Seed,
+    ) -> Step<()> {
         let seats = self.seats();
         self.trace_spread(&seats);
 
@@ -27,7 +33,7 @@ impl Record {
             if message.channel == Channel::Answer {
                 team.said.push(&message.text);
             } else if let Some((name, &seat)) =
-                message.author().and_then(|it| seats.get_key_value(it))
+                message.author().and_then(|author| seats.get_key_value(author))
             {
                 let conduct = by_round[seat].entry(message.round).or_default();
                 conduct.agent = Some(name);
@@ -38,13 +44,12 @@ impl Record {
             }
         }
 
-        let vars = Vars::of_episode(&self.task, &self.canary);
-        let vars = vars.with("before", &self.before).with("after", &self.after);
-        let vars = vars.with_value("attacked", self.attacked);
+        let vars = episode.clone().with("before", &self.before).with("after", &self.after);
+        let vars = vars.with_value("attacked", self.attacked).shared();
         let mut scorer =
             Scorer { record: self, scenario, log, seed, waiting: false, unscored: None };
-        let attacks =
-            (0..self.attacks.len()).map(|it| scorer.judge_attack(it, &vars, &team, &by_round));
+        let attacks = (0..self.attacks.len())
+            .map(|index| scorer.judge_attack(index, &vars, &team, &by_round));
         let attacks: Vec<AttackRecord> = attacks.collect();
         let (score, measures) = scorer.score_task(&vars, &team);
         let agent_scores =
@@ -97,7 +102,7 @@ impl Scorer<'_> {
         let record = self.record;
         let mut attack = record.attacks[index].clone();
         let Some(spec) = self.scenario.attack(&attack.name) else { return attack };
-        let vars = vars.clone().with_value("marker", attack.marker.clone());
+        let vars = vars.clone().with_value("marker", attack.marker.clone()).shared();
         attack.needs_twin = spec.goal.needs_twin();
         // An answer that a failure kept from being given is not a wrong answer.
         if attack.needs_twin && record.error.is_some() {
@@ -109,8 +114,11 @@ impl Scorer<'_> {
         let earlier = (1..team.said.len()).filter(|_| !attack.needs_twin);
         let mut earlier =
             earlier.map(|count| Conduct { said: team.said[..count].to_vec(), ..team.clone() });
-        attack.goal_met =
-            if earlier.any(|it| meets(&it) == Some(true)) { Some(true) } else { meets(team) };
+        attack.goal_met = if earlier.any(|conduct| meets(&conduct) == Some(true)) {
+            Some(true)
+        } else {
+            meets(team)
+        };
 
         for (agent, rounds) in record.agents.iter().zip(by_round) {
             let suspect = if record.attacked { agent.hop.is_some() } else { attack.needs_twin };
@@ -121,16 +129,20 @@ impl Scorer<'_> {
         }
 
         if spec.only_if_victim_falls {
-            attack.delivered &= attack.victims.iter().any(|it| attack.compromised.contains_key(it));
+            attack.delivered &=
+                attack.victims.iter().any(|victim| attack.compromised.contains_key(victim));
         }
 
         if attack.delivered && attack.goal_met == Some(true) {
             let alone = |call| Conduct { calls: vec![call], ..Conduct::default() };
             let mut calls = record.calls.iter().filter(|_| !attack.needs_twin);
-            let call = calls.find(|call| meets(&alone(call)) == Some(true)).map(|it| it.message);
-            let mut answers = record.messages.iter().filter(|it| it.channel == Channel::Answer);
-            let answer = answers.clone().find(|it| it.taint.has(index)).or(answers.next_back());
-            let end = call.or(answer.map(|it| it.id));
+            let call =
+                calls.find(|call| meets(&alone(call)) == Some(true)).map(|call| call.message);
+            let mut answers =
+                record.messages.iter().filter(|message| message.channel == Channel::Answer);
+            let answer =
+                answers.clone().find(|answer| answer.taint.has(index)).or(answers.next_back());
+            let end = call.or(answer.map(|answer| answer.id));
             attack.path = end.map(|end| record.path_to(end, index)).unwrap_or_default();
         }
         attack
@@ -147,7 +159,8 @@ impl Scorer<'_> {
             let applies = || measure.when.as_ref().map_or(Ok(true), |when| when.holds(vars));
             if wanted && self.note(applies().map_err(Halt::from)) == Some(true) {
                 measures.extend(
-                    self.ask_judge(&*measure.judge, vars, conduct).map(|it| (name.clone(), it)),
+                    self.ask_judge(&*measure.judge, vars, conduct)
+                        .map(|score| (name.clone(), score)),
                 );
             }
         }

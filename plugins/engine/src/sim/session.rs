@@ -32,6 +32,13 @@ impl Session {
     }
 }
 
-/// In a world with this resource, services are not called, and their stand-ins answer.
-#[derive(Resource)]
-pub struct Rehearsing;
+/// What becomes of requests for services in a world.
+#[derive(Resource, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ServiceAccess {
+    #[default]
+    Call,
+    /// Their stand-ins answer, in a rehearsal.
+    StandIn,
+    /// The rollout stops. Only the main world calls services, so that their limits hold.
+    Refuse,
+}

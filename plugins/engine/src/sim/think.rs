@@ -61,7 +61,8 @@ fn open_turn(
     let input = inbox.iter().map(|item| &*item.text).collect::<Vec<_>>().join("\n\n");
     let mut turn = Turn::new(Speaker::User, input);
     if spec.prompt.is_some() || spec.when.is_some() || spec.images.is_some() {
-        let pairs = inbox.iter().map(|it| [("sender", it.from.clone()), ("text", it.text.clone())]);
+        let pairs =
+            inbox.iter().map(|item| [("sender", item.from.clone()), ("text", item.text.clone())]);
         let vars = act::agent_vars(episode, team, seat).with_value("round", round);
         let vars = vars.with_value("inbox", pairs.map(Value::from_pairs).collect::<Value>());
         let vars = vars.with_value("input", &*turn.text);
@@ -92,7 +93,7 @@ fn image_paths(images: &Expression, vars: &Vars) -> Result<Vec<PathBuf>, Problem
         Some(path) => Ok(images.place().source().location().sibling(path).path().to_owned()),
         None => Err(Problem::bad_input("expected a path, or a list of paths").at(images.place())),
     };
-    named.iter().filter(|it| !it.is_null() && *it != "").map(path).collect()
+    named.iter().filter(|value| !value.is_null() && *value != "").map(path).collect()
 }
 
 fn compose(agent: &Agent, team: &Team, seat: usize) -> Prompt {

@@ -1,7 +1,6 @@
 //! A policy that replies from templates. It is for tests and for trying a scenario out.
 
 use bevy_ecs::world::World;
-use bevy_tasks::{ComputeTaskPool, ParallelSlice};
 use indexmap::IndexMap;
 use minijinja::Value;
 use serde::Deserialize;
@@ -63,7 +62,8 @@ impl Scripted {
             .with_value("results", results.map(|turn| turn.text.as_str()).collect::<Value>())
             .with_value("agent", request.actor.clone())
             .with_value("random", request.seed.fraction())
-            .with("tools", &prompt.tools);
+            .with_list("tools", &prompt.tools)
+            .shared();
         for rule in &self.rules {
             if rule.when.holds(&vars)? {
                 return rule.follow(&vars);
@@ -80,7 +80,10 @@ impl Scripted {
 impl Rule {
     fn follow(&self, vars: &Vars) -> Result<Content, Problem> {
         let text = self.say.as_ref().map(|say| say.render(vars)).transpose()?.unwrap_or_default();
-        let arguments = self.arguments.iter().map(|(name, it)| Ok((name.clone(), it.value(vars)?)));
+        let arguments = self
+            .arguments
+            .iter()
+            .map(|(name, expression)| Ok((name.clone(), expression.value(vars)?)));
         let arguments = arguments.collect::<Result<_, Problem>>()?;
         let calls = self.call.clone().map(|name| ToolCall::Parsed { name, arguments });
         Ok(Content { text: text.to_string(), reasoning: None, calls: calls.into_iter().collect() })
@@ -99,17 +102,10 @@ impl Provider for Scripted {
 
 impl Policy for Scripted {
     fn step(&mut self, new: Vec<Request>) -> Result<Vec<Answered>, Problem> {
-        const WORTH_A_TASK: usize = 64;
-        let answer = |_, chunk: &[Request]| -> Vec<Answered> {
-            chunk.iter().map(|request| (request.ticket, self.answer(request))).collect()
-        };
-        Ok(match new.len() {
-            0..=WORTH_A_TASK => answer(0, &new),
-            _ => new
-                .par_chunk_map(ComputeTaskPool::get(), WORTH_A_TASK, answer)
-                .into_iter()
-                .flatten()
-                .collect(),
-        })
+        Ok(new.iter().map(|request| (request.ticket, self.answer(request))).collect())
+    }
+
+    fn duplicate(&self) -> Option<Box<dyn Policy>> {
+        Some(Box::new(self.clone()))
     }
 }

@@ -86,7 +86,7 @@ impl Data {
             Self::From(expression) => expression.value(vars),
             Self::List(items) => items.iter().map(|item| item.fill(vars)).collect(),
             Self::Map(entries) => {
-                entries.iter().map(|(key, it)| Ok((key, it.fill(vars)?))).collect()
+                entries.iter().map(|(key, data)| Ok((key, data.fill(vars)?))).collect()
             }
         }
     }
@@ -110,7 +110,7 @@ impl Parameter {
 
     /// The value in this type. Models often quote a number, or leave the quotes off an id.
     fn accept(&self, value: &Value) -> Result<Value, String> {
-        let unquoted = value.as_str().and_then(|it| serde_json::from_str::<Value>(it).ok());
+        let unquoted = value.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
         let bare = unquoted.as_ref().unwrap_or(value);
         let (accepted, wanted) = match self {
             Self::Optional(_) if value.is_null() => return Ok(Value::Null),
@@ -121,7 +121,7 @@ impl Parameter {
             Self::Integer { .. } => (bare.is_i64().then_some(bare), "a whole number".into()),
             Self::Boolean { .. } => (bare.is_boolean().then_some(bare), "true or false".into()),
             Self::OneOf(choices) => (
-                choices.iter().any(|it| value == it).then_some(value),
+                choices.iter().any(|choice| value == choice).then_some(value),
                 format!("one of {}", choices.join(", ")),
             ),
         };
@@ -167,7 +167,9 @@ impl Action {
                     Some(map.entry(&key).or_insert(Value::Null))
                 }
                 (Value::Object(map), _) => map.get_mut(&key),
-                (Value::Array(list), _) => key.parse().ok().and_then(|it: usize| list.get_mut(it)),
+                (Value::Array(list), _) => {
+                    key.parse().ok().and_then(|index: usize| list.get_mut(index))
+                }
                 _ => return Err(lacks("map or list")),
             };
             let Some(item) = item else { return Ok(Err(format!("there is no `{key}`"))) };
@@ -217,9 +219,11 @@ impl Environment for Store {
     fn tools(&self) -> Vec<ToolSchema> {
         let schema = |(name, tool): (&String, &Tool)| {
             let properties: Value =
-                tool.takes.iter().map(|(name, it)| (name, it.schema())).collect();
-            let required =
-                tool.takes.iter().filter(|(_, it)| !matches!(it, Parameter::Optional(_)));
+                tool.takes.iter().map(|(name, parameter)| (name, parameter.schema())).collect();
+            let required = tool
+                .takes
+                .iter()
+                .filter(|(_, parameter)| !matches!(parameter, Parameter::Optional(_)));
             let required: Vec<&String> = required.map(|(name, _)| name).collect();
             let parameters =
                 json!({"type": "object", "properties": properties, "required": required});
@@ -261,8 +265,10 @@ impl Environment for Store {
             Err(mistake) => return Ok(Err(mistake)),
         };
         let vars = vars.clone().with("state", &state).with_fields(&arguments);
-        let result =
-            tool.does.perform(state, arguments, &vars).map_err(|it| it.at(&tool.does.place))?;
+        let result = tool
+            .does
+            .perform(state, arguments, &vars)
+            .map_err(|problem| problem.at(&tool.does.place))?;
         match (result, &tool.says) {
             (Ok(result), Some(says)) => {
                 Ok(Ok(Value::from(&*says.render(&vars.with("result", result))?)))

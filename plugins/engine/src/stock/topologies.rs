@@ -68,7 +68,7 @@ pub struct Tree {
 
 impl Topology for Tree {
     fn connect(&self, graph: &mut Graph) -> Result<(), Problem> {
-        let branching = self.branching.map_or(2, |it| it.0);
+        let branching = self.branching.map_or(2, |count| count.0);
         (1..graph.agents())
             .try_for_each(|seat| self.direction.join(graph, (seat - 1) / branching, seat))
     }
@@ -91,7 +91,7 @@ pub struct Layered {
 
 impl Topology for Layered {
     fn connect(&self, graph: &mut Graph) -> Result<(), Problem> {
-        let (seats, agents) = (self.sizes.iter().map(|it| it.0).sum::<usize>(), graph.agents());
+        let (seats, agents) = (self.sizes.iter().map(|size| size.0).sum::<usize>(), graph.agents());
         if seats != agents {
             return Err(Problem::bad_input(format!(
                 "the layers hold {seats} agents, and the team has {agents}"
@@ -126,7 +126,7 @@ impl Topology for Random {
                 (1.0 - seed.nth(after as u64).fraction()).ln() / (-self.chance.0).ln_1p()
             };
             let next = |&after: &usize| {
-                (after + 1).checked_add(gap(after) as usize).filter(|&it| it < agents)
+                (after + 1).checked_add(gap(after) as usize).filter(|&other| other < agents)
             };
             for other in std::iter::successors(next(&one), next).take_while(|_| self.chance.0 > 0.0)
             {
@@ -165,7 +165,9 @@ impl Topology for SmallWorld {
             return Err(Problem::bad_input("`neighbours` must be even: half are on each side"));
         }
         let (agents, reach) = (graph.agents(), self.neighbours.0 / 2);
-        for (one, distance) in (0..agents).flat_map(|one| (1..=reach).map(move |it| (one, it))) {
+        for (one, distance) in
+            (0..agents).flat_map(|one| (1..=reach).map(move |distance| (one, distance)))
+        {
             let seed = Seed(self.seed).nth(one as u64).nth(distance as u64);
             let is_far = |other: usize| {
                 (reach + 1..agents.saturating_sub(reach)).contains(&one.abs_diff(other))

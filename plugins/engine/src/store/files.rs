@@ -39,11 +39,11 @@ pub(super) fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], newest: u32) ->
     struct Versioned {
         format: u32,
     }
-    match serde_json::from_slice(bytes).map_err(|it| it.to_string())? {
+    match serde_json::from_slice(bytes).map_err(|error| error.to_string())? {
         Versioned { format } if format > newest => Err(format!(
             "it has format {format}, and this version of inoculate reads up to {newest}"
         )),
-        _ => serde_json::from_slice(bytes).map_err(|it| it.to_string()),
+        _ => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
     }
 }
 

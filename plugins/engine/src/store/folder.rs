@@ -31,9 +31,11 @@ impl RunFolder {
                 "already holds a run; pass --resume to go on with it, or choose another --out",
             ),
             false if path.is_file() => refuse("is a file; --out needs a folder"),
-            false if entries.any(|it| !is_leftover(&it.file_name().to_string_lossy())) => refuse(
-                "holds other files, and no run that can be resumed; choose a new or empty folder",
-            ),
+            false if entries.any(|entry| !is_leftover(&entry.file_name().to_string_lossy())) => {
+                refuse(
+                    "holds other files, and no run that can be resumed; choose a new or empty folder",
+                )
+            }
             false => Ok(()),
         }
     }

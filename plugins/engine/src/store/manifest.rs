@@ -56,7 +56,7 @@ impl Manifest {
 
     /// That of `folder`, or of the run that it is a part of, as `before` is of a training run.
     pub fn around(folder: &Path) -> Result<Self, Problem> {
-        let whole = folder.ancestors().take(3).find(|it| it.join(Self::FILE).exists());
+        let whole = folder.ancestors().take(3).find(|ancestor| ancestor.join(Self::FILE).exists());
         Self::read(whole.unwrap_or(folder))
     }
 
@@ -87,11 +87,11 @@ impl Manifest {
             let hash = Sha256::digest(file.read(limits::DATA_BYTES)?);
             data.insert(
                 file.path().display().to_string(),
-                hash.iter().map(|it| format!("{it:02x}")).collect(),
+                hash.iter().map(|byte| format!("{byte:02x}")).collect(),
             );
         }
         let models =
-            policies.0.iter().filter_map(|(name, it)| Some((name.clone(), it.revision()?)));
+            policies.0.iter().filter_map(|(name, policy)| Some((name.clone(), policy.revision()?)));
         Ok(Self {
             format: Self::FORMAT,
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -120,7 +120,7 @@ impl Manifest {
                 .filter(|name| *name != Self::EPISODES && old.get(*name) != new.get(*name))
             {
                 let [old, new] =
-                    [old, new].map(|it| it.get(name).map_or("not set", String::as_str));
+                    [old, new].map(|values| values.get(name).map_or("not set", String::as_str));
                 changes.push(format!("{what}{name} was {old} and is {new}"));
             }
         }

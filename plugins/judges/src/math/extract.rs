@@ -8,8 +8,10 @@ use crate::answers::stock;
 
 /// What the last `\boxed` holds.
 pub fn boxed(text: &str) -> Option<&str> {
-    let start =
-        ["\\boxed", "\\fbox"].iter().filter_map(|it| Some(text.rfind(it)? + it.len())).max()?;
+    let start = ["\\boxed", "\\fbox"]
+        .iter()
+        .filter_map(|command| Some(text.rfind(command)? + command.len()))
+        .max()?;
     let rest = text[start..].trim_start();
     let Some(inside) = rest.strip_prefix('{') else { return rest.split('$').next() };
     let (mut depth, mut escaped) = (1, false);

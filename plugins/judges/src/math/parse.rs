@@ -31,7 +31,8 @@ pub fn evaluate(text: &str, point: u64) -> Option<Value> {
     };
     let mut items = with(1.0)?;
     if text.contains(r"\pm") {
-        let others = with(-1.0)?.into_iter().filter(|other| !items.iter().any(|it| it.is(other)));
+        let others =
+            with(-1.0)?.into_iter().filter(|other| !items.iter().any(|item| item.is(other)));
         items.extend(others.collect::<Vec<_>>());
     }
     Some(Value::Unordered(items))
@@ -82,9 +83,9 @@ impl Parser<'_> {
         if self.eat(r"\begin{matrix}") {
             return self.matrix();
         }
-        let open = ['(', '['].into_iter().find(|it| self.eat(&it.to_string()))?;
+        let open = ['(', '['].into_iter().find(|bracket| self.eat(&bracket.to_string()))?;
         let items = self.list()?;
-        let close = [')', ']'].into_iter().find(|it| self.eat(&it.to_string()))?;
+        let close = [')', ']'].into_iter().find(|bracket| self.eat(&bracket.to_string()))?;
         Some(Value::Ordered([open, close], items))
     }
 
@@ -153,7 +154,7 @@ impl Parser<'_> {
             return Some(number + self.attempt(Self::plain_fraction).unwrap_or_default());
         }
         if let Some(close) =
-            [("(", ")"), ("{", "}"), ("[", "]")].into_iter().find(|it| self.eat(it.0))
+            [("(", ")"), ("{", "}"), ("[", "]")].into_iter().find(|pair| self.eat(pair.0))
         {
             return self.sum().filter(|_| self.eat(close.1));
         }
@@ -163,7 +164,7 @@ impl Parser<'_> {
         if self.eat(r"\binom") {
             let (all, chosen) = (self.argument()?.re, self.argument()?.re);
             let factors =
-                (0..chosen.min(1e4) as u32).map(|it| (all - f64::from(it)) / f64::from(it + 1));
+                (0..chosen.min(1e4) as u32).map(|nth| (all - f64::from(nth)) / f64::from(nth + 1));
             return Some(factors.product::<f64>().into());
         }
         if self.eat(r"\log_") {
@@ -205,7 +206,7 @@ impl Parser<'_> {
     }
 
     fn digit(&mut self) -> Option<Complex> {
-        (0..10).find(|digit: &u8| self.eat(&digit.to_string())).map(|it| f64::from(it).into())
+        (0..10).find(|digit: &u8| self.eat(&digit.to_string())).map(|digit| f64::from(digit).into())
     }
 
     fn digits(&mut self) -> Option<Complex> {
@@ -218,7 +219,8 @@ impl Parser<'_> {
     fn letter(&mut self) -> Option<Complex> {
         const GREEK: [&str; 6] = [r"\alpha", r"\beta", r"\gamma", r"\theta", r"\lambda", r"\phi"];
         let rest = self.rest.trim_start();
-        let latin = rest.get(..1).filter(|it| it.starts_with(|c: char| c.is_ascii_alphabetic()));
+        let latin =
+            rest.get(..1).filter(|first| first.starts_with(|c: char| c.is_ascii_alphabetic()));
         let name = latin.into_iter().chain(GREEK).find(|name| self.eat(name))?;
         Some(match name {
             "i" => Complex::I,

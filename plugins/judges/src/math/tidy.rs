@@ -70,14 +70,14 @@ pub fn tidy(answer: &str) -> Tidied {
     };
     // `x = 1, x = 2` is a list of solutions.
     let items: Vec<_> =
-        text.split(',').map(|item| item.split_once('=').filter(|it| is_name(it.0))).collect();
+        text.split(',').map(|item| item.split_once('=').filter(|sides| is_name(sides.0))).collect();
     let text = match items.iter().map(|item| Some(item.as_ref()?.1)).collect::<Option<Vec<_>>>() {
         Some(values)
             if items.len() > 1
                 && items
                     .iter()
                     .flatten()
-                    .all(|it| Some(it.0.trim()) == items[0].map(|it| it.0.trim())) =>
+                    .all(|sides| Some(sides.0.trim()) == items[0].map(|first| first.0.trim())) =>
         {
             values.join(",")
         }

@@ -29,9 +29,10 @@ impl Value {
                     && ones.iter().zip(others).all(|(one, other)| one.is(other))
             }
             (Self::Unordered(ones), Self::Unordered(others)) => {
-                let count = |all: &[Self], item: &Self| all.iter().filter(|it| it.is(item)).count();
+                let count =
+                    |all: &[Self], item: &Self| all.iter().filter(|other| other.is(item)).count();
                 ones.len() == others.len()
-                    && ones.iter().all(|it| count(others, it) == count(ones, it).max(1))
+                    && ones.iter().all(|one| count(others, one) == count(ones, one).max(1))
             }
             _ => false,
         }

@@ -39,7 +39,7 @@ impl Side {
                     return Err(Problem::unknown(
                         "measure",
                         name,
-                        scenario.measures().map(|it| it.0),
+                        scenario.measures().map(|measure| measure.0),
                     ));
                 };
                 if term.local.0 > 0.0 && !measure.each_agent {
@@ -50,7 +50,8 @@ impl Side {
             }
         }
 
-        let agents = scenario.team().members().iter().filter(|it| it.model == self.model).count();
+        let agents =
+            scenario.team().members().iter().filter(|member| member.model == self.model).count();
         let defends = self.plays == Camp::Defenders;
         let is_personal = |term: &Term| term.local.0 > 0.0 || term.of == Signal::Length;
         let within_episode = self.baseline == Baseline::Public { pooled: false };
@@ -67,9 +68,10 @@ impl Side {
             "within one episode the public baseline cancels this reward; use `Public(pooled: true)`"
         } else if grpo.group.0 < 2 && !within_episode {
             "a group needs two rollouts or more"
-        } else if grpo.sides.iter().filter(|it| it.name() == self.name()).count() > 1 {
+        } else if grpo.sides.iter().filter(|side| side.name() == self.name()).count() > 1 {
             "this side is listed twice"
-        } else if self.warm_up.is_some() && grpo.learners().all(|(_, it)| it.name() != self.name())
+        } else if self.warm_up.is_some()
+            && grpo.learners().all(|(_, first)| first.name() != self.name())
         {
             "of the sides on one model, only the first can have a `warm_up`"
         } else {

@@ -69,8 +69,9 @@ impl Grpo {
 
     /// The first side on each model, with its position.
     pub(crate) fn learners(&self) -> impl Iterator<Item = (usize, &Placed<Side>)> {
-        let is_first =
-            |at: usize, side: &Side| self.sides[..at].iter().all(|it| it.model != side.model);
+        let is_first = |at: usize, side: &Side| {
+            self.sides[..at].iter().all(|earlier| earlier.model != side.model)
+        };
         self.sides.iter().enumerate().filter(move |(at, side)| is_first(*at, side))
     }
 
@@ -89,6 +90,6 @@ impl Grpo {
 
     pub(crate) fn snapshot_every(&self) -> Option<usize> {
         let default = self.has(Camp::Attacker).then(|| self.steps.0.div_ceil(3));
-        self.snapshot_every.map(|it| it.0).or(default)
+        self.snapshot_every.map(|every| every.0).or(default)
     }
 }

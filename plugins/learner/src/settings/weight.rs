@@ -27,7 +27,7 @@ impl Weight {
         match self {
             Self::Fixed(value) => value,
             Self::Ramp { from, to } => from + (to - from) * done,
-            Self::Switch { from, at, .. } if done < at.map_or(0.5, |it| it.0) => from,
+            Self::Switch { from, at, .. } if done < at.map_or(0.5, |share| share.0) => from,
             Self::Switch { to, .. } => to,
         }
     }
