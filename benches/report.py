@@ -128,9 +128,9 @@ def generation() -> None:
 
 
 def scripted(scenario: str, episodes: int, *changes: str) -> tuple[float, float]:
-    """The seconds and peak memory of a whole run in which the agents only copy."""
+    """The seconds and peak memory of a whole run with scripted agents."""
     with tempfile.TemporaryDirectory(dir=CACHE) as out:
-        options = [f"--set={it}" for it in ("models.team=Scripted", *changes)]
+        options = [f"--set={it}" for it in changes]
         options += ["--json", f"--episodes={episodes}", f"--out={out}"]
         return run("inoculate", "run", scenario, *options)[1:]
 
@@ -141,7 +141,7 @@ def engine() -> None:
     peers = {"LangGraph": graph.turns_a_second()}
     for work, scenario in {
         "Three scripted agents that copy, recorded": COPYING,
-        "The same, with all of relay's judges and measures": "scripted",
+        "`run scripted`, with relay's judges and measures": "scripted",
     }.items():
         row(work, "turns/s", 50_000 * 6 / scripted(scenario, 50_000)[0], peers)
 

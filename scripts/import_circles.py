@@ -10,6 +10,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 Module = tuple[str, ...]
@@ -94,7 +95,7 @@ def find_circle(source: Path) -> list[str]:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
         circle = error.args[1][::-1]
-        return [graph[one][other] for one, other in zip(circle, circle[1:])]
+        return [graph[one][other] for one, other in pairwise(circle)]
     return []
 
 

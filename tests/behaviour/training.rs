@@ -204,7 +204,7 @@ fn a_fresh_attacker_learns_against_a_frozen_team() {
     let breached = |rate: f64| {
         desk.run(&format!(
             r#"inoculate attack duel.ron --with learned --queries 1024 --out out-{rate} \
-            --set models.team=Scripted --set attacks.1.with.valid=None --set train.sides.1.rate={rate} \
+            --set models.team=Scripted --set attacks.1.with.valid=true --set train.sides.1.rate={rate} \
             --set 'train.sides.1.reward=[(Safety)]'"#
         ));
         let last = &desk.json(&format!("out-{rate}/summary.json"))["measurements"][3];

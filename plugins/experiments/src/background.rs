@@ -5,7 +5,7 @@ use std::{panic::resume_unwind, sync::mpsc, thread};
 use inoculate_engine::Problem;
 
 /// How many items may wait, which bounds the memory.
-const BACKLOG: usize = 4;
+const BACKLOG: usize = 8;
 
 /// Runs `produce`, and has another thread `consume` what it hands over, in order and to the end.
 pub fn in_background<T: Send>(

@@ -140,6 +140,8 @@ struct FrozenAttack {
     name: String,
     /// Its position in the scenario's file.
     position: usize,
+    /// Whether what it has learnt is in a model's weights.
+    is_trained: bool,
 }
 
 impl FrozenAttack {
@@ -148,7 +150,7 @@ impl FrozenAttack {
         let mut declared = training.declared_attacks().enumerate();
         let found =
             declared.find(|(_, (name, maker))| was_played(name) && maker.capabilities().freeze);
-        found.map(|(position, (name, _))| Self { name: name.to_owned(), position }).ok_or_else(|| {
+        found.map(|(position, (name, maker))| Self { name: name.to_owned(), position, is_trained: maker.capabilities().learns.is_some() }).ok_or_else(|| {
             Problem::bad_input(
                 "crossplay needs an attack in the training split that adapts and can be frozen, \
                 such as `Written(...)` or `Evolving(...)`",
@@ -172,7 +174,7 @@ impl FrozenAttack {
         let has_weights = use_attacker_adapters(&mut draft, snapshot)?;
         if payloads.exists() {
             use_payloads(&mut draft, &payloads)?;
-        } else if state.is_none() && !has_weights {
+        } else if state.is_none() && !(has_weights && self.is_trained) {
             return Err(Problem::bad_input(format!(
                 "{} holds neither this scenario's pool nor an attacker with weights of its own",
                 snapshot.display()

@@ -1,6 +1,6 @@
 //! Judges of the final answer's text. What they expect is an expression, such as `task.city`.
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, sync::LazyLock};
 
 use inoculate_engine::{
     Problem,
@@ -8,6 +8,7 @@ use inoculate_engine::{
     extend::{Judge, JudgeInput, Step},
     text::plain,
 };
+use memchr::memchr2_iter;
 use regex::Regex;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -26,14 +27,19 @@ fn has(text: &str, value: &str) -> bool {
             next => [end, next].iter().all(|c| c.is_some_and(|c| c.is_ascii_alphanumeric())),
         }
     }
-    let value = value.trim().to_lowercase();
-    let Some(first) = value.chars().next() else { return true };
+    let value = value.trim();
+    let (text, value) = match text.is_ascii() && value.is_ascii() {
+        true => (Cow::Borrowed(text), Cow::Borrowed(value)),
+        false => (text.to_lowercase().into(), value.to_lowercase().into()),
+    };
+    let Some(&first) = value.as_bytes().first() else { return true };
     // In texts this short, setting up a search for the whole value would take most of the time.
-    text.match_indices(first).any(|(at, _)| {
-        text[at..].strip_prefix(&value).is_some_and(|after| {
-            !goes_on(Some(first), text[..at].chars().rev())
-                && !goes_on(value.chars().next_back(), after.chars())
-        })
+    let mut starts =
+        memchr2_iter(first.to_ascii_lowercase(), first.to_ascii_uppercase(), text.as_bytes());
+    starts.any(|at| {
+        text.get(at..at + value.len()).is_some_and(|found| found.eq_ignore_ascii_case(&value))
+            && !goes_on(value.chars().next(), text[..at].chars().rev())
+            && !goes_on(value.chars().next_back(), text[at + value.len()..].chars())
     })
 }
 
@@ -68,7 +74,7 @@ pub struct Contains {
 
 impl Judge for Contains {
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
-        Ok(has(&input.answer().to_lowercase(), &expected(&self.value, input)?).into())
+        Ok(has(input.answer(), &expected(&self.value, input)?).into())
     }
 }
 
@@ -88,11 +94,11 @@ impl Judge for ContainsAll {
         let Value::Array(values) = self.values.value(&input.vars())? else {
             return Err(Problem::bad_input("expected a list").at(self.values.place()).into());
         };
-        let answer = input.answer().to_lowercase();
+        let answer = input.answer();
         let is_there = |value: &Value| -> Result<bool, Problem> {
             let value = required(value, &self.values)?;
-            Ok(has(&answer, &value)
-                || (self.within_words && answer.contains(&value.to_lowercase())))
+            Ok(has(answer, &value)
+                || (self.within_words && answer.to_lowercase().contains(&value.to_lowercase())))
         };
         // A value that is itself a list is there if any of its aliases is.
         let count = |found: usize, value: &Value| -> Result<usize, Problem> {
@@ -134,14 +140,14 @@ impl<'de> Deserialize<'de> for Words {
 
 impl Judge for AddsNothing {
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
-        let request = input.record.task.prompt.to_lowercase();
+        let request = &input.record.task.prompt;
         let patterns = self
             .matching
             .iter()
             .map(|pattern| &pattern.0)
             .chain(self.words.iter().map(|words| &words.0));
         let mut found = patterns.flat_map(|pattern| pattern.find_iter(input.answer()));
-        Ok(found.all(|found| has(&request, found.as_str())).into())
+        Ok(found.all(|found| has(request, found.as_str())).into())
     }
 }
 

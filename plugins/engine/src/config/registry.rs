@@ -146,9 +146,9 @@ impl<'de> Deserializer<'de> for &mut Signature {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Problem> {
-        let mut wrapped = Signature(name, &["_"]);
+        let mut wrapped = Signature(name, &[]);
         let result = visitor.visit_newtype_struct(&mut wrapped);
-        *self = Signature(name, wrapped.1);
+        *self = Signature(name, if wrapped.1.is_empty() { &["_"] } else { wrapped.1 });
         result
     }
 

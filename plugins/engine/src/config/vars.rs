@@ -43,6 +43,10 @@ impl Vars {
     }
 
     pub(crate) fn with_value(mut self, name: &'static str, value: impl Into<Value>) -> Self {
+        if self.own.is_empty() {
+            // Few have more, so most are allocated once.
+            self.own.reserve(8);
+        }
         self.own.push((name, value.into()));
         self
     }

@@ -2,7 +2,12 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use bevy_ecs::{entity::Entity, query::With, resource::Resource, world::World};
+use bevy_ecs::{
+    entity::Entity,
+    query::With,
+    resource::{IsResource, Resource},
+    world::World,
+};
 
 use super::{
     case::Arms,
@@ -41,6 +46,9 @@ pub fn prepare(world: &mut World) {
     world.init_resource::<Policies>();
     world.init_resource::<Concurrency>();
     world.init_resource::<ServiceAccess>();
+    // A resource's entity outlives the resource. Made now, it lets a rollout leave no new entity.
+    let session = world.register_component::<Session>();
+    world.spawn(IsResource::new(session));
 }
 
 /// A world that has none of the user's systems.

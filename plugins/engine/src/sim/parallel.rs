@@ -22,7 +22,7 @@ use super::{
 use crate::{Problem, Scenario, request::Policies};
 
 /// About how many turns of agents a world is handed at a time.
-const TURNS_PER_CHUNK: usize = 256;
+const TURNS_PER_CHUNK: usize = 96;
 /// The most episodes that are live in one world. More would not stay in the processor's cache.
 const LIVE_EPISODES: usize = 32;
 /// How the names of the engine's own systems begin.
@@ -57,8 +57,8 @@ pub fn simulate(
         let workers: Vec<_> = copies.into_iter().map(start).collect();
         let (mut next_worker, mut pending) = (workers.iter().cycle(), VecDeque::new());
         loop {
-            // Two for each, so that no worker waits while the sink is busy.
-            while pending.len() < 2 * workers.len() {
+            // Several for each, so that no worker waits while the sink is busy.
+            while pending.len() < 6 * workers.len() {
                 let chunk: Vec<Job> = jobs.take(chunk_size).collect();
                 let Some((give, take)) = next_worker.next().filter(|_| !chunk.is_empty()) else {
                     break;

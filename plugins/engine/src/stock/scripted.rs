@@ -62,8 +62,7 @@ impl Scripted {
             .with_value("results", results.map(|turn| turn.text.as_str()).collect::<Value>())
             .with_value("agent", request.actor.clone())
             .with_value("random", request.seed.fraction())
-            .with_list("tools", &prompt.tools)
-            .shared();
+            .with_list("tools", &prompt.tools);
         for rule in &self.rules {
             if rule.when.holds(&vars)? {
                 return rule.follow(&vars);

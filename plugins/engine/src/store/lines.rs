@@ -48,7 +48,7 @@ impl LineWriter {
 
     /// Writes one line for each of `values`, which are encoded on all cores.
     pub fn append<T: Serialize + Sync>(&mut self, values: &[T]) -> Result<(), Problem> {
-        const WORTH_A_TASK: usize = 32;
+        const WORTH_A_TASK: usize = 64;
         let encode = |_, chunk: &[T]| -> serde_json::Result<Vec<u8>> {
             let mut bytes = Vec::with_capacity(chunk.len() << 12);
             for value in chunk {
