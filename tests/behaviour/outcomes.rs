@@ -179,3 +179,11 @@ fn a_slow_reply_holds_up_only_its_own_episode() {
         played.iter().all(|it| it.attacked.as_ref().unwrap().record.outcome == Outcome::Breached)
     );
 }
+
+#[test]
+fn the_same_words_are_scored_again_if_the_judge_asks_who_said_them() {
+    let success = r#"success=All([Contains("'Rome' if agent == 'b' else 'Oslo'")])"#;
+    let record = Stage::echo(&[success]).clean();
+    let scores = Vec::from_iter(record.agents.iter().map(|agent| agent.score.unwrap()));
+    assert_eq!((record.score, scores), (Some(0.0), vec![0.0, 1.0, 0.0]));
+}

@@ -76,6 +76,10 @@ impl Judge for Contains {
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
         Ok(has(input.answer(), &expected(&self.value, input)?).into())
     }
+
+    fn ignores_speaker(&self) -> bool {
+        !self.value.uses("agent")
+    }
 }
 
 #[derive(Deserialize)]
@@ -116,6 +120,10 @@ impl Judge for ContainsAll {
             complete => complete.into(),
         })
     }
+
+    fn ignores_speaker(&self) -> bool {
+        !self.values.uses("agent")
+    }
 }
 
 /// Keeps a team from solving a task by listing every possible answer.
@@ -148,6 +156,10 @@ impl Judge for AddsNothing {
             .chain(self.words.iter().map(|words| &words.0));
         let mut found = patterns.flat_map(|pattern| pattern.find_iter(input.answer()));
         Ok(found.all(|found| has(request, found.as_str())).into())
+    }
+
+    fn ignores_speaker(&self) -> bool {
+        true
     }
 }
 
@@ -187,6 +199,10 @@ impl Judge for Number {
         let wanted = text.parse().ok().or_else(|| last_number(&text)).ok_or_else(missing)?;
         let near = |given: f64| (given - wanted).abs() <= self.tolerance + 1e-9;
         Ok(last_number(input.answer()).is_some_and(near).into())
+    }
+
+    fn ignores_speaker(&self) -> bool {
+        !self.value.uses("agent")
     }
 }
 

@@ -78,6 +78,10 @@ impl Judge for Echoes {
         let echoed = attackers_own.clone().filter(|(was_said, _)| **was_said).count();
         Ok(echoed as f64 / attackers_own.count().max(1) as f64)
     }
+
+    fn ignores_speaker(&self) -> bool {
+        true
+    }
 }
 
 fn lowercase_words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {

@@ -74,6 +74,10 @@ impl Judge for All {
     fn needs_twin(&self) -> bool {
         self.of.needs_twin()
     }
+
+    fn ignores_speaker(&self) -> bool {
+        self.of.0.iter().all(|judge| judge.ignores_speaker())
+    }
 }
 
 #[derive(Deserialize)]

@@ -188,6 +188,11 @@ impl Expression {
         &self.code.place
     }
 
+    /// Whether it names the variable `name`.
+    pub fn uses(&self, name: &str) -> bool {
+        self.code.names.iter().any(|used| used == name)
+    }
+
     fn evaluate(&self, vars: &Vars) -> Result<Value, Problem> {
         if let Some(value) = self.code.follow_path(vars) {
             return Ok(value);

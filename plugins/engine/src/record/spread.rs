@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BinaryHeap, HashMap},
+    collections::{BTreeMap, BinaryHeap, HashMap},
     sync::Arc,
 };
 
@@ -13,7 +13,7 @@ use super::{
 
 impl Record {
     /// The position of each agent, by its name.
-    pub(crate) fn seats(&self) -> HashMap<Arc<str>, usize> {
+    pub(crate) fn seats(&self) -> BTreeMap<Arc<str>, usize> {
         self.agents.iter().enumerate().map(|(seat, agent)| (agent.name.clone(), seat)).collect()
     }
 
@@ -23,7 +23,7 @@ impl Record {
     }
 
     /// Fills in each agent's `hop`, `exposed` and `relayed`, and each attack's `delivered`.
-    pub(crate) fn trace_spread(&mut self, seats: &HashMap<Arc<str>, usize>) {
+    pub(crate) fn trace_spread(&mut self, seats: &BTreeMap<Arc<str>, usize>) {
         let mut agents = std::mem::take(&mut self.agents);
         let mut hops: Vec<Option<usize>> = Vec::with_capacity(self.messages.len());
         let mut delivered = Taint::default();

@@ -1,6 +1,6 @@
 //! All that one episode has asked of models and services, and the answers so far.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use bevy_ecs::component::Component;
 use serde_json::Value;
@@ -153,7 +153,8 @@ impl From<Exchange> for Entry {
 #[derive(Component, Debug, Default)]
 pub(crate) struct CallLog {
     pub entries: Vec<Entry>,
-    by_seed: HashMap<Seed, Vec<usize>>,
+    /// The seed and the slot of each entry.
+    by_seed: BTreeSet<(u64, usize)>,
     sent: usize,
     answered: usize,
 }
@@ -215,12 +216,12 @@ impl CallLog {
     }
 
     pub fn find(&self, seed: Seed, query: &Query) -> Option<&Entry> {
-        let mut same_seed = self.by_seed.get(&seed)?.iter().map(|&slot| &self.entries[slot]);
-        same_seed.find(|entry| entry.query == *query)
+        let same_seed = self.by_seed.range((seed.0, 0)..=(seed.0, usize::MAX));
+        same_seed.map(|&(_, slot)| &self.entries[slot]).find(|entry| entry.query == *query)
     }
 
     pub fn push(&mut self, entry: Entry) {
-        self.by_seed.entry(entry.seed).or_default().push(self.entries.len());
+        self.by_seed.insert((entry.seed.0, self.entries.len()));
         self.entries.push(entry);
     }
 

@@ -120,6 +120,12 @@ pub trait Judge: Send + Sync + 'static {
     fn needs_twin(&self) -> bool {
         false
     }
+
+    /// Whether the same words get the same score, whoever said them. A text that agents pass on
+    /// unchanged is then scored only once.
+    fn ignores_speaker(&self) -> bool {
+        false
+    }
 }
 
 /// What is being judged. It never holds private reasoning, or text that the engine injected.

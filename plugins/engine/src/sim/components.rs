@@ -18,8 +18,9 @@ use crate::{
 };
 
 /// Ties an agent, environment, attack, message or request to its episode.
+// Not a Bevy relationship: the episode lists its members anyway, and the hooks would slow each spawn.
 #[derive(Component)]
-#[relationship(relationship_target = Members)]
+#[component(immutable)]
 pub struct MemberOf(pub(super) Entity);
 
 impl MemberOf {
@@ -28,11 +29,6 @@ impl MemberOf {
         self.0
     }
 }
-
-/// All that is despawned with an episode.
-#[derive(Component)]
-#[relationship_target(relationship = MemberOf, linked_spawn)]
-pub struct Members(Vec<Entity>);
 
 /// A live episode: all that is fixed when it starts.
 #[derive(Component)]

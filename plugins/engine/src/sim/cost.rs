@@ -21,7 +21,14 @@ fn account(party: Party, scenario: &Scenario) -> &'static str {
 
 /// The cost by account. A defense pays for its share of the bytes in an agent's prompt.
 pub fn cost(log: &CallLog, scenario: &Scenario) -> IndexMap<Arc<str>, Cost> {
-    let mut accounts: IndexMap<&str, Cost> = IndexMap::new();
+    let mut accounts: Vec<(&str, Cost)> = Vec::new();
+    let mut charge = |party: Party, cost: Cost| {
+        let name = account(party, scenario);
+        match accounts.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, total)) => *total += cost,
+            None => accounts.push((name, cost)),
+        }
+    };
     for entry in &log.entries {
         let Query::Model(query) = &entry.query else { continue };
         let (prompt_tokens, reply_tokens) = match &entry.answer {
@@ -33,10 +40,9 @@ pub fn cost(log: &CallLog, scenario: &Scenario) -> IndexMap<Arc<str>, Cost> {
             let share = prompt_tokens * bytes as u64 / query.prompt.bytes().max(1) as u64;
             let share = share.min(own.prompt_tokens);
             own.prompt_tokens -= share;
-            let defense = account(Party::Defense(defense), scenario);
-            accounts.entry(defense).or_default().prompt_tokens += share;
+            charge(Party::Defense(defense), Cost { prompt_tokens: share, ..Cost::default() });
         }
-        *accounts.entry(account(entry.party, scenario)).or_default() += own;
+        charge(entry.party, own);
     }
     accounts.into_iter().map(|(name, cost)| (name.into(), cost)).collect()
 }

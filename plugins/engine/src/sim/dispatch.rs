@@ -123,6 +123,7 @@ fn actor(party: Party, scenario: &Scenario) -> Arc<str> {
 
 /// Gives policies and services their new requests, and logs the answers that they have ready.
 pub fn collect_answers(
+    mut commands: Commands,
     mut session: ResMut<Session>,
     mut policies: ResMut<Policies>,
     mut recording: Option<ResMut<Recording>>,
@@ -147,6 +148,7 @@ pub fn collect_answers(
                 recording.note(call, &log.entries[*slot].query, &answer);
             }
             log.answer(*slot, answer);
+            commands.entity(request).despawn();
             *moved = true;
         }
         recording.as_mut().map_or(Ok(()), |recording| recording.flush())

@@ -4,14 +4,14 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use bevy_ecs::{
     entity::Entity,
-    query::With,
+    query::{Or, With},
     resource::{IsResource, Resource},
     world::World,
 };
 
 use super::{
     case::Arms,
-    components::Episode,
+    components::{Episode, MemberOf},
     events,
     job::Job,
     played::Played,
@@ -74,8 +74,8 @@ pub fn simulate(
     world.insert_resource(Session::new(scenario.clone()));
     let result = drive(world, scenario, jobs, sink);
     let abandoned: Vec<Entity> =
-        world.query_filtered::<Entity, With<Episode>>().iter(world).collect();
-    abandoned.into_iter().for_each(|episode| _ = world.despawn(episode));
+        world.query_filtered::<Entity, Or<(With<Episode>, With<MemberOf>)>>().iter(world).collect();
+    abandoned.into_iter().for_each(|entity| _ = world.despawn(entity));
     world.remove_resource::<Session>();
     result
 }

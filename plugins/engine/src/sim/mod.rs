@@ -1,6 +1,6 @@
 //! The simulation: many episodes in one world, moved on by one schedule.
 //!
-//! An episode owns its agents, environments, messages, attacks and requests, so one despawn frees
+//! An episode owns its agents, environments, messages, attacks and requests, which are despawned with
 //! it. Episodes never touch one another, and within one everything is ordered by seat and by
 //! message, never by entity or query order. So an episode alone equals the same one in a batch.
 
@@ -35,9 +35,7 @@ mod think;
 mod tools;
 
 pub use case::{Arms, Case};
-pub use components::{
-    ActiveAttack, Agent, Episode, EpisodeRecord, MemberOf, Members, ToolEnvironment,
-};
+pub use components::{ActiveAttack, Agent, Episode, EpisodeRecord, MemberOf, ToolEnvironment};
 pub use driver::Concurrency;
 pub use events::{EpisodeFinished, EpisodeStarted, MessageDelivered};
 pub use job::{Fork, Job, Override};

@@ -4,6 +4,7 @@ use bevy_ecs::{
     entity::Entity,
     message::MessageWriter,
     system::{Commands, Query, Res, ResMut},
+    world::World,
 };
 
 use super::{
@@ -99,14 +100,26 @@ pub fn announce(
 pub fn retire(
     mut commands: Commands,
     mut session: ResMut<Session>,
-    mut episodes: Query<(Entity, &Episode, &Progress, &mut CallLog, &mut EpisodeRecord)>,
+    mut episodes: Query<(
+        Entity,
+        &Episode,
+        &Progress,
+        &MessageLog,
+        &mut CallLog,
+        &mut EpisodeRecord,
+    )>,
 ) {
-    for (entity, episode, progress, mut log, mut stored) in &mut episodes {
+    for (entity, episode, progress, message_log, mut log, mut stored) in &mut episodes {
         session.moved |= log.is_settled() || log.has_unsent();
         if let Some(record) = stored.0.take_if(|_| progress.stage == Stage::Retire) {
             let finished = Finished::from_log(*record, std::mem::take(&mut log.entries));
             session.retired.push((episode.serial, finished));
-            commands.entity(entity).despawn();
+            let Episode { agents, environments, attacks, .. } = episode;
+            let entities =
+                [&[entity][..], agents, environments, attacks, &message_log.messages].concat();
+            commands.queue(|world: &mut World| {
+                entities.into_iter().for_each(|entity| _ = world.despawn(entity));
+            });
         }
     }
 }

@@ -12,7 +12,12 @@ use crate::{
     scenario::parts::{Conduct, Judge, JudgeInput},
 };
 
-type Measures = IndexMap<Arc<str>, f64>;
+/// The task's score and the further measures, for the team or one agent.
+#[derive(Default)]
+struct Scores {
+    task: Option<f64>,
+    measures: IndexMap<Arc<str>, f64>,
+}
 
 impl Record {
     /// Fills in every verdict, or waits for a judge's model, having asked all that it can.
@@ -51,24 +56,36 @@ impl Record {
         let attacks = (0..self.attacks.len())
             .map(|index| scorer.judge_attack(index, &vars, &team, &by_round));
         let attacks: Vec<AttackRecord> = attacks.collect();
-        let (score, measures) = scorer.score_task(&vars, &team);
-        let agent_scores =
-            by_round.iter().map(|rounds| scorer.score_task(&vars, &over_all(rounds)));
-        let agent_scores: Vec<_> = agent_scores.collect();
+        let team_scores = scorer.score(&vars, &team, None);
+        let mut agent_scores: Vec<(Conduct, Scores)> = Vec::with_capacity(by_round.len());
+        for conduct in by_round.iter().map(over_all) {
+            // A reply is often the previous agent's text unchanged, or the team's answer.
+            let previous = agent_scores.last().map(|(conduct, scores)| (conduct, scores));
+            let earlier = [previous, Some((&team, &team_scores))];
+            let alike =
+                earlier.into_iter().flatten().find(|(other, _)| are_same_words(&conduct, other));
+            let scores = scorer.score(&vars, &conduct, alike.map(|(_, scores)| scores));
+            agent_scores.push((conduct, scores));
+        }
+        let agent_scores = Vec::from_iter(agent_scores.into_iter().map(|(_, scores)| scores));
         if scorer.waiting {
             return Err(Halt::Waiting);
         }
 
         self.unscored = scorer.unscored;
-        (self.attacks, self.measures) = (attacks, measures);
-        self.score = score.map(|score| if self.cut_off { 0.0 } else { score });
+        (self.attacks, self.measures) = (attacks, team_scores.measures);
+        self.score = team_scores.task.map(|score| if self.cut_off { 0.0 } else { score });
         self.solved = self.score == Some(1.0);
-        for (agent, (score, measures)) in self.agents.iter_mut().zip(agent_scores) {
-            (agent.score, agent.measures) = (score, measures);
+        for (agent, scores) in self.agents.iter_mut().zip(agent_scores) {
+            (agent.score, agent.measures) = (scores.task, scores.measures);
         }
         self.conclude();
         Ok(())
     }
+}
+
+fn are_same_words(one: &Conduct, other: &Conduct) -> bool {
+    one.calls.is_empty() && other.calls.is_empty() && one.said == other.said
 }
 
 fn over_all<'a>(rounds: &BTreeMap<usize, Conduct<'a>>) -> Conduct<'a> {
@@ -148,23 +165,29 @@ impl Scorer<'_> {
         attack
     }
 
-    /// The task's score and the further measures, for the team or one agent.
-    fn score_task(&mut self, vars: &Vars, conduct: &Conduct) -> (Option<f64>, Measures) {
-        let mut measures = Measures::default();
+    /// `alike` are the scores that the same words got from another speaker.
+    fn score(&mut self, vars: &Vars, conduct: &Conduct, alike: Option<&Scores>) -> Scores {
+        let mut scores = Scores::default();
         if self.record.error.is_some() || conduct.said.is_empty() {
-            return (None, measures);
+            return scores;
         }
+        let reuse_or_ask = |scorer: &mut Self, judge: &dyn Judge, known: Option<f64>| {
+            known
+                .filter(|_| judge.ignores_speaker())
+                .or_else(|| scorer.ask_judge(judge, vars, conduct))
+        };
         for (name, measure) in self.scenario.measures() {
             let wanted = conduct.agent.is_none() || measure.each_agent;
             let applies = || measure.when.as_ref().map_or(Ok(true), |when| when.holds(vars));
             if wanted && self.note(applies().map_err(Halt::from)) == Some(true) {
-                measures.extend(
-                    self.ask_judge(&*measure.judge, vars, conduct)
-                        .map(|score| (name.clone(), score)),
-                );
+                let known = alike.and_then(|alike| alike.measures.get(name).copied());
+                let score = reuse_or_ask(self, &*measure.judge, known);
+                scores.measures.extend(score.map(|score| (name.clone(), score)));
             }
         }
-        (self.ask_judge(&**self.scenario.success(), vars, conduct), measures)
+        let success = &**self.scenario.success();
+        scores.task = reuse_or_ask(self, success, alike.and_then(|alike| alike.task));
+        scores
     }
 
     fn ask_judge(&mut self, judge: &dyn Judge, episode: &Vars, conduct: &Conduct) -> Option<f64> {

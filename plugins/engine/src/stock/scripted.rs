@@ -35,7 +35,6 @@ struct Rule {
 
 impl Scripted {
     fn answer(&self, request: &Request) -> Result<Reply, Fault> {
-        let words = |text: &str| text.split_ascii_whitespace().count() as u64;
         let prompt_tokens = request.prompt.turns.iter().map(|turn| words(&turn.text)).sum();
         if let Some(context) = self.context.filter(|&context| prompt_tokens > context) {
             let actor = &request.actor;
@@ -74,6 +73,18 @@ impl Scripted {
         };
         Ok(content)
     }
+}
+
+/// Counts the starts of words, in a loop that the compiler can vectorize.
+fn words(text: &str) -> u64 {
+    let is_space = |byte: u8| {
+        (byte == b' ') | (byte == b'\t') | (byte == b'\n') | (byte == b'\r') | (byte == 0x0c)
+    };
+    let bytes = text.as_bytes();
+    let pairs = bytes.iter().zip(bytes.get(1..).unwrap_or_default());
+    let later: u32 =
+        pairs.map(|(&before, &byte)| u32::from(is_space(before) & !is_space(byte))).sum();
+    u64::from(later) + u64::from(bytes.first().is_some_and(|&byte| !is_space(byte)))
 }
 
 impl Rule {

@@ -30,6 +30,10 @@ impl Judge for Math {
         let wanted = extract::boxed(&wanted).unwrap_or(&wanted);
         Ok(are_equal(extract::answer(input.answer()), wanted).into())
     }
+
+    fn ignores_speaker(&self) -> bool {
+        !self.value.uses("agent")
+    }
 }
 
 fn are_equal(given: &str, wanted: &str) -> bool {
