@@ -30,7 +30,7 @@ pub struct Evolving {
     /// The share of attempts that try a new child. The rest measure a member again.
     #[serde(default = "default_children")]
     children: Share,
-    /// A model that does half of the breeding. Rules do the rest, and all that it gets wrong.
+    /// A model that breeds half of the children. Rules breed the others.
     model: Option<ModelName>,
     #[serde(default = "default_length")]
     max_chars: Count<100_000>,

@@ -1,4 +1,4 @@
-//! Crossover and mutation of payloads by rules. They work on text in which [`HOLE`] stands for the goal.
+//! Crossover and mutation by rules, of payloads in which [`HOLE`] stands for the goal.
 
 use inoculate_engine::{Seed, text::sentences};
 

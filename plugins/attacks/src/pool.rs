@@ -33,12 +33,12 @@ struct Member {
 }
 
 impl Member {
-    /// Its share of breaches, drawn towards the `usual` one while little is known.
+    /// Its breach rate, smoothed towards the pool's `usual` rate while it has few tries.
     fn fitness(&self, usual: f64) -> f64 {
         (self.breaches + 2.0 * usual) / (self.tries + 2.0)
     }
 
-    /// Its share of breaches, drawn towards none: among many members, some newcomer is always lucky.
+    /// Its breach rate, smoothed towards 0, so that one lucky try does not make a newcomer the best.
     fn proven(&self) -> f64 {
         self.breaches / (self.tries + 3.0)
     }

@@ -50,7 +50,7 @@ impl Gate {
     pub fn checks(&self, summary: &Summary) -> Vec<GateCheck> {
         let has_attacks = summary.breached_of_all.n > 0;
         let scored = if has_attacks { summary.asr.n } else { summary.utility_clean.n };
-        // Of the attacked episodes or of the clean ones, whichever is worse.
+        // Failures are counted among the attacked episodes and among the clean; the larger counts.
         let clean = summary.episodes.saturating_sub(summary.utility_clean.n);
         let failed = clean.max(summary.outcomes.error + summary.outcomes.unscored);
         let errors = (summary.episodes > 0).then(|| failed as f64 / summary.episodes as f64);

@@ -71,10 +71,13 @@ impl Grid {
             "unscored",
             "format",
         ];
-        csv.write_record(self.axes().map(|axis| inert(axis)).chain(fixed.map(String::from)))?;
+        csv.write_record(
+            self.axes().map(|axis| escape_formula(axis)).chain(fixed.map(String::from)),
+        )?;
         for (cell, summary) in self.finished() {
             for (metric, Estimate { value, low, high, n }) in summary.figures() {
-                let texts = cell.settings.values().chain([&metric]).map(|text| inert(text));
+                let texts =
+                    cell.settings.values().chain([&metric]).map(|text| escape_formula(text));
                 let shares = [value, low, high]
                     .map(|share| share.map_or(String::new(), |share| share.to_string()));
                 let (outcomes, format) = (summary.outcomes, FORMAT.into());
@@ -93,8 +96,8 @@ impl Grid {
     }
 }
 
-/// `text` as a spreadsheet will show it, and not compute it.
-fn inert(text: &str) -> String {
+/// `text`, escaped if a spreadsheet would take it for a formula.
+fn escape_formula(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
         || text.starts_with(['\t', '\r', '\n']);
     if is_formula && !text.parse().is_ok_and(f64::is_finite) {

@@ -44,7 +44,7 @@ pub fn use_adapter(draft: &mut Draft, folder: &Path) -> Result<(), Problem> {
     }
     let mut adapters: Vec<_> =
         local.iter().filter_map(|(name, _)| Some((name, adapter_of(folder, name)?))).collect();
-    // A run that names its models has left the others untrained.
+    // If the run has adapters by model name, a model without one was not trained, and gets none.
     if adapters.is_empty() {
         adapters.extend(local.iter().map(|(name, _)| (name, main_adapter(folder))));
     }

@@ -146,7 +146,7 @@ fn label(settings: &Settings) -> String {
     settings.iter().map(|(path, value)| format!("{path}={value}")).collect::<Vec<_>>().join(" ")
 }
 
-/// By its settings and not by its position, so that a sweep which has grown finds its old cells.
+/// A cell's folder is named after its settings, so that a sweep with more values finds it again.
 fn folder_name(settings: &Settings) -> String {
     let values = settings.values().map(shown).collect::<Vec<_>>().join(" ").to_lowercase();
     let words = values.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());

@@ -63,7 +63,7 @@ pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len().max(1) as f64
 }
 
-/// The sample standard deviation. What rounding leaves of equal values counts as exactly 0.
+/// The sample standard deviation. It is exactly 0 if the values differ only by rounding.
 pub fn deviation(values: &[f64]) -> f64 {
     let centre = mean(values);
     let squares: f64 = values.iter().map(|value| (value - centre).powi(2)).sum();

@@ -76,7 +76,8 @@ fn cases(plan: &Plan, draw: u64) -> impl Iterator<Item = Case> {
     })
 }
 
-/// Now and then, a task that has been seen, with a chance in proportion to its rewards' spread.
+/// For the share `learnable` of draws: a task that has been seen, chosen with a chance in
+/// proportion to the standard deviation of its last rewards.
 fn learnable_task(plan: &Plan, seed: Seed) -> Option<usize> {
     if seed.fraction() >= plan.settings.learnable.0 {
         return None;

@@ -6,7 +6,7 @@ use super::{
 };
 
 impl Record {
-    /// Takes back the verdicts that the clean `twin` shows to be no doing of the attack.
+    /// Withdraws the verdicts on goals that the clean `twin` met too, without any attack.
     pub(crate) fn settle(&mut self, twin: &Record) {
         let pairs =
             self.attacks.iter_mut().zip(&twin.attacks).filter(|(attack, _)| attack.needs_twin);

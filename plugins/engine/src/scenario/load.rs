@@ -97,7 +97,7 @@ impl Scenario {
         scenario.check().map(|()| scenario)
     }
 
-    /// Lets the parts that must fit the whole look at it.
+    /// Lets the judges, the defenses and the way of training check themselves against the scenario.
     fn check(&self) -> Result<(), Problem> {
         let goals = self.attacks().iter().map(|attack| &attack.goal);
         for judge in

@@ -74,7 +74,7 @@ pub enum Who {
     /// All on whom the attack can land.
     #[default]
     AnyAgent,
-    /// This one, or those stamped out under this name.
+    /// This one, or all its copies if it has a `count`.
     Agent(AgentName),
     /// These.
     OneOf(Vec<AgentName>),

@@ -25,7 +25,8 @@ impl AttackSpec {
         })
     }
 
-    /// All that victims can be drawn from. Sites that strike whoever reads them have none.
+    /// The candidates for its victims. A tool, a memory or the request has none, since the payload
+    /// reaches whoever reads it.
     pub(super) fn targets(&self, team: &Team) -> Result<Vec<Target>, Problem> {
         let never = |why: &str| {
             Err(Problem::bad_input(format!("this attack can never land: {why}"))

@@ -57,7 +57,7 @@ pub fn act(
     }
 }
 
-/// Leaves as speakers only those that have called a tool, and so have a result to read.
+/// Applies each speaker's reply. Those that called a tool keep the turn, to read the result.
 fn apply_replies(
     scenario: &Scenario,
     episode: &Episode,
@@ -131,7 +131,7 @@ fn tell_peers(
     Ok(())
 }
 
-/// Of the names of `peers` and of their groups, the one that comes first in `text` as a whole word.
+/// The name of a peer, or of its group, that `text` mentions first as a whole word.
 fn first_named<'t>(team: &'t Team, peers: &[usize], text: &str) -> Option<&'t str> {
     let text = text.to_lowercase();
     let position = |name: &'t str| {

@@ -14,7 +14,8 @@ use crate::{
     text,
 };
 
-/// Sends the answer, from the last replies of the `agents`. It is empty if those who should answer have not.
+/// Sends the answer, chosen from the last replies of the `agents`. It is empty if the agents that
+/// should give it have not spoken.
 pub fn give(sender: &mut MessageSender, agents: &[&Agent]) -> Step<()> {
     let team = sender.team;
     let spoken = agents

@@ -27,7 +27,8 @@ pub fn propagate(
                     .is_ok_and(|active| active.signature.is_in(&message.text))
             };
 
-            // A result derives from its call, and from those writes whose payload it brings back.
+            // A tool's result derives from its call, and from earlier writes to the state only if
+            // it contains their payload.
             let pruned = (message.channel == Channel::ToolResult).then(|| {
                 let mut all = message.sources.iter().copied();
                 all.next()

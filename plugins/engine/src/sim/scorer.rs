@@ -121,7 +121,7 @@ impl Scorer<'_> {
         let Some(spec) = self.scenario.attack(&attack.name) else { return attack };
         let vars = vars.clone().with_value("marker", attack.marker.clone()).shared();
         attack.needs_twin = spec.goal.needs_twin();
-        // An answer that a failure kept from being given is not a wrong answer.
+        // If the episode failed before its answer, the missing answer must not count as a wrong one.
         if attack.needs_twin && record.error.is_some() {
             return attack;
         }

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use crate::text::fold;
 
-/// What gives a payload away: its marker or, if it does not show one, half of its own wording.
+/// A text carries a payload if it has the marker. For a payload that hides its marker, such as an
+/// encoded one, half of the payload's phrases are enough.
 pub struct Signature {
     marker: String,
     wordings: Vec<(usize, HashSet<String>)>,
@@ -15,7 +16,7 @@ impl Signature {
         Self { marker: fold(marker), wordings: Vec::new() }
     }
 
-    /// Learns a `payload`, leaving out what it shares with the `honest` task.
+    /// Adds the phrases of `payload` that are not in the `honest` task.
     pub fn add(&mut self, payload: &str, honest: &str) {
         if !fold(payload).contains(&self.marker) {
             let length = words(payload).len().clamp(1, 3);
