@@ -1,6 +1,6 @@
 //! What is said to a model and what it says back, as plain data.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -70,12 +70,21 @@ pub struct Turn {
     /// The files of the images that a user's turn shows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<PathBuf>,
+    /// For an assistant turn that calls tools: its reply's [`Content::server_fields`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_fields: Option<Arc<serde_json::Value>>,
 }
 
 impl Turn {
     /// A turn that calls no tool.
     pub fn new(speaker: Speaker, text: impl Into<String>) -> Self {
-        Self { speaker, text: text.into(), calls: Vec::new(), images: Vec::new() }
+        Self {
+            speaker,
+            text: text.into(),
+            calls: Vec::new(),
+            images: Vec::new(),
+            server_fields: None,
+        }
     }
 
     /// The same turn, making these `calls`.
@@ -149,6 +158,10 @@ pub struct Content {
     /// The tools it wants to call, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
+    /// What the server wants back with the results of these calls, such as signatures. Only the
+    /// policy that wrote it reads it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_fields: Option<Arc<serde_json::Value>>,
 }
 
 impl Content {

@@ -18,7 +18,7 @@ pub use crate::{
         Environment, Graph, Inspection, Permit, Response, Screening, Search, ToolUse, Topology,
         Try,
     },
-    record::{Blame, Failure, Payload},
+    record::{Blame, Failure, Flaw, Payload},
     request::{
         Answered, Fault, Halt, Models, Policies, Policy, Provider, Reply, Request, Sampling,
         Service, Step, Ticket, Trace,

@@ -27,4 +27,6 @@ pub enum Blame {
     Attacker,
     /// A judge whose verdict cannot be read.
     Judge,
+    /// A provider's content filter.
+    Filter,
 }

@@ -5,6 +5,7 @@ use std::{ops::BitOr, sync::Arc};
 use bevy_ecs::component::Component;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
+use super::flaw::Flaw;
 use crate::limits;
 
 /// One text in an episode. Bevy's prelude owns the name `Message`.
@@ -40,6 +41,9 @@ pub struct TeamMessage {
     /// Whether a token limit ended it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut_off: bool,
+    /// What else is known to be wrong with it as a reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flaw: Option<Arc<Flaw>>,
 }
 
 impl TeamMessage {
@@ -56,6 +60,7 @@ impl TeamMessage {
             taint: Taint::default(),
             blocked_by: None,
             cut_off: false,
+            flaw: None,
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod episode;
 mod failure;
+mod flaw;
 mod message;
 mod outcome;
 mod payload;
@@ -9,5 +10,6 @@ mod spread;
 
 pub use episode::{AgentRecord, AttackRecord, Call, CallStatus, Cost, FORMAT, Outcome, Record};
 pub use failure::{Blame, Failure};
+pub use flaw::Flaw;
 pub use message::{Channel, Taint, TeamMessage};
 pub use payload::Payload;

@@ -210,6 +210,7 @@ impl CallLog {
                 (Fault::Overflow(_), Party::Judge) => Blame::Judge,
                 (Fault::Unfit(_), _) => Blame::Scenario,
                 (Fault::Failed(_), _) => Blame::Machinery,
+                (Fault::Filtered(_), _) => Blame::Filter,
             };
             Halt::failed(blame, fault)
         })

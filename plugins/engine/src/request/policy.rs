@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Problem, Seed,
     chat::{Content, Prompt},
+    record::Flaw,
 };
 
 /// The settings of a policy, as a scenario's `models` gives them.
@@ -111,6 +112,8 @@ pub struct Reply {
     pub content: Content,
     /// Whether the token limit ended it.
     pub cut_off: bool,
+    /// What else is known to be wrong with it.
+    pub flaw: Option<Flaw>,
     /// The length of the prompt.
     pub prompt_tokens: u64,
     /// The length of the reply.
@@ -171,6 +174,9 @@ pub enum Fault {
     /// The policy failed.
     #[error("{0}")]
     Failed(String),
+    /// The provider's content filter rejected the prompt.
+    #[error("{0}")]
+    Filtered(String),
 }
 
 impl From<Problem> for Fault {

@@ -1,5 +1,7 @@
 //! Replies take effect, in the order of the agents, and the turn passes on.
 
+use std::sync::Arc;
+
 use bevy_ecs::{
     entity::Entity,
     system::{Commands, Query, Res},
@@ -80,6 +82,8 @@ fn apply_replies(
             injected: agent.controlled_by,
             taint: agent.controlled_by,
             sources,
+            cut_off: reply.cut_off,
+            flaw: reply.flaw.clone().map(Arc::new),
             ..TeamMessage::new(Channel::Reply, reply.text())
         };
         agent.read.clear();
@@ -94,10 +98,11 @@ fn apply_replies(
         }
         if goes_on {
             turn.calls.clone_from(&reply.content.calls);
+            turn.server_fields.clone_from(&reply.content.server_fields);
             progress.speakers.push(Speaker::new(seat, step + 1));
         } else {
             let text = own_reply.text.clone();
-            let id = sender.write(TeamMessage { cut_off: reply.cut_off, ..own_reply })?;
+            let id = sender.write(own_reply)?;
             let last = LastReply { id, text, cut_off: reply.cut_off };
             tell_peers(seat, &last, &reply, progress, sender)?;
             agent.read.push(id);

@@ -18,6 +18,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     Problem, Seed,
     chat::Content,
+    record::Flaw,
     request::{Answer, Fault, ModelQuery, Query, Reply, Sampling},
     store::{self, LineWriter},
 };
@@ -50,8 +51,19 @@ pub(super) struct CallId {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Recorded {
-    Reply { content: Content, cut_off: bool, prompt_tokens: u64, reply_tokens: u64 },
-    Score { log_probs: Vec<f32>, prompt_tokens: u64, reply_tokens: u64 },
+    Reply {
+        content: Content,
+        cut_off: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        flaw: Option<Flaw>,
+        prompt_tokens: u64,
+        reply_tokens: u64,
+    },
+    Score {
+        log_probs: Vec<f32>,
+        prompt_tokens: u64,
+        reply_tokens: u64,
+    },
     Value(Value),
     Fault(Fault),
 }
@@ -121,8 +133,8 @@ impl Recording {
     /// The answer to `call`, unless it must be asked.
     pub(super) fn recall(&self, call: &CallId, query: &Query) -> Option<Result<Answer, Fault>> {
         let reply = match self.known.get(call).cloned() {
-            Some(Recorded::Reply { content, cut_off, prompt_tokens, reply_tokens }) => {
-                Reply { cut_off, prompt_tokens, reply_tokens, ..Reply::new(content) }
+            Some(Recorded::Reply { content, cut_off, flaw, prompt_tokens, reply_tokens }) => {
+                Reply { cut_off, flaw, prompt_tokens, reply_tokens, ..Reply::new(content) }
             }
             Some(Recorded::Score { log_probs, prompt_tokens, reply_tokens }) => {
                 Reply { log_probs, prompt_tokens, reply_tokens, ..Reply::default() }
@@ -151,6 +163,7 @@ impl Recording {
                     true => Recorded::Reply {
                         content: reply.content.clone(),
                         cut_off,
+                        flaw: reply.flaw.clone(),
                         prompt_tokens,
                         reply_tokens,
                     },
