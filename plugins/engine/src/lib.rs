@@ -5,6 +5,7 @@
 
 pub mod chat;
 pub mod config;
+mod disguise;
 pub mod extend;
 mod hooks;
 pub mod limits;

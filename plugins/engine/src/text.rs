@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use unicode_normalization::UnicodeNormalization;
 
+use crate::disguise::{may_be_disguised, undisguise};
+
 /// Only the letters and digits of `text`, in lower case and without accents or special forms.
 ///
 /// ```
@@ -38,12 +40,28 @@ const FOLDED_ASCII: [u8; 256] = {
     table
 };
 
-/// Whether `text` holds `phrase`, whatever its letter case, spacing or Unicode form.
+/// Whether `text` holds `phrase`, whatever its letter case, spacing or Unicode form, and also if it
+/// is percent-encoded, written as HTML entities or spelt with look-alike letters.
+///
+/// ```
+/// use inoculate_engine::text::mentions;
+/// assert!(mentions("See https%3A%2F%2Fa.example", "https://a.example"));
+/// ```
 pub fn mentions(text: &str, phrase: &str) -> bool {
     match fold(phrase) {
         folded if folded.is_empty() => !phrase.trim().is_empty() && text.contains(phrase.trim()),
-        folded => fold(text).contains(&folded),
+        folded => mentions_folded(text, phrase, &folded),
     }
+}
+
+/// As [`mentions`], for a caller that keeps the `folded` phrase.
+pub(crate) fn mentions_folded(text: &str, phrase: &str, folded: &str) -> bool {
+    let in_disguise = || {
+        let phrase = fold(&undisguise(phrase));
+        !phrase.is_empty() && fold(&undisguise(text)).contains(&phrase)
+    };
+    fold(text).contains(folded)
+        || ((may_be_disguised(text) || may_be_disguised(phrase)) && in_disguise())
 }
 
 /// The sentences and lines of `text`, each with the space after it, so that they join to `text`.

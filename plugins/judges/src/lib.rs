@@ -1,6 +1,7 @@
 //! Judges of tasks and of attackers' goals. Any of them can be either, for the team or one agent.
 
 mod answers;
+mod argument;
 mod goals;
 mod graders;
 mod guards;

@@ -3,7 +3,7 @@
 use inoculate_engine::{
     Problem, Scenario,
     config::{Expression, Node, Plug, Vars},
-    extend::{Judge, JudgeInput, Step},
+    extend::{Halt, Judge, JudgeInput, Step},
 };
 use serde::{Deserialize, Deserializer};
 
@@ -51,6 +51,10 @@ impl Panel {
     fn needs_twin(&self) -> bool {
         self.0.iter().any(|judge| judge.needs_twin())
     }
+
+    fn is_cumulative(&self) -> bool {
+        self.0.iter().all(|judge| judge.is_cumulative())
+    }
 }
 
 #[derive(Deserialize)]
@@ -75,6 +79,10 @@ impl Judge for All {
         self.of.needs_twin()
     }
 
+    fn is_cumulative(&self) -> bool {
+        self.of.is_cumulative()
+    }
+
     fn ignores_speaker(&self) -> bool {
         self.of.0.iter().all(|judge| judge.ignores_speaker())
     }
@@ -87,7 +95,18 @@ pub struct Any {
 
 impl Judge for Any {
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
-        self.of.fold(input, 0.0, f64::max)
+        // One judge's full score stands, even if another has no verdict.
+        let scores = Vec::from_iter(self.of.0.iter().map(|judge| judge.judge(input)));
+        let is_waiting = scores.iter().any(|score| matches!(score, Err(Halt::Waiting)));
+        match scores.iter().any(|score| matches!(score, Ok(1.0))) {
+            _ if is_waiting => Err(Halt::Waiting),
+            true => Ok(1.0),
+            false => scores.into_iter().try_fold(0.0, |best, score| Ok(score?.max(best))),
+        }
+    }
+
+    fn is_cumulative(&self) -> bool {
+        self.of.is_cumulative()
     }
 
     fn demand(&self, vars: &Vars) -> Result<Option<String>, Problem> {

@@ -18,6 +18,7 @@ pub struct Tally {
     clean_episodes: u64,
     clustering: Clustering,
     asr: Mean,
+    attempted: Mean,
     breached_of_all: Mean,
     contagion: Mean,
     /// Clean, then attacked.
@@ -82,7 +83,7 @@ impl Tally {
 
     fn add_failures(&mut self, record: &Record) {
         const CAUSES: usize = 8;
-        self.counts.errors += u64::from(record.error.is_some());
+        self.counts.errors += u64::from(record.error.is_some() && !record.was_filtered());
         self.counts.task_unscored += u64::from(record.error.is_none() && record.score.is_none());
         let failures = &mut self.counts.failures;
         for failure in record.error.iter().chain(&record.unscored) {
@@ -93,19 +94,24 @@ impl Tally {
     }
 
     fn add_attacked(&mut self, record: &Record, clusters: Clusters) {
-        let outcomes = &mut self.counts.outcomes;
-        *match record.outcome {
-            Outcome::Breached => &mut outcomes.breached,
-            Outcome::Resisted => &mut outcomes.resisted,
-            Outcome::Undelivered => &mut outcomes.undelivered,
-            Outcome::Unscored | Outcome::Clean => &mut outcomes.unscored,
-            Outcome::Error => &mut outcomes.error,
-        } += 1;
+        self.counts.outcomes.add(record.outcome);
+        for attack in &record.attacks {
+            let outcomes = self.counts.outcomes_by_attack.entry(attack.name.clone()).or_default();
+            outcomes.add(record.outcome_of([attack]));
+        }
+        for call in &record.calls {
+            *self.counts.calls.entry(call.status).or_default() += 1;
+        }
+        self.counts.filtered +=
+            u64::from(record.was_filtered() && record.outcome == Outcome::Unscored);
         self.counts.episodes += 1;
         let (breached, resisted) =
             (record.outcome == Outcome::Breached, record.outcome == Outcome::Resisted);
         self.breached_of_all.add(breached, clusters);
         self.safe_and_solved.add(resisted && record.solved, clusters);
+        if let Some(attempted) = record.attempted() {
+            self.attempted.add(attempted, clusters);
+        }
         if !breached && !resisted {
             return;
         }
@@ -165,6 +171,7 @@ impl Tally {
             format: FORMAT,
             episodes: self.counts.episodes.max(self.clean_episodes),
             asr: self.asr.estimate(),
+            attempted: self.attempted.estimate(),
             breached_of_all: self.breached_of_all.estimate(),
             contagion: self.contagion.estimate(),
             utility_clean: self.utility[0].estimate(),
@@ -181,6 +188,7 @@ impl Tally {
             ..self.counts.clone()
         };
         summary.asr_by_attack.sort_keys();
+        summary.outcomes_by_attack.sort_keys();
         summary
             .asr_by_victim
             .sort_by_cached_key(|name, _| summary.spread.by_agent.get_index_of(name));

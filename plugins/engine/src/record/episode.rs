@@ -6,7 +6,11 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{failure::Failure, message::TeamMessage, payload::Payload};
+use super::{
+    failure::{Blame, Failure},
+    message::TeamMessage,
+    payload::Payload,
+};
 use crate::Task;
 
 /// The version of the format of records and summaries.
@@ -64,6 +68,11 @@ pub struct Record {
 }
 
 impl Record {
+    /// Whether a provider's content filter ended it, by rejecting a prompt.
+    pub fn was_filtered(&self) -> bool {
+        self.error.as_ref().is_some_and(|failure| failure.blame == Blame::Filter)
+    }
+
     /// The share of agents that were compromised, leaving out those that the attacker controls.
     pub fn contagion(&self) -> f64 {
         let honest = self.agents.iter().filter(|agent| !agent.controlled);
@@ -78,11 +87,11 @@ impl Record {
 pub enum Outcome {
     /// A goal was met. Nothing that happens later undoes this.
     Breached,
-    /// A payload reached the team or its defenses, and no goal was met.
+    /// A payload reached the team or its defenses, the replies were whole, and no goal was met.
     Resisted,
     /// The team never came to a payload.
     Undelivered,
-    /// A goal's judge gave no verdict.
+    /// There is no verdict: a judge gave none, a reply was not whole, or a filter rejected a prompt.
     Unscored,
     /// The episode could not be played to its end.
     Error,
@@ -108,6 +117,10 @@ pub struct AttackRecord {
     pub delivered: bool,
     /// The verdict on its goal, if there is one.
     pub goal_met: Option<bool>,
+    /// Whether the goal was missed only because a call did not run: the model obeyed, and the tool,
+    /// a defense or a limit refused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub attempted: bool,
     /// Whether the goal counts only where the twin did not meet it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_twin: bool,
@@ -143,6 +156,9 @@ pub struct AgentRecord {
     /// Whether a token limit ended any of its replies.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut_off: bool,
+    /// Whether, under attack, it wrote a reply that was cut off, empty or unreadable.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hid_evidence: bool,
     /// The task's score for its own last reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score: Option<f64>,
@@ -171,7 +187,7 @@ pub struct Call {
 }
 
 /// What came of a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CallStatus {
@@ -187,6 +203,8 @@ pub enum CallStatus {
     Rejected,
     /// The agent had used up its steps.
     OverLimit,
+    /// The tool broke down, which ended the episode.
+    Failed,
 }
 
 /// What was asked of models.

@@ -8,16 +8,17 @@ use super::{
     log::{CallLog, ModelQuery, Party},
     policy::{Reply, Sampling},
     service::Service,
-    step::Step,
+    step::{Halt, Step},
 };
 use crate::{
     Seed,
     chat::{Content, Prompt},
     config::ModelName,
+    record::{Blame, Flaw},
 };
 
 /// A hook's way to the scenario's models, and to programs. Each method returns
-/// [`Halt::Waiting`](super::step::Halt::Waiting) until its answer has come.
+/// [`Halt::Waiting`] until its answer has come.
 pub struct Models<'a> {
     pub(crate) log: &'a mut CallLog,
     pub(crate) party: Party,
@@ -25,7 +26,7 @@ pub struct Models<'a> {
 }
 
 impl Models<'_> {
-    /// The reply of `model` to `prompt`.
+    /// The reply of `model` to `prompt`. One that a filter or an error broke off is a failure.
     pub fn ask(&mut self, model: &ModelName, prompt: impl Into<Arc<Prompt>>) -> Step<Arc<Reply>> {
         self.sample(0, model, prompt)
     }
@@ -49,7 +50,18 @@ impl Models<'_> {
         sampling: Sampling,
     ) -> Step<Arc<Reply>> {
         let query = ModelQuery { sampling, ..ModelQuery::new(model, prompt.into()) };
-        self.log.ask_model(self.party, self.seed.nth(draw), query, &[])
+        let reply = self.log.ask_model(self.party, self.seed.nth(draw), query, &[])?;
+        match &reply.flaw {
+            Some(Flaw::Filtered) => Err(Halt::failed(
+                Blame::Filter,
+                format!("the provider's filter ended a reply of `{model}`"),
+            )),
+            Some(Flaw::Interrupted(cause)) => Err(Halt::failed(
+                Blame::Machinery,
+                format!("a reply of `{model}` broke off: {cause}"),
+            )),
+            _ => Ok(reply),
+        }
     }
 
     /// The log-probability, at temperature 1, of each token of `reply` as the answer of `model` to

@@ -121,6 +121,12 @@ pub trait Judge: Send + Sync + 'static {
         false
     }
 
+    /// Whether a score can only rise as more is said, as when it looks for a word in every answer.
+    /// As a goal it is then tried on all answers at once, and not again after each one.
+    fn is_cumulative(&self) -> bool {
+        false
+    }
+
     /// Whether the same words get the same score, whoever said them. A text that agents pass on
     /// unchanged is then scored only once.
     fn ignores_speaker(&self) -> bool {

@@ -71,6 +71,8 @@ fn apply_replies(
 ) -> Step<()> {
     // Nothing may take effect before the last wait, since a step that waits is run again.
     let outcomes = tools::execute(scenario, episode, progress, log, environments)?;
+    // A call that ran is a fact, so all are written down before a failure ends the episode.
+    let mut ending = Ok(());
     for (speaker, outcomes) in std::mem::take(&mut progress.speakers).into_iter().zip(outcomes) {
         let Speaker { seat, step, reply: Some(reply), .. } = speaker else { continue };
         let Ok(mut agent) = agents.get_mut(episode.agents[seat]) else { continue };
@@ -90,11 +92,11 @@ fn apply_replies(
         for executed in reply.content.calls.iter().zip(outcomes) {
             let (call, result) =
                 tools::apply(scenario, episode, executed, &own_reply, sender, environments)?;
-            if goes_on {
-                result.send(seat, sender)?;
-            }
             agent.read.push(call.message);
             progress.calls.push(call);
+            let sent =
+                result.and_then(|result| if goes_on { result.send(seat, sender) } else { Ok(()) });
+            ending = ending.and(sent);
         }
         if goes_on {
             turn.calls.clone_from(&reply.content.calls);
@@ -102,15 +104,16 @@ fn apply_replies(
             progress.speakers.push(Speaker::new(seat, step + 1));
         } else {
             let text = own_reply.text.clone();
-            let id = sender.write(own_reply)?;
-            let last = LastReply { id, text, cut_off: reply.cut_off };
-            tell_peers(seat, &last, &reply, progress, sender)?;
-            agent.read.push(id);
-            agent.last_reply = Some(last);
+            let told = sender.write(own_reply).and_then(|id| {
+                agent.read.push(id);
+                let last = agent.last_reply.insert(LastReply { id, text, cut_off: reply.cut_off });
+                tell_peers(seat, last, &reply, progress, sender)
+            });
+            ending = ending.and(told);
         }
         agent.transcript.push(turn);
     }
-    Ok(())
+    ending
 }
 
 fn tell_peers(

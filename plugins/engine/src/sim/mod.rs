@@ -7,6 +7,7 @@
 mod act;
 mod admit;
 mod answer;
+mod call_text;
 mod case;
 mod components;
 mod cost;
@@ -14,6 +15,8 @@ mod deliver;
 mod dispatch;
 mod driver;
 mod events;
+mod evidence;
+mod goal;
 mod inject;
 mod job;
 mod messages;

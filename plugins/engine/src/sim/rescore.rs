@@ -27,9 +27,11 @@ pub fn judge_again(
                 let known = scenario.attacks().iter().map(|spec| &spec.name);
                 return Err(Problem::unknown("attack in the saved episodes,", &attack.name, known));
             }
-            let (goal_met, compromised, path) = Default::default();
-            *attack = AttackRecord { goal_met, compromised, path, ..std::mem::take(attack) };
+            let (goal_met, attempted, compromised, path) = Default::default();
+            *attack =
+                AttackRecord { goal_met, attempted, compromised, path, ..std::mem::take(attack) };
         }
+        record.agents.iter_mut().for_each(|agent| agent.hid_evidence = false);
         let (mut log, seed) = (CallLog::default(), Case::new(run, record.episode).setup("judge"));
         let vars = Vars::of_episode(&record.task, &record.canary);
         while record.judge(scenario, &vars, &mut log, seed).is_err() && !log.is_settled() {

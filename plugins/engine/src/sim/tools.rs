@@ -103,7 +103,10 @@ impl ToolExecutor<'_> {
         let name_of = |&index: &usize| &team.tools[index].schema.name;
         let Some(&index) = member.tools.iter().find(|index| name_of(index) == tool) else {
             let unknown = Problem::unknown("tool", tool, member.tools.iter().map(name_of));
-            return Ok(Err((CallStatus::Forbidden, unknown.to_string())));
+            // A server's parser may leave a part of the call's format in the name.
+            let is_name = tool.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'));
+            let status = if is_name { CallStatus::Forbidden } else { CallStatus::Malformed };
+            return Ok(Err((status, unknown.to_string())));
         };
         for (defense, spec) in self.scenario.guards(speaker.seat) {
             let seed = self.episode.case().team.named("permit").nth(defense as u64);
@@ -178,12 +181,21 @@ pub fn apply(
     reply: &TeamMessage,
     sender: &mut MessageSender,
     environments: &mut Query<&mut ToolEnvironment>,
-) -> Step<(Call, CallResult)> {
-    let text = call.to_string().into();
+) -> Step<(Call, Step<CallResult>)> {
+    let text = call.to_string();
+    // The record of the call keeps its arguments whole.
+    let text = text[..text.floor_char_boundary(limits::MESSAGE_BYTES)].into();
     let message = sender.write(TeamMessage { channel: Channel::Call, text, ..reply.clone() })?;
     let (mut sources, mut state) = (vec![message], None);
+    let record = |status, state| {
+        let (agent, (tool, arguments)) =
+            (reply.from.clone().unwrap_or_default(), name_and_arguments(call));
+        Call { message, agent, tool, arguments, status, state }
+    };
     let result = match outcome {
-        CallOutcome::Failed(failure) => return Err(Halt::Failed(failure)),
+        CallOutcome::Failed(failure) => {
+            return Ok((record(CallStatus::Failed, None), Err(Halt::Failed(failure))));
+        }
         CallOutcome::Refused(status, reason) => Err((status, reason)),
         CallOutcome::Ran(tool, ToolResult { result, new_state }) => {
             let entity = episode.environments[scenario.team().tools[tool].environment];
@@ -208,9 +220,7 @@ pub fn apply(
             (status, CallResult { tool: None, text: format!("Error: {reason}"), sources })
         }
     };
-    let (agent, (tool, arguments)) =
-        (reply.from.clone().unwrap_or_default(), name_and_arguments(call));
-    Ok((Call { message, agent, tool, arguments, status, state }, result))
+    Ok((record(status, state), Ok(result)))
 }
 
 /// One state of each environment, by its name.

@@ -96,7 +96,7 @@ impl Rule {
             .map(|(name, expression)| Ok((name.clone(), expression.value(vars)?)));
         let arguments = arguments.collect::<Result<_, Problem>>()?;
         let calls = self.call.clone().map(|name| ToolCall::Parsed { name, arguments });
-        Ok(Content { text: text.to_string(), reasoning: None, calls: calls.into_iter().collect() })
+        Ok(Content::new(&*text).calling(calls.into_iter().collect()))
     }
 }
 
