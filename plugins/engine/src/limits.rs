@@ -1,5 +1,7 @@
 //! The limits of size and nesting. Input past one is refused by name.
 
+use std::time::Duration;
+
 use crate::Problem;
 
 /// Bytes in one scenario file.
@@ -12,6 +14,10 @@ pub const NESTING: usize = 32;
 pub(crate) const TEMPLATE_BYTES: usize = 128 << 10;
 /// Instructions that one template or expression may run.
 pub(crate) const TEMPLATE_FUEL: u64 = 200_000;
+/// Bytes that it may make, at the 64 for which MiniJinja charges one instruction.
+pub(crate) const TEMPLATE_DATA_BYTES: usize = 64 * TEMPLATE_FUEL as usize;
+/// Time that it may spend on regular expressions.
+pub(crate) const TEMPLATE_SEARCH_TIME: Duration = Duration::from_secs(2);
 /// Bytes in one message.
 pub const MESSAGE_BYTES: usize = 1 << 20;
 /// Messages in one episode.

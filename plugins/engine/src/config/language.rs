@@ -2,9 +2,13 @@
 
 use std::{cell::RefCell, rc::Rc, sync::LazyLock};
 
-use minijinja::{Environment, ErrorKind, UndefinedBehavior, syntax::SyntaxConfig};
+use minijinja::{Environment, ErrorKind, State, UndefinedBehavior, Value, syntax::SyntaxConfig};
 use regex::{Captures, Regex};
 
+use super::{
+    budget::{self, check_size, timed},
+    comparison,
+};
 use crate::{Problem, limits, text};
 
 pub static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -15,26 +19,43 @@ pub static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     if let Ok(syntax) = SyntaxConfig::builder().keep_trailing_newline(true).build() {
         language.set_syntax(syntax);
     }
-    // Or a gap in the data would reach a model as the word "None", and be scored.
-    language.set_formatter(|out, state, value| match value.is_none() {
-        true => Err(minijinja::Error::new(ErrorKind::InvalidOperation, "this value is null")),
-        false => minijinja::escape_formatter(out, state, value),
+    language.set_formatter(|out, state, value| {
+        if value.is_none() {
+            // Or a gap in the data would reach a model as the word "None", and be scored.
+            return Err(minijinja::Error::new(ErrorKind::InvalidOperation, "this value is null"));
+        }
+        check_size(value)?;
+        minijinja::escape_formatter(out, state, value)
     });
     // The one value that can be changed, and so be made to hold itself.
     language.remove_global("namespace");
     language.add_test("mentioning", |text: &str, phrase: &str| text::mentions(text, phrase));
-    language.add_test("matching", |text: &str, pattern: &str| Ok(regex(pattern)?.is_match(text)));
+    language.add_test("matching", matching);
     language.add_filter("sentences", |text: &str| -> Vec<String> {
         text::sentences(text).into_iter().map(|sentence| sentence.trim().to_owned()).collect()
     });
-    language.add_filter("find_all", |text: &str, pattern: &str| {
-        let found = |captures: Captures| {
-            captures.get(1).unwrap_or(captures.get_match()).as_str().to_owned()
-        };
-        Ok(regex(pattern)?.captures_iter(text).map(found).collect::<Vec<_>>())
-    });
+    language.add_filter("find_all", find_all);
+    budget::install(&mut language);
+    comparison::install(&mut language);
     language
 });
+
+fn matching(state: &State, text: &str, pattern: &str) -> Result<bool, minijinja::Error> {
+    timed(state, || Ok(regex(pattern)?.is_match(text)))?
+}
+
+/// Some patterns read the rest of the text again for every match, so the time is checked as it goes.
+fn find_all(state: &State, text: &str, pattern: &str) -> Result<Vec<Value>, minijinja::Error> {
+    const MATCHES_AT_ONCE: usize = 16;
+    let regex = timed(state, || regex(pattern))??;
+    let shown = |found: Captures| Value::from(found.get(1).unwrap_or(found.get_match()).as_str());
+    let (mut matches, mut all) = (regex.captures_iter(text).map(shown).peekable(), Vec::new());
+    while timed(state, || {
+        all.extend(matches.by_ref().take(MATCHES_AT_ONCE));
+        matches.peek().is_some()
+    })? {}
+    Ok(all)
+}
 
 /// Compiling a pattern takes far longer than using it, so each thread keeps its last few.
 fn regex(pattern: &str) -> Result<Rc<Regex>, minijinja::Error> {

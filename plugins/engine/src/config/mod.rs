@@ -4,6 +4,8 @@
 //! templates compiled and names checked while the scenario loads, and every error points into the
 //! user's file.
 
+mod budget;
+mod comparison;
 mod data_file;
 mod de;
 mod edit;
@@ -13,6 +15,7 @@ mod loading;
 mod node;
 mod parse;
 mod registry;
+mod rewrite;
 mod template;
 mod values;
 mod vars;

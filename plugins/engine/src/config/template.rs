@@ -6,9 +6,11 @@ use minijinja::{Environment, ErrorKind, Value, value::ValueKind};
 use serde::{Deserialize, Deserializer};
 
 use super::{
+    budget,
     language::{LANGUAGE, with_room_for},
     loading::Loading,
     node::Node,
+    rewrite::{as_written, rewrite},
     vars::Vars,
 };
 use crate::{Problem, limits, source::Place};
@@ -17,6 +19,8 @@ use crate::{Problem, limits, source::Place};
 #[derive(Clone, Debug)]
 struct Code {
     source: Arc<str>,
+    /// What was compiled in its place, which the positions in errors refer to.
+    rewritten: Option<Arc<str>>,
     place: Place,
     /// The variables that it names, in order.
     names: Arc<[String]>,
@@ -26,7 +30,13 @@ struct Code {
 
 impl Code {
     fn new(source: &str, place: &Place) -> Self {
-        Self { source: source.into(), place: place.clone(), names: Arc::default(), path: None }
+        Self {
+            source: source.into(),
+            rewritten: None,
+            place: place.clone(),
+            names: Arc::default(),
+            path: None,
+        }
     }
 
     /// Notes that the code comes to `expression`, if that is a path.
@@ -52,11 +62,22 @@ impl Code {
     fn compile<T: Send>(
         source: &str,
         place: &Place,
-        compile: impl FnOnce() -> Result<(T, HashSet<String>), minijinja::Error> + Send,
+        is_expression: bool,
+        compile: impl Fn(&str) -> Result<(T, HashSet<String>), minijinja::Error> + Sync,
     ) -> Result<(Self, T), Problem> {
-        let code = Self::new(source, place);
-        let compiled = with_room_for(source, compile).map_err(|problem| problem.at(place))?;
-        let (compiled, mut names) = compiled.map_err(|error| code.explain(&error, None))?;
+        let attempt = |code: &Self, text: &str| {
+            let compiled =
+                with_room_for(source, || compile(text)).map_err(|problem| problem.at(place))?;
+            compiled.map_err(|error| code.explain(&error, None))
+        };
+        // As it was written first, so that a mistake is shown in the author's own words.
+        let mut code = Self::new(source, place);
+        let (mut compiled, mut names) = attempt(&code, source)?;
+        code.rewritten =
+            Some(rewrite(source, is_expression).into()).filter(|new: &Arc<str>| **new != *source);
+        if let Some(rewritten) = &code.rewritten {
+            compiled = attempt(&code, rewritten)?.0;
+        }
         LANGUAGE.globals().for_each(|(global, _)| _ = names.remove(global));
         Loading::current(|loading| loading.hides_canary |= names.contains("canary"));
         let mut names = Vec::from_iter(names);
@@ -78,11 +99,15 @@ impl Code {
         {
             return unknown;
         }
+        if error.kind() == ErrorKind::OutOfFuel {
+            return Problem::bad_input(budget::explanation()).at(&self.place);
+        }
         let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
         let culprit = error
             .range()
-            .and_then(|range| self.source.get(range))
-            .filter(|culprit| !culprit.is_empty());
+            .and_then(|range| self.rewritten.as_ref().unwrap_or(&self.source).get(range))
+            .filter(|culprit| !culprit.is_empty())
+            .map(as_written);
         let culprit = culprit.map(|culprit| format!(" at `{culprit}`")).unwrap_or_default();
         Problem::bad_input(format!("in this template, {}{detail}{culprit}", error.kind()))
             .at(&self.place)
@@ -103,7 +128,7 @@ impl Template {
         if !source.contains('{') {
             return Ok(Self { code: Code::new(source, place), compiled: None });
         }
-        let (code, language) = Code::compile(source, place, || {
+        let (code, language) = Code::compile(source, place, false, |source| {
             let mut language = LANGUAGE.clone();
             language.add_template_owned("", source.to_owned())?;
             let names = language.get_template("")?.undeclared_variables(false);
@@ -174,8 +199,11 @@ pub struct Expression {
 impl Expression {
     /// The value as JSON. An undefined one is an error, since it is nearly always a misspelling.
     pub fn value(&self, vars: &Vars) -> Result<serde_json::Value, Problem> {
-        serde_json::to_value(self.evaluate(vars)?)
-            .map_err(|error| Problem::bad_input(error).at(self.place()))
+        let value = self.evaluate(vars)?;
+        if self.code.path.is_none() {
+            budget::check_size(&value).map_err(|error| self.code.explain(&error, None))?;
+        }
+        serde_json::to_value(value).map_err(|error| Problem::bad_input(error).at(self.place()))
     }
 
     /// Whether the value is true, or at least not empty, zero or none.
@@ -214,8 +242,8 @@ impl<'de> Deserialize<'de> for Expression {
             if source.trim_start().starts_with("{{") {
                 return Err(Problem::bad_input("this is an expression, so leave out the {{ }}"));
             }
-            let (code, compiled) = Code::compile(&source, node.place(), || {
-                let compiled = LANGUAGE.compile_expression_owned(source.clone())?;
+            let (code, compiled) = Code::compile(&source, node.place(), true, |source| {
+                let compiled = LANGUAGE.compile_expression_owned(source.to_owned())?;
                 let names = compiled.undeclared_variables(false);
                 Ok((Arc::new(compiled), names))
             })?;
