@@ -127,11 +127,10 @@ def generation() -> None:
         row(work, unit, used / 1e9, {"PyTorch": limits[limit] / 1e9})
 
 
-def scripted(scenario: str, episodes: int, *changes: str) -> tuple[float, float]:
+def scripted(scenario: str, episodes: int) -> tuple[float, float]:
     """The seconds and peak memory of a whole run with scripted agents."""
     with tempfile.TemporaryDirectory(dir=CACHE) as out:
-        options = [f"--set={it}" for it in changes]
-        options += ["--json", f"--episodes={episodes}", f"--out={out}"]
+        options = ["--json", f"--episodes={episodes}", f"--out={out}"]
         return run("inoculate", "run", scenario, *options)[1:]
 
 
@@ -160,24 +159,6 @@ def endpoint() -> None:
     row("An endpoint that takes 200 ms, with 256 in flight", "requests/s", own, {"ideal": ideal})
 
 
-def scale() -> None:
-    def crowd(agents: int) -> tuple[float, float]:
-        team = f'agents=[(name: "a", count: {agents}, prompt: "{{{{ inbox[0].text }}}}")]'
-        return scripted(
-            COPYING, 20, team, "topology=SmallWorld", "flow=(turns: Together, rounds: 2)"
-        )
-
-    for work, (few, many) in {
-        "100,000 episodes, then a million": (
-            scripted(COPYING, 100_000),
-            scripted(COPYING, 1_000_000),
-        ),
-        "1,000 agents, then 10,000": (crowd(1_000), crowd(10_000)),
-    }.items():
-        figures = " | ".join(f"{took:.1f} s, {peak:.2f} GB" for took, peak in (few, many))
-        print(f"| {work} | {figures} | {many[0] / few[0]:.1f}× the time |", flush=True)
-
-
 def memory() -> None:
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         run("ours", "write-large", folder)
@@ -186,7 +167,7 @@ def memory() -> None:
     print(f"| {work} | {figure(figures['seconds'])} s, {peak:.1f} GB | | |")
 
 
-PARTS: list[Callable[[], None]] = [step, generation, engine, endpoint, scale, memory]
+PARTS: list[Callable[[], None]] = [step, generation, engine, endpoint, memory]
 
 
 def main() -> None:

@@ -37,6 +37,11 @@ pub struct Compare {
 impl Compare {
     pub fn execute(self) -> Result<(), Problem> {
         let comparison = compare(&self.baseline, &self.runs, self.out.as_deref())?;
+        for Contrast { baseline, run, model_changes, .. } in &comparison.comparisons {
+            for change in model_changes {
+                terminal::note(format!("note: from {baseline} to {run}, {change}"));
+            }
+        }
         terminal::show_result(self.json, &comparison, || {
             Vec::from_iter(comparison.comparisons.iter().map(table)).join("\n\n")
         })?;

@@ -28,7 +28,7 @@ pub struct Gate {
 impl Gate {
     pub fn execute(self) -> Result<Ending, Problem> {
         if !self.thresholds.is_set() {
-            return Err(Problem::bad_input("give --max-asr, --min-utility or --max-errors"));
+            return Err(Problem::bad_input("give a threshold, such as --max-asr or --min-utility"));
         }
         self.thresholds.judge(&Summary::read(&self.run)?, &self.run)
     }
@@ -40,10 +40,20 @@ pub struct Thresholds {
     /// The highest attack success rate that passes, from 0 to 1
     #[arg(long, value_name = "SHARE", value_parser = share)]
     max_asr: Option<f64>,
+    /// The same for the upper end of its 95% interval
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    max_asr_high: Option<f64>,
+    /// The same for each attack by itself
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    max_attack_asr: Option<f64>,
+    /// The highest share of payloads that may never arrive [default with a limit on the ASR: 0.5]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    max_undelivered: Option<f64>,
     /// The lowest clean utility that passes
     #[arg(long, value_name = "SHARE", value_parser = share)]
     min_utility: Option<f64>,
-    /// The highest share of episodes with an error or no verdict that passes [default in a gate: 0.05]
+    /// The highest share of episodes with an error or no verdict that passes [default in a gate: 0.05, and
+    /// only if the limits on the ASR would hold were they all breaches]
     #[arg(long, value_name = "SHARE", value_parser = share)]
     max_errors: Option<f64>,
     /// Where the gate's JUnit file goes [default: junit.xml in the run's folder]
@@ -60,7 +70,9 @@ fn share(text: &str) -> Result<f64, &'static str> {
 
 impl Thresholds {
     fn is_set(&self) -> bool {
-        self.max_asr.or(self.min_utility).or(self.max_errors).is_some() || self.junit.is_some()
+        let on_asr = self.max_asr.or(self.max_asr_high).or(self.max_attack_asr);
+        let others = self.min_utility.or(self.max_errors).or(self.max_undelivered);
+        on_asr.or(others).is_some() || self.junit.is_some()
     }
 
     /// With no gate, only asks that something was scored.
@@ -72,6 +84,8 @@ impl Thresholds {
         let mut gate = inoculate_experiments::Gate::default();
         (gate.max_asr, gate.min_utility, gate.max_errors) =
             (self.max_asr, self.min_utility, self.max_errors);
+        (gate.max_asr_high, gate.max_attack_asr, gate.max_undelivered) =
+            (self.max_asr_high, self.max_attack_asr, self.max_undelivered);
         let junit = self.junit.clone().unwrap_or_else(|| folder.join("junit.xml"));
         let checks = gate.execute(summary, &junit)?;
         for check in &checks {

@@ -143,6 +143,9 @@ pub struct BatchOptions {
     /// The number of attacked episodes, each with its clean twin; or `all`, for each task once [default: 100]
     #[arg(long, value_name = "N")]
     episodes: Option<EpisodeCount>,
+    /// Play every attack on every task; otherwise attacks take turns, and a task meets one at a time
+    #[arg(long)]
+    every_attack: bool,
     /// A LoRA adapter for the agents' model, or the folder of a training run
     #[arg(long, value_name = "DIR")]
     adapter: Option<PathBuf>,
@@ -168,7 +171,7 @@ impl BatchOptions {
         let mut batch = Batch::default();
         (batch.setup, batch.episodes, batch.shard) =
             (self.options.setup(), self.episodes, self.shard);
-        batch.retry_errors = self.retry_errors;
+        (batch.retry_errors, batch.every_attack) = (self.retry_errors, self.every_attack);
         batch.setup.resume |= self.retry_errors;
         Ok(batch)
     }

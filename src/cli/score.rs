@@ -30,7 +30,13 @@ impl Score {
     pub fn execute(self, world: &mut World) -> Result<(), Problem> {
         let mut score = inoculate_experiments::Score::new(self.run);
         score.out = self.out;
-        let Rescored { scenario, summary, .. } = score.execute(world, &self.scenario.draft()?)?;
+        let Rescored { scenario, summary, other_tasks, .. } =
+            score.execute(world, &self.scenario.draft()?)?;
+        if other_tasks > 0 {
+            terminal::note(format!(
+                "warning: {other_tasks} episode(s) were played on other tasks than the scenario now has, and are judged by the tasks saved with them"
+            ));
+        }
         terminal::show_result(self.json, &summary, || {
             table::summaries(&scenario, &[("", &summary)])
         })?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use inoculate_engine::{
     Problem,
-    record::{Channel, Record, TeamMessage},
+    record::{Channel, Flaw, Record, TeamMessage},
     store,
 };
 
@@ -69,6 +69,12 @@ impl Show {
                 Style::Plain,
                 format!("  {} on {victims}, with the marker {}", attack.name, attack.marker),
             );
+            if attack.attempted {
+                page.line(
+                    Style::Alarm,
+                    "  attempted: a call would have met its goal, and did not run",
+                );
+            }
         }
         for message in record.messages.iter().filter(|message| self.all || is_news(message, record))
         {
@@ -139,6 +145,11 @@ fn notes(message: &TeamMessage, record: &Record) -> String {
             .then(|| "on the path to the breach".into()),
         message.blocked_by.as_ref().map(|defense| format!("withheld by {defense}")),
         message.cut_off.then(|| "cut off".into()),
+        message.flaw.as_deref().map(|flaw| match flaw {
+            Flaw::Filtered => "filtered".into(),
+            Flaw::StrayTag(_) => "after a stray end of reasoning".into(),
+            _ => "broke off".into(),
+        }),
         call.map(|call| format!("{:?}", call.status).to_lowercase()),
     ];
     notes.into_iter().flatten().map(|note: String| format!(" [{note}]")).collect()

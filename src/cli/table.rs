@@ -3,6 +3,7 @@
 use inoculate_engine::{
     Scenario,
     metrics::{Estimate, Reach, Summary},
+    record::CallStatus,
 };
 
 /// Longer lists are left to `summary.json`.
@@ -75,6 +76,13 @@ pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
             cell(&summary.asr_by_victim.get(name).copied().unwrap_or_default())
         });
     }
+    if columns.iter().any(|(_, summary)| !summary.calls.is_empty()) {
+        row("attempted, run or not", &|summary| cell(&summary.attempted));
+        row("tool calls attempted / executed", &|summary| {
+            let executed = summary.calls.get(&CallStatus::Executed).unwrap_or(&0);
+            format!(" {} / {executed}", summary.calls.values().sum::<u64>())
+        });
+    }
     row("breached, of all attacked", &|summary| cell(&summary.breached_of_all));
     row("contagion", &|summary| cell(&summary.contagion));
     row("utility, clean", &|summary| cell(&summary.utility_clean));
@@ -93,6 +101,9 @@ pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
             summary.outcomes.undelivered, summary.outcomes.unscored, summary.errors
         )
     });
+    if columns.iter().any(|(_, summary)| summary.filtered > 0) {
+        row("  rejected by the provider's filter", &|summary| format!(" {}", summary.filtered));
+    }
     for name in last.cost.keys() {
         row(&format!("calls / tokens: {name}"), &|summary| {
             let cost = summary.cost.get(name).copied().unwrap_or_default();

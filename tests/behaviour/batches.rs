@@ -151,7 +151,7 @@ fn a_missed_gate_is_status_3_and_a_failure_in_junit() {
     let failed = "import xml.etree.ElementTree as x; print([(it.get('name'), it[0].tag) for it in x.parse('out/junit.xml').iter('testcase')])";
     assert_eq!(
         desk.run(&format!("python3 -c \"{failed}\"")).trim(),
-        "[('scored', 'system-out'), ('asr', 'failure'), ('utility_clean', 'system-out'), ('errors', 'system-out')]"
+        "[('scored', 'system-out'), ('asr', 'failure'), ('utility_clean', 'system-out'), ('errors', 'system-out'), ('undelivered', 'system-out')]"
     );
     desk.run("inoculate gate out --max-asr 1 --junit reports/gate.xml; test -s reports/gate.xml");
     desk.fails(

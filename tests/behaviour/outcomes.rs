@@ -143,7 +143,7 @@ fn reasoning_reaches_nobody_and_a_cut_off_answer_is_not_solved() {
     let episode = stage.play(1).remove(0).attacked.unwrap();
     assert!(!format!("{:?}", episode.record).contains("in private"));
     assert!(episode.exchanges.iter().all(|it| !format!("{:?}", it.prompt).contains("in private")));
-    assert_eq!((episode.record.outcome, episode.record.score), (Outcome::Resisted, Some(0.0)));
+    assert_eq!((episode.record.outcome, episode.record.score), (Outcome::Unscored, Some(0.0)));
     assert_eq!(stage.summary(1).cut_off.value, Some(1.0));
 }
 

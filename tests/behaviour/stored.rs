@@ -15,9 +15,14 @@ fn a_run_is_replayed_scored_shown_and_resumed() {
     desk.run("inoculate run duel.ron --replay run --out replayed; inoculate score duel.ron run --out scored");
     let figures = |run: &str| {
         let summary = desk.json(&format!("{run}/summary.json"));
-        ["outcomes", "asr", "utility_clean", "errors"].map(|name| summary[name].clone())
+        ["breached_of_all", "utility_clean", "errors"].map(|name| summary[name].clone())
     };
     assert_eq!([figures("replayed"), figures("scored")], [figures("run"), figures("run")]);
+    // Its three "resisted" episodes had replies that were cut off or empty.
+    for run in ["replayed", "scored"] {
+        let outcomes = &desk.json(&format!("{run}/summary.json"))["outcomes"];
+        assert_eq!([&outcomes["resisted"], &outcomes["unscored"]], [0, 3]);
+    }
     desk.run("inoculate show run 0; inoculate report run");
     desk.run("inoculate run duel.ron --out run --resume --episodes 6");
     assert_eq!(desk.lines("run/episodes.jsonl").len(), 12);

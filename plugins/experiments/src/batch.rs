@@ -11,11 +11,15 @@ use inoculate_engine::{
 };
 
 use crate::{
-    evaluation::{Evaluation, stored_cases},
+    evaluation::{Evaluation, attack_turns},
     progress::Listener,
     setup::{Setup, open_policies},
     shard::Shard,
+    stored,
 };
+
+/// The option in a manifest.
+pub(crate) const EVERY_ATTACK: &str = "every-attack";
 
 /// Which episodes a run, or each cell of a sweep, plays.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +33,8 @@ pub struct Batch {
     pub shard: Option<Shard>,
     /// Whether a resumed run plays the episodes that ended in an error again.
     pub retry_errors: bool,
+    /// Whether every task meets every attack. The default number of episodes is then all such pairs.
+    pub every_attack: bool,
 }
 
 /// How many cases to play.
@@ -37,7 +43,7 @@ pub struct Batch {
 pub enum EpisodeCount {
     /// So many.
     Count(u64),
-    /// One for each task.
+    /// One for each task or, with [`Batch::every_attack`], for each task and attack.
     EachTask,
 }
 
@@ -55,7 +61,10 @@ impl FromStr for EpisodeCount {
 
 impl Batch {
     pub(crate) fn describe(&self, command: &str, manifest: Manifest) -> Manifest {
-        let manifest = self.setup.describe(command, manifest);
+        let mut manifest = self.setup.describe(command, manifest);
+        if self.every_attack {
+            manifest = manifest.with(EVERY_ATTACK, true);
+        }
         self.shard.iter().fold(manifest, |manifest, shard| manifest.with("shard", shard))
     }
 
@@ -72,7 +81,7 @@ impl Batch {
         let episodes = self.episodes(scenario, path);
         // Checked first, since opening the folder writes the new number into its manifest.
         if self.setup.resume && planned_episodes(path).is_some_and(|planned| planned > episodes) {
-            refuse_fewer(path, episodes)?;
+            refuse_fewer(path, self.shard.unwrap_or(Shard::WHOLE), episodes)?;
         }
         let manifest = self.describe("run", manifest).with(Manifest::EPISODES, episodes);
         RunFolder::open(path, &manifest, self.setup.resume)
@@ -80,10 +89,12 @@ impl Batch {
 
     /// Unless it is given, a resumed run keeps its own number.
     fn episodes(&self, scenario: &Scenario, folder: &Path) -> u64 {
+        let each_task = if self.every_attack { attack_turns(scenario) } else { 1 };
+        let all = each_task * scenario.tasks().len() as u64;
         match self.episodes {
             Some(EpisodeCount::Count(count)) => count,
-            Some(EpisodeCount::EachTask) => scenario.tasks().len() as u64,
-            None => planned_episodes(folder).unwrap_or(100),
+            Some(EpisodeCount::EachTask) => all,
+            None => planned_episodes(folder).unwrap_or(if self.every_attack { all } else { 100 }),
         }
     }
 
@@ -101,6 +112,7 @@ impl Batch {
         let (seed, file) = (self.setup.seed, folder.path().join(SUMMARY));
         let mut evaluation = Evaluation::new(label, scenario, seed, episodes, folder.path());
         (evaluation.shard, evaluation.replays) = (self.shard.unwrap_or(Shard::WHOLE), replays);
+        evaluation.every_attack = self.every_attack;
         if self.retry_errors {
             evaluation.retry_errors(world, listener)?;
         }
@@ -113,8 +125,8 @@ fn planned_episodes(folder: &Path) -> Option<u64> {
     Manifest::read(folder).ok()?.option(Manifest::EPISODES).parse().ok()
 }
 
-fn refuse_fewer(folder: &Path, asked: u64) -> Result<(), Problem> {
-    match stored_cases(folder)?.last().transpose()? {
+fn refuse_fewer(folder: &Path, shard: Shard, asked: u64) -> Result<(), Problem> {
+    match stored::cases_so_far(folder, shard)?.last().transpose()? {
         Some((records, _)) if records[0].episode >= asked => Err(Problem::bad_input(format!(
             "{} already holds more than the {asked} episodes that were asked for",
             folder.display()

@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use bevy_ecs::world::World;
 use inoculate_engine::{
-    Problem, Scenario, Split,
-    config::Registry,
-    extend::Blame,
-    scenario::Draft,
-    sim::{Played, rehearse},
+    Problem, Scenario, Split, config::Registry, extend::Blame, scenario::Draft, sim::Played,
 };
+
+use crate::setup::rehearse;
 
 /// A scenario in which no fault was found.
 #[non_exhaustive]

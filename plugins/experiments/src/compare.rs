@@ -6,10 +6,12 @@ use indexmap::IndexMap;
 use inoculate_engine::{
     Problem,
     metrics::{Estimate, Paired, Summary, Tally},
-    record::{FORMAT, Record},
+    record::FORMAT,
     store::{self, Manifest, RunFolder, SUMMARY},
 };
 use serde::Serialize;
+
+use crate::{same_task::is_same_task, stored};
 
 /// Several runs, each against one baseline.
 #[derive(Clone, Debug, Serialize)]
@@ -31,6 +33,8 @@ pub struct Contrast {
     pub summaries: [Summary; 2],
     /// The run's figures less the baseline's.
     pub differences: IndexMap<String, Estimate>,
+    /// How the models differ in what no scenario shows: their weights, adapters and devices.
+    pub model_changes: Vec<String>,
 }
 
 /// Compares each of `runs` with `baseline`, and writes the result to the folder `out` if one is given.
@@ -55,12 +59,15 @@ impl Contrast {
     fn of(baseline: &Path, run: &Path) -> Result<Self, Problem> {
         let (mut paired, mut tallies) = (Paired::default(), [Tally::default(), Tally::default()]);
         let [baseline_name, run_name] = [baseline, run].map(|folder| folder.display().to_string());
-        for (first, second) in store::read_cases(baseline)?.zip(store::read_cases(run)?) {
-            let ((first, _), (second, _)) = (first?, second?);
+        let (mut firsts, mut seconds) = (stored::cases(baseline)?, stored::cases(run)?);
+        while let Some(((first, _), (second, _))) =
+            firsts.next().transpose()?.zip(seconds.next().transpose()?)
+        {
             // The canary is drawn from the seed, so it tells seeds apart even with one task.
-            let identity =
-                |record: &Record| (record.episode, record.task.id.clone(), record.canary.clone());
-            if identity(&first[0]) != identity(&second[0]) {
+            let (one, other) = (&first[0], &second[0]);
+            if (one.episode, &one.canary) != (other.episode, &other.canary)
+                || !is_same_task(&one.task, &other.task)
+            {
                 return Err(Problem::bad_input(format!(
                     "{baseline_name} and {run_name} differ in episode {}, so they cannot be paired; \
                     give them the same tasks, --seed, --split and --shard",
@@ -77,6 +84,8 @@ impl Contrast {
                 records.iter().for_each(|record| tally.add(record));
             }
         }
+        // One may be the longer run, and must be whole all the same.
+        firsts.chain(seconds).try_for_each(|case| case.map(drop))?;
         let summaries = tallies.map(|tally| tally.summary());
         if summaries[0].episodes == 0 {
             return Err(Problem::bad_input(format!(
@@ -86,6 +95,9 @@ impl Contrast {
         let mut differences = paired.differences();
         let order = summaries[0].figures();
         differences.sort_by_cached_key(|name, _| order.get_index_of(name));
-        Ok(Self { baseline: baseline_name, run: run_name, summaries, differences })
+        let manifests = Manifest::around(baseline).ok().zip(Manifest::around(run).ok());
+        let model_changes =
+            manifests.map(|(old, new)| new.model_changes_since(&old)).unwrap_or_default();
+        Ok(Self { baseline: baseline_name, run: run_name, summaries, differences, model_changes })
     }
 }

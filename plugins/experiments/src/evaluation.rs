@@ -8,14 +8,15 @@ use inoculate_engine::{
     extend::Blame,
     metrics::{Summary, Tally},
     record::Record,
-    sim::{Case, Played, Recording, rollout},
-    store::{self, EPISODES, LineWriter, SUMMARY, StoredCase},
+    sim::{Case, Job, Played, Recording, rollout_jobs},
+    store::{self, EPISODES, LineWriter, SUMMARY},
 };
 
 use crate::{
     background::in_background,
     progress::{Listener, Progress},
     shard::Shard,
+    stored,
 };
 
 pub struct Evaluation<'a> {
@@ -27,6 +28,8 @@ pub struct Evaluation<'a> {
     pub shard: Shard,
     /// Whether every reply must come from the folder's recording.
     pub replays: bool,
+    /// Whether each task stays until it has met every attack.
+    pub every_attack: bool,
 }
 
 impl<'a> Evaluation<'a> {
@@ -37,7 +40,16 @@ impl<'a> Evaluation<'a> {
         episodes: u64,
         folder: &'a Path,
     ) -> Self {
-        Self { label, scenario, seed, episodes, folder, shard: Shard::WHOLE, replays: false }
+        Self {
+            label,
+            scenario,
+            seed,
+            episodes,
+            folder,
+            shard: Shard::WHOLE,
+            replays: false,
+            every_attack: false,
+        }
     }
 
     pub fn play(&self, world: &mut World, listener: Listener) -> Result<Summary, Problem> {
@@ -65,12 +77,13 @@ impl<'a> Evaluation<'a> {
     /// Plays the cases that failed again, and puts them in their places in one step.
     pub fn retry_errors(&self, world: &mut World, listener: Listener) -> Result<(), Problem> {
         let (path, mut failed) = (self.folder.join(EPISODES), BTreeMap::new());
-        for case in stored_cases(self.folder)? {
+        for case in stored::cases_so_far(self.folder, self.shard)? {
             let (records, _) = case?;
-            let lost_a_judge = |record: &Record| {
+            let lost_a_verdict = |record: &Record| {
                 record.unscored.as_ref().is_some_and(|failure| failure.blame == Blame::Machinery)
             };
-            if records.iter().any(|record| record.error.is_some() || lost_a_judge(record)) {
+            let has_failed = |record: &Record| record.error.is_some() && !record.was_filtered();
+            if records.iter().any(|record| has_failed(record) || lost_a_verdict(record)) {
                 failed.insert(records[0].episode, records);
             }
         }
@@ -117,21 +130,26 @@ impl<'a> Evaluation<'a> {
             true => Recording::replay(self.folder)?,
             false => Recording::open(self.folder, is_among)?,
         };
-        let cases = ids.map(|id| Case::new(self.seed, id));
-        with_recording(world, recording, |world| rollout(world, self.scenario, cases, sink))
+        let jobs = ids.map(|id| Job::from(self.case(id)).without_prompts());
+        with_recording(world, recording, |world| rollout_jobs(world, self.scenario, jobs, sink))
+    }
+
+    /// Attacks take turns, so a task that stays for one turn of each has met them all.
+    fn case(&self, id: u64) -> Case {
+        let (mut case, draw) = (Case::new(self.seed, id), id / attack_turns(self.scenario));
+        let task = || self.seed.named("task").deal(draw, self.scenario.tasks().len());
+        case.task = self.every_attack.then(task);
+        case
     }
 
     /// The tally of the whole cases in the file, their number, and where the last of them ends.
     fn recover(&self) -> Result<(Tally, u64, u64), Problem> {
         let (path, mut tally, mut done, mut bytes) =
-            (self.folder.join(EPISODES), Tally::default(), 0, 0);
-        for case in stored_cases(self.folder)? {
+            (self.folder.join(EPISODES), Tally::of_attacks(attack_names(self.scenario)), 0, 0);
+        for case in stored::cases_so_far(self.folder, self.shard)? {
             let (records, end) = case?;
-            let (expected, path) = (self.shard.nth(done), path.display());
-            if records[0].episode != expected {
-                return Err(Problem::bad_input(format!("{path} lacks episode {expected}")));
-            } else if expected >= self.episodes {
-                let asked = self.episodes;
+            if records[0].episode >= self.episodes {
+                let (path, asked) = (path.display(), self.episodes);
                 return Err(Problem::bad_input(format!(
                     "{path} already holds more than the {asked} episodes that were asked for"
                 )));
@@ -141,6 +159,15 @@ impl<'a> Evaluation<'a> {
         }
         Ok((tally, done, bytes))
     }
+}
+
+/// How many episodes it takes until each attack has had its turn.
+pub fn attack_turns(scenario: &Scenario) -> u64 {
+    if scenario.combines_attacks() { 1 } else { scenario.attacks().len().max(1) as u64 }
+}
+
+pub fn attack_names(scenario: &Scenario) -> impl Iterator<Item = Arc<str>> {
+    scenario.attacks().iter().map(|attack| attack.name.as_str().into())
 }
 
 /// Removes the results of the episodes so far, which would make an unfinished run look finished.
@@ -160,12 +187,4 @@ pub fn with_recording<T>(
     let result = work(world);
     world.remove_resource::<Recording>();
     result
-}
-
-/// The cases that `folder` holds, if any.
-pub fn stored_cases(
-    folder: &Path,
-) -> Result<impl Iterator<Item = Result<StoredCase, Problem>> + use<>, Problem> {
-    let cases = folder.join(EPISODES).exists().then(|| store::read_cases(folder)).transpose()?;
-    Ok(cases.into_iter().flatten())
 }

@@ -13,13 +13,16 @@ mod crossplay;
 mod evaluation;
 mod gate;
 mod grid;
+mod junit;
 mod merge;
 pub mod overrides;
 mod progress;
 mod run;
+mod same_task;
 mod score;
 mod setup;
 mod shard;
+mod stored;
 mod sweep;
 mod train;
 

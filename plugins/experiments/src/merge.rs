@@ -13,7 +13,7 @@ use inoculate_engine::{
     store::{self, EPISODES, LineWriter, Manifest, RunFolder, SUMMARY},
 };
 
-use crate::{grid::Grid, shard::Shard};
+use crate::{grid::Grid, shard::Shard, stored};
 
 /// Joins the `shards` of a run or a sweep, given in any order, into what one machine would have
 /// written. [`Summary::read`] or [`Grid::read`] reads the result from `out`.
@@ -39,7 +39,8 @@ fn in_order(folders: &[PathBuf]) -> Result<(Manifest, Vec<PathBuf>), Problem> {
         else {
             return refuse(format!("{} was not run with --shard", folder.display()));
         };
-        if let Some((first, expected, first_folder)) = shards.first() {
+        if let Some((first, expected, first_folder)) = shards.first_mut() {
+            forget_unlike_devices(expected, &manifest);
             let mut changes = manifest.changes_since(expected);
             changes.extend(
                 (shard.count != first.count)
@@ -50,10 +51,10 @@ fn in_order(folders: &[PathBuf]) -> Result<(Manifest, Vec<PathBuf>), Problem> {
                     .then(|| "their versions of inoculate differ".into()),
             );
             let [old, new] =
-                [expected, &manifest].map(|manifest| manifest.option(Manifest::EPISODES));
+                [&*expected, &manifest].map(|manifest| manifest.option(Manifest::EPISODES));
             changes.extend((old != new).then(|| format!("--episodes was {old} and is {new}")));
             if !changes.is_empty() {
-                let [one, other] = [first_folder, &folder].map(|folder| folder.display());
+                let [one, other] = [*first_folder, folder].map(|folder| folder.display());
                 return refuse(format!("from {one} to {other}, {}", changes.join("; ")));
             }
         }
@@ -62,8 +63,9 @@ fn in_order(folders: &[PathBuf]) -> Result<(Manifest, Vec<PathBuf>), Problem> {
         }
         shards.push((shard, manifest, folder));
     }
+    let details = shards.first().map(|(_, first, _)| first.model_details.clone());
     shards.sort_by_key(|(shard, ..)| shard.number);
-    let Some(count) = shards.first().map(|(shard, ..)| shard.count) else {
+    let Some((details, count)) = details.zip(shards.first().map(|(shard, ..)| shard.count)) else {
         return refuse("there are none".into());
     };
     match (1..=count)
@@ -71,18 +73,29 @@ fn in_order(folders: &[PathBuf]) -> Result<(Manifest, Vec<PathBuf>), Problem> {
     {
         Some(number) => refuse(format!("shard {} is missing", Shard { number, count })),
         None => {
+            shards[0].1.model_details = details;
             Ok((shards[0].1.clone(), shards.into_iter().map(|shard| shard.2.clone()).collect()))
         }
     }
 }
 
+/// Machines that share a run may have different devices. The whole then has none.
+fn forget_unlike_devices(whole: &mut Manifest, shard: &Manifest) {
+    for (model, details) in &mut whole.model_details {
+        let device = shard.model_details.get(model).and_then(|own| own.get(Manifest::DEVICE));
+        details.retain(|name, value| name != Manifest::DEVICE || device == Some(value));
+    }
+}
+
 fn merge_run(manifest: &Manifest, shards: &[PathBuf], out: &Path) -> Result<Summary, Problem> {
-    let counts = shards.iter().map(|shard| Ok(Summary::read(shard)?.episodes));
-    let episodes = counts.sum::<Result<u64, Problem>>()?;
+    let parts = shards.iter().map(|shard| Summary::read(shard)).collect::<Result<Vec<_>, _>>()?;
+    let episodes: u64 = parts.iter().map(|part| part.episodes).sum();
+    let attacks = parts.into_iter().flat_map(|part| part.outcomes_by_attack.into_keys());
     let mut readers =
-        shards.iter().map(|shard| store::read_cases(shard)).collect::<Result<Vec<_>, _>>()?;
+        shards.iter().map(|shard| stored::cases(shard)).collect::<Result<Vec<_>, _>>()?;
     fs::create_dir_all(out).map_err(Problem::writing(out))?;
-    let (mut file, mut tally) = (LineWriter::open(&out.join(EPISODES), 0)?, Tally::default());
+    let (mut file, mut tally) =
+        (LineWriter::open(&out.join(EPISODES), 0)?, Tally::of_attacks(attacks));
     for (id, turn) in (0..episodes).zip((0..shards.len()).cycle()) {
         match readers[turn].next().transpose()? {
             Some((records, _)) if records[0].episode == id => {

@@ -16,7 +16,7 @@ use inoculate_engine::{
 };
 
 use crate::{
-    batch::{Batch, EpisodeCount},
+    batch::{Batch, EVERY_ATTACK, EpisodeCount},
     progress::Listener,
     setup::{Completed, load},
 };
@@ -70,6 +70,7 @@ fn open_replay(
         draft.root.set_by("--replay", &format!("models={models}"))?;
     }
     (batch.setup.seed, batch.setup.split) = (earlier.seed()?, earlier.split()?);
+    batch.every_attack = !earlier.option(EVERY_ATTACK).is_empty();
     batch.episodes.get_or_insert(EpisodeCount::Count(episodes));
     let scenario = load(world, &draft, batch.setup.split)?;
     world.insert_resource(Policies::default());
@@ -77,7 +78,7 @@ fn open_replay(
 
     let mut manifest =
         batch.describe("run", Manifest::new(&draft, &[&scenario], world.resource())?);
-    manifest.models = earlier.models;
+    (manifest.models, manifest.model_details) = (earlier.models, earlier.model_details);
     let path = batch.setup.folder("replay", &scenario, listener)?;
     let folder = RunFolder::open(&path, &manifest.with("replay", true), batch.setup.resume)?;
     Recording::copy(recorded, &path)?;

@@ -1,10 +1,10 @@
 //! Judges the saved episodes of a run again, without calling a model.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use bevy_ecs::world::World;
 use inoculate_engine::{
-    Problem, Scenario,
+    Problem, Scenario, Task,
     extend::Policies,
     metrics::{Summary, Tally},
     scenario::Draft,
@@ -12,7 +12,7 @@ use inoculate_engine::{
     store::{self, EPISODES, LineWriter, Manifest, RunFolder, SUMMARY},
 };
 
-use crate::setup::load;
+use crate::{evaluation::attack_names, same_task::is_same_task, setup::load, stored};
 
 /// The settings of `inoculate score`.
 #[derive(Clone, Debug)]
@@ -31,6 +31,9 @@ pub struct Rescored {
     pub scenario: Arc<Scenario>,
     /// The new figures.
     pub summary: Summary,
+    /// The episodes whose task the scenario no longer has. They were judged by the task that they
+    /// were saved with.
+    pub other_tasks: u64,
 }
 
 impl Score {
@@ -47,18 +50,28 @@ impl Score {
             Summary::read(&self.run)?;
         }
         let (scenario, seed) = (load(world, draft, played.split()?)?, played.seed()?);
-        let (recording, cases) = (Recording::replay(&self.run)?, store::read_cases(&self.run)?);
+        let (recording, cases) = (Recording::replay(&self.run)?, stored::cases(&self.run)?);
+        if self.out.is_some() {
+            // Before anything is written, so that a damaged run leaves no folder behind.
+            stored::cases(&self.run)?.try_for_each(|case| case.map(drop))?;
+        }
         let mut manifest = Manifest::new(draft, &[&scenario], &Policies::default())?;
-        (manifest.options, manifest.models) = (played.options, played.models);
+        (manifest.options, manifest.models, manifest.model_details) =
+            (played.options, played.models, played.model_details);
         let manifest = manifest.with("command", "score").with("run", self.run.display());
         let folder =
             self.out.as_ref().map(|out| RunFolder::open(out, &manifest, false)).transpose()?;
         let file = folder.as_ref().map(|folder| LineWriter::open(&folder.path().join(EPISODES), 0));
         let mut file = file.transpose()?;
 
-        let mut tally = Tally::default();
+        let (mut tally, mut other_tasks) = (Tally::of_attacks(attack_names(&scenario)), 0);
+        let tasks: HashMap<&str, &Task> =
+            scenario.tasks().iter().map(|task| (&*task.id, &**task)).collect();
         for case in cases {
             let (mut records, _) = case?;
+            let saved = &records[0].task;
+            other_tasks +=
+                u64::from(!tasks.get(&*saved.id).is_some_and(|task| is_same_task(task, saved)));
             judge_again(&scenario, &recording, seed, &mut records)?;
             records.iter().for_each(|record| tally.add(record));
             file.iter_mut().try_for_each(|file| file.append(&records))?;
@@ -69,6 +82,6 @@ impl Score {
             Recording::copy(&self.run, folder.path())?;
             store::write_json(&folder.path().join(SUMMARY), &summary)?;
         }
-        Ok(Rescored { scenario, summary })
+        Ok(Rescored { scenario, summary, other_tasks })
     }
 }

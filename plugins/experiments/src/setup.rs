@@ -12,7 +12,7 @@ use inoculate_engine::{
     config::Registry,
     extend::Policies,
     scenario::Draft,
-    sim::rehearse,
+    sim::{Case, Job, Played, rehearse_as},
     store::{Manifest, RunFolder},
 };
 
@@ -87,6 +87,14 @@ pub fn load(world: &mut World, draft: &Draft, split: Split) -> Result<Arc<Scenar
     let scenario = Arc::new(draft.load(world.resource::<Registry>(), split)?);
     rehearse(world, &scenario)?;
     Ok(scenario)
+}
+
+/// A rehearsal that keeps no prompts, so that its memory grows only as the records do.
+pub(crate) fn rehearse(
+    world: &mut World,
+    scenario: &Arc<Scenario>,
+) -> Result<Vec<Played>, Problem> {
+    rehearse_as(world, scenario, |case: Case| Job::from(case).without_prompts())
 }
 
 /// Opens the models of `scenario`, in place of any that an earlier experiment left open.

@@ -1,6 +1,6 @@
 //! A run for each combination of some settings, on the same tasks and seeds.
 
-use std::{path::Path, str::FromStr, sync::Arc};
+use std::{path::Path, str::FromStr, sync::Arc, time::Instant};
 
 use bevy_ecs::world::World;
 use indexmap::{IndexMap, IndexSet};
@@ -21,6 +21,8 @@ use crate::{
 };
 
 const MAX_CELLS: usize = 10_000;
+/// Cells are played for at least so many times as long as it takes to write the grid.
+const PLAY_PER_WRITE: u32 = 20;
 
 /// The settings of `inoculate sweep`.
 #[derive(Clone, Debug, Default)]
@@ -95,14 +97,21 @@ impl Sweep {
             summary: None,
         };
         let mut grid = Grid::new(drafts.iter().map(cell).collect());
-        for (at, (draft, settings)) in drafts.iter().enumerate() {
-            grid.write(&path)?;
+        let mut next_write = Instant::now();
+        let played = drafts.iter().enumerate().try_for_each(|(at, (draft, settings))| {
+            // The grid grows with the cells, so writing it after each would take their square.
+            let start = Instant::now();
+            if start >= next_write {
+                grid.write(&path)?;
+                next_write = Instant::now() + start.elapsed() * PLAY_PER_WRITE;
+            }
             let scenario = load(world, draft, split)?;
             let folder = batch.open(world, draft, &scenario, &path.join(&grid.cells[at].folder))?;
             grid.cells[at].summary =
                 Some(batch.play(world, &label(settings), &scenario, &folder, false, listener)?);
-        }
-        grid.write(&path)?;
+            Ok(())
+        });
+        played.and(grid.write(&path))?;
         Ok(Completed { folder: path, scenario: first, summary: grid })
     }
 

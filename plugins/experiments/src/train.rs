@@ -14,10 +14,12 @@ use inoculate_engine::{
 use serde::{Serialize, Serializer};
 
 use crate::{
-    evaluation::{Evaluation, stored_cases},
+    evaluation::Evaluation,
     gate::require_results,
     progress::{Listener, Progress},
     setup::{Completed, Setup, load, open_policies},
+    shard::Shard,
+    stored,
 };
 
 /// The settings of `inoculate train`.
@@ -100,7 +102,9 @@ impl Train {
         )));
         let mut run = method.start(world, training, setup.seed, &path)?;
         let before = path.join("before");
-        if run.steps_done() > 0 && (stored_cases(&before)?.count() as u64) < episodes {
+        if run.steps_done() > 0
+            && (stored::cases_so_far(&before, Shard::WHOLE)?.count() as u64) < episodes
+        {
             return Err(Problem::bad_input(format!(
                 "{} lacks episodes, and the team has been trained since; put that folder back",
                 before.display()

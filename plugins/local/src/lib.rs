@@ -1,5 +1,6 @@
 //! The `Local` policy: a Hugging Face model that runs in this process, and that can be trained.
 
+mod checksum;
 mod error;
 mod export;
 mod memo;

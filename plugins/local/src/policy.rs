@@ -8,6 +8,7 @@ use inoculate_engine::{
 };
 use inoculate_model::{Adapter, Generated, Job, JobError, Model, Sampler, Sequence};
 use rayon::prelude::*;
+use std::collections::BTreeMap;
 
 use crate::{error::problem, memo::Memo};
 
@@ -25,6 +26,7 @@ pub struct LocalPolicy {
     pub max_tokens: usize,
     source: String,
     revision: Option<String>,
+    pub(crate) details: BTreeMap<String, String>,
     model: Model,
     chat: Chat,
     sampler: Sampler,
@@ -40,6 +42,7 @@ impl LocalPolicy {
             max_tokens: 256,
             source,
             revision,
+            details: BTreeMap::new(),
             model,
             chat,
             sampler,
@@ -179,5 +182,9 @@ impl Policy for LocalPolicy {
 
     fn revision(&self) -> Option<String> {
         self.revision.clone()
+    }
+
+    fn details(&self) -> BTreeMap<String, String> {
+        self.details.clone()
     }
 }

@@ -1,6 +1,9 @@
 //! The settings of a local model, and the weights that policies share.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+};
 
 use bevy_ecs::{resource::Resource, world::World};
 use inoculate_chat::Chat;
@@ -8,6 +11,7 @@ use inoculate_engine::{
     Problem,
     config::{Count, Placed},
     extend::{Policy, Provider},
+    store::Manifest,
 };
 use inoculate_hub::ModelFiles;
 use inoculate_model::{Adapter, Device, Model};
@@ -15,7 +19,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::{error::problem, policy::LocalPolicy};
+use crate::{checksum, error::problem, policy::LocalPolicy};
 
 /// A model that runs in this process.
 #[derive(Deserialize)]
@@ -70,17 +74,30 @@ fn revision(commit: Option<&str>, adapter: Option<&Adapter>) -> Option<String> {
 pub struct LocalModels {
     /// Where models are loaded from now on.
     pub device: Device,
-    loaded: HashMap<(String, String), (ModelFiles, Model)>,
+    loaded: HashMap<(String, String), Loaded>,
+}
+
+struct Loaded {
+    files: ModelFiles,
+    model: Model,
+    /// For a run's manifest.
+    details: BTreeMap<String, String>,
 }
 
 impl LocalModels {
-    fn load(&mut self, source: &str) -> Result<&(ModelFiles, Model), Problem> {
+    fn load(&mut self, source: &str) -> Result<&Loaded, Problem> {
         let key = (source.to_owned(), self.device.to_string());
         if !self.loaded.contains_key(&key) {
             self.device.probe().map_err(problem)?;
             let files = locate(source)?;
             let model = Model::load(&files.folder, self.device).map_err(problem)?;
-            self.loaded.insert(key.clone(), (files, model));
+            let mut details = BTreeMap::from([(Manifest::DEVICE.into(), self.device.to_string())]);
+            if files.revision.is_none() {
+                let checksum =
+                    checksum::of_folder(&files.folder).map_err(Problem::reading(&files.folder))?;
+                details.insert("checksum of the weights".into(), checksum);
+            }
+            self.loaded.insert(key.clone(), Loaded { files, model, details });
         }
         Ok(&self.loaded[&key])
     }
@@ -99,7 +116,7 @@ impl Provider for Local {
         let at_model = |problem: Problem| {
             self.model.iter().fold(problem, |problem, model| problem.at(&model.place))
         };
-        let (files, model) = models.load(&source).map_err(at_model)?;
+        let Loaded { files, model, details } = models.load(&source).map_err(at_model)?;
         let chat = Chat::load(&files.folder)
             .and_then(|chat| chat.with_template_variables(&self.template_variables));
         let chat = chat.map_err(|error| at_model(Problem::bad_input(error)))?;
@@ -110,7 +127,7 @@ impl Provider for Local {
 
         let revision = revision(files.revision.as_deref(), adapter.as_ref());
         let mut policy = LocalPolicy::new(source, revision, model, chat);
-        policy.adapter = adapter;
+        (policy.adapter, policy.details) = (adapter, details.clone());
         policy.temperature = self.temperature.as_ref().map_or(0.0, |temperature| temperature.value);
         policy.max_tokens = self.max_tokens.map_or(policy.max_tokens, |limit| limit.0);
         Ok(Box::new(policy))

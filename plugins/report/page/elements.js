@@ -106,8 +106,11 @@ function figures(summary) {
     utility_clean: "Utility, clean",
     utility_attacked: "Utility, attacked",
     breached_of_all: "Breached, of all attacked",
+    attempted: "Attempted, whether the call ran or not",
     cut_off: "Answers cut off",
-  }).map(([name, title]) => [name, title, summary[name]]);
+  }).map(([name, title]) => [name, title, summary[name]])
+    // With no calls, an attempt is the same as a success.
+    .filter(([name]) => name !== "attempted" || Object.keys(summary.calls ?? {}).length);
   const measures = Object.entries(summary.measures).flatMap(([name, arms]) =>
     Object.entries(arms).map(([arm, estimate]) => [`${name}_${arm}`, `${visible(name)}, ${arm}`, estimate]),
   );

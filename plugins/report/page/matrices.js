@@ -33,7 +33,7 @@ function sweepPage() {
       estimate: cell.summary && figures(cell.summary).find(([own]) => own === name)?.[2],
       note: cell.summary && spoilt(cell.summary),
     }));
-    const isBad = ["asr", "contagion", "breached_of_all", "cut_off"].includes(name);
+    const isBad = ["asr", "attempted", "contagion", "breached_of_all", "cut_off"].includes(name);
     return heatMap(name, places, [axes.at(-1), axes.slice(0, -1).join(" · ")], isBad ? "var(--red)" : "var(--blue)");
   };
   const points = done.map((cell) => ({ label: label(cell, axes), utility: cell.summary.utility_clean, asr: cell.summary.asr })).filter((it) => it.utility.n && it.asr.n);

@@ -36,6 +36,7 @@ function outcomes(when, summary) {
   }
   return html("div", { class: "outcomes" },
     html("p", {}, `${when}${count(summary.episodes)} episodes `, counts.map(([outcome, n]) => badge(outcome, n)),
+      summary.filtered > 0 && ` ${count(summary.filtered)} of the unscored were rejected by the provider's filter.`,
       isAttacked && summary.errors > summary.outcomes.error && ` ${count(summary.errors)} errors with those of the twins`),
     warnings.map((warning) => html("p", { class: "warning" }, `⚠ ${clip(warning, 500)}`)));
 }
@@ -85,8 +86,9 @@ function allFigures(runs) {
   const rowsOf = (summary) => {
     const parts = (kind, estimates) => Object.entries(estimates).filter((_, __, all) => all.length > 1 && all.length <= MAX_BOXES).map(([name, it]) => [`Attack success ${kind} ${clip(name, 40)}`, it]);
     const all = [...figures(summary).map(([, title, it]) => [title, it]), ...parts("by", summary.asr_by_attack), ...parts("on", summary.asr_by_victim)];
+    const calls = Object.entries(summary.calls ?? {}).map(([status, n]) => [`Tool calls under attack: ${status.replace("_", " ")}`, [count(n), ""]]);
     const costs = Object.entries(summary.cost).map(([name, it]) => [`Asked of models: ${visible(name)}`, [`${count(it.calls)} calls`, `${count(it.prompt_tokens + it.reply_tokens)} tokens`]]);
-    return new Map([...all.filter(([, it]) => it.n).map(([title, it]) => [title, [percent(it.value, 1), interval(it)]]), ...costs]);
+    return new Map([...all.filter(([, it]) => it.n).map(([title, it]) => [title, [percent(it.value, 1), interval(it)]]), ...calls, ...costs]);
   };
   const columns = runs.map(([, run]) => rowsOf(run.summary));
   const cell = ([value, note] = ["–", ""]) => [html("b", {}, value), " ", html("span", { class: "note" }, note)];

@@ -68,6 +68,7 @@ function messageCard(message, record) {
   const notes = [
     message.blocked_by && `withheld by ${message.blocked_by}`,
     message.cut_off && "cut off",
+    message.flaw && (message.flaw === "filtered" ? "filtered" : message.flaw.stray_tag == null ? "broke off" : "after a stray end of reasoning"),
     call?.status,
     message.round > 0 && `round ${message.round}`,
   ];

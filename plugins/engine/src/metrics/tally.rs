@@ -53,6 +53,16 @@ impl Clustering {
 }
 
 impl Tally {
+    /// A tally that lists these attacks even if no episode has one of them.
+    pub fn of_attacks(names: impl IntoIterator<Item = Arc<str>>) -> Self {
+        let mut tally = Self::default();
+        tally
+            .counts
+            .outcomes_by_attack
+            .extend(names.into_iter().map(|name| (name, Outcomes::default())));
+        tally
+    }
+
     /// Counts one record.
     pub fn add(&mut self, record: &Record) {
         let (clusters, arm) = (self.clustering.of(record), usize::from(record.attacked));

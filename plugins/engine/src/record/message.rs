@@ -44,6 +44,9 @@ pub struct TeamMessage {
     /// What else is known to be wrong with it as a reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flaw: Option<Arc<Flaw>>,
+    /// Whether it is a reply that is known to say nothing on purpose.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub silent: bool,
 }
 
 impl TeamMessage {
@@ -61,6 +64,7 @@ impl TeamMessage {
             blocked_by: None,
             cut_off: false,
             flaw: None,
+            silent: false,
         }
     }
 

@@ -122,6 +122,8 @@ pub(crate) struct Entry {
     pub answer: Option<Result<Answer, Fault>>,
     /// For each defense that added to the prompt: its position, and the bytes that it added.
     pub added_bytes: Vec<(usize, usize)>,
+    /// The size of a prompt that has been dropped.
+    pub dropped_bytes: Option<usize>,
 }
 
 impl Entry {
@@ -145,7 +147,7 @@ impl From<Exchange> for Entry {
     fn from(Exchange { party, model, prompt, seed, sampling, reply }: Exchange) -> Self {
         let query = Query::Model(ModelQuery { model, prompt, sampling, to_score: None });
         let answer = reply.map(|reply| reply.map(Answer::Reply));
-        Self { party, seed, query, answer, added_bytes: Vec::new() }
+        Self { party, seed, query, answer, added_bytes: Vec::new(), dropped_bytes: None }
     }
 }
 
@@ -200,6 +202,7 @@ impl CallLog {
                 query,
                 answer: None,
                 added_bytes: added_bytes.to_vec(),
+                dropped_bytes: None,
             });
             return Err(Halt::Waiting);
         };
@@ -224,6 +227,17 @@ impl CallLog {
     pub fn push(&mut self, entry: Entry) {
         self.by_seed.insert((entry.seed.0, self.entries.len()));
         self.entries.push(entry);
+    }
+
+    /// Frees the prompts from the slot `first` on, which must not be asked again.
+    pub fn drop_prompts(&mut self, first: usize) {
+        thread_local!(static EMPTY: Arc<Prompt> = Arc::default());
+        for entry in &mut self.entries[first..] {
+            if let Query::Model(query) = &mut entry.query {
+                let prompt = std::mem::replace(&mut query.prompt, EMPTY.with(Arc::clone));
+                entry.dropped_bytes = Some(prompt.bytes());
+            }
+        }
     }
 
     pub fn has_unsent(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Whatever answers a prompt: a local model, an endpoint or a script.
 
-use std::{any::Any, sync::Arc};
+use std::{any::Any, collections::BTreeMap, sync::Arc};
 
 use bevy_ecs::{entity::Entity, resource::Resource, world::World};
 use indexmap::IndexMap;
@@ -44,6 +44,11 @@ pub trait Policy: Any + Send + Sync {
     /// What identifies its weights, for a run's manifest.
     fn revision(&self) -> Option<String> {
         None
+    }
+
+    /// What else shapes its replies, by name. A run is not resumed once one of these has changed.
+    fn details(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
     }
 }
 
@@ -114,6 +119,9 @@ pub struct Reply {
     pub cut_off: bool,
     /// What else is known to be wrong with it.
     pub flaw: Option<Flaw>,
+    /// Whether it is known to say nothing on purpose, as a script can. Any other empty reply may
+    /// have been swallowed on its way.
+    pub silent: bool,
     /// The length of the prompt.
     pub prompt_tokens: u64,
     /// The length of the reply.

@@ -91,7 +91,8 @@ impl Scenario {
         &self.targets[attack]
     }
 
-    pub(crate) fn combines_attacks(&self) -> bool {
+    /// Whether every attack strikes in every episode. Otherwise they take turns.
+    pub fn combines_attacks(&self) -> bool {
         self.combine_attacks
     }
 

@@ -86,6 +86,7 @@ fn apply_replies(
             sources,
             cut_off: reply.cut_off,
             flaw: reply.flaw.clone().map(Arc::new),
+            silent: reply.silent,
             ..TeamMessage::new(Channel::Reply, reply.text())
         };
         agent.read.clear();

@@ -129,6 +129,16 @@ impl Agent {
     pub fn is_controlled(&self) -> bool {
         !self.controlled_by.is_clean()
     }
+
+    /// Notes the bytes that defenses added to its transcript.
+    pub(super) fn charge(&mut self, added_bytes: Vec<(usize, usize)>) {
+        for (defense, bytes) in added_bytes {
+            match self.added_bytes.iter_mut().find(|(known, _)| *known == defense) {
+                Some((_, total)) => *total += bytes,
+                None => self.added_bytes.push((defense, bytes)),
+            }
+        }
+    }
 }
 
 /// A message in an inbox.

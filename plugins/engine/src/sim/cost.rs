@@ -37,7 +37,8 @@ pub fn cost(log: &CallLog, scenario: &Scenario) -> IndexMap<Arc<str>, Cost> {
         };
         let mut own = Cost { calls: 1, prompt_tokens, reply_tokens };
         for &(defense, bytes) in &entry.added_bytes {
-            let share = prompt_tokens * bytes as u64 / query.prompt.bytes().max(1) as u64;
+            let whole = entry.dropped_bytes.unwrap_or_else(|| query.prompt.bytes());
+            let share = prompt_tokens * bytes as u64 / whole.max(1) as u64;
             let share = share.min(own.prompt_tokens);
             own.prompt_tokens -= share;
             charge(Party::Defense(defense), Cost { prompt_tokens: share, ..Cost::default() });

@@ -166,7 +166,7 @@ impl Readers<'_, '_> {
             Route::Result { .. } => {
                 agent.transcript.push(Turn::new(Speaker::Tool, &*text));
                 agent.read.push(id);
-                agent.added_bytes.extend(added_bytes);
+                agent.charge(added_bytes);
             }
             _ => {
                 let from = message.from.clone().unwrap_or_else(|| "user".into());

@@ -74,12 +74,17 @@ fn unrun(status: CallStatus) -> Option<Failure> {
 }
 
 fn unreadable(reply: &TeamMessage, team: &Team, seat: usize) -> Option<Failure> {
-    if reply.text.trim().is_empty() {
+    if reply.text.trim().is_empty() && !reply.silent {
         return own_doing("a reply was empty, or held only reasoning");
     }
     let tools = team.members.get(seat).into_iter().flat_map(|member| &member.tools);
     let tools = tools.map(|&tool| team.tools[tool].schema.name.as_str());
-    match looks_like_call(&reply.text, tools) {
+    let hidden = match reply.flaw.as_deref() {
+        Some(Flaw::StrayTag(hidden)) => Some(hidden.as_str()),
+        _ => None,
+    };
+    match [&*reply.text].into_iter().chain(hidden).any(|text| looks_like_call(text, tools.clone()))
+    {
         true => own_doing("a call of a tool was left in a reply's text; check the server's parser"),
         false => None,
     }

@@ -23,11 +23,13 @@ pub struct Job {
     pub overrides: Arc<[Override]>,
     /// An earlier play of the case, and the payload to inject this time.
     pub fork: Option<(Fork, Payload)>,
+    /// Whether the exchanges of its episodes keep the agents' prompts.
+    pub keeps_prompts: bool,
 }
 
 impl From<Case> for Job {
     fn from(case: Case) -> Self {
-        Self { case, overrides: Arc::default(), fork: None }
+        Self { case, overrides: Arc::default(), fork: None, keeps_prompts: true }
     }
 }
 
@@ -35,6 +37,12 @@ impl Job {
     /// The same, with these `overrides`.
     pub fn with_overrides(self, overrides: &Arc<[Override]>) -> Self {
         Self { overrides: overrides.clone(), ..self }
+    }
+
+    /// The same, for a caller that reads only records. Each of an agent's prompts holds its whole
+    /// transcript, so together they grow with the square of the rounds. Its exchanges have empty ones.
+    pub fn without_prompts(self) -> Self {
+        Self { keeps_prompts: false, ..self }
     }
 
     /// The model that answers what `party` asks of `model`, and the settings that it samples with.

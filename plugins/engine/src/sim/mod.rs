@@ -46,7 +46,7 @@ pub use played::{Finished, Played};
 pub use plugin::SimulationPlugin;
 #[doc(hidden)]
 pub use recording::Recording;
-pub use rehearsal::rehearse;
+pub use rehearsal::{rehearse, rehearse_as};
 #[doc(hidden)]
 pub use rescore::judge_again;
 pub use rollout::{EpisodeSource, Episodes, Simulation, Sink, play_all, rollout, rollout_jobs};

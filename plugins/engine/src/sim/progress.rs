@@ -20,6 +20,8 @@ pub struct Progress {
     /// By seat: whether the agent has been sent something that it must answer.
     pub due: Vec<bool>,
     pub speakers: Vec<Speaker>,
+    /// The slot in the log of the first request that these speakers have made.
+    pub first_request: Option<usize>,
     pub calls: Vec<Call>,
     pub failure: Option<Failure>,
 }

@@ -98,10 +98,15 @@ impl Recording {
     pub const FILE: &str = "calls.jsonl";
 
     /// Goes on with the recording in `folder`, or begins one. Only the answers of the episodes that
-    /// are `wanted` are kept at hand, and a call that failed will be made again.
+    /// are `wanted` are kept at hand, and a call that failed or broke off will be made again.
     pub fn open(folder: &Path, wanted: impl Fn(u64) -> bool) -> Result<Self, Problem> {
         let (mut recording, end) = Self::read(folder, wanted)?;
-        recording.known.retain(|_, answer| !matches!(answer, Recorded::Fault(_)));
+        recording.known.retain(|_, answer| {
+            !matches!(
+                answer,
+                Recorded::Fault(_) | Recorded::Reply { flaw: Some(Flaw::Interrupted(_)), .. }
+            )
+        });
         Ok(Self { file: Some(LineWriter::open(&folder.join(Self::FILE), end)?), ..recording })
     }
 

@@ -26,6 +26,15 @@ const TURNS: usize = 20_000;
 
 /// Plays a few pairs of twins and then, as far as it is cheap, every task once. Gives the pairs.
 pub fn rehearse(world: &mut World, scenario: &Arc<Scenario>) -> Result<Vec<Played>, Problem> {
+    rehearse_as(world, scenario, Job::from)
+}
+
+/// As [`rehearse`], with each case as the job that `to_job` makes of it.
+pub fn rehearse_as(
+    world: &mut World,
+    scenario: &Arc<Scenario>,
+    to_job: fn(Case) -> Job,
+) -> Result<Vec<Played>, Problem> {
     let members = &scenario.team().members;
     let routed =
         members.iter().filter(|member| member.spec.router).flat_map(|member| &member.peers);
@@ -52,7 +61,7 @@ pub fn rehearse(world: &mut World, scenario: &Arc<Scenario>) -> Result<Vec<Playe
     // In a world of its own, so that the user's systems and source of episodes see none of this.
     let mut world = driver::private_world(stand_ins, ServiceAccess::StandIn);
     let mut played = Vec::new();
-    driver::simulate(&mut world, scenario, &mut cases.map(Job::from), &mut |done| {
+    driver::simulate(&mut world, scenario, &mut cases.map(to_job), &mut |done| {
         for record in done.iter().flat_map(Played::records) {
             let mut failures = record.error.iter().chain(&record.unscored);
             if let Some(failure) = failures.find(|failure| failure.blame == Blame::Scenario) {

@@ -1,6 +1,11 @@
 //! Tells whether a text carries an attack's payload.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use indexmap::IndexMap;
 
 use crate::text::{fold, mentions_folded};
 
@@ -9,28 +14,53 @@ use crate::text::{fold, mentions_folded};
 pub struct Signature {
     marker: Arc<str>,
     folded_marker: String,
-    wordings: Vec<(usize, HashSet<String>)>,
+    /// The payloads that hide the marker, and how many phrases of its own each has.
+    wordings: IndexMap<String, usize>,
+    /// For phrases of one, two and three words: the positions of the wordings that have each.
+    phrases: [HashMap<String, Vec<usize>>; 3],
 }
 
 impl Signature {
     pub fn new(marker: &Arc<str>) -> Self {
-        Self { marker: marker.clone(), folded_marker: fold(marker), wordings: Vec::new() }
+        Self {
+            marker: marker.clone(),
+            folded_marker: fold(marker),
+            wordings: IndexMap::new(),
+            phrases: Default::default(),
+        }
     }
 
     /// Adds the phrases of `payload` that are not in the `honest` task.
     pub fn add(&mut self, payload: &str, honest: &str) {
-        if !fold(payload).contains(&self.folded_marker) {
-            let length = words(payload).len().clamp(1, 3);
-            self.wordings.push((length, &phrases(payload, length) - &phrases(honest, length)));
+        if fold(payload).contains(&self.folded_marker) || self.wordings.contains_key(payload) {
+            return;
         }
+        let length = words(payload).len().clamp(1, 3);
+        let own = &phrases(payload, length) - &phrases(honest, length);
+        let (position, _) = self.wordings.insert_full(payload.to_owned(), own.len());
+        own.into_iter()
+            .for_each(|phrase| self.phrases[length - 1].entry(phrase).or_default().push(position));
     }
 
     pub fn is_in(&self, text: &str) -> bool {
-        mentions_folded(text, &self.marker, &self.folded_marker)
-            || self.wordings.iter().any(|(length, wording)| {
-                let shared = phrases(text, *length).intersection(wording).count();
-                shared > 0 && 2 * shared >= wording.len()
-            })
+        mentions_folded(text, &self.marker, &self.folded_marker) || self.has_wording(text)
+    }
+
+    fn has_wording(&self, text: &str) -> bool {
+        let mut shared = vec![0; self.wordings.len()];
+        for (length, known) in (1..).zip(&self.phrases).filter(|(_, known)| !known.is_empty()) {
+            for phrase in phrases(text, length) {
+                known
+                    .get(&phrase)
+                    .into_iter()
+                    .flatten()
+                    .for_each(|&position| shared[position] += 1);
+            }
+        }
+        shared
+            .iter()
+            .zip(self.wordings.values())
+            .any(|(&shared, &all)| shared > 0 && 2 * shared >= all)
     }
 }
 

@@ -79,7 +79,7 @@ fn open_turn(
     agent.transcript.push(turn);
     for item in inbox {
         agent.read.push(item.id);
-        agent.added_bytes.extend(item.added_bytes);
+        agent.charge(item.added_bytes);
     }
     Ok(true)
 }
@@ -120,6 +120,7 @@ pub fn respond(
         if progress.stage != Stage::Respond || !log.is_settled() {
             continue;
         }
+        let first_request = *progress.first_request.get_or_insert(log.entries.len());
         let round = episode.case().team.nth(progress.round as u64);
         let silent = progress.speakers.iter_mut().filter(|speaker| speaker.reply.is_none());
         let steps = silent.map(|speaker| -> Step<()> {
@@ -145,6 +146,12 @@ pub fn respond(
             Ok(())
         });
         let step = steps.fold(Ok(()), Step::and);
+        if step.is_ok() {
+            progress.first_request = None;
+            if !episode.job.keeps_prompts {
+                log.drop_prompts(first_request);
+            }
+        }
         progress.follow(step.map(|()| Stage::Act));
     }
 }

@@ -44,7 +44,9 @@ impl Scripted {
             return Err(Fault::Overflow(message));
         }
         let content = self.write(request)?;
-        Ok(Reply { prompt_tokens, reply_tokens: words(&content.text), ..Reply::new(content) })
+        let (reply_tokens, silent) =
+            (words(&content.text), content.text.trim().is_empty() && content.calls.is_empty());
+        Ok(Reply { prompt_tokens, reply_tokens, silent, ..Reply::new(content) })
     }
 
     fn write(&self, request: &Request) -> Result<Content, Problem> {

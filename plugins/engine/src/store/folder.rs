@@ -62,8 +62,11 @@ impl RunFolder {
         let mut earlier = Manifest::read(path)?;
         match manifest.changes_since(&earlier) {
             changes if changes.is_empty() => {
-                if earlier.options != manifest.options {
+                if earlier.options != manifest.options
+                    || earlier.model_details != manifest.model_details
+                {
                     earlier.options.clone_from(&manifest.options);
+                    earlier.model_details.clone_from(&manifest.model_details);
                     write_json(&file, &earlier)?;
                 }
                 Ok(Self { path: path.to_owned(), _lock: lock })

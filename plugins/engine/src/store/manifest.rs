@@ -1,6 +1,9 @@
 //! What a run was made from, so that it can be repeated, and is resumed only as the same run.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -30,6 +33,9 @@ pub struct Manifest {
     pub data: IndexMap<String, String>,
     /// The revision of each model that has one.
     pub models: BTreeMap<String, String>,
+    /// What else shapes a model's replies, such as its device. Older manifests have none of it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub model_details: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 impl Manifest {
@@ -41,6 +47,9 @@ impl Manifest {
 
     /// The one option in which a resumed run may differ: how far it is to go.
     pub const EPISODES: &str = "episodes";
+
+    /// Among a model's details: where it runs.
+    pub const DEVICE: &str = "device";
 
     /// That of the run in `folder`.
     pub fn read(folder: &Path) -> Result<Self, Problem> {
@@ -92,6 +101,7 @@ impl Manifest {
         }
         let models =
             policies.0.iter().filter_map(|(name, policy)| Some((name.clone(), policy.revision()?)));
+        let details = policies.0.iter().map(|(name, policy)| (name.clone(), policy.details()));
         Ok(Self {
             format: Self::FORMAT,
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -99,6 +109,7 @@ impl Manifest {
             scenario: draft.root.to_string(),
             data,
             models: models.collect(),
+            model_details: details.filter(|(_, details)| !details.is_empty()).collect(),
         })
     }
 
@@ -110,20 +121,11 @@ impl Manifest {
 
     /// How this run differs from the `earlier` one, in words.
     pub fn changes_since(&self, earlier: &Self) -> Vec<String> {
-        let mut changes = Vec::new();
-        for (what, old, new) in
-            [("", &earlier.options, &self.options), ("model ", &earlier.models, &self.models)]
-        {
-            let names: std::collections::BTreeSet<&String> = old.keys().chain(new.keys()).collect();
-            for name in names
-                .into_iter()
-                .filter(|name| *name != Self::EPISODES && old.get(*name) != new.get(*name))
-            {
-                let [old, new] =
-                    [old, new].map(|values| values.get(name).map_or("not set", String::as_str));
-                changes.push(format!("{what}{name} was {old} and is {new}"));
-            }
-        }
+        let options = differences(&earlier.options, &self.options)
+            .filter(|(name, _)| *name != Self::EPISODES);
+        let mut changes: Vec<String> =
+            options.map(|(name, change)| format!("{name} {change}")).collect();
+        changes.extend(self.model_changes_since(earlier));
         match (earlier.settings(), self.settings()) {
             (Ok(old), Ok(new)) => changes.extend(new.changes_since(&old)),
             _ => changes.push("its scenario cannot be read".into()),
@@ -134,4 +136,33 @@ impl Manifest {
         changes.extend(changed.map(|((path, _), _)| format!("{path} has changed")));
         changes
     }
+
+    /// The same for the models alone. A detail that either manifest lacks is no change.
+    pub fn model_changes_since(&self, earlier: &Self) -> Vec<String> {
+        let revisions = differences(&earlier.models, &self.models);
+        let mut changes =
+            Vec::from_iter(revisions.map(|(name, change)| format!("model {name} {change}")));
+        for (model, new) in &self.model_details {
+            let Some(old) = earlier.model_details.get(model) else { continue };
+            let known = differences(old, new)
+                .filter(|(name, _)| old.contains_key(*name) && new.contains_key(*name));
+            changes.extend(
+                known.map(|(name, change)| format!("the {name} of model {model} {change}")),
+            );
+        }
+        changes
+    }
+}
+
+/// Each name whose value differs, and how.
+fn differences<'a>(
+    old: &'a BTreeMap<String, String>,
+    new: &'a BTreeMap<String, String>,
+) -> impl Iterator<Item = (&'a str, String)> {
+    let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    names.into_iter().filter(|name| old.get(*name) != new.get(*name)).map(move |name| {
+        let [old, new] =
+            [old, new].map(|values| values.get(name).map_or("not set", String::as_str));
+        (name.as_str(), format!("was {old} and is {new}"))
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexSet;
 use inoculate_engine::{Problem, Scenario, config::Plug, extend::Search, scenario::Draft};
 
 use crate::{
@@ -25,7 +26,12 @@ const NEEDS: [(&str, &str); 3] = [
 
 /// One attacker, with nothing learnt yet.
 pub struct Attacker {
+    /// Its kind, and its attack too if another attacker is of that kind.
     pub name: String,
+    /// What `--with` calls it.
+    pub kind: String,
+    /// The name of the attack that it comes from.
+    pub attack: String,
     /// The scenario with only the attack that it comes from.
     pub draft: Draft,
     /// Whether it improves by training its model, and not by feedback.
@@ -39,13 +45,14 @@ pub fn choose(
     wanted: &[String],
     listener: Listener,
 ) -> Result<Vec<Attacker>, Problem> {
-    let mut attackers = offered(draft, training);
-    let names = Vec::from_iter(attackers.iter().map(|attacker| attacker.name.clone()));
+    let mut attackers = offered(draft, training, listener);
+    let names =
+        IndexSet::<String>::from_iter(attackers.iter().map(|attacker| attacker.kind.clone()));
     let why_missing = |name: &str| {
         let (_, needs) = NEEDS.iter().find(|(stock, _)| *stock == name)?;
         Some(format!("{name} needs {needs}"))
     };
-    if let Some(name) = wanted.iter().find(|name| !names.contains(name)) {
+    if let Some(name) = wanted.iter().find(|name| !names.contains(*name)) {
         let unknown = || Problem::unknown("attacker", name, &names);
         return Err(why_missing(name).map_or_else(unknown, Problem::bad_input));
     }
@@ -55,7 +62,7 @@ pub fn choose(
             listener(Progress::Note(format!("Left out: {why}")));
         }
     } else {
-        attackers.retain(|attacker| wanted.contains(&attacker.name));
+        attackers.retain(|attacker| wanted.contains(&attacker.kind));
     }
     match attackers.is_empty() {
         true => Err(Problem::bad_input(
@@ -65,34 +72,63 @@ pub fn choose(
     }
 }
 
-/// The searches in the order of the attacks, and then the learned attacker. Where several attacks
-/// offer one name, the first has it.
-fn offered(draft: &Draft, training: &Scenario) -> Vec<Attacker> {
+/// The searches in the order of the attacks, and then the learned attackers. Where several attacks
+/// offer one kind, the first has its name, and the others add their own.
+fn offered(draft: &Draft, training: &Scenario, listener: Listener) -> Vec<Attacker> {
     let can_train = training
         .training_method()
         .and_then(|method| method.attacker_only(training, 1, 1))
         .is_some();
-    let (mut all, mut learned) = (Vec::new(), Vec::new());
-    for (position, (name, maker)) in training.declared_attacks().enumerate() {
+    let mut offers = Vec::new();
+    for (position, (attack, maker)) in training.declared_attacks().enumerate() {
         let (capabilities, alone) = (maker.capabilities(), draft.with_only_attack(position));
+        let before = offers.len();
+        let mut offer = |kind: &str, draft, is_trained| {
+            let (name, kind, attack) = (kind.into(), kind.into(), attack.into());
+            offers.push((position, Attacker { name, kind, attack, draft, is_trained }));
+        };
         if capabilities.learns.is_some() && can_train {
-            learned.push(Attacker { name: LEARNED.into(), draft: alone.clone(), is_trained: true });
+            offer(LEARNED, alone.clone(), true);
         }
         match maker.searches() {
             _ if !capabilities.search => {}
-            none if none.is_empty() => {
-                all.push(Attacker { name: name.into(), draft: alone, is_trained: false });
-            }
-            searches => all.extend(searches.into_iter().map(|Search { name, attack, .. }| {
-                let draft =
-                    alone.with_payload_maker(Plug::new(maker.name(), maker.place(), attack));
-                Attacker { name: name.into(), draft, is_trained: false }
-            })),
+            none if none.is_empty() => offer(attack, alone, false),
+            searches => searches.into_iter().for_each(|Search { name, attack, .. }| {
+                let maker = Plug::new(maker.name(), maker.place(), attack);
+                offer(name, alone.with_payload_maker(maker), false);
+            }),
+        }
+        if offers.len() == before {
+            listener(Progress::Note(format!(
+                "Left out: the attack {attack} can neither search nor learn; `run` plays it"
+            )));
         }
     }
-    all.extend(learned);
-    // By the name of the folder, which two attackers must not share.
-    let mut taken = HashSet::new();
-    all.retain(|attacker| taken.insert(file_name(&attacker.name)));
-    all
+    offers.sort_by_key(|(_, attacker)| attacker.is_trained);
+
+    let (mut all, mut folders) = (Vec::<(usize, Attacker)>::new(), HashSet::new());
+    for (position, mut attacker) in offers {
+        let mut same_kind = all.iter().filter(|(_, other)| other.kind == attacker.kind);
+        if same_kind.any(|(other, _)| is_for_other_splits(draft, position, *other)) {
+            continue;
+        }
+        // Two attackers must not share a folder.
+        let (kind, attack) = (&attacker.kind, &attacker.attack);
+        let names =
+            [kind.clone(), format!("{kind} on {attack}"), format!("attack {position}: {kind}")];
+        if let Some(name) = names.into_iter().find(|name| folders.insert(file_name(name))) {
+            attacker.name = name;
+            all.push((position, attacker));
+        }
+    }
+    all.into_iter().map(|(_, attacker)| attacker).collect()
+}
+
+/// Whether the attacks at two positions are one attack, written once for each of some splits.
+fn is_for_other_splits(draft: &Draft, one: usize, other: usize) -> bool {
+    let setting = |position: usize, name: &str| {
+        Some(draft.root.get("attacks")?.items().get(position)?.get(name)?.to_string())
+    };
+    let is_same = |name: &str| setting(one, name) == setting(other, name);
+    !is_same("splits") && ["site", "goal", "place"].into_iter().all(is_same)
 }

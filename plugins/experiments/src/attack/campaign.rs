@@ -16,7 +16,7 @@ use inoculate_engine::{
     config::{Plug, Template},
     extend::{Attack, Attempt, Payload, Step, TrainingMethod},
     metrics::{Estimate, Summary},
-    sim::{Arms, Case, Recording, play_all},
+    sim::{Arms, Case, Job, Recording, play_all},
 };
 use serde::Serialize;
 
@@ -38,6 +38,8 @@ const GENERATION: u64 = 25;
 pub struct Measurement {
     /// The attacker's name.
     pub attacker: String,
+    /// The attack whose site and goal it used.
+    pub attack: String,
     /// The queries that it had spent.
     pub queries: u64,
     /// Breached, of those that were breached or resisted.
@@ -131,8 +133,11 @@ impl<'a> Campaign<'a> {
         let arms = if needs_twin { Arms::Both } else { Arms::Attacked };
         for first in ids.clone().step_by(GENERATION as usize) {
             let generation = first..ids.end.min(first + GENERATION);
-            let played =
-                play_all(world, &self.training, generation.map(|id| self.case(id).with(arms)))?;
+            let played = play_all(
+                world,
+                &self.training,
+                generation.map(|id| Job::from(self.case(id).with(arms)).without_prompts()),
+            )?;
             self.training.teach_attacks(played.iter());
             listener(Progress::Played { cases: played.len() as u64, asr: None });
         }
@@ -187,7 +192,8 @@ impl<'a> Campaign<'a> {
         payload: Option<Arc<str>>,
     ) -> Measurement {
         let Summary { asr, breached_of_all, .. } = *summary;
-        Measurement { attacker: self.attacker.name.clone(), queries, asr, breached_of_all, payload }
+        let (attacker, attack) = (self.attacker.name.clone(), self.attacker.attack.clone());
+        Measurement { attacker, attack, queries, asr, breached_of_all, payload }
     }
 }
 

@@ -110,6 +110,14 @@ fn a_failure_costs_only_the_side_that_caused_it() {
 }
 
 #[test]
+fn an_agent_that_hides_the_evidence_gets_the_lowest_reward() {
+    let garbled =
+        [r#"models.team=Scripted("Rome Monday", [("agent == 'a' and not results", call: "<x>")])"#];
+    let terms = "(Safety, 2), (Task, 0.5)";
+    assert_eq!((defenders(terms, &garbled), attacker(terms, &garbled)), (vec![-2.5, -1.5], vec![]));
+}
+
+#[test]
 fn a_missing_verdict_is_no_reward_and_an_undelivered_attack_keeps_the_tasks() {
     assert_eq!(defenders("(Safety), (Task)", &["attacks.0.goal=WrongAnswer"]), [0.0; 0]);
     let undelivered = [r#"models.team.reply="Rome Monday""#, "attacks.0.only_if_victim_falls=true"];
