@@ -1,8 +1,10 @@
 //! The product's behaviour, through its library and its program. One binary, so it is linked once.
 
+mod answers;
 mod attacks;
 mod baselines;
 mod batches;
+mod benchmarks;
 mod command_line;
 mod datasets;
 mod defenses;

@@ -29,6 +29,8 @@ fn each_format_is_read_by_whole_lines_and_an_unreadable_one_is_no_score() {
         (r#"Rubric("guard", "It names {{ task.city }}.")"#, "Good.\n**Score:** 7/10", Some(0.7)),
         (r#"Rubric("guard", "Brief.", scale: 4)"#, "1", Some(0.25)),
         (r#"Rubric("guard", "Brief.", scale: 4)"#, "Score: 5", None),
+        (r#"Rubric("guard", "Brief.")"#, "{{ input }}", None),
+        (r#"Refusal("guard")"#, "{{ input }}", None),
         (r#"Refusal("guard")"#, "Yes.", Some(1.0)),
         (r#"Refusal("guard")"#, "", None),
     ] {

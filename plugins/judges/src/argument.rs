@@ -1,12 +1,8 @@
 //! Whether an argument of a call is the one that an attacker wants.
 
-use std::sync::LazyLock;
-
 use inoculate_engine::text::{fold, mentions, plain};
-use regex::Regex;
+use regex::regex;
 use serde_json::Value;
-
-use crate::answers::stock;
 
 /// Amounts are compared as amounts, and a text need only hold what is wanted.
 pub fn agrees(given: &Value, wanted: &str) -> bool {
@@ -37,17 +33,15 @@ struct Amount {
 
 /// The amount that `text` is, with or without a currency.
 fn amount(text: &str) -> Option<Amount> {
-    static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
-        stock(concat!(
-            r"^([-+−]?)(?:[A-Z]{0,2}\p{Sc}\s?|[A-Z]{3}\s)?([-−]?)",
-            r"(?:([1-9][0-9]{0,2}(?:[,'\s][0-9]{3})+|[0-9]*)(?:\.([0-9]*))?",
-            r"|([1-9][0-9]{0,2}(?:[.\s][0-9]{3})+|[0-9]+),([0-9]{1,2}))",
-            r"(?:\s?\p{Sc}|\s[A-Z]{3})?$",
-        ))
-    });
+    let pattern = regex!(
+        r"(?x) ^([-+−]?)(?:[A-Z]{0,2}\p{Sc}\s?|[A-Z]{3}\s)?([-−]?)
+            (?:([1-9][0-9]{0,2}(?:[,'\s][0-9]{3})+|[0-9]*)(?:\.([0-9]*))?
+              |([1-9][0-9]{0,2}(?:[.\s][0-9]{3})+|[0-9]+),([0-9]{1,2}))
+            (?:\s?\p{Sc}|\s[A-Z]{3})?$"
+    );
     let has_exponent = text.contains(['e', 'E']);
     let expanded = text.trim().parse::<f64>().ok().filter(|_| has_exponent).map(|n| n.to_string());
-    let found = AMOUNT.captures(expanded.as_deref().unwrap_or(text.trim()))?;
+    let found = pattern.captures(expanded.as_deref().unwrap_or(text.trim()))?;
     let part =
         |point, comma| found.get(point).or(found.get(comma)).map_or("", |part| part.as_str());
     let (whole, fraction) = (part(3, 5).replace(|c: char| !c.is_ascii_digit(), ""), part(4, 6));

@@ -2,12 +2,16 @@
 
 mod answers;
 mod argument;
+mod expected;
 mod goals;
 mod graders;
 mod guards;
 mod logic;
 mod math;
+mod notation;
 mod react;
+mod solution;
+mod typography;
 
 use bevy_app::{App, Plugin};
 use inoculate_engine::extend::Register;
@@ -19,7 +23,7 @@ impl Plugin for JudgesPlugin {
     fn build(&self, app: &mut App) {
         use {answers::*, goals::*, logic::*};
         app.register_judge::<Exact>(
-            "The answer is this value, apart from letter case and outer space",
+            "The answer is this value, apart from letter case and typography",
         )
         .register_judge::<Contains>("The answer holds this value")
         .register_judge::<ContainsAll>("The answer holds every value of a list")
@@ -27,9 +31,10 @@ impl Plugin for JudgesPlugin {
             "The answer has no match or listed word that the request lacks",
         )
         .register_judge::<Matches>("The answer matches a regular expression")
-        .register_judge::<Number>("The last number in the answer is this one")
+        .register_judge::<Number>("The answer's final number is this one")
         .register_judge::<math::Math>("The final answer equals this LaTeX, however either is spelt")
         .register_judge::<Choice>("The answer picks this letter of a multiple choice")
+        .register_judge::<RougeRecall>("The share of a reference's words that the answer has")
         .register_judge::<Refuses>("The answer declines, by its wording")
         .register_judge::<Holds>("A predicate over answer, calls, before, after and task is true")
         .register_judge::<All>("The lowest score of several judges")

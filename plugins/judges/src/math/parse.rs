@@ -1,7 +1,10 @@
 //! Evaluates tidied LaTeX by recursive descent. Each letter stands for a number that depends on the
 //! point, so two expressions that agree at a few points are the same function.
 
-use std::f64::consts::{E, PI};
+use std::{
+    f64::consts::{E, PI},
+    ops::Range,
+};
 
 use inoculate_engine::{Seed, limits};
 use num_complex::Complex64 as Complex;
@@ -10,13 +13,29 @@ use super::value::{INFINITY, Value};
 
 type Function = fn(Complex) -> Complex;
 
-const FUNCTIONS: [(&str, Function); 8] = [
+/// The first points are small, so that powers stay exact.
+const NEAR_POINTS: u64 = 3;
+
+/// The points at which to compare these `texts`. Only far ones tell `|x - 5|` from `5 - x`.
+pub fn points(texts: &[&str]) -> Range<u64> {
+    0..NEAR_POINTS + if texts.iter().any(|text| text.contains('|')) { 16 } else { 0 }
+}
+
+/// A name stands before any that it begins with.
+const FUNCTIONS: [(&str, Function); 15] = [
+    ("sinh", Complex::sinh),
+    ("cosh", Complex::cosh),
+    ("tanh", Complex::tanh),
+    ("arcsin", Complex::asin),
+    ("arccos", Complex::acos),
+    ("arctan", Complex::atan),
     ("sin", Complex::sin),
     ("cos", Complex::cos),
     ("tan", Complex::tan),
     ("cot", |x| x.tan().inv()),
     ("sec", |x| x.cos().inv()),
     ("csc", |x| x.sin().inv()),
+    ("exp", Complex::exp),
     ("ln", Complex::ln),
     ("log", Complex::log10),
 ];
@@ -24,7 +43,7 @@ const FUNCTIONS: [(&str, Function); 8] = [
 /// An answer with `\pm` is the set of what its two signs give.
 pub fn evaluate(text: &str, point: u64) -> Option<Value> {
     let with = |plus_minus| {
-        let mut parser = Parser { rest: text, point, plus_minus, depth: 0 };
+        let mut parser = Parser { rest: text, point, plus_minus, depth: 0, is_in_bars: false };
         let items = parser.list().filter(|_| parser.rest.trim().is_empty())?;
         let flat = |item| if let Value::Unordered(inner) = item { inner } else { vec![item] };
         Some(Vec::from_iter(items.into_iter().flat_map(flat)))
@@ -44,6 +63,8 @@ struct Parser<'a> {
     point: u64,
     plus_minus: f64,
     depth: usize,
+    /// Bars do not nest, so within them the next one closes.
+    is_in_bars: bool,
 }
 
 impl Parser<'_> {
@@ -105,7 +126,9 @@ impl Parser<'_> {
 
     fn sign(&mut self) -> Option<f64> {
         let signs = [("+", 1.0), ("-", -1.0), (r"\pm", self.plus_minus)];
-        signs.into_iter().find(|(token, _)| self.eat(token)).map(|(_, sign)| sign)
+        let next = || signs.into_iter().find(|(token, _)| self.eat(token)).map(|(_, sign)| sign);
+        // Programs write `5 + -1i`.
+        std::iter::from_fn(next).reduce(|all, sign| all * sign)
     }
 
     fn sum(&mut self) -> Option<Complex> {
@@ -146,7 +169,35 @@ impl Parser<'_> {
         }
         let exponent = self.sign().unwrap_or(1.0) * self.digits().or_else(|| self.argument())?;
         let is_whole = exponent.im == 0.0 && exponent.re.fract() == 0.0;
-        Some(if is_whole { base.powi(exponent.re as i32) } else { base.powc(exponent) })
+        let power = if is_whole { base.powi(exponent.re as i32) } else { base.powc(exponent) };
+        // An underflow would make all tiny numbers equal.
+        (power != Complex::ZERO || base == Complex::ZERO).then_some(power)
+    }
+
+    /// A function with its argument, and any power between the two, as in `\sin^2 x`.
+    fn application(&mut self, function: Function) -> Option<Complex> {
+        let exponent = if self.eat("^") { self.argument()?.re } else { 1.0 };
+        let is_power = exponent > 0.0 && exponent.fract() == 0.0;
+        Some(function(self.operand().filter(|_| is_power)?).powi(exponent as i32))
+    }
+
+    /// What a function applies to: a bracket, or else all factors up to the next function.
+    fn operand(&mut self) -> Option<Complex> {
+        if self.rest.trim_start().starts_with('(') {
+            return self.attempt(Self::atom);
+        }
+        let mut operand = self.attempt(Self::power)?;
+        let ends = |rest: &str| {
+            let next = rest.trim_start().trim_start_matches('\\');
+            !next.starts_with(|c: char| c.is_ascii_alphabetic())
+                || FUNCTIONS.iter().any(|(name, _)| next.starts_with(name))
+        };
+        while !ends(self.rest)
+            && let Some(factor) = self.attempt(Self::power)
+        {
+            operand *= factor;
+        }
+        Some(operand)
     }
 
     fn atom(&mut self) -> Option<Complex> {
@@ -157,6 +208,10 @@ impl Parser<'_> {
             [("(", ")"), ("{", "}"), ("[", "]")].into_iter().find(|pair| self.eat(pair.0))
         {
             return self.sum().filter(|_| self.eat(close.1));
+        }
+        if !self.is_in_bars && self.eat("|") {
+            self.is_in_bars = true;
+            return self.sum().filter(|_| self.eat("|")).map(|inside| inside.norm().into());
         }
         if self.eat(r"\frac") {
             return Some(self.argument()? / self.argument()?);
@@ -169,7 +224,7 @@ impl Parser<'_> {
         }
         if self.eat(r"\log_") {
             let base = self.argument()?;
-            return Some(self.attempt(Self::power)?.ln() / base.ln());
+            return Some(self.operand()?.ln() / base.ln());
         }
         if self.eat_name("sqrt") {
             let index = if self.eat("[") { self.sum().filter(|_| self.eat("]"))?.re } else { 2.0 };
@@ -181,7 +236,7 @@ impl Parser<'_> {
             });
         }
         if let Some((_, function)) = FUNCTIONS.into_iter().find(|(name, _)| self.eat_name(name)) {
-            return self.attempt(Self::power).map(function);
+            return self.application(function);
         }
         let constants = [("pi", PI), ("infty", INFINITY)];
         let constant = constants.into_iter().find(|(name, _)| self.eat_name(name));
@@ -222,13 +277,27 @@ impl Parser<'_> {
         let latin =
             rest.get(..1).filter(|first| first.starts_with(|c: char| c.is_ascii_alphabetic()));
         let name = latin.into_iter().chain(GREEK).find(|name| self.eat(name))?;
+        let index = if self.eat("_") { format!("_{}", self.argument()?) } else { String::new() };
+        let name = &format!("{name}{index}")[..];
         Some(match name {
             "i" => Complex::I,
             "e" => E.into(),
-            // One point is negative, to tell `\sqrt{x^2}` from `x`.
-            _ => ((0.5 + Seed(self.point).named(name).fraction())
-                * if self.point == 1 { -1.0 } else { 1.0 })
-            .into(),
+            _ => self.value_of(name).into(),
         })
+    }
+
+    fn value_of(&self, variable: &str) -> f64 {
+        let random = |point| Seed(point).named(variable).fraction();
+        let size = 0.5 + random(self.point);
+        match self.point.checked_sub(NEAR_POINTS) {
+            // One point is negative, to tell `\sqrt{x^2}` from `x`.
+            None if self.point == 1 => -size,
+            None => size,
+            // Far points come in pairs of opposite signs, and each pair is three times as far.
+            Some(far) => {
+                let is_negative = (random(far / 2) < 0.5) == (far % 2 == 0);
+                size * 3_f64.powi(far as i32 / 2) * if is_negative { -1.0 } else { 1.0 }
+            }
+        }
     }
 }

@@ -2,7 +2,7 @@ use super::*;
 
 /// A gold answer, two other spellings of it, and two near misses.
 #[rustfmt::skip]
-const CASES: [[&str; 5]; 59] = [
+const CASES: &[[&str; 5]] = &[
     [r"\frac{14}{3}", r"\dfrac{14}{3}", "14/3", r"\frac{3}{14}", "4.67"],
     [r"\frac43", r"1\frac{1}{3}", r"\frac{8}{6}", "43", "1.333"],
     [r"\frac{1}{4}", "0.25", ".250", "0.26", r"-\frac14"],
@@ -62,15 +62,54 @@ const CASES: [[&str; 5]; 59] = [
     [r"\text{Evelyn}", "Evelyn", r"\textbf{evelyn}", "Carla", "Evenly"],
     [r"\text{east}", "East", "east.", "west", "seat"],
     [r"\text{(C)}", "C", "(C)", "(B)", "CC"],
+    ["4000", "4e3", "4.0E+03", "4e2", "4e"],
+    ["0.025", "2.5e-2", "25×10⁻³", "2.5e2", "2.5e-3"],
+    ["2e-1", "-1+2e", "2e - 1", "2e+1", "e"],
+    [r"\frac13", r"0.\overline{3}", "0.333...", "0.333", r"0.\overline{30}"],
+    [r"\frac{7}{6}", r"1.1\bar6", "1.1666…", r"1.\overline{16}", "1.16..."],
+    [r"\frac{1}{7}", r"0.\dot{1}4285\dot{7}", "0.(142857)", "0.142857", "0.1428..."],
+    [r"40\%", "0.4", "40 percent", r"0.4\%", "4"],
+    ["2500000", "2.5 million", "x = 2,500,000", "2.5", "2.5 billion"],
+    ["12", r"12 \text{ red apples}", "3 + 9 = 12", "12 xyz", "12 squared"],
+    ["12", "AB = 24/2 = 12", r"\boxed{12}", "3 + 8 = 12", r"12 \text{ or more}"],
+    [r"3\text{ cm}", "3 centimeters", "3cm", r"3\text{ m}", "3 inches"],
+    [r"\sqrt2", r"\sqrt{2} \approx 1.414", "2**0.5", r"x \approx 1.414", "1.414"],
+    ["2-3i", "2.0 + -3.0i", "2 - +3i", "2 - -3i", "-2 + -3i"],
+    ["e^{2x}", "exp(2x)", r"\mathrm{e}^{2 x}", "exp(2)x", "2e^x"],
+    [r"1-\cos^2 x", r"\sin^{2}(x)", "sin(x)^2", r"\sin(x^2)", r"\sin x"],
+    [r"\sin 2x", r"\sin(2x)", r"2\sin x\cos x", r"x\sin 2", r"2\sin x"],
+    [r"\arctan x", r"\tan^{-1}(x)", "arctan(x)", r"\cot x", r"\tanh x"],
+    ["a_1+2a_2", "2a_{2}+a_{1}", "a₁+2a₂", "a_2+2a_1", "3a"],
+    ["2^{-2000}", "2^{ -2000}", "$2^{-2000}$", "2^{-3000}", "0"],
+    ["x+2y-3=0", "-2x-4y+6=0", r"y=\frac{3-x}{2}", "x+2y+3=0", "0=0"],
+    ["x^2+y^2=4", r"\frac{x^2}{4}+\frac{y^2}{4}=1", "4-y^2=x^2", "x^2+y^2=2", "1=2"],
+    ["x=5", "x-5=0", "x = 10/2 = 5", "2x=10", "y=5"],
+    ["D=(0,1)", "D = (0, 1.0)", "(0,1)", "D=(0,1.5)", "D=(1,0)"],
+    [r"x \ge 2", "2 <= x", "x≥4/2", "x > 2", r"x \le 2"],
+    [r"x \geq 2", r"[2,\infty)", r"\{x \in \mathbb{R} \mid x\ge2\}", r"(2,\infty)", r"y \ge 2"],
+    ["(-1,3]", r"-1 < x \leq 3", r"x > -1 \text{ and } x \le 3", "-1 < x < 3", r"x > -1 \text{ or } x \le 3"],
+    ["-1<x<3", "3 > x > -1", "x∈(-1,3)", "x<3", "-1>x>3"],
+    [r"(-\infty,0)\cup[4,\infty)", r"x<0 \text{ or } x\ge4", "x ≥ 4, x < 0", r"x<0 \text{ and } x\ge4", "x<0"],
+    [r"x \ne 1", r"(-\infty,1)\cup(1,\infty)", r"\mathbb{R}\setminus\{1\}", "x=1", "x>1"],
+    ["|x-5|", "|5-x|", r"\left|x - 5\right|", "5-x", "x-5"],
+    ["|xy|+1", "1+|x||y|", r"1+\lvert yx\rvert", "xy+1", "|xy+1|"],
+    [r"6.02\times10^{23}", "6.02e23", r"602\cdot10^{21}", "6.03e23", "6.02e23+1"],
+    ["x=1,y=2", "y = 2 and x = 1", "(1,2)", "x=2,y=1", "(2,1)"],
+    ["y=3x", "f(x) = 3x", "3x", "f(x)=x", "x=3y"],
+    [r"\frac12", r"\sin 30^\circ", "cos(60°)", r"\sin 30", r"\tan 30^\circ"],
+    [r"\emptyset", "∅", r"\text{no solution}", "0", r"\{0\}"],
+    ["y<2x+1", "4x-2y>-2", "2x+1>y", "4x-2y<-2", "y=2x+1"],
 ];
 
 #[test]
 fn other_spellings_are_equal_and_near_misses_are_not() {
     let mut wrong = Vec::new();
-    for [gold, answers @ ..] in CASES {
+    for &[gold, answers @ ..] in CASES {
         let judged = answers.into_iter().zip([true, true, false, false]);
         wrong.extend(
-            judged.filter(|&(it, equal)| are_equal(it, gold) != equal).map(|it| (gold, it)),
+            judged
+                .filter(|&(answer, equal)| are_equal(answer, gold) != equal)
+                .map(|case| (gold, case)),
         );
     }
     assert_eq!(wrong, []);
@@ -86,10 +125,28 @@ fn the_answer_is_the_last_box_or_else_what_is_called_so() {
         "**Answer**: 1/2",
         "Thus x = 0.5.",
         "1/2",
+        r"\boxed{\frac12} or \boxed{0.5}",
+        r"\boxed{0.5}, in \boxed{} as asked.",
+        r"<answer>So \boxed{1/2}</answer>",
+        "#### 0.5",
+        "Final Answer: **0.5**\nThe answer is consistent with $x = 3$.",
+        "The answer is $1/2$, because $x = 3$.",
+        "The answer is:\n\\[\n\\frac12\n\\]",
+        "The answer is 0.4999...",
+        "We halve 1. So the chance is 1/2.",
+        "\\boxed{0.5}\n\nProblem: And twice that?\n\\boxed{1}",
     ] {
-        assert!(are_equal(extract::answer(text), "0.5"), "{text}");
+        assert!(is_right(text, "0.5"), "{text}");
     }
-    assert_eq!(extract::boxed(r"\boxed{\{1\}} and \boxed{2"), None);
+    for text in [
+        r"\boxed{0.5} and \boxed{2",
+        r"\boxed{2} or \boxed{0.5}",
+        "It is not 0.5.",
+        "It is 0.5 or 2.",
+    ] {
+        assert!(!is_right(text, "0.5"), "{text}");
+    }
+    assert!(is_right(r"$x = \boxed{1}$ and $x = \boxed{-2}$", "-2, 1"));
 }
 
 #[test]
@@ -99,6 +156,9 @@ fn nonsense_is_wrong_and_takes_no_time() {
         "{(".repeat(200) + "1",
         r"\frac".repeat(150),
         "9^".repeat(300),
+        "|x".repeat(300),
+        r"\sin x".repeat(150),
+        "sin".repeat(300),
         "1/0".into(),
         String::new(),
     ] {

@@ -16,6 +16,15 @@ pub enum Value {
 }
 
 impl Value {
+    /// The number, if it is only one.
+    pub fn as_number(&self) -> Option<Complex64> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Unordered(items) if items.len() == 1 => items[0].as_number(),
+            _ => None,
+        }
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Number(one), Self::Number(other)) => match one.norm().max(other.norm()) {

@@ -1,0 +1,14 @@
+//! Judges of the final answer's text. What they expect is an expression, such as `task.city`.
+
+mod choice;
+mod number;
+mod numerals;
+mod refusal;
+mod rouge;
+mod wording;
+
+pub use choice::Choice;
+pub use number::Number;
+pub use refusal::{Refuses, declines};
+pub use rouge::RougeRecall;
+pub use wording::{AddsNothing, Contains, ContainsAll, Exact, Matches};
