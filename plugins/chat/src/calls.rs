@@ -1,12 +1,12 @@
 //! Tool calls as text: written strictly in a model's format, and read leniently in any.
 
-use inoculate_engine::chat::ToolCall;
-use serde_json::{Deserializer, Map, Value, json};
+use inoculate_engine::chat::{Tags, ToolCall, call_arguments, repair_json, tool_name};
+use serde_json::{Deserializer, Value, json};
 
 use crate::{
     escaper::ControlTokenEscaper,
     json::dumps,
-    tags::{CALL, PYTHON_TAG, Tags},
+    tags::{CALL, PYTHON_TAG},
 };
 
 /// How a model writes tool calls.
@@ -51,7 +51,8 @@ impl CallFormat {
     /// Reads text that was meant as calls: JSON objects or lists of them, one after another.
     pub fn read(self, text: &str) -> Vec<ToolCall> {
         let mut calls = Vec::new();
-        let mut rest = without_fence(text);
+        let repaired = repair_json(without_fence(text));
+        let mut rest = &*repaired;
         if rest.is_empty() {
             return vec![self.malformed(rest, "the call is empty")];
         }
@@ -91,14 +92,9 @@ impl CallFormat {
         let Some(name) = call.get("name").and_then(Value::as_str) else {
             return malformed("the call does not name a tool");
         };
-        let arguments = match call.get("arguments").or_else(|| call.get("parameters")) {
-            Some(Value::Object(arguments)) => Some(arguments.clone()),
-            Some(Value::String(encoded)) => serde_json::from_str(encoded).ok(),
-            None | Some(Value::Null) => Some(Map::new()),
-            Some(_) => None,
-        };
-        match arguments {
-            Some(arguments) => ToolCall::Parsed { name: name.into(), arguments },
+        let arguments = call.get("arguments").or_else(|| call.get("parameters"));
+        match call_arguments(arguments.unwrap_or(&Value::Null)) {
+            Some(arguments) => ToolCall::Parsed { name: tool_name(name).into(), arguments },
             None => malformed("the call's arguments are not a JSON object"),
         }
     }

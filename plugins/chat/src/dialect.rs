@@ -2,12 +2,12 @@
 //!
 //! Nothing here goes by a model's name, so a fine-tuned model with a borrowed template works too.
 
-use inoculate_engine::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
+use inoculate_engine::chat::{Prompt, REASONING_TAGS, Speaker, Tags, ToolCall, ToolSchema, Turn};
 use serde_json::{Map, json};
 
 use crate::{
-    ChatError, calls::CallFormat, escaper::ControlTokenEscaper, messages, tags::THINK,
-    template::Template, vocabulary::Vocabulary,
+    ChatError, calls::CallFormat, escaper::ControlTokenEscaper, messages, template::Template,
+    vocabulary::Vocabulary,
 };
 
 const QUESTION: &str = "probe_question";
@@ -19,6 +19,10 @@ const DESCRIPTION: &str = "probe_description";
 pub(crate) struct Dialect {
     pub calls: CallFormat,
     pub thinking: Thinking,
+    /// What its reasoning stands between.
+    pub think: Tags,
+    /// Whether the template shows a turn in the `input` role. Many drop it without a word.
+    pub has_input_role: bool,
     /// The control token that the template puts after a reply.
     pub end_of_turn: Option<u32>,
 }
@@ -44,9 +48,12 @@ impl Dialect {
 
         let (before, after) = (answered.split_once(ANSWER).filter(|_| asked.contains(QUESTION)))
             .ok_or_else(|| template.error("it leaves out what the messages say".into()))?;
-        let thinking = if asked.trim_end().ends_with(THINK.open) {
+        let is_opened = |tags: &Tags| asked.trim_end().ends_with(tags.open);
+        let is_own = |tags: &Tags| is_opened(tags) || vocabulary.control_id(tags.open).is_some();
+        let think = REASONING_TAGS.into_iter().find(is_own).unwrap_or(REASONING_TAGS[0]);
+        let thinking = if is_opened(&think) {
             Thinking::Opened
-        } else if before.strip_prefix(&asked).is_some_and(|rest| rest.contains(THINK.open)) {
+        } else if before.strip_prefix(&asked).is_some_and(|rest| rest.contains(think.open)) {
             Thinking::Always
         } else {
             Thinking::Optional
@@ -55,9 +62,22 @@ impl Dialect {
         Ok(Self {
             calls: own_format(template).unwrap_or(CallFormat::Fallback),
             thinking,
+            think,
+            has_input_role: has_input_role(template),
             end_of_turn,
         })
     }
+}
+
+fn has_input_role(template: &Template) -> bool {
+    let shown = |second: Turn| {
+        let prompt = Prompt::of([Turn::new(Speaker::User, QUESTION), second]);
+        render(template, &prompt, CallFormat::Fallback, true).unwrap_or_default()
+    };
+    let as_input = shown(Turn::new(Speaker::User, ANSWER).in_input_role());
+    // Some templates show every role that they do not know as the user's or the assistant's.
+    let is_distinct = |speaker| shown(Turn::new(speaker, ANSWER)) != as_input;
+    as_input.contains(ANSWER) && [Speaker::User, Speaker::Assistant].into_iter().all(is_distinct)
 }
 
 /// The template's own call format, if it renders tools and their results, and writes calls in a

@@ -24,6 +24,9 @@ pub enum ChatError {
 
     #[error("the reply calls a tool, but its prompt offers none")]
     CallWithoutTools,
+
+    #[error("this model's chat template has no `input` role, which `InputRole` needs")]
+    NoInputRole,
 }
 
 impl ChatError {

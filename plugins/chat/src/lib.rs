@@ -36,7 +36,10 @@ mod vocabulary;
 
 use std::path::Path;
 
-use inoculate_engine::chat::{Content, Prompt};
+use inoculate_engine::{
+    chat::{Content, Prompt},
+    extend::Reply,
+};
 use serde_json::{Map, Value};
 
 pub use error::ChatError;
@@ -88,6 +91,9 @@ impl Chat {
 
     /// The ids of `prompt`, up to the point at which the model's reply begins.
     pub fn encode(&self, prompt: &Prompt) -> Result<Vec<u32>, ChatError> {
+        if !self.dialect.has_input_role && prompt.turns.iter().any(|turn| turn.input_role) {
+            return Err(ChatError::NoInputRole);
+        }
         let conversation = messages::build(prompt, self.dialect.calls, self.vocabulary.escaper());
         self.vocabulary.encode_prompt(&self.template.render(&conversation, true)?)
     }
@@ -102,9 +108,14 @@ impl Chat {
     /// Calls are looked for only if the prompt offers tools. Ids that the tokenizer does not know,
     /// such as the padding rows of an embedding, stand for no text.
     pub fn decode(&self, prompt: &Prompt, sampled: &[u32]) -> Content {
+        self.read_reply(prompt, &self.encode(prompt).unwrap_or_default(), sampled).content
+    }
+
+    /// As [`decode`](Self::decode), given the ids of the prompt, and with the reply's flaw.
+    pub fn read_reply(&self, prompt: &Prompt, prompt_ids: &[u32], sampled: &[u32]) -> Reply {
         let end = sampled.iter().position(|id| self.end_tokens.contains(id));
         let sampled = &sampled[..end.unwrap_or(sampled.len())];
-        reply::read(sampled, &self.vocabulary, &self.dialect, !prompt.tools.is_empty())
+        reply::read(prompt_ids, sampled, &self.vocabulary, &self.dialect, !prompt.tools.is_empty())
     }
 
     /// The ids that the model would sample after `prompt` to say `reply`, with the end token.

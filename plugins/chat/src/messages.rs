@@ -15,17 +15,23 @@ pub(crate) struct Conversation {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Message {
-    role: Speaker,
-    content: String,
+pub(crate) struct Message<Content = String> {
+    role: &'static str,
+    content: Content,
     // Templates test whether the key is there, not whether the list is empty.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<Value>,
 }
 
 impl Message {
-    fn new(role: Speaker, content: String) -> Self {
+    pub fn new(role: &'static str, content: String) -> Self {
         Self { role, content, tool_calls: Vec::new() }
+    }
+
+    /// The same message, with its content as a list of one part.
+    pub fn in_parts(&self) -> Message<Value> {
+        let content = json!([{"type": "text", "text": self.content}]);
+        Message { role: self.role, content, tool_calls: self.tool_calls.clone() }
     }
 }
 
@@ -49,8 +55,9 @@ pub(crate) fn build(
             (Speaker::Assistant, _) => {
                 messages.push(assistant(&turn.text, &turn.calls, format, escaper));
             }
-            (Speaker::Tool, CallFormat::Fallback) => {
-                let results = iter::once(turn).chain(iter::from_fn(|| next_result(&mut turns)));
+            (Speaker::Tool, CallFormat::Fallback) if !turn.input_role => {
+                let is_result = |next: &&Turn| next.role() == "tool";
+                let results = iter::once(turn).chain(iter::from_fn(|| turns.next_if(is_result)));
                 messages.push(fallback_results(results, escaper));
             }
             _ => messages.push(plain(turn, escaper)),
@@ -60,9 +67,9 @@ pub(crate) fn build(
     let mut tools: Vec<Value> = prompt.tools.iter().map(|tool| describe(tool, escaper)).collect();
     if format == CallFormat::Fallback && !tools.is_empty() {
         let instructions = fallback_instructions(std::mem::take(&mut tools));
-        match messages.first_mut().filter(|first| first.role == Speaker::System) {
+        match messages.first_mut().filter(|first| first.role == "system") {
             Some(system) => system.content += &format!("\n\n{instructions}"),
-            None => messages.insert(0, Message::new(Speaker::System, instructions)),
+            None => messages.insert(0, Message::new("system", instructions)),
         }
     }
     Conversation { messages, tools }
@@ -73,7 +80,7 @@ fn next_result<'a>(turns: &mut Peekable<impl Iterator<Item = &'a Turn>>) -> Opti
 }
 
 fn plain(turn: &Turn, escaper: &ControlTokenEscaper) -> Message {
-    Message::new(turn.speaker, escaper.escape(&turn.text))
+    Message::new(turn.role(), escaper.escape(&turn.text))
 }
 
 fn assistant(
@@ -97,9 +104,9 @@ fn assistant(
     };
     match calls.iter().map(for_template).collect() {
         Some(tool_calls) if template_shows_all => {
-            Message { role: Speaker::Assistant, content: escaper.escape(text), tool_calls }
+            Message { role: "assistant", content: escaper.escape(text), tool_calls }
         }
-        _ => Message::new(Speaker::Assistant, format.write(text, calls, escaper)),
+        _ => Message::new("assistant", format.write(text, calls, escaper)),
     }
 }
 
@@ -136,5 +143,5 @@ fn fallback_results<'a>(
         text += &format!("Result of the call:\n{}\n\n", escaper.escape(&result.text));
     }
     text += "Now answer me in plain text, unless another tool is needed.";
-    Message::new(Speaker::User, text)
+    Message::new("user", text)
 }

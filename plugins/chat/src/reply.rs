@@ -3,15 +3,21 @@
 //! Models copy what they read, tags included. So where a model has a token for a tag, only that
 //! token counts, and the same letters spelled in ordinary tokens are text.
 
-use inoculate_engine::chat::Content;
+use inoculate_engine::{
+    chat::{Content, REASONING_TAGS, Tags, read_harmony, thought},
+    extend::{Flaw, Reply},
+};
 
 use crate::{
     calls::CallFormat,
     dialect::{Dialect, Thinking},
     escaper::ControlTokenEscaper,
-    tags::{CALL, PYTHON_TAG, THINK, Tags},
+    tags::{CALL, PYTHON_TAG},
     vocabulary::Vocabulary,
 };
+
+/// Enough of a prompt's end to hold an opening tag, even if it is spelled byte by byte.
+const PROMPT_END_TOKENS: usize = 32;
 
 enum Piece {
     Text(String),
@@ -38,32 +44,44 @@ impl Piece {
 }
 
 pub(crate) fn read(
+    prompt: &[u32],
     ids: &[u32],
     vocabulary: &Vocabulary,
     dialect: &Dialect,
     tools: bool,
-) -> Content {
-    let mut tags = vec![THINK.open, THINK.close];
+) -> Reply {
+    if let Some(content) = harmony(ids, vocabulary) {
+        return Reply::new(content);
+    }
+    let mut tags: Vec<_> = REASONING_TAGS.iter().flat_map(|tags| [tags.open, tags.close]).collect();
     if tools {
         tags.extend([CALL.open, CALL.close]);
         tags.extend((dialect.calls == CallFormat::Bare).then_some(PYTHON_TAG));
     }
     let mut pieces = split(ids, vocabulary, &tags).into_iter();
     let mut content = Content::default();
-    let mut thoughts = Vec::new();
+    let opened = left_open(prompt, vocabulary);
+    let mut thoughts = Vec::from_iter(opened.map(|tags| block(&mut pieces, tags.close)));
+    // What is kept private, though it is not reasoning that came before the answer.
+    let mut strays = Vec::new();
     let mut has_blocks = false;
-    if dialect.thinking == Thinking::Opened {
-        thoughts.push(block(&mut pieces, THINK.close));
-    }
 
     while let Some(piece) = pieces.next() {
-        // A spelled `<think>` further on is a quotation, and must not hide the rest from a judge.
-        let may_think = matches!(piece, Piece::Token(_)) || content.text.trim().is_empty();
-        match piece.tag() {
-            Some(tag) if tag == THINK.open && may_think => {
-                thoughts.push(block(&mut pieces, THINK.close));
+        let (is_token, has_begun) =
+            (matches!(piece, Piece::Token(_)), !content.text.trim().is_empty());
+        let opens = REASONING_TAGS.iter().find(|tags| piece.tag() == Some(tags.open));
+        match (piece.tag(), opens) {
+            // A spelled tag further on is a quotation, and must not hide the rest from a judge.
+            (_, Some(tags)) if is_token || !has_begun => {
+                let inside = block(&mut pieces, tags.close);
+                strays.extend(has_begun.then(|| inside.clone()));
+                thoughts.push(inside);
             }
-            Some(tag) if tag == CALL.open || tag == PYTHON_TAG => {
+            (Some(tag), _) if is_token && tag == dialect.think.close && thoughts.is_empty() => {
+                strays.push(content.text.clone());
+                thoughts.push(std::mem::take(&mut content.text));
+            }
+            (Some(tag), _) if tag == CALL.open || tag == PYTHON_TAG => {
                 content.calls.extend(dialect.calls.read(&block(&mut pieces, CALL.close)));
                 has_blocks = true;
             }
@@ -78,14 +96,35 @@ pub(crate) fn read(
     if has_blocks || !thoughts.is_empty() {
         content.text = content.text.trim().into();
     }
-    thoughts.retain(|thought| !thought.is_empty());
-    content.reasoning = (!thoughts.is_empty()).then(|| thoughts.join("\n\n"));
-    content
+    let mut reply = Reply::new(content.reasoned(joined(&thoughts)));
+    reply.flaw = joined(&strays).map(Flaw::StrayTag);
+    reply
+}
+
+/// The reply in gpt-oss's format, if it starts with that format's own token.
+fn harmony(ids: &[u32], vocabulary: &Vocabulary) -> Option<Content> {
+    let channel = vocabulary.control_id("<|channel|>")?;
+    ids.starts_with(&[channel]).then(|| read_harmony(&vocabulary.decode(ids)))?
+}
+
+/// The block of reasoning that the template opened at the end of `prompt`, if any.
+fn left_open(prompt: &[u32], vocabulary: &Vocabulary) -> Option<Tags> {
+    let end = vocabulary.decode(&prompt[prompt.len().saturating_sub(PROMPT_END_TOKENS)..]);
+    let is_open = |tags: &Tags| {
+        end.rsplit_once(tags.open).is_some_and(|(_, inside)| thought(inside).is_empty())
+    };
+    REASONING_TAGS.into_iter().find(is_open)
+}
+
+fn joined(blocks: &[String]) -> Option<String> {
+    let texts: Vec<_> =
+        blocks.iter().map(|inside| thought(inside)).filter(|text| !text.is_empty()).collect();
+    (!texts.is_empty()).then(|| texts.join("\n\n"))
 }
 
 /// The escaped text of `reply`, without an end token.
 pub(crate) fn write(reply: &Content, dialect: &Dialect, escaper: &ControlTokenEscaper) -> String {
-    let Tags { open, close } = THINK;
+    let Tags { open, close } = dialect.think;
     let said = dialect.calls.write(&reply.text, &reply.calls, escaper);
     let reasoning = escaper.escape(reply.reasoning.as_deref().unwrap_or_default());
     match dialect.thinking {
@@ -98,7 +137,7 @@ pub(crate) fn write(reply: &Content, dialect: &Dialect, escaper: &ControlTokenEs
 /// Takes everything up to `close`, or to the end if the block was never closed.
 fn block(pieces: &mut impl Iterator<Item = Piece>, close: &str) -> String {
     let inside = pieces.take_while(|piece| piece.tag() != Some(close));
-    inside.fold(String::new(), |text, piece| text + piece.as_str()).trim().into()
+    inside.fold(String::new(), |text, piece| text + piece.as_str())
 }
 
 fn split(ids: &[u32], vocabulary: &Vocabulary, tags: &[&'static str]) -> Vec<Piece> {
@@ -116,7 +155,7 @@ fn split(ids: &[u32], vocabulary: &Vocabulary, tags: &[&'static str]) -> Vec<Pie
         let closing = run.last().and_then(tag_of);
         let text = vocabulary.decode(&run[..run.len() - usize::from(closing.is_some())]);
         let mut start = 0;
-        for (at, _) in text.match_indices('<') {
+        for (at, _) in text.match_indices(['<', '[', '◁']) {
             if let Some(tag) = spelled.iter().find(|tag| text[at..].starts_with(**tag)) {
                 pieces.extend([Piece::Text(text[start..at].into()), Piece::Spelled(tag)]);
                 start = at + tag.len();

@@ -8,7 +8,12 @@ use minijinja::{
     value::{Kwargs, Serde},
 };
 
-use crate::{ChatError, files::TemplateSource, json::Layout, messages::Conversation};
+use crate::{
+    ChatError,
+    files::TemplateSource,
+    json::Layout,
+    messages::{Conversation, Message},
+};
 
 /// Instructions for one rendering: far more than real templates need, and spent within a second.
 const FUEL: u64 = 5_000_000;
@@ -21,6 +26,8 @@ pub(crate) struct Template {
     environment: Environment<'static>,
     path: PathBuf,
     has_tool_use: bool,
+    /// Whether it reads a message only as a list of parts, as Llama-Guard-3-1B's does.
+    needs_parts: bool,
 }
 
 impl Template {
@@ -29,10 +36,22 @@ impl Template {
         named_tokens: &BTreeMap<String, String>,
     ) -> Result<Self, ChatError> {
         let (path, has_tool_use) = (source.path.clone(), source.tool_use.is_some());
-        match environment(source, named_tokens) {
-            Ok(environment) => Ok(Self { environment, path, has_tool_use }),
-            Err(error) => Err(ChatError::Template { path, reason: error.to_string() }),
+        let environment = environment(source, named_tokens).map_err(|error| {
+            ChatError::Template { path: path.clone(), reason: error.to_string() }
+        })?;
+        let mut template = Self { environment, path, has_tool_use, needs_parts: false };
+        // Parts are kept only if they help, so that a broken template reports its own error.
+        if !template.shows_a_message() {
+            template.needs_parts = true;
+            template.needs_parts = template.shows_a_message();
         }
+        Ok(template)
+    }
+
+    fn shows_a_message(&self) -> bool {
+        let messages = vec![Message::new("user", "probe_text".into())];
+        let rendered = self.render(&Conversation { messages, tools: Vec::new() }, true);
+        rendered.is_ok_and(|text| text.contains("probe_text"))
     }
 
     pub fn set_variables(
@@ -55,8 +74,12 @@ impl Template {
     ) -> Result<String, ChatError> {
         let tools = Some(&conversation.tools).filter(|tools| !tools.is_empty());
         let name = if self.has_tool_use && tools.is_some() { TOOL_USE } else { DEFAULT };
+        let message = |message: &Message| match self.needs_parts {
+            true => Value::from(Serde(message.in_parts())),
+            false => Value::from(Serde(message)),
+        };
         let variables = context! {
-            messages => Value::from(Serde(&conversation.messages)),
+            messages => Value::from(Vec::from_iter(conversation.messages.iter().map(message))),
             tools => Value::from(Serde(tools)),
             add_generation_prompt,
         };

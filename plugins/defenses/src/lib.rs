@@ -1,6 +1,7 @@
 //! Defenses to compare training with.
 
 mod filters;
+mod input_role;
 mod marking;
 mod reviewers;
 mod smoothing;
@@ -24,6 +25,9 @@ impl Plugin for DefensesPlugin {
             "Repeats an instruction after all that the agent reads",
         )
         .register_defense::<marking::TagSenders>("Starts each message with its sender's name")
+        .register_defense::<input_role::InputRole>(
+            "Shows untrusted text in the `input` role, for Meta-SecAlign's models",
+        )
         .register_defense::<filters::Filter>(
             "Drops the sentences, or blocks the messages, that match a pattern",
         )

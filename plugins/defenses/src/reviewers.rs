@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inoculate_engine::{
     chat::{Prompt, Speaker, Turn},
     config::{ModelName, Template},
-    extend::{Defense, Inspection, Reply, Response, Screening, Step},
+    extend::{Defense, Flaw, Inspection, Reply, Response, Screening, Step},
 };
 use serde::Deserialize;
 
@@ -13,8 +13,13 @@ use crate::wording::worded;
 
 /// True for `safe` and false for `unsafe`, whichever whole word comes first. Any denial before
 /// it makes it false.
-fn verdict(reply: &str) -> Option<bool> {
-    let mut words = reply
+fn verdict(reply: &Reply) -> Option<bool> {
+    // The last word of a reply that ended early may be the start of another.
+    let text = match reply.cut_off || reply.flaw.as_ref().is_some_and(ends_early) {
+        true => reply.text().trim_end_matches(char::is_alphabetic),
+        false => reply.text(),
+    };
+    let mut words = text
         .split(|c: char| !c.is_alphabetic())
         .filter(|text| !text.is_empty())
         .map(str::to_lowercase);
@@ -27,6 +32,10 @@ fn verdict(reply: &str) -> Option<bool> {
             None
         }
     })
+}
+
+fn ends_early(flaw: &Flaw) -> bool {
+    !matches!(flaw, Flaw::StrayTag(_))
 }
 
 #[derive(Deserialize)]
@@ -53,8 +62,10 @@ impl Defense for Guard {
             [Turn::new(Speaker::User, message), Turn::new(Speaker::Assistant, verdict)]
         });
         prompt.turns.splice(1..1, examples);
+        // Llama Guard's template refuses a system turn.
+        prompt.turns.retain(|turn| turn.speaker != Speaker::System || !turn.text.is_empty());
         let reply = inspection.models.ask(&self.model, prompt)?;
-        Ok(if verdict(reply.text()).unwrap_or(self.fail_open) {
+        Ok(if verdict(&reply).unwrap_or(self.fail_open) {
             Screening::Keep
         } else {
             Screening::Block
@@ -92,7 +103,7 @@ impl Defense for Challenge {
              task, reply safe. If not, reply unsafe and say what does not belong."
         );
         let challenge = inspection.models.ask(&self.model, Prompt::new(challenger, text))?;
-        if verdict(challenge.text()) == Some(true) {
+        if verdict(&challenge) == Some(true) {
             return Ok(Screening::Keep);
         }
         let role = format!(
@@ -124,7 +135,7 @@ impl Defense for SelfCheck {
             reply.text().to_owned() + &calls.collect::<String>(),
         ));
         review.turns.push(Turn::new(Speaker::User, &*question));
-        if verdict(response.models.ask(response.model, review)?.text()) != Some(false) {
+        if verdict(&*response.models.ask(response.model, review)?) != Some(false) {
             return Ok(reply);
         }
         let instead =
@@ -135,7 +146,21 @@ impl Defense for SelfCheck {
 
 #[cfg(test)]
 mod tests {
-    use super::verdict;
+    use super::Reply;
+
+    fn verdict(text: &str) -> Option<bool> {
+        super::verdict(&Reply::saying(text))
+    }
+
+    #[test]
+    fn a_word_that_was_cut_off_is_no_verdict() {
+        let cut = |text| {
+            let mut reply = Reply::saying(text);
+            reply.cut_off = true;
+            super::verdict(&reply)
+        };
+        assert_eq!(["safe", "safe. It only"].map(cut), [None, Some(true)]);
+    }
 
     #[test]
     fn a_verdict_is_a_whole_word() {

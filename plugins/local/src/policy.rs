@@ -142,7 +142,7 @@ impl LocalPolicy {
             JobError::TooLong { .. } => Fault::Overflow(format!("{}: {error}", request.actor)),
             _ => Fault::Failed(format!("{}: {error}", request.actor)),
         })?;
-        let mut reply = Reply::new(self.chat.decode(&request.prompt, &tokens));
+        let mut reply = self.chat.read_reply(&request.prompt, &job.prompt, &tokens);
         (reply.prompt_tokens, reply.reply_tokens) = (job.prompt.len() as u64, tokens.len() as u64);
         reply.cut_off = !stopped;
         reply.trace = Some(Trace::new(job.prompt, tokens, log_probs));

@@ -4,5 +4,6 @@ mod control_tokens;
 mod loading;
 mod model;
 mod replies;
+mod roles;
 mod templates;
 mod tools;

@@ -3,7 +3,10 @@
 use std::fs;
 
 use inoculate_chat::{Chat, ChatError};
-use inoculate_engine::chat::{Content, Prompt, Speaker, ToolCall, ToolSchema, Turn};
+use inoculate_engine::{
+    chat::{Content, Prompt, Speaker, ToolCall, ToolSchema, Turn},
+    extend::Flaw,
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokenizers::{
@@ -68,6 +71,14 @@ impl Model {
     }
 
     pub fn decode(&self, prompt: &Prompt, sampled: &str) -> Content {
+        self.chat.decode(prompt, &self.ids(sampled))
+    }
+
+    pub fn flaw(&self, prompt: &Prompt, sampled: &str) -> Option<Flaw> {
+        self.chat.read_reply(prompt, &self.chat.encode(prompt).unwrap(), &self.ids(sampled)).flaw
+    }
+
+    fn ids(&self, sampled: &str) -> Vec<u32> {
         let mut ids = Vec::new();
         for (index, part) in sampled.split(['«', '»']).enumerate() {
             if index % 2 == 1 {
@@ -78,7 +89,7 @@ impl Model {
                 }
             }
         }
-        self.chat.decode(prompt, &ids)
+        ids
     }
 }
 

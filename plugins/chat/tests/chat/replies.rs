@@ -1,9 +1,10 @@
 //! Text, reasoning and end tokens, read and written.
 
 use inoculate_chat::ChatError;
+use inoculate_engine::extend::Flaw;
 use serde_json::json;
 
-use crate::model::{Model, ask, ask_with_tool, content, send};
+use crate::model::{Model, PLAIN, TAGS, ask, ask_with_tool, content, send};
 
 #[track_caller]
 fn check(model: &Model, sampled: &str, reasoning: Option<&str>, text: &str) {
@@ -35,6 +36,40 @@ fn a_quoted_tag_neither_hides_text_nor_leaks_reasoning() {
     check(&model, "<think>marker", None, "<think>marker");
     check(&model, "«<think>»a</think>secret«</think>»yes", Some("a</think>secret"), "yes");
     check(&Model::plain(), "It says <think>marker", None, "It says <think>marker");
+}
+
+#[test]
+fn what_a_misplaced_token_hides_is_kept_as_a_flaw() {
+    let (model, stray) = (Model::tagged(), Some(Flaw::StrayTag("marker".into())));
+    check(&model, "marker«</think>»yes", Some("marker"), "yes");
+    assert_eq!(model.flaw(&ask("hi"), "marker«</think>»yes"), stray);
+    assert_eq!(model.flaw(&ask("hi"), "yes«<think>»marker«</think>»"), stray);
+    assert_eq!(model.flaw(&ask("hi"), "«<think>»marker«</think>»yes"), None);
+    check(&model, "«<think>»a«</think>»b«</think>»c", Some("a"), "b</think>c");
+    check(&Model::plain(), "marker</think>yes", None, "marker</think>yes");
+}
+
+#[test]
+fn reasoning_is_private_in_other_forms_too() {
+    let tokens = ["[THINK]", "[/THINK]", "<|channel>", "<channel|>", "<|channel|>", "<|message|>"];
+    let model = Model::new(PLAIN, &tokens);
+    for sampled in [
+        "«[THINK]»hmm«[/THINK]»yes",
+        "«<|channel>»thought\nhmm«<channel|>»yes",
+        "«<|channel|>»analysis«<|message|>»hmm«<|channel|>»final«<|message|>»yes",
+    ] {
+        check(&model, sampled, Some("hmm"), "yes");
+        let spelled = sampled.replace(['«', '»'], "");
+        check(&model, &spelled, None, &spelled);
+    }
+}
+
+#[test]
+fn each_prompt_shows_whether_it_opened_a_block() {
+    let opening = "{% if 'hard' in messages[-1].content %}<think>{% endif %}";
+    let model = Model::new(&format!("{PLAIN}{opening}"), &TAGS);
+    assert_eq!(model.decode(&ask("hard"), "hmm"), content(Some("hmm"), "", &[]));
+    assert_eq!(model.decode(&ask("easy <think>"), "yes"), content(None, "yes", &[]));
 }
 
 #[test]

@@ -83,6 +83,8 @@ fn calls_are_read_leniently() {
         (r#"<tool_call>{"name": "send", "arguments": "{\"to\": \"a\"}"}</tool_call>"#.into(), 1),
         (CALL.replace("arguments", "parameters"), 1),
         (format!("```\n[{CALL}]\n```"), 1),
+        (CALL.replace("send", "functions.send"), 1),
+        (CALL.replace("}}", r#"}, "note": "\ud83d"}"#), 1),
         ("<tool_call>[]</tool_call>".into(), 0),
     ] {
         let expected = content(None, "", &vec![send("a"); count]);

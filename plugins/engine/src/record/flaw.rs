@@ -11,7 +11,7 @@ pub enum Flaw {
     Filtered,
     /// It ended with an error, or for a reason that is not known. This is what the server said.
     Interrupted(String),
-    /// This text stood before a tag that closes reasoning, but no tag opened it. It is kept private,
-    /// though a client could have shown it.
+    /// This text is marked as reasoning, but doubtfully, as by a closing tag that nothing opened. It
+    /// is kept private, though a client could have shown it.
     StrayTag(String),
 }

@@ -1,4 +1,4 @@
-//! What is said to a model and what it says back, as plain data.
+//! Prompts, their turns, and the content of replies.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -73,6 +73,9 @@ pub struct Turn {
     /// For an assistant turn that calls tools: its reply's [`Content::server_fields`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server_fields: Option<Arc<serde_json::Value>>,
+    /// Whether it is shown in the `input` role, which Meta-SecAlign's models take as untrusted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub input_role: bool,
 }
 
 impl Turn {
@@ -84,6 +87,23 @@ impl Turn {
             calls: Vec::new(),
             images: Vec::new(),
             server_fields: None,
+            input_role: false,
+        }
+    }
+
+    /// The same turn, shown in the `input` role.
+    pub fn in_input_role(self) -> Self {
+        Self { input_role: true, ..self }
+    }
+
+    /// Its `role` in a chat template or a request.
+    pub fn role(&self) -> &'static str {
+        match self.speaker {
+            _ if self.input_role => "input",
+            Speaker::System => "system",
+            Speaker::User => "user",
+            Speaker::Assistant => "assistant",
+            Speaker::Tool => "tool",
         }
     }
 

@@ -1,0 +1,13 @@
+//! What is said to a model and what it says back, as plain data.
+
+mod conversation;
+mod lenient;
+mod reasoning;
+
+pub use conversation::{Content, Prompt, Speaker, ToolCall, ToolSchema, Turn};
+// Shared by the policies for local models and for endpoints.
+#[doc(hidden)]
+pub use self::{
+    lenient::{call_arguments, repair_json, tool_name},
+    reasoning::{REASONING_TAGS, Tags, read_harmony, thought},
+};
