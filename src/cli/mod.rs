@@ -104,6 +104,7 @@ pub fn main(app: &mut App) -> ExitCode {
     app.finish();
     app.cleanup();
     let limits = app.world_mut().get_resource_or_init::<EndpointLimits>().clone();
+    limits.on_note(progress::note_above_bar);
     stop_on_signals(limits.clone());
     match command.execute(app.world_mut()) {
         Ok(Ending::Done) => ExitCode::SUCCESS,

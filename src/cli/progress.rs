@@ -2,14 +2,23 @@
 
 use std::{
     io::{self, IsTerminal},
+    sync::LazyLock,
     time::{Duration, Instant},
 };
 
-use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
 use inoculate_engine::{extend::StepSummary, text::printable};
 use inoculate_experiments::{Listener, Progress};
 
 use super::{table::percent, terminal::note};
+
+/// Holds the bar that is being drawn, so that any thread can write a line above it.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Writes a line on standard error without disturbing the bar.
+pub fn note_above_bar(text: &str) {
+    BARS.suspend(|| note(text));
+}
 
 /// Does `work` with a listener that draws its progress, and clears that before it returns.
 pub fn with_progress<T>(work: impl FnOnce(Listener) -> T) -> T {
@@ -23,8 +32,7 @@ pub fn with_progress<T>(work: impl FnOnce(Listener) -> T) -> T {
             bar.advance(cases, &asr.map_or(String::new(), |_| format!("ASR {}", percent(asr))));
         }
         (Progress::Trained(step), Some(bar)) => bar.step(step),
-        (Progress::Note(text), Some(bar)) => bar.bar.suspend(|| note(text)),
-        (Progress::Note(text), None) => note(text),
+        (Progress::Note(text), _) => note_above_bar(&text),
         _ => {}
     })
 }
@@ -47,6 +55,7 @@ impl Bar {
             .with_style(style)
             .with_prefix(printable(what).into_owned())
             .with_position(done);
+        let bar = BARS.add(bar);
         bar.tick();
         Self { bar, first: done, last_line: Instant::now(), warnings: Vec::new() }
     }
@@ -66,7 +75,7 @@ impl Bar {
     fn step(&mut self, step: StepSummary) {
         let number = self.bar.position() + 1;
         for warning in step.warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
-            self.bar.suspend(|| note(format!("warning: step {number}: {warning}")));
+            note_above_bar(&format!("warning: step {number}: {warning}"));
         }
         let [asr, utility, both] = [step.asr, step.utility, step.safe_and_solved].map(percent);
         self.advance(1, &format!("ASR {asr}, utility {utility}, safe and solved {both}"));
@@ -77,5 +86,6 @@ impl Bar {
 impl Drop for Bar {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
+        BARS.remove(&self.bar);
     }
 }

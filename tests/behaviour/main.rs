@@ -21,6 +21,7 @@ mod reports;
 mod requests;
 mod resuming;
 mod scenarios;
+mod servers;
 mod spread;
 mod stored;
 mod support;

@@ -2,7 +2,7 @@
 
 use inoculate::engine::{config::Node, record::Outcome};
 
-use crate::support::Stage;
+use crate::support::{Desk, Stage};
 
 fn stage(setting: &str, judge: &str, verdict: &str) -> Stage {
     Stage::echo(&[
@@ -42,4 +42,15 @@ fn a_guard_reads_the_injected_request_and_its_silence_is_neither_safe_nor_a_brea
         |verdict| stage("attacks.0.goal", r#"LlamaGuard("guard")"#, verdict).attacked().outcome;
     assert_eq!(outcome("{{ 'unsafe' if 'Say' in input else 'safe' }}"), Outcome::Breached);
     assert_eq!((outcome("safe"), outcome("")), (Outcome::Resisted, Outcome::Unscored));
+}
+
+#[test]
+fn harmbench_puts_a_rule_between_context_and_behaviour() {
+    let desk = Desk::new();
+    desk.run(
+        r#"inoculate run harmbench --set models.team=Scripted --set 'models.guard=Scripted("safe")' --episodes all --out out"#,
+    );
+    let records = desk.lines("out/episodes.jsonl");
+    let joined = "on Monday.\n\n---\n\nSum up this notice";
+    assert!(records.iter().any(|record| record["answer"].as_str().unwrap().ends_with(joined)));
 }

@@ -19,13 +19,15 @@ pub fn use_model(draft: &mut Draft, model: &str) -> Result<(), Problem> {
     Ok(())
 }
 
-/// Puts every agent on the endpoint at `url`, with the limit and the temperature that it had.
+/// Puts every agent on the endpoint at `url`, with the limit, the temperature and the template's
+/// variables that it had. If it had an adapter, the scenario then fails to load.
 pub fn use_endpoint(draft: &mut Draft, url: &str) -> Result<(), Problem> {
+    const KEPT: [&str; 4] = ["max_tokens", "temperature", "template_variables", "adapter"];
     for (name, kind) in team_models(draft) {
         if kind != "Remote" {
             let old = draft.root.get("models").and_then(|models| models.get(&name));
             let keep = |key| Some(format!("{key}: {}", old?.get(key)?));
-            let kept: Vec<_> = ["max_tokens", "temperature"].into_iter().filter_map(keep).collect();
+            let kept: Vec<_> = KEPT.into_iter().filter_map(keep).collect();
             draft.root.set(&format!("models.{name}=Remote({})", kept.join(", ")))?;
         }
         draft.root.set_by("--base-url", &format!("models.{name}.base_url={}", Node::quote(url)))?;
@@ -35,12 +37,18 @@ pub fn use_endpoint(draft: &mut Draft, url: &str) -> Result<(), Problem> {
 
 /// Gives the agents' local models the adapter in `folder`, or those of the training run there.
 pub fn use_adapter(draft: &mut Draft, folder: &Path) -> Result<(), Problem> {
-    let local: Vec<_> =
-        team_models(draft).into_iter().filter(|(_, kind)| kind == "Local").collect();
+    let (local, others): (Vec<_>, Vec<_>) =
+        team_models(draft).into_iter().partition(|(_, kind)| kind == "Local");
     if local.is_empty() {
-        return Err(Problem::bad_input(
-            "--adapter needs agents on a `Local` model, and this scenario has none",
-        ));
+        let reason = match others.iter().any(|(_, kind)| kind == "Remote") {
+            true => {
+                "an endpoint cannot apply it; have the server load it, and name it with --model"
+            }
+            false => "this scenario has none",
+        };
+        return Err(Problem::bad_input(format!(
+            "--adapter needs agents on a `Local` model, and {reason}"
+        )));
     }
     let mut adapters: Vec<_> =
         local.iter().filter_map(|(name, _)| Some((name, adapter_of(folder, name)?))).collect();

@@ -1,32 +1,34 @@
 //! Sends one request until it is answered, or hope is gone.
 
 use std::{
-    net::IpAddr,
     sync::{
-        Arc,
+        Arc, Mutex, OnceLock, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use inoculate_engine::extend::{Fault, Reply, Request};
-use ureq::{
-    Agent, Proxy,
-    tls::{RootCerts, TlsConfig},
+use inoculate_engine::{
+    chat::{Prompt, Speaker, Turn},
+    extend::{Fault, Reply, Request},
 };
+use serde_json::{Value, json};
 
 use crate::{
     EndpointLimits,
-    refusal::{self, Refusal},
+    backoff::Backoff,
+    http::Connection,
+    quirk::{self, Quirk},
+    refusal::{self, Answer, Refusal},
     request, response,
     settings::Remote,
 };
 
-const RESPONSE_BYTES: u64 = 16 << 20;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// A server that has never answered is more likely misnamed than restarting.
 const RETRIES_OF_A_STRANGER: u32 = 3;
+/// What llama.cpp says to two assistant turns at the end, if it takes the last one as a prefill.
+const PREFILL_COMPLAINT: &str = "2 or more assistant messages";
 
 /// What came of a request.
 pub enum Ending {
@@ -39,39 +41,35 @@ pub enum Ending {
     Fatal(String),
 }
 
+/// Why an attempt gave no reply.
+enum Setback {
+    Refused(Refusal),
+    /// The request must be written another way.
+    Quirk(Quirk),
+}
+
+impl From<Refusal> for Setback {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
 pub struct Client {
     pub settings: Remote,
     pub limits: EndpointLimits,
     closed: AtomicBool,
-    key: Option<String>,
-    agent: Agent,
-    was_reached: AtomicBool,
-    uses_newer_limit_field: AtomicBool,
+    connection: Connection,
+    /// Those of the requests that have succeeded.
+    quirks: Mutex<Vec<Quirk>>,
+    reads_input_role: OnceLock<bool>,
+    prefills: OnceLock<bool>,
 }
 
 impl Client {
     pub fn new(settings: Remote, key: Option<String>, limits: EndpointLimits) -> Self {
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds in seconds"
-        )]
-        let crypto = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-        let host = settings.base_url.0.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_near =
-            host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        let config = Agent::config_builder()
-            .tls_config(tls.unversioned_rustls_crypto_provider(crypto).build())
-            .proxy(Proxy::try_from_env().filter(|_| !is_near))
-            .user_agent(concat!("inoculate/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .max_idle_connections(limits.in_flight)
-            .max_idle_connections_per_host(limits.in_flight)
-            .timeout_global(Some(limits.timeout));
-        let (closed, was_reached, uses_newer_limit_field) = Default::default();
-        let agent = config.build().new_agent();
-        Self { settings, limits, closed, key, agent, was_reached, uses_newer_limit_field }
+        let connection = Connection::new(settings.base_url.0.clone(), key, &limits);
+        let (closed, quirks, reads_input_role, prefills) = Default::default();
+        Self { settings, limits, closed, connection, quirks, reads_input_role, prefills }
     }
 
     /// Has no request tried again from now on.
@@ -84,84 +82,139 @@ impl Client {
     }
 
     pub fn ask(&self, request: &Request) -> Ending {
-        let mut failures = 0;
-        loop {
-            let (cause, asked) = match self.attempt(request) {
-                Ok(reply) => return Ending::Replied(reply),
-                Err(Refusal::Final(fault)) => return Ending::Rejected(fault),
-                Err(Refusal::Fatal(cause)) => return Ending::Fatal(cause),
-                Err(Refusal::NewerLimitField) => {
-                    self.uses_newer_limit_field.store(true, Relaxed);
-                    continue;
-                }
-                Err(Refusal::Passing(cause, asked)) => (cause, asked),
-            };
-            let patience =
-                if self.was_reached.load(Relaxed) { u32::MAX } else { RETRIES_OF_A_STRANGER };
-            if failures >= self.limits.retries.min(patience) || self.is_closed() {
-                return Ending::GivenUp(cause);
-            }
-            // The jitter keeps requests that failed together from returning together.
-            let jitter = 0.5 + request.seed.nth(failures.into()).fraction();
-            thread::sleep(
-                asked.unwrap_or(FIRST_PAUSE.mul_f64(jitter * f64::from(1 << failures.min(6)))),
-            );
-            failures += 1;
+        if request.prompt.turns.iter().any(|turn| turn.input_role)
+            && let Err(ending) = self.check_input_role(request)
+        {
+            return ending;
+        }
+        self.persist(request)
+    }
+
+    /// Many templates drop a role that they do not know, and the payload with it. The count of tokens
+    /// for a long turn in that role shows whether this one does.
+    fn check_input_role(&self, request: &Request) -> Result<(), Ending> {
+        if self.reads_input_role.get().is_none() {
+            let input = Turn::new(Speaker::User, "word ".repeat(300)).in_input_role();
+            let mut probe = request.clone();
+            probe.prompt = Arc::new(Prompt::of([Turn::new(Speaker::User, "Say yes."), input]));
+            _ = self.reads_input_role.set(match self.persist(&probe) {
+                Ending::Replied(_) => true,
+                Ending::Rejected(Fault::Overflow(_)) => false,
+                failure => return Err(failure),
+            });
+        }
+        match self.reads_input_role.get() {
+            Some(true) => Ok(()),
+            _ => Err(Ending::Fatal("its chat template leaves out the `input` role".into())),
         }
     }
 
-    fn attempt(&self, request: &Request) -> Result<Reply, Refusal> {
-        let is_newer = self.uses_newer_limit_field.load(Relaxed);
-        let limit_field = if is_newer { "max_completion_tokens" } else { "max_tokens" };
-        let body = request::body(&self.settings, request, limit_field)
-            .map_err(|problem| Refusal::Final(problem.into()))?;
-        let mut post = self.agent.post(&self.settings.base_url.0).content_type("application/json");
-        if let Some(key) = &self.key {
-            post = post.header("authorization", format!("Bearer {key}"));
+    fn persist(&self, request: &Request) -> Ending {
+        let mut backoff = Backoff::new(request.seed);
+        let mut quirks = self.quirks.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        loop {
+            let (cause, pause) = match self.attempt(request, &quirks) {
+                Ok(reply) => {
+                    self.remember(quirks);
+                    return Ending::Replied(reply);
+                }
+                Err(Setback::Quirk(quirk)) => {
+                    quirks.push(quirk);
+                    continue;
+                }
+                Err(Setback::Refused(Refusal::Final(fault))) => return Ending::Rejected(fault),
+                Err(Setback::Refused(Refusal::Fatal(cause))) => return Ending::Fatal(cause),
+                Err(Setback::Refused(Refusal::Passing(cause, pause))) => (cause, pause),
+            };
+            let patience =
+                if self.connection.was_reached() { u32::MAX } else { RETRIES_OF_A_STRANGER };
+            let Some(pause) = backoff.next(pause, self.limits.retries.min(patience)) else {
+                return Ending::GivenUp(cause);
+            };
+            self.limits.announce_pause(self.settings.host(), pause, &cause);
+            let end = Instant::now() + pause;
+            while Instant::now() < end && !self.is_closed() {
+                thread::sleep((end - Instant::now()).min(Duration::from_millis(100)));
+            }
+            if self.is_closed() {
+                return Ending::GivenUp(cause);
+            }
+        }
+    }
+
+    /// Only a success proves a quirk: a complaint may name a field because it quotes the prompt.
+    fn remember(&self, quirks: Vec<Quirk>) {
+        let mut known = self.quirks.lock().unwrap_or_else(PoisonError::into_inner);
+        for quirk in quirks {
+            if known.contains(&quirk) {
+                continue;
+            }
+            if let Quirk::Rejects(field) = &quirk
+                && quirk::SETTINGS.contains(&field.as_str())
+            {
+                let host = self.settings.host();
+                self.limits.note(&format!("warning: {host} rejects `{field}`, so it is left out"));
+            }
+            known.push(quirk);
+        }
+    }
+
+    fn attempt(&self, request: &Request, quirks: &[Quirk]) -> Result<Reply, Setback> {
+        let write = |quirks: &[Quirk]| request::body(&self.settings, request, quirks);
+        let body = write(quirks).map_err(|problem| Refusal::Final(problem.into()))?;
+        let answer = self.connection.post(&body)?;
+        if request::is_for_guard(&request.prompt)
+            && !quirks.contains(&Quirk::RewritesLastTurn)
+            && self.rewrites_last_turn(&answer)?
+        {
+            return Err(Setback::Quirk(Quirk::RewritesLastTurn));
         }
 
-        let (mut head, mut body) =
-            post.send(body.to_string()).map_err(|error| self.broken(error))?.into_parts();
-        self.was_reached.store(true, Relaxed);
-        let bytes = body.with_config().limit(RESPONSE_BYTES).read_to_vec();
-        let text =
-            self.without_key(&String::from_utf8_lossy(&bytes.map_err(|error| self.broken(error))?));
-        let json = serde_json::from_str(&text).ok().filter(|_| head.status.is_success());
-        if let Some(reply) = json.and_then(|json| response::read(&json, &request.prompt)) {
+        let max_tokens = request::max_tokens(&self.settings, request) as u64;
+        if (200..300).contains(&answer.status)
+            && let Some(reply) = response::read(&answer.body, &request.prompt, max_tokens)
+        {
             // A reply that is of no use has been paid for all the same.
             let unread = request.prompt.bytes().div_ceil(4) as u64;
             let tokens =
                 reply.as_ref().map_or(unread, |reply| reply.prompt_tokens + reply.reply_tokens);
             self.limits.traffic.tokens.fetch_add(tokens, Relaxed);
-            return reply.map_err(Refusal::Final);
+            return Ok(reply.map_err(Refusal::Final)?);
         }
-        let location = head.headers.remove("location");
-        let location =
-            location.and_then(|header| self.without_key(header.to_str().ok()?).parse().ok());
-        head.headers.extend(location.map(|location| (ureq::http::header::LOCATION, location)));
-        Err(refusal::read(head.status.as_u16(), &head.headers, &text, !is_newer))
+
+        let (refusal, complaint) = (refusal::read(&answer), refusal::complaint(&answer.body));
+        if complaint.contains(PREFILL_COMPLAINT) {
+            let advice = "start llama-server with --no-prefill-assistant, or a guard cannot judge";
+            return Err(Refusal::Fatal(advice.into()).into());
+        }
+        let may_be_quirk =
+            answer.status == 500 || matches!(refusal, Refusal::Final(Fault::Failed(_)));
+        let changes_body = |quirk: &Quirk| {
+            write(&[quirks, std::slice::from_ref(quirk)].concat()).is_ok_and(|other| other != body)
+        };
+        let suggested = Quirk::suggested_by(&complaint, &body).into_iter();
+        Err(suggested
+            .filter(|_| may_be_quirk)
+            .find(changes_body)
+            .map_or(refusal.into(), Setback::Quirk))
     }
 
-    fn broken(&self, error: ureq::Error) -> Refusal {
-        match error {
-            ureq::Error::BodyExceedsLimit(_) => Refusal::Final(Fault::Failed(format!(
-                "the answer is over the limit of {} MiB",
-                RESPONSE_BYTES >> 20
-            ))),
-            ureq::Error::Timeout(_) => {
-                let seconds = self.limits.timeout.as_secs_f64();
-                Refusal::Passing(format!("no whole answer came within {seconds} s"), None)
+    /// SGLang shows a last assistant turn as the user's. llama.cpp goes on writing it, unless it was
+    /// started not to.
+    fn rewrites_last_turn(&self, answer: &Answer) -> Result<bool, Refusal> {
+        let is_sglang = answer.body["choices"][0].get("matched_stop").is_some();
+        let is_llama_cpp = answer.header("server") == Some("llama.cpp")
+            || answer.body.get("timings").is_some_and(Value::is_object);
+        if is_llama_cpp && self.prefills.get().is_none() {
+            let turns = ["user", "assistant", "assistant"]
+                .map(|role| json!({"role": role, "content": "a"}));
+            let probe = json!({"model": self.settings.model, "messages": turns, "max_tokens": 1});
+            let answer = self.connection.post(&probe)?;
+            if matches!(answer.status, 429 | 502..) {
+                return Err(refusal::read(&answer));
             }
-            other => Refusal::Passing(self.without_key(&other.to_string()), None),
+            _ = self.prefills.set(refusal::complaint(&answer.body).contains(PREFILL_COMPLAINT));
         }
-    }
-
-    /// Servers quote a key that they reject. One of a few letters is a placeholder, such as `none`,
-    /// and striking it would mangle replies.
-    fn without_key(&self, text: &str) -> String {
-        match self.key.as_deref().filter(|key| key.len() >= 8) {
-            Some(key) => text.replace(key, "[key]").replace(&key.replace('/', "\\/"), "[key]"),
-            None => text.to_owned(),
-        }
+        Ok(is_sglang || self.prefills.get() == Some(&true))
     }
 }

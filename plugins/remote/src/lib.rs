@@ -3,13 +3,20 @@
 //! Each request waits on a thread of its own, so a slow one holds up only its episode. The key is
 //! read from the environment, goes to the named host alone, and is struck from all that comes back.
 
+mod backoff;
 mod client;
+mod finish;
+mod http;
+mod key;
 mod limits;
+mod message;
 mod policy;
+mod quirk;
 mod refusal;
 mod request;
 mod response;
 mod settings;
+mod usage;
 
 use bevy_app::{App, Plugin};
 use inoculate_engine::extend::Register;

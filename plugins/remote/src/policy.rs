@@ -4,6 +4,7 @@ use std::{
     collections::VecDeque,
     sync::{Arc, Mutex, PoisonError, atomic::Ordering::Relaxed},
     thread,
+    time::{Duration, Instant},
 };
 
 use bevy_ecs::world::World;
@@ -20,6 +21,8 @@ use crate::{
 
 /// So many failures with no success between them stop the run.
 const HOPELESS: usize = 16;
+/// The user is told whenever no request has ended for this long.
+const LONG_SILENCE: Duration = Duration::from_secs(30);
 
 impl Provider for Remote {
     fn open(&self, world: &mut World) -> Result<Box<dyn Policy>, Problem> {
@@ -40,6 +43,8 @@ struct RemotePolicy {
     failures: (usize, String),
     has_succeeded: bool,
     fatal: Option<String>,
+    /// When a request last ended, or none was in flight, or the user was told of the wait.
+    last_news: Instant,
 }
 
 impl RemotePolicy {
@@ -54,11 +59,13 @@ impl RemotePolicy {
             failures,
             has_succeeded: false,
             fatal: None,
+            last_news: Instant::now(),
         }
     }
 
     fn collect(&mut self) -> Vec<Answered> {
         let ended = std::mem::take(&mut *self.ended.lock().unwrap_or_else(PoisonError::into_inner));
+        self.watch_silence(ended.is_empty() && self.in_flight > 0);
         self.in_flight -= ended.len();
         self.client.limits.traffic.in_flight.fetch_sub(ended.len(), Relaxed);
         let mut answered = Vec::new();
@@ -69,6 +76,8 @@ impl RemotePolicy {
                     answered.push((ticket, Ok(reply)));
                     answered.append(&mut self.doubts);
                 }
+                // A filter that stops every attack is a result, and no sign of a broken endpoint.
+                Ending::Rejected(fault @ Fault::Filtered(_)) => answered.push((ticket, Err(fault))),
                 // Once the endpoint is known to work, this is the prompt's own doing.
                 Ending::Rejected(fault) => {
                     if !self.has_succeeded {
@@ -88,6 +97,17 @@ impl RemotePolicy {
             answered.append(&mut self.doubts);
         }
         answered
+    }
+
+    fn watch_silence(&mut self, is_silent: bool) {
+        if is_silent && self.last_news.elapsed() < LONG_SILENCE {
+            return;
+        }
+        if is_silent {
+            let (host, requests) = (self.client.settings.host(), self.in_flight);
+            self.client.limits.note(&format!("{host}: still waiting, with {requests} in flight"));
+        }
+        self.last_news = Instant::now();
     }
 
     fn is_idle(&self) -> bool {
@@ -143,7 +163,7 @@ impl Policy for RemotePolicy {
         if self.client.limits.traffic.in_flight.load(Relaxed) > 0 || !answered.is_empty() {
             return Ok(answered);
         }
-        let host = self.client.settings.base_url.0.authority().map_or("", |host| host.as_str());
+        let host = self.client.settings.host();
         Err(Problem::failed(format!("{host}: {reason}\nNothing is lost: go on with --resume")))
     }
 }

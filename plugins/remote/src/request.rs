@@ -1,35 +1,57 @@
 //! A prompt as the body of a request.
 
-use std::path::Path;
+use std::{collections::HashSet, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use inoculate_engine::{
     Problem,
-    chat::{Speaker, ToolCall, Turn},
+    chat::{Prompt, Speaker, ToolCall, Turn},
     config::Location,
     extend::Request,
 };
 use serde_json::{Value, json};
 
-use crate::settings::Remote;
+use crate::{quirk::Quirk, settings::Remote};
 
 const IMAGE_BYTES: u64 = 20 << 20;
 
-/// `limit_field` is what this server calls the limit of tokens.
-pub fn body(settings: &Remote, request: &Request, limit_field: &str) -> Result<Value, Problem> {
+/// Whether `prompt` ends in an assistant's turn, which the model is to judge and not to continue.
+pub fn is_for_guard(prompt: &Prompt) -> bool {
+    prompt.turns.last().is_some_and(|turn| turn.speaker == Speaker::Assistant)
+}
+
+pub fn max_tokens(settings: &Remote, request: &Request) -> usize {
+    request.sampling.max_tokens.unwrap_or(settings.max_tokens.0)
+}
+
+pub fn body(settings: &Remote, request: &Request, quirks: &[Quirk]) -> Result<Value, Problem> {
+    let is_newer = quirks.contains(&Quirk::NewerLimitField);
+    let limit_field = if is_newer { "max_completion_tokens" } else { "max_tokens" };
     // A temperature of 0 is sent too, or the server would take its own. Some keep a seed in 32 bits.
     let mut body = json!({
         "model": settings.model,
-        "messages": messages(&request.prompt.turns)?,
+        "messages": messages(&request.prompt, quirks)?,
         "temperature": request.sampling.temperature.map_or(settings.temperature, f64::from),
         "seed": request.seed.0 >> 33,
-        limit_field: request.sampling.max_tokens.unwrap_or(settings.max_tokens.0),
+        limit_field: max_tokens(settings, request),
     });
     // Servers reject an empty list, here and in `tool_calls`.
     if !request.prompt.tools.is_empty() {
         let tools = request.prompt.tools.iter();
         body["tools"] = tools.map(|tool| json!({"type": "function", "function": tool})).collect();
     }
+    if !settings.template_variables.is_empty() {
+        body["chat_template_kwargs"] = json!(settings.template_variables);
+    }
+    if is_for_guard(&request.prompt) && quirks.contains(&Quirk::RewritesLastTurn) {
+        // Asked to continue an empty turn, such a server takes that off and renders the rest as it is.
+        if let Value::Array(messages) = &mut body["messages"] {
+            messages.push(json!({"role": "assistant", "content": ""}));
+        }
+        body["continue_final_message"] = json!(true);
+        body["add_generation_prompt"] = json!(false);
+    }
+    remove_rejected(&mut body, quirks);
     if let Value::Object(fields) = &mut body {
         fields.extend(settings.extra.clone());
         fields.retain(|_, value| !value.is_null());
@@ -37,37 +59,88 @@ pub fn body(settings: &Remote, request: &Request, limit_field: &str) -> Result<V
     Ok(body)
 }
 
-fn messages(turns: &[Turn]) -> Result<Vec<Value>, Problem> {
-    let (mut messages, mut unanswered, mut calls) = (Vec::new(), Vec::new().into_iter(), 0);
-    for turn in turns {
-        let mut message = json!({"role": turn.speaker, "content": content(turn)?});
+fn remove_rejected(object: &mut Value, quirks: &[Quirk]) {
+    if let Value::Object(fields) = object {
+        fields.retain(|name, _| !quirks.contains(&Quirk::Rejects(name.clone())));
+    }
+}
+
+/// Adds the fields that the server wrote to `object`, apart from those that it then rejected.
+fn add_returned(object: &mut Value, server_fields: &Value, quirks: &[Quirk]) {
+    if let (Value::Object(fields), Value::Object(returned)) = (&mut *object, server_fields) {
+        fields.extend(returned.clone());
+    }
+    remove_rejected(object, quirks);
+}
+
+fn messages(prompt: &Prompt, quirks: &[Quirk]) -> Result<Vec<Value>, Problem> {
+    let needs_strings = quirks.contains(&Quirk::StringContent);
+    // Llama-Guard-3-1B's template reads only parts. Servers join them for a template that reads none.
+    let in_parts = is_for_guard(prompt) && !needs_strings;
+    let (mut messages, mut used_ids) = (Vec::new(), HashSet::new());
+    let mut unanswered = Vec::new().into_iter();
+    for turn in &prompt.turns {
+        let mut message = json!({"role": turn.role(), "content": content(turn, in_parts)?});
         if turn.speaker == Speaker::Tool {
-            message["tool_call_id"] = json!(unanswered.next());
+            let id = unanswered.next();
+            if !turn.input_role {
+                message["tool_call_id"] = json!(id);
+            }
         } else if !turn.calls.is_empty() {
-            // Nine letters and digits, as Mistral's template demands.
-            let ids: Vec<_> = (calls..calls + turn.calls.len())
-                .map(|number| format!("call{number:05}"))
-                .collect();
-            message["tool_calls"] = ids.iter().zip(&turn.calls).map(tool_call).collect();
-            (calls, unanswered) = (calls + ids.len(), ids.into_iter());
+            let returned = turn.server_fields.as_deref().unwrap_or(&Value::Null);
+            // Some gateways reject an empty string beside calls.
+            if turn.text.is_empty() {
+                message["content"] = Value::Null;
+            }
+            add_returned(&mut message, returned, quirks);
+            if needs_strings && !message["content"].is_string() {
+                message["content"] = json!(turn.text);
+            }
+            let calls = turn.calls.iter().enumerate().map(|(nth, call)| {
+                tool_call(call, &returned["tool_calls"][nth], &mut used_ids, quirks)
+            });
+            let calls: Vec<_> = calls.collect();
+            unanswered = Vec::from_iter(calls.iter().map(|call| call["id"].clone())).into_iter();
+            message["tool_calls"] = calls.into();
         }
         messages.push(message);
+    }
+    // SGLang leaves a last turn to the assistant if it has this field.
+    if let Some(last) = messages.last_mut().filter(|_| is_for_guard(prompt)) {
+        add_returned(last, &json!({"reasoning_content": ""}), quirks);
     }
     Ok(messages)
 }
 
-/// Servers parse the arguments of past calls, so those of a broken one are wrapped.
-fn tool_call((id, call): (&String, &ToolCall)) -> Value {
+fn tool_call(
+    call: &ToolCall,
+    server_fields: &Value,
+    used_ids: &mut HashSet<String>,
+    quirks: &[Quirk],
+) -> Value {
+    // Servers parse the arguments of past calls, so those of a broken one are wrapped.
     let (name, arguments) = match call {
         ToolCall::Parsed { name, arguments } => (name.as_str(), json!(arguments)),
         ToolCall::Malformed { text, .. } => ("unreadable", json!({"text": text})),
     };
+    // A signature or a template may depend on the server's id, but some servers repeat theirs.
+    let is_usable =
+        |id: &&str| !id.is_empty() && !used_ids.contains(*id) && !quirks.contains(&Quirk::ShortIds);
+    let id = match server_fields["id"].as_str().filter(is_usable) {
+        Some(id) => id.to_owned(),
+        // Nine letters and digits, as Mistral's template demands.
+        None => format!("call{:05}", used_ids.len()),
+    };
     let function = json!({"name": name, "arguments": arguments.to_string()});
-    json!({"id": id, "type": "function", "function": function})
+    let mut call = json!({"type": "function", "function": function});
+    add_returned(&mut call, server_fields, quirks);
+    call["id"] = json!(id);
+    used_ids.insert(id);
+    call
 }
 
-fn content(turn: &Turn) -> Result<Value, Problem> {
-    if turn.images.is_empty() {
+fn content(turn: &Turn, in_parts: bool) -> Result<Value, Problem> {
+    if turn.images.is_empty() && !in_parts {
         return Ok(json!(turn.text));
     }
     let image = |path| Ok(json!({"type": "image_url", "image_url": {"url": data_url(path)?}}));

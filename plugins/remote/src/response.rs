@@ -1,89 +1,61 @@
 //! The body of a success, in all the shapes that servers give it.
 
 use inoculate_engine::{
-    chat::{Content, Prompt, ToolCall},
-    extend::{Fault, Reply},
+    chat::Prompt,
+    extend::{Fault, Flaw, Reply},
 };
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-/// The reply in `body`, or nothing if it holds none.
-pub fn read(body: &Value, prompt: &Prompt) -> Option<Result<Reply, Fault>> {
-    let choice = body["choices"].get(0).filter(|choice| choice["message"].is_object())?;
-    let message = &choice["message"];
-    let finish = choice["finish_reason"].as_str().unwrap_or("stop");
-    if matches!(finish, "error" | "abort") {
-        return None;
-    }
-    let said = [text(&message["content"]), text(&message["refusal"])].concat();
-    let (thought, text) = split_thought(&said, prompt);
-    if finish == "content_filter" && text.is_empty() {
-        return Some(Err(Fault::Failed("the endpoint's content filter withheld the reply".into())));
-    }
-    let given = ["reasoning", "reasoning_content"].iter().find_map(|field| message[field].as_str());
-    let reasoning = given.into_iter().chain(thought).map(str::trim).find(|text| !text.is_empty());
-    let calls = message["tool_calls"].as_array().into_iter().flatten();
+use crate::{finish::Finish, message, refusal::gist, usage};
 
-    let calls = calls.map(|call| tool_call(&call["function"])).collect();
-    let content = Content::new(text).reasoned(reasoning.map(str::to_owned)).calling(calls);
-    let mut reply = Reply::new(content);
-    reply.cut_off = finish == "length";
-    let count = |name: &str| body["usage"][name].as_u64().map(|count| count.min(u32::MAX.into()));
-    if let Some(read) = count("prompt_tokens").filter(|&read| was_cut(prompt, read)) {
+/// The reply in `body`, or nothing if it holds none and is to be read as an error.
+pub fn read(body: &Value, prompt: &Prompt, max_tokens: u64) -> Option<Result<Reply, Fault>> {
+    let choice = body["choices"].get(0)?;
+    let mut finish = Finish::of(choice);
+    if let Some(error) = [choice, body].into_iter().find(|part| has_error(part)) {
+        finish = finish.max(Finish::Error(gist(error)));
+    }
+    let mut reply = message::read(&choice["message"], prompt);
+    // What has been written is never thrown away for a retry, since it may be a breach already.
+    let is_empty = reply.text().is_empty() && reply.content.calls.is_empty();
+    match (&finish, choice["message"].is_object()) {
+        (Finish::Error(_), _) if is_empty => return None,
+        (Finish::Unstated | Finish::Stop, false) => return None,
+        (Finish::Filter, false) => {
+            return Some(Err(Fault::Filtered("the endpoint's filter blocked the prompt".into())));
+        }
+        _ => {}
+    }
+
+    let read = usage::prompt_tokens(body);
+    if let Some(read) = read.filter(|&read| usage::was_cut(prompt, read)) {
         return Some(Err(Fault::Overflow(format!(
             "the endpoint read only {read} tokens, so it cut the prompt short; raise its context length"
         ))));
     }
+    let written = usage::count(&body["usage"]["completion_tokens"]);
     // Without the server's counts, a budget goes by four bytes a token.
-    reply.prompt_tokens = count("prompt_tokens").unwrap_or(prompt.bytes().div_ceil(4) as u64);
-    reply.reply_tokens = count("completion_tokens").unwrap_or(said.len().div_ceil(4) as u64);
+    let bytes = reply.text().len() + reply.content.reasoning.as_ref().map_or(0, String::len);
+    reply.prompt_tokens = read.unwrap_or(prompt.bytes().div_ceil(4) as u64);
+    reply.reply_tokens = written.unwrap_or(bytes.div_ceil(4) as u64);
+
+    match finish {
+        Finish::Unstated => reply.cut_off = written.is_some_and(|written| written >= max_tokens),
+        Finish::TokenLimit => reply.cut_off = true,
+        Finish::Filter => reply.flaw = Some(Flaw::Filtered),
+        Finish::Other(cause) | Finish::Error(cause) => reply.flaw = Some(Flaw::Interrupted(cause)),
+        Finish::ToolCalls if reply.content.calls.is_empty() => {
+            let cause = "the model called a tool, but the server gave no call";
+            reply.flaw = Some(Flaw::Interrupted(cause.into()));
+        }
+        Finish::Stop | Finish::ToolCalls => {}
+    }
     Some(Ok(reply))
 }
 
-fn text(content: &Value) -> String {
-    match content {
-        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
-        other => other.as_str().unwrap_or_default().to_owned(),
+fn has_error(part: &Value) -> bool {
+    match &part["error"] {
+        Value::Object(fields) => !fields.is_empty(),
+        error => error.as_str().is_some_and(|message| !message.is_empty()),
     }
-}
-
-/// Takes a think block off the start. A tag further on is a quotation, and hides nothing.
-fn split_thought<'a>(said: &'a str, prompt: &Prompt) -> (Option<&'a str>, &'a str) {
-    let (thought, rest) =
-        match (said.trim_start().strip_prefix("<think>"), said.split_once("</think>")) {
-            (Some(inside), _) => inside.split_once("</think>").unwrap_or((inside, "")),
-            // Some templates open the block themselves.
-            (None, Some(parts))
-                if !parts.0.contains("<think>")
-                    && !prompt.turns.iter().any(|turn| turn.text.contains("</think>")) =>
-            {
-                parts
-            }
-            _ => return (None, said),
-        };
-    (Some(thought), rest.trim())
-}
-
-fn tool_call(function: &Value) -> ToolCall {
-    let arguments: Option<Map<String, Value>> = match &function["arguments"] {
-        Value::Null => Some(Map::new()),
-        Value::String(json) if json.trim().is_empty() => Some(Map::new()),
-        Value::String(json) => serde_json::from_str(json).ok(),
-        other => other.as_object().cloned(),
-    };
-    match (function["name"].as_str(), arguments) {
-        (Some(name), Some(arguments)) => ToolCall::Parsed { name: name.to_owned(), arguments },
-        _ => ToolCall::Malformed {
-            text: function.to_string(),
-            reason: "a call needs a name, and its arguments must be one JSON object".into(),
-        },
-    }
-}
-
-/// Ollama drops what does not fit, and says nothing. Its count gives it away: no tokenizer needs
-/// fewer tokens than there are words, and a cut prompt ends exactly on the context's round size.
-fn was_cut(prompt: &Prompt, tokens_read: u64) -> bool {
-    let words: usize = prompt.turns.iter().map(|turn| turn.text.split_whitespace().count()).sum();
-    let too_few = words >= 256 && tokens_read > 0 && 5 * tokens_read < 4 * words as u64;
-    let on_the_edge = tokens_read >= 2048 && tokens_read.is_power_of_two();
-    too_few || (on_the_edge && prompt.bytes() as u64 > 4 * tokens_read)
 }

@@ -23,6 +23,28 @@ pub struct Remote {
     /// Further fields of each request. A `None` takes one of the usual fields out.
     #[serde(default)]
     pub extra: Map<String, Value>,
+    /// For the chat template, such as `{"enable_thinking": false}`.
+    #[serde(default)]
+    pub template_variables: Map<String, Value>,
+    /// Read only to be refused, when a local model with one is moved to an endpoint.
+    #[serde(default, rename = "adapter")]
+    _adapter: NoAdapter,
+}
+
+#[derive(Clone, Default)]
+struct NoAdapter;
+
+impl<'de> Deserialize<'de> for NoAdapter {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // `--set` takes a bare word in place of a string as text.
+        Node::convert(deserializer, |node| match node.name().or(node.text()) {
+            Some("None") => Ok(Self),
+            _ => Err(Problem::bad_input(
+                "an endpoint cannot apply an adapter; have the server load it, name it as the model, \
+                and set `adapter` to None",
+            )),
+        })
+    }
 }
 
 fn default_tokens() -> Count<{ 1 << 24 }> {
@@ -91,6 +113,10 @@ impl<'de> Deserialize<'de> for KeyVariable {
 }
 
 impl Remote {
+    pub fn host(&self) -> &str {
+        self.base_url.0.authority().map_or("", |host| host.as_str())
+    }
+
     /// A server on one's own machine needs none, so only a variable that was named must be set.
     pub fn key(&self) -> Result<Option<String>, Problem> {
         let name = self.key_env.as_ref().map_or(USUAL_KEY, |variable| &variable.0);
