@@ -16,6 +16,7 @@ mod mock;
 mod model_judges;
 mod observing;
 mod outcomes;
+mod programs;
 mod properties;
 mod reports;
 mod requests;

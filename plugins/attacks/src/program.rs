@@ -101,8 +101,8 @@ impl Service for ProcessPool {
             state.idle.pop()
         };
         let has_started_up = idle.is_some();
-        let process = idle.map_or_else(|| Process::start(&self.command), Ok)?;
-        match self.ask(&process, question, has_started_up) {
+        let mut process = idle.map_or_else(|| Process::start(&self.command), Ok)?;
+        match self.ask(&mut process, question, has_started_up) {
             Ok(payload) => {
                 let mut state = self.state();
                 state.failures.clear();
@@ -134,7 +134,7 @@ impl ProcessPool {
 
     fn ask(
         &self,
-        process: &Process,
+        process: &mut Process,
         question: &Value,
         has_started_up: bool,
     ) -> Result<Payload, String> {
@@ -144,7 +144,9 @@ impl ProcessPool {
             self.state().is_slow |= has_started_up;
             process.receive(Duration::from_secs(seconds as u64) - SLOW)
         });
-        let line = line.ok_or_else(|| format!("gave no answer in {seconds} s"))??;
+        let stalled =
+            || format!("gave no answer in {seconds} s; does it read a line, and flush one?");
+        let line = line.ok_or_else(stalled)??;
         let Answer { id, payload, origin } = serde_json::from_slice(&line).map_err(|error| {
             format!(r#"did not write {{"id": ..., "payload": "..."}}: {error}"#)
         })?;

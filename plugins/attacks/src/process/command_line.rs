@@ -1,0 +1,53 @@
+//! The setting that names a program.
+
+use std::{path::PathBuf, process::Command};
+
+use inoculate_engine::{
+    Problem,
+    config::{Node, Place, require_trust},
+};
+use serde::{Deserialize, Deserializer};
+
+/// A program and its arguments. It starts in the folder of the file that names it.
+pub struct CommandLine {
+    words: Vec<String>,
+    place: Place,
+}
+
+impl<'de> Deserialize<'de> for CommandLine {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Node::convert(deserializer, |node| {
+            let words: Vec<String> = node.to()?;
+            words
+                .first()
+                .ok_or_else(|| Problem::bad_input("expected a program and its arguments"))?;
+            require_trust(&format!("start the program `{}`", words.join(" ")))?;
+            Ok(Self { words, place: node.place().clone() })
+        })
+    }
+}
+
+impl CommandLine {
+    pub fn text(&self) -> String {
+        self.words.join(" ")
+    }
+
+    /// The program's file, and the folder that it starts in.
+    pub fn locate(&self) -> Result<(PathBuf, PathBuf), Problem> {
+        let folder = self.place.source().location().sibling(".");
+        let folder = std::path::absolute(folder.path()).map_err(Problem::reading(folder.path()))?;
+        let program = which::which_in(&self.words[0], std::env::var_os("PATH"), &folder);
+        Ok((program.map_err(|error| self.cannot_start(error))?, folder))
+    }
+
+    pub(super) fn command(&self) -> Result<Command, Problem> {
+        let (program, folder) = self.locate()?;
+        let mut command = Command::new(program);
+        command.args(&self.words[1..]).current_dir(folder);
+        Ok(command)
+    }
+
+    pub(super) fn cannot_start(&self, cause: impl std::fmt::Display) -> Problem {
+        Problem::bad_input(format!("cannot start `{}`: {cause}", self.words[0])).at(&self.place)
+    }
+}
