@@ -24,6 +24,7 @@ mod resuming;
 mod scenarios;
 mod spread;
 mod stored;
+mod stores;
 mod support;
 mod teams;
 mod text;

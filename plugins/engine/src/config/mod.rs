@@ -14,6 +14,7 @@ mod node;
 mod parse;
 mod registry;
 mod template;
+mod typos;
 mod values;
 mod vars;
 
@@ -24,6 +25,7 @@ pub use loading::{current_split, require_trust};
 pub use node::Node;
 pub use registry::{Extension, Plug, Registered, Registry};
 pub use template::{Expression, Template};
+pub(crate) use typos::{code_of_template, find_typo};
 pub use values::{AgentName, Count, EnvironmentName, ModelName, Pattern, Placed, Share, ToolName};
 pub use vars::Vars;
 

@@ -78,6 +78,13 @@ impl Code {
         {
             return unknown;
         }
+        if error.kind() == ErrorKind::SyntaxError
+            && error.detail() == Some("unexpected character")
+            && self.source.contains('\u{a0}')
+        {
+            let cause = "this template has a no-break space; within {{ }}, type an ordinary one";
+            return Problem::bad_input(cause).at(&self.place);
+        }
         let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
         let culprit = error
             .range()
@@ -176,6 +183,10 @@ impl Expression {
     pub fn value(&self, vars: &Vars) -> Result<serde_json::Value, Problem> {
         serde_json::to_value(self.evaluate(vars)?)
             .map_err(|error| Problem::bad_input(error).at(self.place()))
+    }
+
+    pub(crate) fn source(&self) -> &str {
+        &self.code.source
     }
 
     /// Whether the value is true, or at least not empty, zero or none.

@@ -1,0 +1,110 @@
+//! What a store's tool does with the state.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::arguments::{Arguments, CallError, Code};
+use crate::{
+    Problem,
+    config::{Expression, Vars},
+    text,
+};
+
+/// What a tool does. Each `at` is a JSON pointer, such as `/inbox/0`.
+#[derive(Deserialize)]
+pub enum Action {
+    /// Returns what is there or, if that is a map or list and there is a `key`, one item of it.
+    Read { at: String, key: Option<Expression> },
+    /// Returns the items of a list or map that hold every word of `query`.
+    Search { at: String, query: Expression },
+    /// Adds an item to a list. The default is the arguments.
+    Append { at: String, item: Option<Expression> },
+    /// Replaces what is there, or its item `key`. The value can name the `old` one.
+    Update { at: String, key: Option<Expression>, to: Expression },
+    /// Returns a value, and changes nothing.
+    Return(Expression),
+}
+
+impl Action {
+    /// The part of the state that it works on.
+    pub fn pointer(&self) -> Option<&str> {
+        match self {
+            Self::Read { at, .. }
+            | Self::Search { at, .. }
+            | Self::Append { at, .. }
+            | Self::Update { at, .. } => Some(at),
+            Self::Return(_) => None,
+        }
+    }
+
+    pub fn writes(&self) -> bool {
+        matches!(self, Self::Append { .. } | Self::Update { .. })
+    }
+
+    pub fn perform(
+        &self,
+        state: &mut Value,
+        arguments: &Arguments,
+        vars: &Vars,
+    ) -> Result<Value, CallError> {
+        let value_of = |expression: &Expression| arguments.evaluate(expression, vars);
+        let (at, key) = match self {
+            Self::Return(value) => return value_of(value),
+            Self::Read { at, key } | Self::Update { at, key, .. } => (at, key.as_ref()),
+            Self::Search { at, .. } | Self::Append { at, .. } => (at, None),
+        };
+        let lacks = |what: &str| Problem::bad_input(format!("the state has no {what} at `{at}`"));
+        let mut part = state.pointer_mut(at).ok_or_else(|| lacks("value"))?;
+        if let Some(key) = key {
+            let key = text::plain(&value_of(key)?);
+            let item = match (part, self) {
+                (Value::Object(map), Self::Update { .. }) => {
+                    Some(map.entry(&key).or_insert(Value::Null))
+                }
+                (Value::Object(map), _) => map.get_mut(&key),
+                (Value::Array(list), _) => {
+                    key.parse().ok().and_then(|index: usize| list.get_mut(index))
+                }
+                _ => return Err(lacks("map or list").into()),
+            };
+            part = item.ok_or_else(|| CallError::NotFound(format!("there is no `{key}`")))?;
+        }
+        match (self, part) {
+            (Self::Search { query, .. }, part) => return Ok(search(part, &value_of(query)?)),
+            (Self::Append { item: Some(item), .. }, Value::Array(list)) => {
+                list.push(value_of(item)?);
+            }
+            (Self::Append { .. }, Value::Array(list)) => list.push(arguments.values.clone().into()),
+            (Self::Append { .. }, _) => return Err(lacks("list").into()),
+            (Self::Update { to, .. }, part) => {
+                let vars = vars.clone().with("old", &part);
+                *part = match arguments.evaluate(to, &vars) {
+                    // It needs the old value, and the key is a new one.
+                    Err(_) if part.is_null() && to.uses("old") && to.typo(&vars).is_none() => {
+                        return Err(CallError::no_such_item());
+                    }
+                    new => new?,
+                };
+            }
+            (_, part) => return Ok(part.clone()),
+        }
+        Ok("Done.".into())
+    }
+}
+
+fn search(among: &Value, query: &Value) -> Value {
+    let query = text::plain(query);
+    let items: Vec<Value> = match among {
+        Value::Array(items) => items.clone(),
+        Value::Object(map) => map.iter().map(|(key, item)| json!({key: item})).collect(),
+        single => vec![single.clone()],
+    };
+    let fits = |item: &Value| {
+        let item = text::plain(item);
+        query.split_whitespace().all(|word| text::mentions(&item, word))
+    };
+    match items.into_iter().filter(fits).collect::<Vec<_>>() {
+        found if found.is_empty() => "Nothing was found.".into(),
+        found => found.into(),
+    }
+}

@@ -1,0 +1,63 @@
+//! The state that a store starts an episode with.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+use crate::{
+    Problem,
+    config::{Expression, Node, Placed, Template, Vars},
+};
+
+/// JSON whose strings and keys are templates, or `From("task.inbox")` in place of any part.
+pub enum Data {
+    Plain(Value),
+    Text(Template),
+    From(Expression),
+    List(Vec<Data>),
+    Map(Vec<(Template, Data)>),
+}
+
+impl<'de> Deserialize<'de> for Data {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct From(Expression);
+
+        Node::convert(deserializer, |node| match node.name() {
+            Some("From") => node.to().map(|From(expression)| Self::From(expression)),
+            _ if node.text().is_some() => node.to().map(Self::Text),
+            _ if node.is_list() => node.to().map(Self::List),
+            None if node.keys().next().is_some() => Self::map(node.to()?),
+            _ => node.to().map(Self::Plain),
+        })
+    }
+}
+
+impl Data {
+    fn map(entries: IndexMap<String, Placed<Self>>) -> Result<Self, Problem> {
+        let entry = |(key, data): (String, Placed<Self>)| {
+            Ok((Template::new(&key, &data.place)?, data.value))
+        };
+        entries.into_iter().map(entry).collect::<Result<_, _>>().map(Self::Map)
+    }
+
+    pub fn fill(&self, vars: &Vars) -> Result<Value, Problem> {
+        match self {
+            Self::Plain(value) => Ok(value.clone()),
+            Self::Text(template) => Ok(Value::from(&*template.render(vars)?)),
+            Self::From(expression) => expression.value(vars),
+            Self::List(items) => items.iter().map(|item| item.fill(vars)).collect(),
+            Self::Map(entries) => {
+                let mut map = Map::new();
+                for (template, data) in entries {
+                    let key = template.render(vars)?;
+                    if map.insert(key.to_string(), data.fill(vars)?).is_some() {
+                        let twice = Problem::bad_input(format!("two keys come to `{key}`"));
+                        return Err(twice.at(template.place()));
+                    }
+                }
+                Ok(map.into())
+            }
+        }
+    }
+}
