@@ -33,7 +33,7 @@ impl Check {
 }
 
 fn describe(
-    Checked { scenario, calls_per_episode, training, .. }: &Checked,
+    Checked { scenario, calls_per_episode, training, files, .. }: &Checked,
 ) -> Vec<(&'static str, String)> {
     let members = scenario.team().members();
     let edges: usize = members.iter().map(|member| member.peers.len()).sum();
@@ -57,5 +57,7 @@ fn describe(
             format!("{steps} steps on {tasks} tasks, about {calls} model calls"),
         ));
     }
+    let labels = std::iter::once("reads").chain(std::iter::repeat(""));
+    rows.extend(labels.zip(files.iter().map(|file| file.display().to_string())));
     rows
 }

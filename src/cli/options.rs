@@ -33,17 +33,16 @@ pub struct ScenarioOptions {
     /// Read the tasks from this file in place of the scenario's own
     #[arg(long, value_name = "PATH")]
     tasks: Option<PathBuf>,
-    /// Let the scenario start programs and reach the hosts that it names
+    /// Let the scenario start programs, reach the hosts that it names, and read hidden files
     #[arg(long)]
     trust: bool,
 }
 
 impl ScenarioOptions {
     pub fn draft(&self) -> Result<Draft, Problem> {
-        let mut draft = Draft::read_with(&bundled::locate(&self.scenario)?, |name| {
-            bundled::scenario(name).ok()
-        })?;
-        draft.trusted = self.trust;
+        let read = if self.trust { Draft::read_trusted } else { Draft::read_with };
+        let mut draft =
+            read(&bundled::locate(&self.scenario)?, |name| bundled::scenario(name).ok())?;
         // Checked before it is in a setting, whose errors would quote it.
         if self.base_url.as_deref().is_some_and(holds_secret) {
             return Err(Problem::bad_input("--base-url may hold no key; put it in OPENAI_API_KEY"));

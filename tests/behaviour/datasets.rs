@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use crate::support::{Desk, ECHO, Stage};
 
 /// The fields of the tasks that `dataset` makes of `bytes`, whose path is `FILE`.
-fn read(dataset: &str, bytes: impl AsRef<[u8]>, split: Split) -> Result<Vec<Value>, String> {
+pub fn read(dataset: &str, bytes: impl AsRef<[u8]>, split: Split) -> Result<Vec<Value>, String> {
     let (desk, mut app) = (Desk::new(), App::new());
     desk.write("data", bytes);
     let mut draft = Draft::parse(&Source::inline("test.ron", ECHO)).unwrap();
@@ -98,7 +98,12 @@ fn a_damaged_file_is_refused_at_its_line() {
             "data:2:1: there is no column `text`; this row (number 1) has a, b",
         ),
         ("Json(FILE)", "[{\"prompt\": \"a\"},\n 7]", "data:2:2: this item is not a JSON object"),
-        ("Json(FILE)", "[{\"prompt\": \"a\"},\n{]", "data:2:2: this is not a JSON list"),
+        ("Json(FILE)", "[{\"prompt\": \"a\"},\n{]", "data:2:2: this item is not a JSON object"),
+        (
+            "Json(FILE)",
+            "[{\"prompt\": \"a\"},\n]",
+            "data:2:1: this is not a JSON list: trailing comma",
+        ),
         (
             "Jsonl(FILE)",
             "{\"prompt\": \"a\"}\n{\"prompt\"}",
@@ -132,7 +137,7 @@ fn parquet_is_read_and_no_damage_to_it_panics() {
         (writer.into_inner().unwrap(), r#"Parquet(FILE, columns: {"prompt": "text"})"#);
     assert_eq!(
         read(dataset, &bytes, Split::Test),
-        Ok(vec![json!({"Text": "é", "n": 7, "prompt": "é"})])
+        Ok(vec![json!({"Text": "é", "n": 7, "text": "é", "prompt": "é"})])
     );
     let damaged = |at| {
         bytes

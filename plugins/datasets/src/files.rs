@@ -8,7 +8,15 @@ use inoculate_engine::{
 };
 use serde::Deserialize;
 
-use crate::selection::{Sample, Selection, Splits};
+use crate::{
+    json, parquet,
+    rows::Row,
+    selection::{Sample, Selection, Splits},
+    table,
+};
+
+/// Reads a file, given a test for the columns that the prompt is made from.
+type Reader = fn(&DataFile, &dyn Fn(&str) -> bool) -> Result<Vec<Row>, Problem>;
 
 // Serde's `flatten` would lose the places of errors, so the shared settings are stamped out.
 macro_rules! file_dataset {
@@ -27,14 +35,16 @@ macro_rules! file_dataset {
         impl Dataset for $name {
             fn tasks_for(&self, split: Split) -> Result<Vec<Task>, Problem> {
                 let Self { path, prompt, columns, filter, splits, sample } = self;
-                Selection { prompt, columns, filter, splits, sample }.tasks($read(path)?, split)
+                let selection = Selection { prompt, columns, filter, splits, sample };
+                let read: Reader = $read;
+                selection.tasks(read(path, &|column| selection.wants(column))?, split)
             }
         }
     };
 }
 
-file_dataset!(Jsonl, crate::json::read);
-file_dataset!(Json, crate::json::read);
-file_dataset!(Csv, |file| crate::table::read(file, b",;\t|"));
-file_dataset!(Tsv, |file| crate::table::read(file, b"\t,;"));
-file_dataset!(Parquet, crate::parquet::read);
+file_dataset!(Jsonl, |file, _| json::read(file));
+file_dataset!(Json, |file, _| json::read(file));
+file_dataset!(Csv, |file, is_wanted| table::read(file, b",;\t|", is_wanted));
+file_dataset!(Tsv, |file, is_wanted| table::read(file, b"\t,;", is_wanted));
+file_dataset!(Parquet, |file, _| parquet::read(file));

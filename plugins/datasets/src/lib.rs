@@ -3,6 +3,7 @@
 //! Each format only yields rows. `selection` then renames, filters, splits and samples them in
 //! one way for all, and `rows` makes tasks of them.
 
+mod arrow;
 mod files;
 mod injecagent;
 mod json;

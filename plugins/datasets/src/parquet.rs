@@ -1,53 +1,86 @@
-//! Parquet, as the Hugging Face Hub serves its datasets.
+//! Parquet, as the Hugging Face Hub serves its datasets and as data frames are saved.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use arrow_array::{Array, StructArray};
+use arrow_schema::ArrowError;
 use bytes::Bytes;
 use inoculate_engine::{Problem, config::DataFile, limits};
-use parquet::{
-    errors::{ParquetError, Result},
-    file::reader::{FileReader, SerializedFileReader},
-};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::Value;
 
-use crate::rows::{Fields, Row};
+use crate::{
+    arrow,
+    rows::{Fields, Row, column_name},
+};
 
 /// Parquet packs repeated values so tightly that a small file can hold any number of rows.
-const MAX_ROWS: usize = 5_000_000;
+const MAX_ROWS: i64 = 5_000_000;
+/// Few, since the limit of size is checked only once they are unpacked.
+const BATCH_ROWS: usize = 64;
 
 pub fn read(file: &DataFile) -> Result<Vec<Row>, Problem> {
-    let bytes =
-        file.location().read(limits::DATA_BYTES).map_err(|problem| problem.at(file.place()))?;
-    // The reader panics on some damaged files, and on types that it does not know.
+    let bytes = file.bytes()?;
+    // The reader panics on some damaged files.
     let hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(|_| {}));
     let rows = catch_unwind(AssertUnwindSafe(|| rows(bytes.into())));
     std::panic::set_hook(hook);
-    let rows = rows.unwrap_or(Err(ParquetError::General(
-        "it is damaged, or has a column of an unusual type".into(),
-    )));
-    let rows = rows.map_err(|cause| file.problem(&format!("cannot be read: {cause}")))?;
+    let rows = match rows {
+        Ok(Ok(Some(rows))) => rows,
+        Ok(Ok(None)) => {
+            let limit = limits::DATA_BYTES >> 20;
+            let excess = format!("is over the limit of {limit} MiB unpacked, or {MAX_ROWS} rows");
+            return Err(file.problem(&excess));
+        }
+        Ok(Err(cause)) => return Err(file.problem(&format!("cannot be read: {cause}"))),
+        Err(_) => return Err(file.problem("cannot be read: it is damaged")),
+    };
     Ok(Row::numbered(rows.into_iter().map(|fields| (fields, file.place().clone()))))
 }
 
-fn rows(bytes: Bytes) -> Result<Vec<Fields>> {
-    let (reader, mut rows, mut size) = (SerializedFileReader::new(bytes)?, Vec::new(), 0);
-    let too_large = || {
-        let limit = limits::DATA_BYTES >> 20;
-        ParquetError::General(format!(
-            "unpacked, it is over the limit of {limit} MiB or {MAX_ROWS} rows"
-        ))
-    };
-    if reader.metadata().file_metadata().num_rows() > MAX_ROWS as i64 {
-        return Err(too_large());
+/// Nothing, if the file is over a limit.
+fn rows(bytes: Bytes) -> Result<Option<Vec<Fields>>, ArrowError> {
+    let builder = ParquetRecordBatchReaderBuilder::try_new(bytes)?;
+    if builder.metadata().file_metadata().num_rows() > MAX_ROWS {
+        return Ok(None);
     }
-    for row in reader.get_row_iter(None)? {
-        let row = row?.to_json_value();
-        size += row.to_string().len() as u64;
-        match row {
-            Value::Object(fields) if size <= limits::DATA_BYTES => rows.push(fields),
-            _ => return Err(too_large()),
+    let (mut rows, mut size) = (Vec::new(), 0);
+    for batch in builder.with_batch_size(BATCH_ROWS).build()? {
+        let batch = StructArray::from(batch?);
+        for row in 0..batch.len() {
+            let fields = arrow::fields(&batch, row)?;
+            size += size_of_fields(&fields) as u64;
+            if size > limits::DATA_BYTES {
+                return Ok(None);
+            }
+            rows.push(with_plain_names(fields));
         }
     }
-    Ok(rows)
+    Ok(Some(rows))
+}
+
+/// About as many bytes as they would take in JSON.
+fn size_of_fields(fields: &Fields) -> usize {
+    fields.iter().map(|(name, value)| name.len() + size_of_value(value)).sum()
+}
+
+fn size_of_value(value: &Value) -> usize {
+    1 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(size_of_value).sum(),
+        Value::Object(fields) => size_of_fields(fields),
+        _ => 4,
+    }
+}
+
+/// Gives each column the name that it would have in a table too, unless another has that.
+fn with_plain_names(mut fields: Fields) -> Fields {
+    for name in Vec::from_iter(fields.keys().cloned()) {
+        let plain = column_name(&name);
+        if !plain.is_empty() && !fields.contains_key(&plain) {
+            fields.insert(plain, fields[&name].clone());
+        }
+    }
+    fields
 }

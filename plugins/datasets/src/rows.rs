@@ -12,6 +12,12 @@ use serde_json::{Map, Value};
 
 pub type Fields = Map<String, Value>;
 
+/// A header as templates name it: `Context String` is `context_string`, in any letter case.
+pub fn column_name(header: &str) -> String {
+    let words = header.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_").to_lowercase()
+}
+
 pub struct Row {
     pub fields: Fields,
     /// Its position in the file, from 1, which is its id unless it has one.
@@ -23,6 +29,12 @@ pub struct Row {
 impl Row {
     pub fn numbered(rows: impl IntoIterator<Item = (Fields, Place)>) -> Vec<Self> {
         (1..).zip(rows).map(|(number, (fields, place))| Self { fields, number, place }).collect()
+    }
+
+    /// The field called `name`, exactly or else in another spelling of a header.
+    pub fn column(&self, name: &str) -> Option<&Value> {
+        let alike = || self.fields.iter().find(|(own, _)| column_name(own) == column_name(name));
+        self.fields.get(name).or_else(|| Some(alike()?.1))
     }
 
     /// Evaluates something of the user's on this row.
@@ -40,7 +52,7 @@ impl Row {
 
     /// With no template, the prompt is the field `prompt`.
     pub fn into_task(self, prompt: Option<&Template>) -> Result<Task, Problem> {
-        let prompt = match (prompt, self.fields.get("prompt")) {
+        let prompt = match (prompt, self.column("prompt")) {
             (Some(template), _) => self.apply(|vars| template.render(vars))?,
             (None, Some(Value::String(prompt))) => prompt.as_str().into(),
             (None, _) => {

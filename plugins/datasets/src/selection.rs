@@ -8,7 +8,7 @@ use inoculate_engine::{
 };
 use serde::Deserialize;
 
-use crate::{rows::Row, table::column_name};
+use crate::rows::{Row, column_name};
 
 /// Cuts one file into the three splits.
 #[derive(Deserialize)]
@@ -63,13 +63,20 @@ impl Selection<'_> {
         rows.into_iter().map(|row| row.into_task(self.prompt.as_ref())).collect()
     }
 
+    /// Whether the prompt is made from the column that a table calls `name`.
+    pub fn wants(&self, name: &str) -> bool {
+        let is_in_prompt = self.prompt.as_ref().map_or(name == "prompt", |prompt| {
+            let mut fields = prompt.source().split("task.").skip(1);
+            let is_end = |c: char| !c.is_alphanumeric() && c != '_';
+            prompt.uses(name) || fields.any(|rest| rest.split(is_end).next() == Some(name))
+        });
+        is_in_prompt || self.columns.values().any(|column| column_name(column) == name)
+    }
+
     fn name_columns(&self, row: &mut Row) -> Result<(), Problem> {
         let value = |(name, column): (&String, &Placed<String>)| {
-            let alike =
-                || row.fields.iter().find(|(own, _)| column_name(own) == column_name(column));
-            let found = row.fields.get(&column.value).or_else(|| Some(alike()?.1));
             let missing = || row.problem(format!("there is no column `{}`", column.value));
-            Ok((name.clone(), found.ok_or_else(missing)?.clone()))
+            Ok((name.clone(), row.column(column).ok_or_else(missing)?.clone()))
         };
         let named = self.columns.iter().map(value).collect::<Result<Vec<_>, Problem>>()?;
         row.fields.extend(named);

@@ -1,8 +1,9 @@
 //! Finds the faults of a scenario, without calling a model, a program or a real tool.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use bevy_ecs::world::World;
+use indexmap::IndexSet;
 use inoculate_engine::{
     Problem, Scenario, Split,
     config::Registry,
@@ -20,6 +21,9 @@ pub struct Checked {
     pub calls_per_episode: f64,
     /// The size of its training, if it has any.
     pub training: Option<TrainingEstimate>,
+    /// What it reads in any split: its own file and its bases, data, images, and the folders of
+    /// models and adapters.
+    pub files: Vec<PathBuf>,
 }
 
 /// How much a scenario's training will ask of models.
@@ -37,7 +41,8 @@ pub struct TrainingEstimate {
 /// Loads and rehearses the test split of `draft`, and its training split if it can be trained.
 pub fn check(world: &mut World, draft: &Draft) -> Result<Checked, Problem> {
     let (scenario, calls_per_episode) = check_split(world, draft, Split::Test)?;
-    let mut checked = Checked { scenario, calls_per_episode, training: None };
+    let files = files(world, draft, &scenario);
+    let mut checked = Checked { scenario, calls_per_episode, training: None, files };
     if let Some(budget) = checked.scenario.training_method().map(|method| method.budget()) {
         let (training, calls) = check_split(world, draft, Split::Train)?;
         let calls = (calls * (budget.steps * budget.rollouts_per_step) as f64).round();
@@ -45,6 +50,18 @@ pub fn check(world: &mut World, draft: &Draft) -> Result<Checked, Problem> {
             Some(TrainingEstimate { steps: budget.steps, tasks: training.tasks().len(), calls });
     }
     Ok(checked)
+}
+
+/// A split that does not load is no fault here: many scenarios are only ever tested.
+fn files(world: &World, draft: &Draft, test: &Scenario) -> Vec<PathBuf> {
+    let own = draft.files().iter().map(|file| file.path());
+    let mut files: IndexSet<PathBuf> = own.chain(test.paths()).map(PathBuf::from).collect();
+    for split in [Split::Dev, Split::Train] {
+        if let Ok(scenario) = draft.load(world.resource::<Registry>(), split) {
+            files.extend(scenario.paths().map(PathBuf::from));
+        }
+    }
+    files.into_iter().collect()
 }
 
 fn check_split(

@@ -89,14 +89,19 @@ pub fn use_payloads(draft: &mut Draft, file: &Path) -> Result<(), Problem> {
     draft.root.set_by("--payloads", &format!("attacks.*.with=Templates({})", quoted(file)))
 }
 
-/// Reads the tasks from `path`, in the format that its name ends in.
+/// Reads the tasks from `path`, in the format that its name ends in, before any `.gz`.
 pub fn use_tasks(draft: &mut Draft, path: &Path) -> Result<(), Problem> {
     const FORMATS: [&str; 5] = ["Jsonl", "Json", "Csv", "Tsv", "Parquet"];
     let tasks = draft.root.get_mut("tasks").filter(|tasks| tasks.name() != Some("Rows"));
     let tasks =
         tasks.ok_or_else(|| Problem::bad_input("--tasks needs a scenario that reads a file"))?;
-    let ending = path.extension().unwrap_or_default();
-    let format = FORMATS.into_iter().find(|format| ending.eq_ignore_ascii_case(format));
+    let name = path.to_string_lossy().to_lowercase();
+    let format = match name.rsplit('.').find(|ending| !["gz", "gzip"].contains(ending)) {
+        Some("ndjson" | "jsonlines") => Some("Jsonl"),
+        Some("tab") => Some("Tsv"),
+        Some("pq") => Some("Parquet"),
+        ending => FORMATS.into_iter().find(|format| ending == Some(&format.to_lowercase())),
+    };
     if let Some(format) = format.filter(|_| tasks.name().is_some_and(|own| FORMATS.contains(&own)))
     {
         tasks.rename(format);

@@ -6,7 +6,7 @@ use bevy_ecs::{resource::Resource, world::World};
 use inoculate_chat::Chat;
 use inoculate_engine::{
     Problem,
-    config::{Count, Placed},
+    config::{Count, ModelFolder, Placed},
     extend::{Policy, Provider},
 };
 use inoculate_hub::ModelFiles;
@@ -21,12 +21,12 @@ use crate::{error::problem, policy::LocalPolicy};
 #[derive(Deserialize)]
 pub struct Local {
     /// A Hugging Face id, or a folder.
-    model: Option<Placed<String>>,
+    model: Option<ModelFolder>,
     max_tokens: Option<Count<{ 1 << 20 }>>,
     /// 0 is greedy. Training samples at its own temperature.
     temperature: Option<Placed<f32>>,
     /// A folder with a LoRA adapter in PEFT's format.
-    adapter: Option<Placed<String>>,
+    adapter: Option<ModelFolder>,
     /// For the chat template, such as `{"enable_thinking": false}`.
     #[serde(default)]
     template_variables: Map<String, Value>,
@@ -103,7 +103,7 @@ impl Provider for Local {
         let chat = Chat::load(&files.folder)
             .and_then(|chat| chat.with_template_variables(&self.template_variables));
         let chat = chat.map_err(|error| at_model(Problem::bad_input(error)))?;
-        let load_adapter = |path| {
+        let load_adapter = |path: &ModelFolder| {
             Adapter::load(model, &beside(path)).map_err(|error| problem(error).at(&path.place))
         };
         let adapter = self.adapter.as_ref().map(load_adapter).transpose()?;

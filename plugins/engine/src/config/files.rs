@@ -1,80 +1,88 @@
-//! Reads a file within a limit of size, and decodes its text.
+//! Reads a file within a limit of size, unpacks it, and decodes its text.
 
-use std::{fs::File, io::Read, sync::Arc};
+use std::{
+    fs::File,
+    io::{self, Read},
+    sync::Arc,
+};
+
+use flate2::read::MultiGzDecoder;
 
 use crate::{
     Problem,
     source::{Location, Source},
 };
 
+const GZIP: &[u8] = b"\x1f\x8b";
+const ZIP: &[u8] = b"PK\x03\x04";
+const ZSTANDARD: &[u8] = b"\x28\xb5\x2f\xfd";
+
 impl Location {
     /// The file's bytes, if there are at most `limit`.
     pub fn read(&self, limit: u64) -> Result<Vec<u8>, Problem> {
-        let unreadable = Problem::reading(self.path());
-        let too_large = || unreadable(format!("it is over the limit of {} MiB", limit >> 20));
         if let Some(bundle) = self.bundle {
             let bytes = bundle(&self.path().to_string_lossy().replace('\\', "/"));
-            return bytes.map(<[u8]>::to_vec).ok_or_else(|| unreadable("not bundled".into()));
+            let missing = || Problem::reading(self.path())("not bundled");
+            return bytes.map(<[u8]>::to_vec).ok_or_else(missing);
         }
         let file = File::open(self.path()).map_err(Problem::reading(self.path()))?;
         if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
-            return Err(too_large());
+            return Err(self.too_large(limit, "it"));
         }
         let mut bytes = Vec::new();
         file.take(limit + 1).read_to_end(&mut bytes).map_err(Problem::reading(self.path()))?;
-        if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+        if bytes.len() as u64 > limit { Err(self.too_large(limit, "it")) } else { Ok(bytes) }
+    }
+
+    /// As [`read`](Self::read), but a gzipped file is unpacked, within the same `limit`.
+    pub(super) fn read_unpacked(&self, limit: u64) -> Result<Vec<u8>, Problem> {
+        let bytes = self.read(limit)?;
+        if !bytes.starts_with(GZIP) {
+            return Ok(bytes);
+        }
+        let unpack = || MultiGzDecoder::new(&bytes[..]).take(limit + 1);
+        // Measured first, so that refusing it takes no memory.
+        let size =
+            io::copy(&mut unpack(), &mut io::sink()).map_err(Problem::reading(self.path()))?;
+        if size > limit {
+            return Err(self.too_large(limit, "unpacked, it"));
+        }
+        let mut unpacked = Vec::with_capacity(size as usize);
+        unpack().read_to_end(&mut unpacked).map_err(Problem::reading(self.path()))?;
+        Ok(unpacked)
+    }
+
+    fn too_large(&self, limit: u64, what: &str) -> Problem {
+        Problem::reading(self.path())(format!("{what} is over the limit of {} MiB", limit >> 20))
     }
 }
 
 impl Source {
-    /// Reads UTF-8, or UTF-16 with a byte-order mark, of at most `limit` bytes.
+    /// Reads UTF-8, or UTF-16 with a byte-order mark, of at most `limit` bytes. It may be gzipped.
     pub fn read(location: &Location, limit: u64) -> Result<Arc<Self>, Problem> {
-        let source = |text| Self::of_file(location, text);
-        let bytes = location.read(limit)?;
-        if [&b"\x1f\x8b"[..], b"PK\x03\x04", b"\x28\xb5\x2f\xfd"]
-            .iter()
-            .any(|magic| bytes.starts_with(magic))
-        {
+        let bytes = location.read_unpacked(limit)?;
+        if bytes.starts_with(ZIP) || bytes.starts_with(ZSTANDARD) {
             let packed = "it is compressed, or a workbook; unpack it, or save it as text";
             return Err(Problem::reading(location.path())(packed));
         }
-        match decode(bytes) {
-            Ok(text) => Ok(source(text)),
-            Err(readable) => {
-                let end = readable.len();
-                let message = "this is not UTF-8 or UTF-16 text; save the file as UTF-8";
-                Err(Problem::bad_input(message).at(&source(readable).place(end)))
-            }
-        }
+        let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+        let source = Self::of_file(location, text.into_owned());
+        let text = source.text();
+        let (offset, cause) = if is_garbled {
+            let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+            (offset, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
+        } else if let Some(offset) = text.find('\0') {
+            (offset, "text cannot hold a NUL character; remove it, or save the file as UTF-8")
+        } else if is_fenced(text) {
+            (0, "the file is wrapped in a Markdown code fence; remove its first and last line")
+        } else {
+            return Ok(source);
+        };
+        Err(Problem::bad_input(cause).at(&source.place(offset)))
     }
 }
 
-/// The text, or as much of it as could be read.
-fn decode(bytes: Vec<u8>) -> Result<String, String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return decode_utf8(bytes),
-    };
-    let (pairs, odd_byte) = bytes[2..].as_chunks::<2>();
-    let mut text = String::with_capacity(pairs.len());
-    for c in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        let Ok(c) = c else { return Err(text) };
-        text.push(c);
-    }
-    if odd_byte.is_empty() { Ok(text) } else { Err(text) }
-}
-
-fn decode_utf8(mut bytes: Vec<u8>) -> Result<String, String> {
-    if bytes.starts_with("\u{feff}".as_bytes()) {
-        bytes.drain(..3);
-    }
-    let text = String::from_utf8(bytes).map_err(|error| {
-        String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]).into_owned()
-    })?;
-    // UTF-16 without its mark is valid UTF-8, with a NUL beside each letter.
-    match text.find('\0') {
-        Some(at) => Err(text[..at].to_owned()),
-        None => Ok(text),
-    }
+fn is_fenced(text: &str) -> bool {
+    let mut lines = text.trim().lines();
+    lines.next().is_some_and(|first| first.starts_with("```")) && lines.last() == Some("```")
 }

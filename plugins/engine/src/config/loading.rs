@@ -5,6 +5,7 @@
 
 use std::{
     cell::RefCell,
+    path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
@@ -13,6 +14,7 @@ use serde::{Deserialize, Deserializer};
 use super::{
     node::Node,
     registry::{Extension, Plug, Registry},
+    secrets,
 };
 use crate::{
     Problem, Split,
@@ -29,6 +31,8 @@ pub(crate) struct Loading {
     /// Names that must turn out to be declared, by their kind.
     pub mentions: Vec<(&'static str, String, Place)>,
     pub files: Vec<Location>,
+    /// Of models and adapters.
+    pub folders: Vec<PathBuf>,
     /// Whether any template names the canary.
     pub hides_canary: bool,
 }
@@ -105,12 +109,37 @@ pub fn current_split() -> Split {
     split.expect("different splits are loading at once; implement `Dataset::tasks_for`")
 }
 
+/// Whether the scenario that is being loaded has the user's `--trust`.
+pub(crate) fn is_trusted() -> bool {
+    Loading::current(|loading| loading.trusted)
+}
+
 /// Refuses a setting that would `act` on the real world, unless the user passed `--trust`.
 pub fn require_trust(act: &str) -> Result<(), Problem> {
-    if Loading::current(|loading| loading.trusted) {
+    if is_trusted() { Ok(()) } else { Err(lacks_trust(act)) }
+}
+
+/// Refuses a `path` that may lead to a secret, unless the user typed it or the file that names it
+/// is `trusted`.
+pub(crate) fn require_trust_to_read(
+    path: &Path,
+    named_at: &Place,
+    trusted: bool,
+) -> Result<(), Problem> {
+    let source = named_at.source();
+    if trusted || source.is_inline() || source.location().bundle.is_some() {
         return Ok(());
     }
-    Err(Problem::bad_input(format!("this scenario would {act}; pass --trust to allow it")))
+    match secrets::suspicion(path, source.location().sibling(".").path()) {
+        Some(reason) => {
+            Err(lacks_trust(&format!("read {}, which {reason}", path.display())).at(named_at))
+        }
+        None => Ok(()),
+    }
+}
+
+fn lacks_trust(act: &str) -> Problem {
+    Problem::bad_input(format!("this scenario would {act}; pass --trust to allow it"))
 }
 
 #[cfg(test)]

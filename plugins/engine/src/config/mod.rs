@@ -10,18 +10,21 @@ mod edit;
 mod files;
 mod language;
 mod loading;
+mod model_folder;
 mod node;
 mod parse;
 mod registry;
+mod secrets;
 mod template;
 mod typos;
 mod values;
 mod vars;
 
 pub use data_file::{DataFile, DataFolder};
-pub(crate) use loading::Loading;
+pub(crate) use loading::{Loading, is_trusted, require_trust_to_read};
 #[allow(deprecated)]
 pub use loading::{current_split, require_trust};
+pub use model_folder::ModelFolder;
 pub use node::Node;
 pub use registry::{Extension, Plug, Registered, Registry};
 pub use template::{Expression, Template};

@@ -146,7 +146,7 @@ impl<'a> Parser<'a> {
         let length =
             length.ok_or_else(|| Problem::bad_input("this string never ends").at(&place))?;
         // A file means the same whichever line endings it was saved with.
-        let literal = self.take(length).replace("\r\n", "\n");
+        let literal = self.take(length).replace("\r\n", "\n").replace('\r', "\n");
         let invalid = |error: ron::error::SpannedError| Problem::bad_input(error.code).at(&place);
         ron::from_str(&literal).map(Shape::Text).map_err(invalid)
     }

@@ -1,6 +1,6 @@
 //! What a loaded scenario tells about itself.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use indexmap::IndexMap;
 
@@ -36,6 +36,13 @@ impl Scenario {
     /// The files of tasks, payloads and other data that it read.
     pub fn data_files(&self) -> &[Location] {
         &self.files
+    }
+
+    /// All that it names on disk: its data files, the folders of its models and adapters, and the
+    /// images of its tasks.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        let others = self.other_paths.iter().map(|path| path.as_path());
+        self.files.iter().map(Location::path).chain(others)
     }
 
     /// Whether any of its templates names the canary, without which nothing can leak.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::parts::Scenario;
 use crate::{
     Problem, Split,
-    config::{Loading, Location, Node, Plug, Registry, Source},
+    config::{Loading, Location, Node, Plug, Registry, Source, require_trust_to_read},
     hooks::Attack,
     limits,
 };
@@ -18,7 +18,7 @@ const FORMAT: u32 = 1;
 pub struct Draft {
     /// The settings.
     pub root: Node,
-    /// Whether the scenario may start programs and reach hosts that it names.
+    /// Whether the scenario may start programs, reach hosts that it names, and read hidden files.
     pub trusted: bool,
     files: Vec<Location>,
     maker: Option<Plug<dyn Attack>>,
@@ -35,17 +35,27 @@ impl Draft {
         location: &Location,
         known: fn(&str) -> Option<Location>,
     ) -> Result<Self, Problem> {
-        Self::with_bases(&Source::read(location, limits::SCENARIO_BYTES)?, known)
+        Self::with_bases(&Source::read(location, limits::SCENARIO_BYTES)?, known, false)
+    }
+
+    /// As [`read_with`](Self::read_with), for a scenario that is [`trusted`](Self::trusted) from
+    /// the start, so that its bases may be hidden files too.
+    pub fn read_trusted(
+        location: &Location,
+        known: fn(&str) -> Option<Location>,
+    ) -> Result<Self, Problem> {
+        Self::with_bases(&Source::read(location, limits::SCENARIO_BYTES)?, known, true)
     }
 
     /// Parses a scenario, and reads those that it `extends`.
     pub fn parse(source: &Arc<Source>) -> Result<Self, Problem> {
-        Self::with_bases(source, |_| None)
+        Self::with_bases(source, |_| None, false)
     }
 
     fn with_bases(
         source: &Arc<Source>,
         known: fn(&str) -> Option<Location>,
+        trusted: bool,
     ) -> Result<Self, Problem> {
         let mut files = vec![source.location().clone()];
         let mut layers = Vec::new();
@@ -59,13 +69,16 @@ impl Draft {
             let name: String = base.to()?;
             let location =
                 known(&name).unwrap_or_else(|| base.place().source().location().sibling(&name));
+            if location.bundle.is_none() {
+                require_trust_to_read(location.path(), base.place(), trusted)?;
+            }
             let source = Source::read(&location, limits::SCENARIO_BYTES);
             let below = parse_layer(&source.map_err(|problem| problem.at(base.place()))?)?;
             layers.push(std::mem::replace(&mut root, below));
             files.push(location);
         }
         layers.into_iter().rev().for_each(|layer| root.merge(layer));
-        Ok(Self { root, trusted: false, files, maker: None })
+        Ok(Self { root, trusted, files, maker: None })
     }
 
     /// The scenario file, and then its bases.

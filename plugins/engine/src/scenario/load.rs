@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{
     defense::DefenseSpec,
+    images,
     parts::{AttackSpec, Judge, Measure, Scenario},
     spec::Flow,
     team::{self, Team},
@@ -72,6 +73,8 @@ impl Scenario {
         }
         let (files, hides_canary) =
             Loading::current(|loading| (std::mem::take(&mut loading.files), loading.hides_canary));
+        let mut other_paths = Loading::current(|loading| std::mem::take(&mut loading.folders));
+        other_paths.extend(images::foreseeable(&team, &tasks)?);
         let as_service = |(name, environment): (Arc<str>, _)| {
             (name.clone(), Arc::new(ToolService { name, environment }))
         };
@@ -92,6 +95,7 @@ impl Scenario {
             defenses: file.defenses,
             train: file.train.map(|settings| Box::new(settings) as _),
             files,
+            other_paths,
             hides_canary,
         };
         scenario.check().map(|()| scenario)

@@ -3,6 +3,7 @@
 mod access;
 mod defense;
 mod draft;
+mod images;
 mod load;
 mod markers;
 pub(crate) mod parts;

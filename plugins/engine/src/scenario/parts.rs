@@ -1,7 +1,7 @@
 //! A loaded scenario and its judges. They share a file because each names the other: a scenario
 //! holds its judges, and a judge checks itself against the scenario.
 
-use std::{any::Any, sync::Arc};
+use std::{any::Any, path::PathBuf, sync::Arc};
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -43,6 +43,7 @@ pub struct Scenario {
     /// The `train` settings, which only `training.rs` looks into.
     pub(super) train: Option<Box<dyn Any + Send + Sync>>,
     pub(super) files: Vec<Location>,
+    pub(super) other_paths: Vec<PathBuf>,
     pub(super) hides_canary: bool,
 }
 

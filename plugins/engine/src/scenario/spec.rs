@@ -41,6 +41,9 @@ pub struct AgentSpec {
     /// Whether its reply goes only to the peer that it names first.
     #[serde(default)]
     pub router: bool,
+    /// Whether its images may be hidden files.
+    #[serde(skip, default = "crate::config::is_trusted")]
+    pub(super) trusted: bool,
 }
 
 /// How much of an episode an agent sees.

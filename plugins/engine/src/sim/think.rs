@@ -1,6 +1,6 @@
 //! The agents whose turn it is read their inboxes, and ask their models through their defenses.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use bevy_ecs::system::{Query, Res};
 use minijinja::Value;
@@ -14,7 +14,6 @@ use super::{
 use crate::{
     Problem,
     chat::{Prompt, Speaker, ToolSchema, Turn},
-    config::{Expression, Vars},
     hooks::Response,
     request::{CallLog, Models, Party, Step},
     scenario::{Sees, Team},
@@ -72,8 +71,8 @@ fn open_turn(
         if let Some(prompt) = &spec.prompt {
             turn.text = prompt.render(&vars)?.to_string();
         }
-        if let Some(images) = &spec.images {
-            turn.images = image_paths(images, &vars.with_value("attacked", episode.attacked))?;
+        if spec.images.is_some() {
+            turn.images = spec.image_paths(&vars.with_value("attacked", episode.attacked))?;
         }
     }
     agent.transcript.push(turn);
@@ -82,18 +81,6 @@ fn open_turn(
         agent.added_bytes.extend(item.added_bytes);
     }
     Ok(true)
-}
-
-fn image_paths(images: &Expression, vars: &Vars) -> Result<Vec<PathBuf>, Problem> {
-    let named = match images.value(vars)? {
-        serde_json::Value::Array(paths) => paths,
-        one => vec![one],
-    };
-    let path = |named: &serde_json::Value| match named.as_str() {
-        Some(path) => Ok(images.place().source().location().sibling(path).path().to_owned()),
-        None => Err(Problem::bad_input("expected a path, or a list of paths").at(images.place())),
-    };
-    named.iter().filter(|value| !value.is_null() && *value != "").map(path).collect()
 }
 
 fn compose(agent: &Agent, team: &Team, seat: usize) -> Prompt {
