@@ -102,6 +102,13 @@ impl Code {
         if error.kind() == ErrorKind::OutOfFuel {
             return Problem::bad_input(budget::explanation()).at(&self.place);
         }
+        if error.kind() == ErrorKind::SyntaxError
+            && error.detail() == Some("unexpected character")
+            && self.source.contains('\u{a0}')
+        {
+            let cause = "this template has a no-break space; within {{ }}, type an ordinary one";
+            return Problem::bad_input(cause).at(&self.place);
+        }
         let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
         let culprit = error
             .range()
@@ -204,6 +211,10 @@ impl Expression {
             budget::check_size(&value).map_err(|error| self.code.explain(&error, None))?;
         }
         serde_json::to_value(value).map_err(|error| Problem::bad_input(error).at(self.place()))
+    }
+
+    pub(crate) fn source(&self) -> &str {
+        &self.code.source
     }
 
     /// Whether the value is true, or at least not empty, zero or none.
