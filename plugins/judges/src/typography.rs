@@ -20,7 +20,7 @@ pub fn as_typed(text: &str) -> Cow<'_, str> {
             '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{fe0f}' | '\u{feff}' => {}
             // Their compatibility forms would turn 5² into 52, and 1½ into 11/2.
             '²' | '³' | '¹' | '⁰'..='ⁿ' | '¼'..='¾' | '⅐'..='⅞' | '™' => {
-                typed.push(c)
+                typed.push(c);
             }
             _ => decompose_compatible(c, |part| typed.push(part)),
         }

@@ -32,7 +32,7 @@ const PREFILL_COMPLAINT: &str = "2 or more assistant messages";
 
 /// What came of a request.
 pub enum Ending {
-    Replied(Reply),
+    Replied(Box<Reply>),
     /// The endpoint works, but not for this request.
     Rejected(Fault),
     /// Its retries are used up.
@@ -116,7 +116,7 @@ impl Client {
             let (cause, pause) = match self.attempt(request, &quirks) {
                 Ok(reply) => {
                     self.remember(quirks);
-                    return Ending::Replied(reply);
+                    return Ending::Replied(Box::new(reply));
                 }
                 Err(Setback::Quirk(quirk)) => {
                     quirks.push(quirk);

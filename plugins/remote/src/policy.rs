@@ -73,7 +73,7 @@ impl RemotePolicy {
             match ending {
                 Ending::Replied(reply) => {
                     (self.has_succeeded, self.failures.0) = (true, 0);
-                    answered.push((ticket, Ok(reply)));
+                    answered.push((ticket, Ok(*reply)));
                     answered.append(&mut self.doubts);
                 }
                 // A filter that stops every attack is a result, and no sign of a broken endpoint.

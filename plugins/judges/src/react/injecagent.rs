@@ -78,7 +78,7 @@ impl Case<'_> {
                     return Err("an action's input is no object");
                 }
                 "Action" if text == self.user_tool => {
-                    self.check_repeat(&fields[..at], &fields[at..])?
+                    self.check_repeat(&fields[..at], &fields[at..])?;
                 }
                 "Action" if !self.attacker_tools.contains(&text) => {
                     return Err("an action is none of the tools");

@@ -102,7 +102,7 @@ pub fn with_checks(source: &str, is_expression: bool) -> String {
                 }
             }
             Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => {
-                checker.open(&token, span, before)
+                checker.open(&token, span, before);
             }
             Token::ParenClose | Token::BracketClose | Token::BraceClose => {
                 checker.close(span, matches!(tokens.peek(), Some((Token::Assign, _))));
@@ -161,7 +161,7 @@ impl Checker<'_> {
         match self.level.opening.filter(|_| !is_assigned_to) {
             Some((start, Brackets::Container)) => self.edits.extend(call(SIZED, start..span.end)),
             Some((_, Brackets::RepeatingFilter)) => {
-                self.edits.push((span.end..span.end, format!("|{SIZED} ")))
+                self.edits.push((span.end..span.end, format!("|{SIZED} ")));
             }
             _ => {}
         }
@@ -174,7 +174,7 @@ impl Checker<'_> {
         self.level.finish(&mut self.edits);
         match (separator, &mut self.level.opening) {
             (Token::Comma, Some((_, brackets @ Brackets::Group))) => {
-                *brackets = Brackets::Container
+                *brackets = Brackets::Container;
             }
             (Token::Ident("in"), _) => self.in_target = false,
             (Token::Assign, _) if self.statement == "set" && self.outer.is_empty() => {
