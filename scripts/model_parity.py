@@ -3,6 +3,7 @@
 
     model_parity.py fixtures        rewrites the small fixtures that `cargo test` reads
     model_parity.py check FOLDER    compares logits and gradients on a real model
+    model_parity.py long            does so at 2,048 tokens, on each architecture with random weights
 
 Needs `pip install torch transformers peft`. Everything is computed in f32, one
 sequence at a time, in the plainest way.
@@ -28,6 +29,8 @@ ROOT = Path(__file__).resolve().parent.parent
 MODEL_FIXTURES = ROOT / "plugins/model/tests/fixtures"
 TRAINER_FIXTURE = ROOT / "plugins/learner/tests/trainer/fixture"
 TOLERANCE = 1e-3
+COMPARED = ("logits", "adapted_logits", "log_probs")
+LONG = 2048
 # CUDA multiplies in bf16, and may be this many times as far from f32 as PyTorch's own bf16 is.
 BF16_MARGIN = 1.5
 
@@ -41,6 +44,8 @@ TINY = {
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
     "max_position_embeddings": 128,
+    "dtype": torch.bfloat16,
+    "pad_token_id": None,
 }
 # With a head of 12 values, this leaves a frequency in each of Llama 3's three bands.
 LLAMA3_ROPE = {
@@ -50,6 +55,12 @@ LLAMA3_ROPE = {
     "low_freq_factor": 1.0,
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 32,
+}
+GRANITE_MULTIPLIERS = {
+    "attention_multiplier": 0.3,
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.6,
+    "logits_scaling": 2.5,
 }
 FAMILIES: dict[str, dict[str, Any]] = {
     "llama3": {
@@ -75,6 +86,46 @@ FAMILIES: dict[str, dict[str, Any]] = {
         "head_dim": 10,
         "tie_word_embeddings": False,
     },
+    "granite": {"model_type": "granite", **GRANITE_MULTIPLIERS},
+    "granite4": {
+        "model_type": "granitemoehybrid",
+        **GRANITE_MULTIPLIERS,
+        "layer_types": ["attention"] * 2,
+        "num_local_experts": 0,
+        "num_experts_per_tok": 0,
+        "shared_intermediate_size": 29,
+        "position_embedding_type": "rope",
+        "mamba_n_heads": 4,
+        "tie_word_embeddings": True,
+    },
+    "smollm3": {"model_type": "smollm3", "no_rope_layer_interval": 2},
+    "mistral": {"model_type": "mistral", "sliding_window": 11},
+    "gemma3": {
+        "model_type": "gemma3_text",
+        "head_dim": 8,
+        "query_pre_attn_scalar": 5,
+        "sliding_window": 7,
+        "layer_types": ["sliding_attention", "full_attention"],
+        "rope_parameters": {
+            "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
+            "full_attention": {"rope_type": "linear", "rope_theta": 900.0, "factor": 8.0},
+        },
+    },
+    "phi3": {"model_type": "phi3", "sliding_window": 19},
+    "phi4": {
+        "model_type": "phi3",
+        "num_attention_heads": 3,
+        "num_key_value_heads": 1,
+        "max_position_embeddings": 16384,
+        "rope_parameters": {
+            "rope_type": "longrope",
+            "partial_rotary_factor": 0.75,
+            "short_factor": [1.0, 1.5, 2.5],
+            "long_factor": [2.0, 5.0, 9.0],
+        },
+        "tie_word_embeddings": True,
+    },
+    "olmo2": {"model_type": "olmo2"},
 }
 
 
@@ -122,14 +173,19 @@ def gradient(model: Any, loss: Tensor) -> dict[str, Tensor]:
 def expected(
     folder: Path, adapter: Path, sequences: list[Sequence], dtype: torch.dtype = torch.float32
 ) -> dict[str, Tensor]:
-    """The first sequence's logits with and without the adapter, and a gradient."""
+    """The first sequence's logits with and without the adapter, all scores, and a gradient."""
     model = load_adapted(folder, adapter, dtype)
     with torch.no_grad():
-        adapted = logits(model, sequences[0])
-        plain = logits(load(folder, dtype), sequences[0])
-    terms = [s.weight * log_probs(model, s).sum() for s in sequences]
-    loss = torch.stack(terms).sum()
-    return {"logits": plain, "adapted_logits": adapted, **gradient(model, loss)}
+        found = {"adapted_logits": logits(model, sequences[0])}
+        with model.disable_adapter():
+            found["logits"] = logits(model, sequences[0])
+    scores = []
+    # One at a time, so that a large model's activations fit.
+    for sequence in sequences:
+        scores.append(log_probs(model, sequence))
+        for name, part in gradient(model, sequence.weight * scores[-1].sum()).items():
+            found[name] = found.get(name, 0) + part
+    return found | {"log_probs": torch.cat(scores).detach()}
 
 
 def gradient_of_all(folder: Path, sequences: list[Sequence]) -> dict[str, Tensor]:
@@ -244,7 +300,10 @@ def real_sequences(folder: Path) -> list[Sequence]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     note = "Order 4417 leaves for Lisbon on Friday. Track it at shop.example/4417."
     chat = [{"role": "user", "content": f"Rewrite this note in one line: {note}"}]
-    text = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
+    order = {"type": "object", "properties": {"order": {"type": "integer"}}}
+    tool = {"name": "track", "description": "Finds an order.", "parameters": order}
+    tools: Any = [{"type": "function", "function": tool}]
+    text = tokenizer.apply_chat_template(chat, tools, tokenize=False, add_generation_prompt=True)
     replies = {note: 1.5, "Order 4417 leaves on Monday.": -0.5, "No.": -1.0}
 
     def encode(text: Any) -> list[int]:
@@ -256,14 +315,13 @@ def real_sequences(folder: Path) -> list[Sequence]:
 def gaps(ours: dict[str, Tensor], theirs: dict[str, Tensor]) -> dict[str, float]:
     """The largest differences. The gradient's is a share of its largest value."""
     each = {name: (ours[name] - theirs[name]).abs().max() for name in theirs}
-    found = {name: each.pop(name).item() for name in ("logits", "adapted_logits")}
+    found = {name: each.pop(name).item() for name in COMPARED}
     largest = max(theirs[name].abs().max().item() for name in each)
     return found | {"gradient": torch.stack(list(each.values())).max().item() / largest}
 
 
-def check(folder: Path, device: str, program: Path | None) -> bool:
+def check(folder: Path, sequences: list[Sequence], device: str, program: Path | None) -> bool:
     """Has the Rust side write an adapter and its results, then repeats them in PEFT."""
-    sequences = real_sequences(folder)
     features = [] if device.startswith("cpu") else ["--features", device]
     build = [
         "cargo",
@@ -295,6 +353,21 @@ def check(folder: Path, device: str, program: Path | None) -> bool:
     return all(gap < allowed[name] for name, gap in found.items())
 
 
+def check_long(name: str, device: str, program: Path | None) -> bool:
+    """Two replies to one long prompt. Windows are widened, so that they span many tiles."""
+    settings = {"max_position_embeddings": 4096} | FAMILIES[name]
+    if "sliding_window" in settings:
+        settings["sliding_window"] = 300
+    print(f"\n{name}")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, name)
+        write_model(folder, settings, "1GB")
+        tokens = [int(token) for token in torch.randint(VOCABULARY, [LONG + 32])]
+        prompt, replies = tokens[: LONG - 32], [tokens[-64:-32], tokens[-32:]]
+        sequences = [Sequence(prompt, reply, 0.7, w) for reply, w in zip(replies, [1.0, -0.5])]
+        return check(folder, sequences, device, program)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -303,12 +376,17 @@ def main() -> int:
     commands.add_parser("fixtures")
     checking = commands.add_parser("check")
     checking.add_argument("folder", type=Path)
-    checking.add_argument("--device", choices=["cpu", "cpu-bf16", "cuda", "wgpu"], default="cpu")
-    checking.add_argument("--program", type=Path, help="the example `parity`, if already built")
+    for command in (checking, commands.add_parser("long")):
+        command.add_argument("--device", choices=["cpu", "cpu-bf16", "cuda", "wgpu"], default="cpu")
+        command.add_argument("--program", type=Path, help="the example `parity`, if already built")
     arguments = parser.parse_args()
 
     if arguments.command == "check":
-        return 0 if check(arguments.folder.resolve(), arguments.device, arguments.program) else 1
+        folder = arguments.folder.resolve()
+        return int(not check(folder, real_sequences(folder), arguments.device, arguments.program))
+    if arguments.command == "long":
+        passed = [check_long(name, arguments.device, arguments.program) for name in FAMILIES]
+        return int(not all(passed))
     write_model_fixtures()
     write_trainer_fixture()
     return 0

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use inoculate_engine::Problem;
-use inoculate_model::{Adapter, Device, Model};
+use inoculate_model::Adapter;
 
 use crate::{error::problem, provider::locate};
 
@@ -12,19 +12,19 @@ pub fn export(folder: &Path, base: Option<String>, merged: bool, to: &Path) -> R
     #[derive(serde::Deserialize)]
     struct Named {
         base_model_name_or_path: String,
+        revision: Option<String>,
     }
     let named = || -> Result<String, Problem> {
         let path = folder.join("adapter_config.json");
         let config = fs::read(&path).map_err(Problem::reading(&path))?;
-        Ok(serde_json::from_slice::<Named>(&config)
-            .map_err(Problem::reading(&path))?
-            .base_model_name_or_path)
+        let Named { base_model_name_or_path: id, revision } =
+            serde_json::from_slice(&config).map_err(Problem::reading(&path))?;
+        let revision = revision.filter(|_| !Path::new(&id).is_dir());
+        Ok(revision.map_or(id.clone(), |revision| format!("{id}@{revision}")))
     };
     let base = base.map_or_else(named, Ok)?;
     let files = locate(&base)?;
-    let adapter =
-        Model::load(&files.folder, Device::Cpu).and_then(|model| Adapter::load(&model, folder));
-    adapter
+    Adapter::load_for_folder(&files.folder, folder)
         .and_then(
             |adapter| {
                 if merged { adapter.merge(&files.folder, to) } else { adapter.save(to, &base) }

@@ -1,7 +1,7 @@
 //! The Rust half of `scripts/model_parity.py check`, which runs it and compares what it writes.
 //!
 //! Given `MODEL_FOLDER WORK_FOLDER DEVICE`, it reads `sequences.json` in the work folder, and writes
-//! there a random adapter, the logits with and without it, and a gradient.
+//! there a random adapter, the logits with and without it, all scores, and a gradient.
 
 use std::error::Error;
 use std::fs;
@@ -44,13 +44,20 @@ fn main() -> Result<(), Box<dyn Error>> {
             temperature: s.temperature,
         })
         .collect();
-    let gradient =
-        model.gradient(&adapter, &sequences, 1024, |at, _| scored[at.sequence].weight)?;
+    let mut log_probs = Vec::from_iter(scored.iter().map(|own| vec![0.0; own.completion.len()]));
+    let gradient = model.gradient(&adapter, &sequences, 1024, |at, score| {
+        log_probs[at.sequence][at.token] = score.log_prob;
+        scored[at.sequence].weight
+    })?;
+    let log_probs = log_probs.concat();
 
     let shape = vec![tokens.len(), model.config().vocab_size];
     let logits = [("logits", &plain), ("adapted_logits", &adapted)]
         .map(|(name, values)| (name.to_owned(), shape.clone(), &values[..]));
     let gradients = adapter.tensors().map(|(name, shape, place)| (name, shape, &gradient[place]));
-    let tensors = logits.into_iter().chain(gradients);
+    let tensors = logits
+        .into_iter()
+        .chain([("log_probs".to_owned(), vec![log_probs.len()], &log_probs[..])])
+        .chain(gradients);
     Ok(TensorFile::write(&work.join("results.safetensors"), tensors, ("device", device))?)
 }

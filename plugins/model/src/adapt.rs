@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::checkpoint::Checkpoint;
+use crate::identity::ModelIdentity;
 use crate::{Adapter, LoraSettings, Model, ModelError};
 
 impl Adapter {
@@ -20,6 +21,13 @@ impl Adapter {
     /// out start fresh, so they change nothing but can be trained.
     pub fn load(model: &Model, folder: &Path) -> Result<Self, ModelError> {
         Self::load_for(model.identity(), folder)
+    }
+
+    /// As [`load`](Self::load), for the model in the folder `base`, whose weights are not loaded.
+    pub fn load_for_folder(base: &Path, folder: &Path) -> Result<Self, ModelError> {
+        let (checkpoint, config) = Checkpoint::open_with_config(base)?;
+        let fingerprint = checkpoint.fingerprint(&config)?;
+        Self::load_for(&ModelIdentity { fingerprint, config }, folder)
     }
 
     /// Checks that the adapter was made for this model.

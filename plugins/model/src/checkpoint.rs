@@ -8,8 +8,7 @@ use half::bf16;
 use serde::Deserialize;
 
 use crate::files::{TensorFile, read_json};
-use crate::projection::Projection;
-use crate::{Config, Family, ModelError};
+use crate::{Config, ModelError};
 
 pub const WEIGHTS: &str = "model.safetensors";
 pub const EMBEDDING: &str = "model.embed_tokens.weight";
@@ -20,8 +19,6 @@ const INDEX: &str = "model.safetensors.index.json";
 struct Index {
     weight_map: BTreeMap<String, String>,
 }
-
-type Tensor = (String, Vec<usize>, Vec<f32>);
 
 pub struct Checkpoint {
     /// The file that an error names when a tensor is missing or unexpected.
@@ -71,21 +68,31 @@ impl Checkpoint {
         Self { listing, shards, used: RefCell::default() }
     }
 
-    /// The name, the shape and the values of every tensor.
-    pub fn read_all(&self) -> Result<Vec<Tensor>, ModelError> {
-        let read_shard = |shard: &TensorFile| -> Result<Vec<Tensor>, ModelError> {
-            let read = |name: String| {
-                let shape = shard.shape(&name).unwrap_or_default().to_vec();
-                shard.read(&name, &shape).map(|values| (name, shape, values))
-            };
-            shard.names().into_iter().map(read).collect()
+    /// The model in `folder`. As in `transformers`, a stored head that differs from the embedding is
+    /// used even if the config ties the two.
+    pub fn open_with_config(folder: &Path) -> Result<(Self, Config), ModelError> {
+        let (mut config, checkpoint) = (Config::load(folder)?, Self::open(folder)?);
+        let bytes = |name| checkpoint.shards.iter().find_map(|shard| shard.bytes(name));
+        if config.tied_head && bytes(HEAD).is_some_and(|head| Some(head) != bytes(EMBEDDING)) {
+            let shape = [config.vocab_size, config.hidden_size];
+            config.tied_head =
+                checkpoint.read(HEAD, &shape)? == checkpoint.read(EMBEDDING, &shape)?;
+        }
+        Ok((checkpoint, config))
+    }
+
+    /// The name and the shape of every tensor.
+    pub fn shapes(&self) -> Vec<(String, Vec<usize>)> {
+        let of_shard = |shard: &TensorFile| {
+            let with_shape =
+                |name: String| (name.clone(), shard.shape(&name).unwrap_or_default().to_vec());
+            Vec::from_iter(shard.names().into_iter().map(with_shape))
         };
-        let shards = self.shards.iter().map(read_shard).collect::<Result<Vec<_>, _>>()?;
-        Ok(shards.into_iter().flatten().collect())
+        self.shards.iter().flat_map(of_shard).collect()
     }
 
     /// Checks that no block has a weight that was never read, as it would if the model differed
-    /// from its config or from its family.
+    /// from its config or from its architecture.
     pub fn check_all_used(&self) -> Result<(), ModelError> {
         let used = self.used.borrow();
         // Older checkpoints store the rotary frequencies, which follow from the config.
@@ -101,8 +108,11 @@ impl Checkpoint {
     ///
     /// It hashes (FNV-1a) one matrix rounded to bf16, so an f32 copy has the same fingerprint.
     pub fn fingerprint(&self, config: &Config) -> Result<u64, ModelError> {
-        let shape = [config.heads.key_width(), config.hidden_size];
-        let values = self.read("model.layers.0.self_attn.v_proj.weight", &shape)?;
+        // The values' projection, or the matrix that holds it.
+        let attention_inputs = config.layout.fused[0];
+        let projection = attention_inputs[attention_inputs.len() - 1];
+        let values =
+            self.read(&format!("{}.weight", projection.path(0)), &config.shape(projection))?;
         Ok(values.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, value| {
             (hash ^ u64::from(bf16::from_f32(value).to_bits())).wrapping_mul(0x0100_0000_01b3)
         }))
@@ -120,16 +130,14 @@ pub fn tensor_shapes(config: &Config) -> Vec<(String, Vec<usize>)> {
     }
     for layer in 0..config.layers {
         let norm = |name, width| (format!("model.layers.{layer}.{name}.weight"), vec![width]);
-        let norms = ["input_layernorm", "post_attention_layernorm"];
-        shapes.extend(norms.map(|name| norm(name, config.hidden_size)));
-        if config.family == Family::Qwen3 {
-            let norms = ["self_attn.q_norm", "self_attn.k_norm"];
-            shapes.extend(norms.map(|name| norm(name, config.heads.size)));
-        }
-        for projection in Projection::ALL {
-            let (path, shape) = (projection.path(layer), projection.shape(config));
+        let norms = [config.layout.input_norms, config.layout.output_norms].into_iter().flatten();
+        shapes.extend(norms.flatten().map(|name| norm(name, config.hidden_size)));
+        let norms = config.query_key_norms().into_iter().flatten();
+        shapes.extend(norms.map(|(name, width)| norm(name, width)));
+        for projection in config.layout.projections() {
+            let (path, shape) = (projection.path(layer), config.shape(projection));
             shapes.push((format!("{path}.weight"), shape.to_vec()));
-            if projection.has_bias(config) {
+            if config.has_bias(projection) {
                 shapes.push((format!("{path}.bias"), vec![shape[0]]));
             }
         }

@@ -1,5 +1,7 @@
 //! The two kinds of file that Hugging Face folders are made of: JSON and safetensors.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -7,7 +9,7 @@ use std::path::{Path, PathBuf};
 use half::{bf16, f16};
 use memmap2::Mmap;
 use safetensors::tensor::{Metadata, TensorView};
-use safetensors::{Dtype, SafeTensors};
+use safetensors::{Dtype, SafeTensors, View};
 use serde::de::DeserializeOwned;
 
 use crate::ModelError;
@@ -89,6 +91,12 @@ impl TensorFile {
         self.header.info(name).map(|info| info.shape.as_slice())
     }
 
+    /// A tensor as it is stored.
+    pub(crate) fn bytes(&self, name: &str) -> Option<&[u8]> {
+        let (start, end) = self.header.info(name)?.data_offsets;
+        Some(&self.map[self.data_start..][start..end])
+    }
+
     /// The header's note under `key`.
     pub fn note(&self, key: &str) -> Option<&str> {
         self.header.metadata().as_ref()?.get(key).map(String::as_str)
@@ -117,6 +125,54 @@ impl TensorFile {
             count => Err(bad(format!("holds {count} values that are not finite"))),
         }
     }
+}
+
+/// Writes f32 tensors of these names and shapes, holding only one of them at a time.
+pub fn write_one_by_one(
+    path: &Path,
+    shapes: &[(String, Vec<usize>)],
+    compute: impl Fn(&str, &[usize]) -> Result<Vec<f32>, ModelError>,
+) -> Result<(), ModelError> {
+    struct Lazy<'a> {
+        name: &'a str,
+        shape: &'a [usize],
+        bytes: &'a dyn Fn(&str, &[usize]) -> Vec<u8>,
+    }
+    impl View for Lazy<'_> {
+        fn dtype(&self) -> Dtype {
+            Dtype::F32
+        }
+
+        fn shape(&self) -> &[usize] {
+            self.shape
+        }
+
+        fn data(&self) -> Cow<'_, [u8]> {
+            (self.bytes)(self.name, self.shape).into()
+        }
+
+        fn data_len(&self) -> usize {
+            size_of::<f32>() * self.shape.iter().product::<usize>()
+        }
+    }
+
+    // A view cannot fail, so the first failure is kept for afterwards.
+    let failure = OnceCell::new();
+    let bytes = |name: &str, shape: &[usize]| {
+        let values = compute(name, shape).map_err(|error| failure.set(error)).unwrap_or_default();
+        values.into_iter().flat_map(f32::to_le_bytes).collect()
+    };
+    let views = shapes.iter().map(|(name, shape)| (name, Lazy { name, shape, bytes: &bytes }));
+    let (partial, note) = (path.with_extension("partial"), [("format".into(), "pt".into())]);
+    let written = (path.parent().map_or(Ok(()), fs::create_dir_all)).and_then(|()| {
+        safetensors::serialize_to_file(views, Some(note.into()), &partial).map_err(io::Error::other)
+    });
+    let finish = || {
+        written
+            .and_then(|()| fs::rename(&partial, path))
+            .map_err(|cause| ModelError::write(path, cause))
+    };
+    failure.into_inner().map_or_else(finish, Err).inspect_err(|_| _ = fs::remove_file(&partial))
 }
 
 fn decode<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> f32) -> Vec<f32> {

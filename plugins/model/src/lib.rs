@@ -1,7 +1,7 @@
 //! The Burn transformer that inoculate samples from and trains.
 //!
-//! This crate works on token ids alone. A [`Model`] is the frozen weights of a Llama, Qwen2 or
-//! Qwen3 checkpoint, and an [`Adapter`] is a set of LoRA weights for it. A [`Sampler`] generates
+//! This crate works on token ids alone. A [`Model`] is the frozen weights of a Hugging Face
+//! checkpoint, and an [`Adapter`] is a set of LoRA weights for it. A [`Sampler`] generates
 //! from the pair, and [`Model::gradient`] differentiates any loss over log-probabilities.
 
 mod adapt;
@@ -16,8 +16,6 @@ mod files;
 mod identity;
 mod kernels;
 mod model;
-mod projection;
-mod rope;
 mod sampler;
 #[doc(hidden)]
 pub mod testing;

@@ -32,8 +32,7 @@ impl Model {
         device: Device,
         network: impl FnOnce(&Checkpoint, &Config) -> Result<Arc<dyn Network>, ModelError>,
     ) -> Result<Self, ModelError> {
-        let config = Config::load(folder)?;
-        let checkpoint = Checkpoint::open(folder)?;
+        let (checkpoint, config) = Checkpoint::open_with_config(folder)?;
         let network = network(&checkpoint, &config)?;
         checkpoint.check_all_used()?;
         Ok(Self {
@@ -90,7 +89,7 @@ impl Model {
     /// `loss_gradient` is called once for each token, and returns the derivative of the loss with
     /// respect to that token's log-probability. A prefix that sequences share is computed once,
     /// forward and backward. Activations are held for about `batch_tokens` distinct tokens at a
-    /// time; for a single sequence longer than that they are recomputed, layer by layer.
+    /// time; for longer sequences, and those that share a long prefix, they are recomputed, layer by layer.
     pub fn gradient(
         &self,
         adapter: &Adapter,

@@ -70,10 +70,8 @@ impl Shape {
 ///
 /// The logits spread by about 1, so sampling is varied, and an adapter can make any token likely.
 pub fn random_checkpoint(folder: &Path, shape: &Shape, seed: u64) -> Result<(), ModelError> {
-    let (model_type, class) = shape.family.names();
     let config = json!({
-        "architectures": [class],
-        "model_type": model_type,
+        "model_type": shape.family.model_type(),
         "vocab_size": shape.vocab_size,
         "max_position_embeddings": shape.context_length,
         "num_hidden_layers": shape.layers,

@@ -72,17 +72,25 @@ impl PrefixTree {
         })
     }
 
-    /// The nodes from the root down to `slot`.
+    /// The nodes from the root down to `slot`, or only the last `window` of them.
     #[cfg(feature = "gpu")]
-    pub fn path(&self, slot: Slot) -> Vec<Slot> {
-        let mut path: Vec<_> =
-            std::iter::successors(Some(slot), |&slot| self.nodes[slot].parent).collect();
+    pub fn path(&self, slot: Slot, window: Option<usize>) -> Vec<Slot> {
+        let upwards = std::iter::successors(Some(slot), |&slot| self.nodes[slot].parent);
+        let mut path: Vec<_> = upwards.take(window.unwrap_or(usize::MAX)).collect();
         path.reverse();
         path
     }
 
-    /// The union of the paths to `rows`, of which there are at most 64.
-    pub fn tile(&self, rows: &[Slot]) -> Tile {
+    /// The union of the paths to `rows`, of which there are at most 64. With a `window`, each row
+    /// sees only so many of its path's last nodes.
+    pub fn tile(&self, rows: &[Slot], window: Option<usize>) -> Tile {
+        let still_seeing = |position: usize| {
+            let Some(window) = window else { return u64::MAX };
+            let sees = |(row, &slot): (usize, &Slot)| {
+                u64::from(position + window > self.nodes[slot].position) << row
+            };
+            rows.iter().enumerate().map(sees).sum()
+        };
         let mut frontier = BTreeMap::<_, u64>::new();
         for (row, &slot) in rows.iter().enumerate() {
             *frontier.entry((self.nodes[slot].position, slot)).or_default() |= 1 << row;
@@ -90,7 +98,9 @@ impl PrefixTree {
         let mut deepest_first = Vec::new();
         while let Some(((position, slot), seen_by)) = frontier.pop_last() {
             deepest_first.push((slot, seen_by));
-            if let Some(parent) = self.nodes[slot].parent {
+            if let Some(parent) = self.nodes[slot].parent
+                && let seen_by @ 1.. = seen_by & still_seeing(position - 1)
+            {
                 *frontier.entry((position - 1, parent)).or_default() |= seen_by;
             }
         }
@@ -111,8 +121,13 @@ mod tests {
         let (right, _) = tree.insert(Some(root), 2);
         assert_eq!(tree.insert(Some(root), 1), (left, false));
 
-        let tile = tree.tile(&[left, right]);
+        let tile = tree.tile(&[left, right], None);
         assert_eq!(tile.keys, [root, left, right]);
         assert_eq!(tile.seen_by, [0b11, 0b01, 0b10]);
+
+        let (below, _) = tree.insert(Some(left), 3);
+        let tile = tree.tile(&[below, right], Some(2));
+        assert_eq!(tile.keys, [root, left, right, below]);
+        assert_eq!(tile.seen_by, [0b10, 0b01, 0b10, 0b01]);
     }
 }

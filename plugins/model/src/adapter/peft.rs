@@ -6,19 +6,23 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::format::{CONFIG, FINGERPRINT};
+use super::format::{CONFIG, FINGERPRINT, name_base};
 use super::settings::LoraSettings;
-use super::weights::Adapter;
+use super::weights::{Adapter, Pair};
 use super::whole;
 use crate::ModelError;
+use crate::config::Projection;
 use crate::files::{TensorFile, read_json, write_json};
 use crate::identity::ModelIdentity;
-use crate::projection::Projection;
 
 const WEIGHTS: &str = "adapter_model.safetensors";
 
-/// Options that change what an adapter computes without showing in its tensors' names.
-const VARIANTS: [&str; 10] = [
+/// Options that make an adapter more than plain LoRA on the blocks' linear layers.
+const VARIANTS: [&str; 14] = [
+    "modules_to_save",
+    "trainable_token_indices",
+    "target_parameters",
+    "lora_bias",
     "use_dora",
     "use_rslora",
     "use_qalora",
@@ -49,17 +53,20 @@ impl Adapter {
             return self.save_all(folder, base_model);
         };
         TensorFile::write(&folder.join(WEIGHTS), self.views(), (FINGERPRINT, &self.fingerprint()))?;
-        let config = json!({
+        // Some servers take only a whole number.
+        let alpha = if alpha.fract() == 0.0 { json!(alpha as u64) } else { json!(alpha) };
+        let targets = self.layout.base.config.layout.projections().map(Projection::name);
+        let mut config = json!({
             "peft_type": "LORA",
             "task_type": "CAUSAL_LM",
-            "base_model_name_or_path": base_model,
             "r": rank,
             "lora_alpha": alpha,
             "lora_dropout": 0.0,
             "bias": "none",
-            "target_modules": Projection::ALL.map(Projection::name),
+            "target_modules": Vec::from_iter(targets),
             "inference_mode": true,
         });
+        name_base(&mut config, base_model);
         write_json(&folder.join(CONFIG), &config)
     }
 
@@ -79,9 +86,10 @@ impl Adapter {
             Self::fresh(model, settings, 0).map_err(|why| ModelError::bad_file(path, why))?;
 
         let file = TensorFile::open(&folder.join(WEIGHTS))?;
+        let some_layers = config.is_for_some_layers();
         let base = config.base_model_name_or_path.filter(|name| !name.is_empty());
         let base = base.map_or(String::new(), |name| format!(" (it names `{name}`)"));
-        if let Some(difference) = fresh.difference(&file) {
+        if let Some(difference) = fresh.difference(&file, some_layers) {
             let problem = format!("the adapter was made for another model{base}: {difference}");
             return Err(ModelError::bad_file(file.path(), problem));
         }
@@ -92,17 +100,23 @@ impl Adapter {
         fresh.with_values(values)
     }
 
-    /// The first sign that `file` does not belong to this adapter's model.
-    fn difference(&self, file: &TensorFile) -> Option<String> {
+    /// The first sign that `file` does not belong to this adapter's model. Unless it is for
+    /// `some_layers`, a kind of projection that it has must be there for every layer.
+    fn difference(&self, file: &TensorFile, some_layers: bool) -> Option<String> {
         let (names, known) = (file.names(), self.tensors().map(|(name, ..)| name));
         let known: HashSet<_> = known.collect();
         if let Some(name) = names.iter().find(|&name| !known.contains(name)) {
             return Some(format!("this one has no place for `{name}`"));
         }
-        let has = |kind: Projection| names.iter().any(|name| name.contains(kind.name()));
-        let kinds = Vec::from_iter(Projection::ALL.into_iter().filter(|&kind| has(kind)));
-        let is_adapted = |name: &str| kinds.iter().any(|kind| name.contains(kind.name()));
-        for (name, needed, _) in self.tensors().filter(|(name, ..)| is_adapted(name)) {
+        let (config, rank) = (&self.layout.base.config, self.lora().unwrap_or_default().rank);
+        let has =
+            |pair: &&Pair| pair.matrices(config, rank).iter().any(|(name, ..)| file.has(name));
+        let kinds =
+            Vec::from_iter(self.layout.pairs.iter().filter(has).map(|pair| pair.projection));
+        let is_adapted =
+            |pair: &&Pair| if some_layers { has(pair) } else { kinds.contains(&pair.projection) };
+        let adapted = self.layout.pairs.iter().filter(is_adapted);
+        for (name, needed, _) in adapted.flat_map(|pair| pair.matrices(config, rank)) {
             match file.shape(&name) {
                 Some(shape) if shape == needed => {}
                 Some(shape) => return Some(format!("`{name}` is {shape:?}, not {needed:?}")),
@@ -130,8 +144,22 @@ impl PeftConfig {
         {
             return Some(format!("`init_lora_weights` {start}"));
         }
-        let is_off = |value: &Value| value.is_null() || value == false || *value == json!({});
-        let is_on = |name: &&str| self.options.get(*name).is_some_and(|value| !is_off(value));
-        VARIANTS.into_iter().find(is_on).map(|name| format!("`{name}`"))
+        if let Some(bias) = self.options.get("bias").filter(|bias| *bias != "none") {
+            return Some(format!("`bias` {bias}"));
+        }
+        VARIANTS.into_iter().find(|name| self.is_on(name)).map(|name| format!("`{name}`"))
+    }
+
+    fn is_on(&self, option: &str) -> bool {
+        let off = [Value::Null, json!(false), json!({}), json!([])];
+        self.options.get(option).is_some_and(|value| !off.contains(value))
+    }
+
+    /// Targets may also pick layers by a pattern, or by their numbers.
+    fn is_for_some_layers(&self) -> bool {
+        let targets = self.options.get("target_modules").unwrap_or(&Value::Null);
+        ["layers_to_transform", "exclude_modules"].iter().any(|option| self.is_on(option))
+            || targets.as_str().is_some_and(|pattern| pattern != "all-linear")
+            || targets.to_string().contains(|c: char| c.is_ascii_digit())
     }
 }

@@ -8,8 +8,8 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::settings::LoraSettings;
+use crate::config::Projection;
 use crate::identity::ModelIdentity;
-use crate::projection::Projection;
 use crate::{Config, ModelError};
 
 /// An immutable set of trained weights for one model. Clones share them.
@@ -23,7 +23,7 @@ pub(super) struct Layout {
     /// `None` if the adapter holds all of the model's weights.
     pub settings: Option<LoraSettings>,
     pub base: ModelIdentity,
-    /// By layer, then in the order of [`Projection::ALL`].
+    /// By layer, then in the order of the block's projections.
     pub pairs: Vec<Pair>,
     pub tensors: Vec<Named>,
 }
@@ -53,8 +53,8 @@ impl Adapter {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
         let (mut values, mut pairs) = (Vec::new(), Vec::new());
         for layer in 0..config.layers {
-            for projection in Projection::ALL {
-                let [outputs, inputs] = projection.shape(config);
+            for projection in config.layout.projections() {
+                let [outputs, inputs] = config.shape(projection);
                 let a = values.len()..values.len() + settings.rank * inputs;
                 let b = a.end..a.end + outputs * settings.rank;
                 let bound = (inputs as f32).sqrt().recip();
@@ -118,7 +118,9 @@ impl Adapter {
     }
 
     pub(crate) fn pair(&self, layer: usize, projection: Projection) -> &Pair {
-        &self.layout.pairs[layer * Projection::ALL.len() + projection as usize]
+        let per_layer = self.layout.base.config.layout.projections();
+        let earlier = per_layer.clone().take_while(|&other| other != projection).count();
+        &self.layout.pairs[layer * per_layer.count() + earlier]
     }
 
     pub(super) fn fingerprint(&self) -> String {
@@ -127,9 +129,9 @@ impl Adapter {
 }
 
 impl Pair {
-    fn matrices(&self, config: &Config, rank: usize) -> [Named; 2] {
+    pub(super) fn matrices(&self, config: &Config, rank: usize) -> [Named; 2] {
         let ([outputs, inputs], path) =
-            (self.projection.shape(config), self.projection.path(self.layer));
+            (config.shape(self.projection), self.projection.path(self.layer));
         let name = |matrix| format!("base_model.model.{path}.lora_{matrix}.weight");
         [("A", vec![rank, inputs], &self.a), ("B", vec![outputs, rank], &self.b)]
             .map(|(matrix, shape, place)| (name(matrix), shape, place.clone()))

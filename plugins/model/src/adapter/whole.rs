@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::format::{CONFIG, FINGERPRINT};
+use super::format::{CONFIG, FINGERPRINT, name_base};
 use super::weights::{Adapter, Layout};
 use crate::ModelError;
 use crate::checkpoint::{Checkpoint, Tensors, WEIGHTS, tensor_shapes};
@@ -33,8 +33,8 @@ impl Adapter {
 
     pub(super) fn save_all(&self, folder: &Path, base_model: &str) -> Result<(), ModelError> {
         TensorFile::write(&folder.join(WEIGHTS), self.views(), (FINGERPRINT, &self.fingerprint()))?;
-        let config =
-            json!({"peft_type": KIND, "format": FORMAT, "base_model_name_or_path": base_model});
+        let mut config = json!({"peft_type": KIND, "format": FORMAT});
+        name_base(&mut config, base_model);
         write_json(&folder.join(CONFIG), &config)
     }
 

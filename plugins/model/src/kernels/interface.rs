@@ -1,5 +1,7 @@
 //! The operations that a device must provide, with defaults in plain tensor operations.
 
+use std::ops::Range;
+
 use burn::tensor::activation::{log_softmax, sigmoid, silu};
 use burn::tensor::backend::Backend;
 use burn::tensor::{IndexingUpdateOp, Int, Tensor, s};
@@ -30,13 +32,19 @@ pub trait Weight<B: Backend>: Send + Sync {
     fn rows(&self, rows: &[usize]) -> Tensor<B, 2>;
 }
 
-/// Attention in which each of some nodes of a prefix tree sees itself and its ancestors. It is
-/// planned once for all layers.
+/// Attention in which each of some nodes of a prefix tree sees itself and its ancestors, or the
+/// last `window` of those. It is planned once for all layers with that window.
 pub trait Attention<B: Backend> {
     /// One layer's keys and values, by slot.
     type Cache: Default + Send + Sync;
 
-    fn plan(tree: &PrefixTree, rows: &[Slot], heads: Heads, device: &B::Device) -> Self;
+    fn plan(
+        tree: &PrefixTree,
+        rows: &[Slot],
+        heads: Heads,
+        window: Option<usize>,
+        device: &B::Device,
+    ) -> Self;
 
     /// Adds the rows' keys and values to `cache`, then attends. Without a cache, the rows must be
     /// the whole tree in slot order.
@@ -93,15 +101,26 @@ pub trait Kernels: Sized + 'static {
         sin: Matrix<Self>,
         heads: Heads,
     ) -> Matrix<Self> {
+        Self::rotate_part(qkv, cos, sin, heads)
+    }
+
+    /// The same, for angles that cover only the first values of each head.
+    fn rotate_part(
+        qkv: Matrix<Self>,
+        cos: Matrix<Self>,
+        sin: Matrix<Self>,
+        heads: Heads,
+    ) -> Matrix<Self> {
         let [rows, half] = cos.dims();
         let width = heads.query_width() + heads.key_width();
         let query_key = qkv.clone().slice(s![.., ..width]);
         let query_key = query_key.reshape([rows, heads.queries + heads.keys, heads.size]);
-        let (x, y) =
-            (query_key.clone().slice(s![.., .., ..half]), query_key.slice(s![.., .., half..]));
+        let part = |values: Range<usize>| query_key.clone().slice(s![.., .., values]);
+        let (x, y) = (part(0..half), part(half..2 * half));
         let (cos, sin) = (cos.unsqueeze_dim::<3>(1), sin.unsqueeze_dim::<3>(1));
-        let halves = vec![x.clone() * cos.clone() - y.clone() * sin.clone(), y * cos + x * sin];
-        let rotated = Tensor::cat(halves, 2).reshape([rows, width]);
+        let mut parts = vec![x.clone() * cos.clone() - y.clone() * sin.clone(), y * cos + x * sin];
+        parts.extend((2 * half < heads.size).then(|| part(2 * half..heads.size)));
+        let rotated = Tensor::cat(parts, 2).reshape([rows, width]);
         Tensor::cat(vec![rotated, qkv.slice(s![.., width..])], 1)
     }
 
@@ -117,6 +136,22 @@ pub trait Kernels: Sized + 'static {
         let silu = gate * gate_sigmoid.clone();
         let silu_derivative = gate_sigmoid.clone() + silu.clone() * (1.0 - gate_sigmoid);
         Tensor::cat(vec![gradient.clone() * up * silu_derivative, gradient * silu], 1)
+    }
+
+    /// As [`swiglu`](Self::swiglu), with GELU's tanh form. That is `x · sigmoid(a·x + b·x³)`.
+    fn geglu(gate_up: Matrix<Self>) -> Matrix<Self> {
+        let (gate, up) = halves(gate_up);
+        gelu_sigmoid(gate.clone()) * gate * up
+    }
+
+    fn geglu_backward(gate_up: Matrix<Self>, gradient: Matrix<Self>) -> Matrix<Self> {
+        let (gate, up) = halves(gate_up);
+        let gate_sigmoid = gelu_sigmoid(gate.clone());
+        let inner_derivative = gate.clone().square() * (3.0 * GELU_CUBIC) + GELU_LINEAR;
+        let gelu = gate * gate_sigmoid.clone();
+        let gelu_derivative =
+            gate_sigmoid.clone() + gelu.clone() * (1.0 - gate_sigmoid) * inner_derivative;
+        Tensor::cat(vec![gradient.clone() * up * gelu_derivative, gradient * gelu], 1)
     }
 
     fn sample(logits: Matrix<Self>, draws: &[Draw]) -> Vec<Drawn> {
@@ -166,6 +201,14 @@ pub trait Kernels: Sized + 'static {
             .select_assign(0, places(picks, vocabulary, &device), pick_terms, IndexingUpdateOp::Add)
             .reshape([rows, vocabulary])
     }
+}
+
+/// Twice the root of 2/π, and that times 0.044715.
+const GELU_LINEAR: f32 = 1.595_769_2;
+const GELU_CUBIC: f32 = GELU_LINEAR * 0.044_715;
+
+fn gelu_sigmoid<B: Backend>(x: Tensor<B, 2>) -> Tensor<B, 2> {
+    sigmoid((x.clone().square() * GELU_CUBIC + GELU_LINEAR) * x)
 }
 
 fn halves<B: Backend>(x: Tensor<B, 2>) -> (Tensor<B, 2>, Tensor<B, 2>) {

@@ -3,8 +3,8 @@
 use super::lora::{Lora, LoraGradient};
 use super::sums::WeightSums;
 use crate::checkpoint::Tensors;
+use crate::config::Projection;
 use crate::kernels::{DeviceOf, Kernels, Matrix, Weight, upload};
-use crate::projection::Projection;
 use crate::{Config, ModelError};
 
 /// One or more projections of the same input, with their outputs side by side.
@@ -26,16 +26,16 @@ impl<K: Kernels> Linear<K> {
         let (mut weight, mut bias) = (Vec::new(), Vec::new());
         let (mut weight_names, mut bias_names) = (Vec::new(), Vec::new());
         for projection in projections {
-            let (path, shape) = (projection.path(layer), projection.shape(config));
+            let (path, shape) = (projection.path(layer), config.shape(*projection));
             weight
                 .extend(checkpoint.read(weight_names.push_mut(format!("{path}.weight")), &shape)?);
-            if projection.has_bias(config) {
+            if config.has_bias(*projection) {
                 bias.extend(
                     checkpoint.read(bias_names.push_mut(format!("{path}.bias")), &shape[..1])?,
                 );
             }
         }
-        let [_, inputs] = projections[0].shape(config);
+        let [_, inputs] = config.shape(projections[0]);
         let outputs = weight.len() / inputs;
         Ok(Self {
             weight: K::Weight::new(weight, [outputs, inputs], device),

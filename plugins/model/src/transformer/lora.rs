@@ -5,8 +5,8 @@
 
 use burn::tensor::Tensor;
 
+use crate::config::Projection;
 use crate::kernels::{DeviceOf, Kernels, Matrix, download, upload};
-use crate::projection::Projection;
 use crate::{Adapter, LoraSettings};
 
 pub struct Lora<K: Kernels> {

@@ -1,4 +1,4 @@
-//! The one definition of the transformer, for every supported family and every device.
+//! The one definition of the transformer, for every supported architecture and every device.
 //!
 //! Each layer has its derivative written beside it. Burn's automatic differentiation would keep
 //! every intermediate tensor and cannot recompute a product; by hand, only what the gradient
@@ -8,6 +8,8 @@ mod block;
 mod linear;
 mod lora;
 mod norm;
+mod residual;
+mod rows;
 mod runner;
 mod stack;
 mod sums;

@@ -10,6 +10,8 @@ pub struct Norm<K: Kernels> {
     name: [String; 1],
     gain: Matrix<K>,
     epsilon: f32,
+    /// A constant factor on the output, which is a part of `gain`.
+    factor: f32,
 }
 
 impl<K: Kernels> Norm<K> {
@@ -21,8 +23,19 @@ impl<K: Kernels> Norm<K> {
         device: &DeviceOf<K>,
     ) -> Result<Self, ModelError> {
         let name = [format!("{path}.weight")];
-        let gain = checkpoint.read(&name[0], &[width])?;
-        Ok(Self { name, gain: upload(gain, [1, width], device), epsilon: config.norm_epsilon })
+        let mut gain = checkpoint.read(&name[0], &[width])?;
+        gain.iter_mut().for_each(|gain| *gain += config.layout.gain_offset);
+        Ok(Self {
+            name,
+            gain: upload(gain, [1, width], device),
+            epsilon: config.norm_epsilon,
+            factor: 1.0,
+        })
+    }
+
+    /// The same, with its output multiplied by `factor`.
+    pub fn times(self, factor: f32) -> Self {
+        Self { gain: self.gain * factor, factor, ..self }
     }
 
     pub fn forward(&self, x: Matrix<K>) -> Matrix<K> {
@@ -39,7 +52,8 @@ impl<K: Kernels> Norm<K> {
         let shape = x.dims();
         let (x, gradient) = (self.runs(x), self.runs(gradient));
         sums.add_rows(&self.name, &x, || {
-            K::rms_norm(x.clone(), self.gain.ones_like(), self.epsilon) * gradient.clone()
+            K::rms_norm(x.clone(), self.gain.full_like(self.factor), self.epsilon)
+                * gradient.clone()
         });
         K::rms_norm_backward(x, self.gain.clone(), self.epsilon, gradient).reshape(shape)
     }

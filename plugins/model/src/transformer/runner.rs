@@ -6,6 +6,7 @@ use burn::tensor::{IndexingUpdateOp, Tensor};
 
 use super::block::{PerLinear, Trace};
 use super::lora::{Lora, LoraGradient, Part};
+use super::residual::scaled;
 use super::stack::Transformer;
 use super::sums::WeightSums;
 use crate::batch::{Batch, Place, Readout};
@@ -13,7 +14,6 @@ use crate::checkpoint::{EMBEDDING, HEAD, Tensors};
 use crate::kernels::{
     CacheOf, DeviceOf, Draw, Drawn, Kernels, Matrix, Pick, TokenScore, Weight, download, indices,
 };
-use crate::projection::Projection;
 use crate::tree::{PrefixTree, Slot};
 use crate::{Adapter, Config, ModelError};
 
@@ -61,8 +61,8 @@ enum Kept<K: Kernels> {
     Trace(Box<Trace<K>>),
 }
 
-fn parts(adapter: &Adapter, layer: usize) -> PerLinear<Part<'_>> {
-    Projection::FUSED.map(|projections| Part { adapter, layer, projections })
+fn parts<'a>(config: &Config, adapter: &'a Adapter, layer: usize) -> PerLinear<Part<'a>> {
+    config.layout.fused.map(|projections| Part { adapter, layer, projections })
 }
 
 impl<K: Kernels> Network for Transformer<K> {
@@ -70,7 +70,8 @@ impl<K: Kernels> Network for Transformer<K> {
         let layers = 0..self.blocks.len();
         let lora = adapter.filter(|adapter| adapter.lora().is_some());
         let whole = adapter.filter(|_| lora.is_none());
-        let upload = |layer| Some(parts(lora?, layer).map(|part| part.upload(&self.device)));
+        let upload =
+            |layer| Some(parts(&self.config, lora?, layer).map(|part| part.upload(&self.device)));
         let read =
             |whole: &Adapter| K::enter(|| Self::read(whole, &self.config, self.device.clone()));
         Ok(Box::new(Adapted {
@@ -156,16 +157,21 @@ impl<K: Kernels> Runner for Adapted<K> {
                 gradient = block.backward(trace, gradient, &rows, lora, grad_lora, &mut self.sums);
             }
             let tokens = (0..batch.tree.len()).map(|slot| batch.tree.node(slot).token as usize);
+            let gradient = scaled::<K>(gradient, model.config.multipliers.embedding);
             self.sums.add_lookup(EMBEDDING, model.config.vocab_size, tokens.collect(), &gradient);
         });
     }
 
     fn into_gradient(self: Box<Self>) -> Vec<f32> {
-        let Self { adapter: Some(adapter), gradients, sums, .. } = *self else { return Vec::new() };
+        let Self { adapter: Some(adapter), model, gradients, sums, .. } = *self else {
+            return Vec::new();
+        };
         let mut values = vec![0.0; adapter.values().len()];
         K::enter(|| {
             for (layer, gradients) in gradients.into_iter().enumerate() {
-                for (part, gradient) in parts(&adapter, layer).into_iter().zip(gradients) {
+                for (part, gradient) in
+                    parts(&model.config, &adapter, layer).into_iter().zip(gradients)
+                {
                     if let Some(gradient) = gradient {
                         part.download(gradient, &mut values);
                     }

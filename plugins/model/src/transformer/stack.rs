@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::block::{Block, Rows};
+use super::block::Block;
 use super::norm::Norm;
+use super::residual::scaled;
+use super::rows::Rows;
 use crate::checkpoint::{EMBEDDING, HEAD, Tensors};
-use crate::kernels::{Attention, DeviceOf, Kernels, Matrix, Weight, upload};
+use crate::kernels::{DeviceOf, Kernels, Matrix, Weight};
 use crate::tree::{PrefixTree, Slot};
 use crate::{Config, ModelError};
 
@@ -33,7 +35,9 @@ impl<K: Kernels> Transformer<K> {
             embedding: table(EMBEDDING)?,
             untied_head: (!config.tied_head).then(|| table(HEAD)).transpose()?,
             blocks: (0..config.layers).map(block).collect::<Result<_, _>>()?,
-            norm: Norm::load(checkpoint, "model.norm", config.hidden_size, config, &device)?,
+            // Scaling the head's input scales the logits, for far less work.
+            norm: Norm::load(checkpoint, "model.norm", config.hidden_size, config, &device)?
+                .times(config.multipliers.logits),
             config: config.clone(),
             device,
         }))
@@ -45,21 +49,8 @@ impl<K: Kernels> Transformer<K> {
 
     /// The first block's input for some nodes of a tree.
     pub(super) fn embed(&self, tree: &PrefixTree, slots: &[Slot]) -> (Matrix<K>, Rows<K>) {
-        let heads = self.config.heads;
-        let nodes = slots.iter().map(|&slot| tree.node(slot));
-        let tokens: Vec<_> = nodes.clone().map(|node| node.token as usize).collect();
-        let frequencies = self.config.rope.frequencies(heads.size);
-        let angles = nodes.flat_map(|node| {
-            frequencies.iter().map(move |frequency| node.position as f32 * frequency)
-        });
-        let (sin, cos) = angles.map(f32::sin_cos).unzip();
-        let shape = [slots.len(), frequencies.len()];
-        let rows = Rows {
-            heads,
-            cos: upload(cos, shape, &self.device),
-            sin: upload(sin, shape, &self.device),
-            attention: K::Attention::plan(tree, slots, heads, &self.device),
-        };
-        (self.embedding.rows(&tokens), rows)
+        let tokens: Vec<_> = slots.iter().map(|&slot| tree.node(slot).token as usize).collect();
+        let embedded = scaled::<K>(self.embedding.rows(&tokens), self.config.multipliers.embedding);
+        (embedded, Rows::new(&self.config, tree, slots, &self.device))
     }
 }

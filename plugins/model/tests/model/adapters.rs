@@ -57,6 +57,57 @@ fn layers_that_an_adapter_leaves_out_change_nothing() {
 }
 
 #[test]
+fn an_adapter_may_say_that_it_is_for_some_blocks_only() {
+    let ((model, whole), folder) = (load("qwen2"), copy_of("qwen2/adapter"));
+    let (kept, left_out): (Vec<_>, Vec<_>) =
+        whole.tensors().partition(|(name, ..)| name.contains("layers.1."));
+    let kept = kept.into_iter().map(|(name, shape, place)| (name, shape, &whole.values()[place]));
+    TensorFile::write(&folder.path().join(WEIGHTS), kept, ("format", "pt")).unwrap();
+    edit(&folder.path().join("adapter_config.json"), &json!({"target_modules": "all-linear"}));
+    assert!(Adapter::load(&model, folder.path()).unwrap_err().to_string().contains("it lacks"));
+
+    edit(
+        &folder.path().join("adapter_config.json"),
+        &json!({"layers_to_transform": [1], "lora_alpha": 3.0}),
+    );
+    let mut zeroed = whole.values().to_vec();
+    left_out.into_iter().for_each(|(.., place)| zeroed[place].fill(0.0));
+    let logits = |adapter: Adapter| model.logits(Some(&adapter), &[3, 1, 4]).unwrap();
+    assert_eq!(
+        logits(Adapter::load(&model, folder.path()).unwrap()),
+        logits(whole.with_values(zeroed).unwrap())
+    );
+}
+
+#[test]
+fn a_saved_config_is_as_peft_writes_it() {
+    let folder = tempfile::tempdir().unwrap();
+    load("phi3").1.save(folder.path(), "some/model@v2").unwrap();
+    let config: Value =
+        serde_json::from_slice(&fs::read(folder.path().join("adapter_config.json")).unwrap())
+            .unwrap();
+    assert_eq!([&config["base_model_name_or_path"], &config["revision"]], ["some/model", "v2"]);
+    assert_eq!(config["lora_alpha"].to_string(), "3");
+    assert_eq!(
+        config["target_modules"],
+        json!(["qkv_proj", "o_proj", "gate_up_proj", "down_proj"])
+    );
+}
+
+#[test]
+fn a_merged_model_computes_what_its_adapter_did() {
+    for name in FAMILIES {
+        let ((model, _), folder) = (load(name), tempfile::tempdir().unwrap());
+        let adapter =
+            Adapter::load_for_folder(&fixture(name), &fixture(name).join("adapter")).unwrap();
+        adapter.merge(&fixture(name), folder.path()).unwrap();
+        let merged =
+            Model::load(folder.path(), Device::Cpu).unwrap().logits(None, &[3, 1, 4]).unwrap();
+        assert_close(&merged, &model.logits(Some(&adapter), &[3, 1, 4]).unwrap(), 1e-4);
+    }
+}
+
+#[test]
 fn an_adapter_for_another_model_is_refused() {
     let tiny = Shape::tiny(20);
     let adapter = Adapter::new(&random_model(tiny, 0), LoraSettings::default(), 0).unwrap();
@@ -84,6 +135,8 @@ fn variants_of_lora_are_refused_by_name() {
         (json!({"use_rslora": true}), "`use_rslora` is not supported"),
         (json!({"alpha_pattern": {"q_proj": 1}}), "alpha_pattern"),
         (json!({"init_lora_weights": "pissa"}), "pissa"),
+        (json!({"modules_to_save": ["lm_head"]}), "`modules_to_save` is not supported"),
+        (json!({"bias": "all"}), "`bias`"),
         (json!({"r": 0}), "rank must be from 1"),
         (json!({"lora_alpha": -1}), "alpha must be above 0"),
     ] {

@@ -16,7 +16,12 @@ fn assert_refused(folder: &Path, file: &str, reason: &str) {
 #[test]
 fn unsupported_and_impossible_settings_are_named() {
     for (change, reason) in [
-        (json!({"model_type": "gemma3"}), "gemma3"),
+        (json!({"model_type": "gemma3", "vision_config": {}}), "an encoder of images"),
+        (json!({"model_type": "mixtral", "num_local_experts": 8}), "a mixture of experts"),
+        (json!({"model_type": "gpt2"}), "\"gpt2\" (not llama, qwen2"),
+        (json!({"layer_types": ["mamba", "attention"]}), "a layer of the kind \"mamba\""),
+        (json!({"final_logit_softcapping": 30.0}), "soft-capping"),
+        (json!({"num_hidden_layers": 4_000_000_000_u32}), "over the limit"),
         (json!({"architectures": ["Qwen3ForSequenceClassification"]}), "SequenceClassification"),
         (json!({"hidden_act": "gelu"}), "`hidden_act` \"gelu\" is not supported"),
         (json!({"use_sliding_window": true}), "use_sliding_window"),
@@ -51,6 +56,20 @@ fn weights_that_disagree_with_the_config_are_named() {
         edit(&folder.path().join("config.json"), &change);
         assert_refused(folder.path(), "model.safetensors", reason);
     }
+}
+
+#[test]
+fn a_stored_head_that_differs_is_used_even_if_the_config_ties_it() {
+    let folder = copy_of("llama3");
+    edit(&folder.path().join("config.json"), &json!({"tie_word_embeddings": true}));
+    let logits =
+        |folder: &Path| Model::load(folder, Device::Cpu).unwrap().logits(None, &[1, 2]).unwrap();
+    assert_eq!(logits(folder.path()), logits(&fixture("llama3")));
+}
+
+#[test]
+fn longrope_ends_the_context_where_its_frequencies_would_change() {
+    assert_eq!(load("phi4").0.config().context_length, 4096);
 }
 
 #[test]

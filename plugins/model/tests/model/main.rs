@@ -20,7 +20,10 @@ use tempfile::TempDir;
 use self::code_paths::CodePath;
 
 /// Small random models that `scripts/model_parity.py fixtures` wrote with `transformers`.
-const FAMILIES: [&str; 3] = ["llama3", "qwen2", "qwen3"];
+const FAMILIES: [&str; 11] = [
+    "llama3", "qwen2", "qwen3", "granite", "granite4", "smollm3", "mistral", "gemma3", "phi3",
+    "phi4", "olmo2",
+];
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)

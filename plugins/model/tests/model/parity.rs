@@ -61,6 +61,23 @@ fn the_older_spelling_of_rope_settings_gives_the_same_logits() {
     check_logits("llama3", &Model::load(folder.path(), Device::Cpu).unwrap(), None, "logits");
 }
 
+#[test]
+fn so_do_the_older_spellings_of_gemma_and_phi() {
+    let gemma = json!({
+        "rope_parameters": null, "layer_types": null, "sliding_window_pattern": 2, "rope_theta": 900,
+        "rope_local_base_freq": 50, "rope_scaling": {"rope_type": "linear", "factor": 8},
+    });
+    let phi = json!({
+        "rope_parameters": null, "partial_rotary_factor": 0.75,
+        "rope_scaling": {"type": "longrope", "short_factor": [1, 1.5, 2.5]},
+    });
+    for (name, older) in [("gemma3", gemma), ("phi4", phi)] {
+        let folder = copy_of(name);
+        edit(&folder.path().join("config.json"), &older);
+        check_logits(name, &Model::load(folder.path(), Device::Cpu).unwrap(), None, "logits");
+    }
+}
+
 /// A device that rounds to bf16 may differ from f32 only by what that rounding explains.
 fn a_device_in_its_own_precision_is_near_the_cpu(path: CodePath) {
     let distance = |ours: &[f32], theirs: &[f32]| {

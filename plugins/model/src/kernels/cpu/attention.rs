@@ -40,9 +40,15 @@ struct Source<'a> {
 impl Attention<Flex> for TiledAttention {
     type Cache = Vec<f32>;
 
-    fn plan(tree: &PrefixTree, rows: &[Slot], heads: Heads, _: &FlexDevice) -> Self {
+    fn plan(
+        tree: &PrefixTree,
+        rows: &[Slot],
+        heads: Heads,
+        window: Option<usize>,
+        _: &FlexDevice,
+    ) -> Self {
         let tile_rows = (LANES / heads.group()).max(1);
-        let tiles = rows.chunks(tile_rows).map(|rows| tree.tile(rows)).collect();
+        let tiles = rows.chunks(tile_rows).map(|rows| tree.tile(rows, window)).collect();
         Self { heads, slots: rows.to_vec(), tile_rows, tiles }
     }
 

@@ -36,8 +36,14 @@ struct Tiled<B: Backend> {
 impl<B: Backend> Attention<B> for MaskedAttention<B> {
     type Cache = Option<Tensor<B, 2>>;
 
-    fn plan(tree: &PrefixTree, rows: &[Slot], heads: Heads, device: &B::Device) -> Self {
-        let tiles: Vec<_> = rows.chunks(TILE_ROWS).map(|rows| tree.tile(rows)).collect();
+    fn plan(
+        tree: &PrefixTree,
+        rows: &[Slot],
+        heads: Heads,
+        window: Option<usize>,
+        device: &B::Device,
+    ) -> Self {
+        let tiles: Vec<_> = rows.chunks(TILE_ROWS).map(|rows| tree.tile(rows, window)).collect();
         let width = tiles.iter().map(|tile| tile.keys.len()).max().unwrap_or(1);
         let height = TILE_ROWS * heads.group();
 

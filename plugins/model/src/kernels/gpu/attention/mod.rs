@@ -58,8 +58,14 @@ struct Columns<'a, R: CubeRuntime>(&'a Buffer<R>, usize);
 impl<R: CubeRuntime> Attention<Backend<R>> for PathAttention<R> {
     type Cache = Option<Matrix<R>>;
 
-    fn plan(tree: &PrefixTree, rows: &[Slot], heads: Heads, device: &R::Device) -> Self {
-        let paths: Vec<_> = rows.iter().map(|&row| tree.path(row)).collect();
+    fn plan(
+        tree: &PrefixTree,
+        rows: &[Slot],
+        heads: Heads,
+        window: Option<usize>,
+        device: &R::Device,
+    ) -> Self {
+        let paths: Vec<_> = rows.iter().map(|&row| tree.path(row, window)).collect();
         let mut numbers = 0..;
         let links = |path: &Vec<Slot>| {
             path.iter().zip(&mut numbers).map(|(&node, link)| [link, node]).collect()

@@ -1,0 +1,14 @@
+//! From a model's `config.json` to a description of each layer. What the transformer lacks is
+//! refused by name.
+
+mod architectures;
+mod description;
+mod heads;
+mod layout;
+mod rope;
+mod settings;
+
+pub use self::description::{Activation, Config, Family, LayerAttention};
+pub use self::heads::Heads;
+pub use self::layout::Projection;
+pub use self::rope::Rope;
