@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use crate::tree::{PrefixTree, Slot};
 use crate::{Config, ModelError};
 
+/// About how many tokens whose activations are recomputed take the memory of one whose are kept.
+const RECOMPUTED_PER_KEPT: usize = 6;
+
 /// A prompt, and the completion whose tokens are to be scored.
 #[derive(Clone, Copy, Debug)]
 pub struct Sequence<'a> {
@@ -66,7 +69,7 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// Trees of at most `budget` nodes, unless one sequence alone has more.
+    /// Trees of at most `budget` nodes, unless a sequence has more or shares a long prefix.
     pub fn split(
         sequences: &[Sequence],
         budget: usize,
@@ -98,10 +101,14 @@ impl Batch {
     fn has_room(&self, sequence: &Sequence, budget: usize) -> bool {
         let shared = self.tree.walk(sequence.inputs()).count();
         let new = sequence.inputs().count() - shared;
-        // The activations of a tree that is over the budget are recomputed, which takes little
-        // memory. So such a tree may also take other replies to the same long prompt.
-        let oversized = self.tree.len() > budget && shared >= sequence.prompt.len();
-        self.tree.len() + new <= if oversized { 2 * (shared + new) } else { budget }
+        // The activations of a tree that is over the budget are recomputed. That costs a third more
+        // time, which sharing a long prefix repays, and takes little memory.
+        let is_same_long_prompt = self.tree.len() > budget && shared >= sequence.prompt.len();
+        let limit = match is_same_long_prompt || 2 * shared >= budget {
+            true => usize::max(2 * (shared + new), budget.saturating_mul(RECOMPUTED_PER_KEPT)),
+            false => budget,
+        };
+        self.tree.len() + new <= limit
     }
 
     fn add(&mut self, index: usize, sequence: &Sequence) {
@@ -117,5 +124,32 @@ impl Batch {
                 readout.targets.push((completion[next], Place { sequence: index, token: next }));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    /// The sizes of the trees for eight prompts that share `prefix` tokens, and have 20 of their own.
+    fn tree_sizes(prefix: usize, budget: usize) -> Vec<usize> {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/qwen2");
+        let prompts = Vec::from_iter((1..=8).map(|own| [vec![0; prefix], vec![own; 20]].concat()));
+        let sequences = Vec::from_iter(prompts.iter().map(|prompt| Sequence {
+            prompt,
+            completion: &[0],
+            temperature: 1.0,
+        }));
+        let batches = Batch::split(&sequences, budget, &Config::load(&folder).unwrap()).unwrap();
+        batches.iter().map(|batch| batch.tree.len()).collect()
+    }
+
+    #[test]
+    fn a_long_prefix_is_shared_whatever_the_budget_and_a_short_one_keeps_to_it() {
+        assert_eq!(tree_sizes(100, 64), [260]);
+        assert_eq!(tree_sizes(40, 64), [200]);
+        assert_eq!(tree_sizes(10, 64), [50; 4]);
     }
 }
