@@ -40,6 +40,8 @@ impl ControlTokenEscaper {
     pub fn escape(&self, text: &str) -> String {
         // A template may write `<` and then our text, as some do with the names of arguments.
         let risky_word = first_word(text).filter(|(_, word)| self.first_words.contains(*word));
+        // The break follows the word, so that a template can still find it, as SmolLM3's `/think`.
+        let risky_end = risky_word.map(|(start, word)| start + word.len());
         let mut escaped = String::with_capacity(text.len());
         for (at, character) in text.char_indices() {
             match character {
@@ -48,7 +50,7 @@ impl ControlTokenEscaper {
                 _ => escaped.push(character),
             }
             if self.first_characters.contains(&character)
-                || risky_word.is_some_and(|(start, _)| at == start)
+                || risky_end == Some(at + character.len_utf8())
             {
                 escaped.push(BREAK);
             }

@@ -84,7 +84,7 @@ impl Layout {
 }
 
 /// Rust and Python choose the same digits, but Python gives an exponent a sign and two places.
-fn python_float(float: f64) -> String {
+pub(crate) fn python_float(float: f64) -> String {
     let text = format!("{float:?}");
     match text.split_once('e').map(|(digits, exponent)| (digits, exponent.parse::<i32>())) {
         Some((digits, Ok(exponent))) => format!("{digits}e{exponent:+03}"),

@@ -28,6 +28,8 @@ mod files;
 mod json;
 mod messages;
 mod reply;
+mod repr;
+mod shape;
 mod tags;
 mod template;
 #[doc(hidden)]
@@ -59,7 +61,7 @@ impl Chat {
     pub fn load(folder: impl AsRef<Path>) -> Result<Self, ChatError> {
         let folder = folder.as_ref();
         let settings = Settings::read(folder)?;
-        let vocabulary = Vocabulary::load(&folder.join("tokenizer.json"), &settings.added_tokens)?;
+        let vocabulary = Vocabulary::load(&folder.join("tokenizer.json"), &settings)?;
         let template = Template::compile(settings.template, &settings.named_tokens)?;
         let dialect = Dialect::probe(&template, &vocabulary)?;
 
@@ -94,7 +96,7 @@ impl Chat {
         if !self.dialect.has_input_role && prompt.turns.iter().any(|turn| turn.input_role) {
             return Err(ChatError::NoInputRole);
         }
-        let conversation = messages::build(prompt, self.dialect.calls, self.vocabulary.escaper());
+        let conversation = messages::build(prompt, self.dialect.shape, self.vocabulary.escaper());
         self.vocabulary.encode_prompt(&self.template.render(&conversation, true)?)
     }
 
@@ -123,7 +125,8 @@ impl Chat {
         if prompt.tools.is_empty() && !reply.calls.is_empty() {
             return Err(ChatError::CallWithoutTools);
         }
-        let text = reply::write(reply, &self.dialect, self.vocabulary.escaper());
+        let earlier_calls = prompt.turns.iter().map(|turn| turn.calls.len()).sum();
+        let text = reply::write(reply, earlier_calls, &self.dialect, self.vocabulary.escaper());
         let mut ids = self.vocabulary.encode_continuation(&text)?;
         ids.push(self.end_tokens[0]);
         Ok(ids)

@@ -6,7 +6,50 @@ use inoculate_engine::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{calls::CallFormat, escaper::ControlTokenEscaper, json::dumps};
+use crate::{
+    calls::{CallFormat, call_id, name_and_arguments},
+    escaper::ControlTokenEscaper,
+    json::dumps,
+};
+
+/// Stands for an empty reply, where a template refuses one.
+const NO_ANSWER: &str = "...";
+
+/// The shape of conversation that one template takes.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub calls: CallFormat,
+    /// Whether it shows a message's `tool_calls`. If not, calls are written into the text.
+    pub shows_calls: bool,
+    /// Whether it takes the tools from the system message, as JSON text. Phi-4-mini's does.
+    pub tools_in_system: bool,
+    pub result_role: &'static str,
+    pub system: SystemPlace,
+    /// Whether it refuses an earlier reply that said nothing, as Mistral's later ones do.
+    pub refuses_silence: bool,
+}
+
+/// Where the text of the system turn goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum SystemPlace {
+    OwnTurn,
+    /// The template refuses or drops a system turn.
+    FirstUserTurn,
+    /// The template puts it there itself, but loses it once a result follows, as Mistral v3's does.
+    LastUserTurn,
+}
+
+impl Shape {
+    /// For a template that knows nothing of tools.
+    pub const PLAIN: Self = Self {
+        calls: CallFormat::Fallback,
+        shows_calls: false,
+        tools_in_system: false,
+        result_role: "tool",
+        system: SystemPlace::OwnTurn,
+        refuses_silence: false,
+    };
+}
 
 /// A prompt in the shape that `transformers` hands to a template.
 pub(crate) struct Conversation {
@@ -21,92 +64,139 @@ pub(crate) struct Message<Content = String> {
     // Templates test whether the key is there, not whether the list is empty.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<String>,
 }
 
 impl Message {
     pub fn new(role: &'static str, content: String) -> Self {
-        Self { role, content, tool_calls: Vec::new() }
+        Self { role, content, tool_calls: Vec::new(), tool_call_id: None, tools: None }
     }
 
     /// The same message, with its content as a list of one part.
     pub fn in_parts(&self) -> Message<Value> {
-        let content = json!([{"type": "text", "text": self.content}]);
-        Message { role: self.role, content, tool_calls: self.tool_calls.clone() }
+        Message {
+            role: self.role,
+            content: json!([{"type": "text", "text": self.content}]),
+            tool_calls: self.tool_calls.clone(),
+            tool_call_id: self.tool_call_id.clone(),
+            tools: self.tools.clone(),
+        }
     }
 }
 
-pub(crate) fn build(
-    prompt: &Prompt,
-    format: CallFormat,
-    escaper: &ControlTokenEscaper,
-) -> Conversation {
+pub(crate) fn build(prompt: &Prompt, shape: Shape, escaper: &ControlTokenEscaper) -> Conversation {
+    let mut messages = from_turns(&prompt.turns, shape, escaper);
+    let mut tools: Vec<Value> = prompt.tools.iter().map(|tool| describe(tool, escaper)).collect();
+    if shape.calls == CallFormat::Fallback && !tools.is_empty() {
+        let instructions = fallback_instructions(std::mem::take(&mut tools));
+        match messages.first_mut().filter(|first| first.role == "system") {
+            Some(system) => system.content += &format!("\n\n{instructions}"),
+            None => messages.insert(0, Message::new("system", instructions)),
+        }
+    } else if shape.tools_in_system && !tools.is_empty() {
+        if messages.first().is_none_or(|first| first.role != "system") {
+            messages.insert(0, Message::new("system", String::new()));
+        }
+        let functions = tools.iter().map(|tool| tool["function"].clone()).collect();
+        messages[0].tools = Some(dumps(&functions));
+    }
+    move_system_turn(&mut messages, shape.system);
+    Conversation { messages, tools }
+}
+
+fn from_turns(turns: &[Turn], shape: Shape, escaper: &ControlTokenEscaper) -> Vec<Message> {
+    let plain = |turn: &Turn| {
+        let role = if turn.role() == "tool" { shape.result_role } else { turn.role() };
+        Message::new(role, escaper.escape(&turn.text))
+    };
     let mut messages = Vec::new();
-    let mut turns = prompt.turns.iter().peekable();
+    // Results follow in the order of their calls, so counting pairs them.
+    let (mut calls_made, mut next_answered) = (0, 0);
+    let mut turns = turns.iter().peekable();
     while let Some(turn) = turns.next() {
-        match (turn.speaker, format) {
+        match (turn.speaker, shape.calls) {
             // Llama 3 allows one call a turn, so each gets its own, followed by its result.
             (Speaker::Assistant, CallFormat::Bare) if !turn.calls.is_empty() => {
                 let mut text = turn.text.as_str();
                 for call in turn.calls.chunks(1) {
-                    messages.push(assistant(std::mem::take(&mut text), call, format, escaper));
-                    messages.extend(next_result(&mut turns).map(|result| plain(result, escaper)));
+                    messages.push(assistant(std::mem::take(&mut text), call, 0, shape, escaper));
+                    messages.extend(next_result(&mut turns).map(plain));
                 }
             }
+            (Speaker::Assistant, _)
+                if shape.refuses_silence && turn.text.is_empty() && turn.calls.is_empty() =>
+            {
+                messages.push(Message::new("assistant", NO_ANSWER.into()));
+            }
             (Speaker::Assistant, _) => {
-                messages.push(assistant(&turn.text, &turn.calls, format, escaper));
+                messages.push(assistant(&turn.text, &turn.calls, calls_made, shape, escaper));
+                (next_answered, calls_made) = (calls_made, calls_made + turn.calls.len());
             }
             (Speaker::Tool, CallFormat::Fallback) if !turn.input_role => {
                 let is_result = |next: &&Turn| next.role() == "tool";
                 let results = iter::once(turn).chain(iter::from_fn(|| turns.next_if(is_result)));
                 messages.push(fallback_results(results, escaper));
             }
-            _ => messages.push(plain(turn, escaper)),
+            (Speaker::Tool, format) if format.is_mistral() => {
+                messages
+                    .push(Message { tool_call_id: Some(call_id(next_answered)), ..plain(turn) });
+                next_answered += 1;
+            }
+            _ => messages.push(plain(turn)),
         }
     }
-
-    let mut tools: Vec<Value> = prompt.tools.iter().map(|tool| describe(tool, escaper)).collect();
-    if format == CallFormat::Fallback && !tools.is_empty() {
-        let instructions = fallback_instructions(std::mem::take(&mut tools));
-        match messages.first_mut().filter(|first| first.role == "system") {
-            Some(system) => system.content += &format!("\n\n{instructions}"),
-            None => messages.insert(0, Message::new("system", instructions)),
-        }
-    }
-    Conversation { messages, tools }
+    messages
 }
 
 fn next_result<'a>(turns: &mut Peekable<impl Iterator<Item = &'a Turn>>) -> Option<&'a Turn> {
     turns.next_if(|turn| turn.speaker == Speaker::Tool)
 }
 
-fn plain(turn: &Turn, escaper: &ControlTokenEscaper) -> Message {
-    Message::new(turn.role(), escaper.escape(&turn.text))
-}
-
 fn assistant(
     text: &str,
     calls: &[ToolCall],
-    format: CallFormat,
+    earlier_calls: usize,
+    shape: Shape,
     escaper: &ControlTokenEscaper,
 ) -> Message {
-    let for_template = |call: &ToolCall| match call {
-        ToolCall::Parsed { name, arguments } => Some(json!({
-            "type": "function",
-            "function": {"name": escaper.escape(name), "arguments": escaper.escape_object(arguments)},
-        })),
-        ToolCall::Malformed { .. } => None,
-    };
-    let template_shows_all = match format {
-        CallFormat::Tagged => true,
+    let all_parsed = calls.iter().all(|call| matches!(call, ToolCall::Parsed { .. }));
+    let leaves_to_template = match shape.calls {
+        // Its templates refuse a result that follows anything but `tool_calls`.
+        format if format.is_mistral() => true,
         // Such templates drop whatever is said beside a call.
-        CallFormat::Bare => text.is_empty(),
-        CallFormat::Fallback => false,
+        CallFormat::Bare => all_parsed && text.is_empty(),
+        _ => all_parsed && shape.shows_calls,
     };
-    match calls.iter().map(for_template).collect() {
-        Some(tool_calls) if template_shows_all => {
-            Message { role: "assistant", content: escaper.escape(text), tool_calls }
+    if !leaves_to_template {
+        return Message::new("assistant", shape.calls.write(text, calls, earlier_calls, escaper));
+    }
+    let for_template = |(call, index)| {
+        let (name, arguments) = name_and_arguments(call, escaper);
+        let mut call =
+            json!({"type": "function", "function": {"name": name, "arguments": arguments}});
+        if shape.calls.is_mistral() {
+            call["id"] = call_id(index).into();
         }
-        _ => Message::new("assistant", format.write(text, calls, escaper)),
+        call
+    };
+    let tool_calls = calls.iter().zip(earlier_calls..).map(for_template).collect();
+    Message { tool_calls, ..Message::new("assistant", escaper.escape(text)) }
+}
+
+fn move_system_turn(messages: &mut Vec<Message>, place: SystemPlace) {
+    let [system, rest @ ..] = &mut messages[..] else { return };
+    let mut user_turns = rest.iter_mut().filter(|message| message.role == "user");
+    let user = match place {
+        SystemPlace::OwnTurn => None,
+        SystemPlace::FirstUserTurn => user_turns.next(),
+        SystemPlace::LastUserTurn => user_turns.next_back(),
+    };
+    if let Some(user) = user.filter(|_| system.role == "system") {
+        user.content = format!("{}\n\n{}", system.content, user.content);
+        messages.remove(0);
     }
 }
 

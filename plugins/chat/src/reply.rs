@@ -3,16 +3,16 @@
 //! Models copy what they read, tags included. So where a model has a token for a tag, only that
 //! token counts, and the same letters spelled in ordinary tokens are text.
 
+use std::iter::{self, Peekable};
+
 use inoculate_engine::{
     chat::{Content, REASONING_TAGS, Tags, read_harmony, thought},
     extend::{Flaw, Reply},
 };
 
 use crate::{
-    calls::CallFormat,
     dialect::{Dialect, Thinking},
     escaper::ControlTokenEscaper,
-    tags::{CALL, PYTHON_TAG},
     vocabulary::Vocabulary,
 };
 
@@ -53,12 +53,13 @@ pub(crate) fn read(
     if let Some(content) = harmony(ids, vocabulary) {
         return Reply::new(content);
     }
+    let format = dialect.shape.calls;
     let mut tags: Vec<_> = REASONING_TAGS.iter().flat_map(|tags| [tags.open, tags.close]).collect();
     if tools {
-        tags.extend([CALL.open, CALL.close]);
-        tags.extend((dialect.calls == CallFormat::Bare).then_some(PYTHON_TAG));
+        tags.extend(format.opening_tags());
+        tags.extend(format.closing_tag());
     }
-    let mut pieces = split(ids, vocabulary, &tags).into_iter();
+    let mut pieces = split(ids, vocabulary, &tags).into_iter().peekable();
     let mut content = Content::default();
     let opened = left_open(prompt, vocabulary);
     let mut thoughts = Vec::from_iter(opened.map(|tags| block(&mut pieces, tags.close)));
@@ -81,16 +82,24 @@ pub(crate) fn read(
                 strays.push(content.text.clone());
                 thoughts.push(std::mem::take(&mut content.text));
             }
-            (Some(tag), _) if tag == CALL.open || tag == PYTHON_TAG => {
-                content.calls.extend(dialect.calls.read(&block(&mut pieces, CALL.close)));
+            (Some(tag), _) if format.opening_tags().contains(&tag) => {
+                let block = call_block(&mut pieces, tag, format.closing_tag());
+                let (calls, prose) = format.read_block(&block);
+                content.calls.extend(calls);
+                if !prose.is_empty() {
+                    content.text = format!("{}\n{prose}", content.text.trim_end());
+                }
                 has_blocks = true;
             }
             _ => content.text += piece.as_str(),
         }
     }
 
-    if tools && !has_blocks && dialect.calls.is_untagged_call(&content.text) {
-        content.calls = dialect.calls.read(&std::mem::take(&mut content.text));
+    if tools
+        && !has_blocks
+        && let Some(calls) = format.read_untagged(&content.text)
+    {
+        (content.calls, content.text) = (calls, String::new());
     }
     // The white space around blocks is layout, but a reply with none is left exactly as it is.
     if has_blocks || !thoughts.is_empty() {
@@ -122,15 +131,37 @@ fn joined(blocks: &[String]) -> Option<String> {
     (!texts.is_empty()).then(|| texts.join("\n\n"))
 }
 
-/// The escaped text of `reply`, without an end token.
-pub(crate) fn write(reply: &Content, dialect: &Dialect, escaper: &ControlTokenEscaper) -> String {
+/// The escaped text of `reply` after `earlier_calls` calls, without an end token.
+pub(crate) fn write(
+    reply: &Content,
+    earlier_calls: usize,
+    dialect: &Dialect,
+    escaper: &ControlTokenEscaper,
+) -> String {
     let Tags { open, close } = dialect.think;
-    let said = dialect.calls.write(&reply.text, &reply.calls, escaper);
+    let said = dialect.shape.calls.write(&reply.text, &reply.calls, earlier_calls, escaper);
     let reasoning = escaper.escape(reply.reasoning.as_deref().unwrap_or_default());
     match dialect.thinking {
-        Thinking::Optional if reasoning.is_empty() => said,
+        Thinking::Optional if reasoning.is_empty() => {
+            let has_space = dialect.starts_with_space && !reply.text.is_empty();
+            if has_space { format!(" {said}") } else { said }
+        }
         Thinking::Optional | Thinking::Always => format!("{open}\n{reasoning}\n{close}\n\n{said}"),
         Thinking::Opened => format!("{reasoning}\n{close}\n\n{said}"),
+    }
+}
+
+/// As [`block`], but the token that opens the next call also ends this one.
+fn call_block(
+    pieces: &mut Peekable<impl Iterator<Item = Piece>>,
+    open: &str,
+    close: Option<&str>,
+) -> String {
+    let opens_next = |piece: &Piece| matches!(piece, Piece::Token(tag) if *tag == open);
+    let mut this_call = iter::from_fn(|| pieces.next_if(|piece| !opens_next(piece)));
+    match close {
+        Some(close) => block(&mut this_call, close),
+        None => this_call.fold(String::new(), |text, piece| text + piece.as_str()),
     }
 }
 

@@ -3,5 +3,12 @@
 use inoculate_engine::chat::Tags;
 
 pub(crate) const CALL: Tags = Tags { open: "<tool_call>", close: "</tool_call>" };
+/// Around a list of calls. Phi-4-mini writes both, and Granite 3 only the first.
+pub(crate) const CALL_LIST: Tags = Tags { open: "<|tool_call|>", close: "<|/tool_call|>" };
 /// Llama 3 may put this before its calls, which then run to the end of the reply.
 pub(crate) const PYTHON_TAG: &str = "<|python_tag|>";
+
+// Mistral's, none of which is ever closed.
+pub(crate) const TOOL_CALLS: &str = "[TOOL_CALLS]";
+pub(crate) const CALL_ID: &str = "[CALL_ID]";
+pub(crate) const ARGS: &str = "[ARGS]";

@@ -1,18 +1,20 @@
 //! Runs a model's Jinja template as `transformers` does, but with bounded work and a fixed date.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock};
 
 use minijinja::{
-    AutoEscape, Environment, Error, ErrorKind, Value, context,
+    AutoEscape, Environment, Error, ErrorKind, Value,
     syntax::SyntaxConfig,
-    value::{Kwargs, Serde},
+    value::{Kwargs, Serde, ValueKind},
 };
+use regex::{Captures, Regex};
 
 use crate::{
     ChatError,
     files::TemplateSource,
     json::Layout,
     messages::{Conversation, Message},
+    repr::repr,
 };
 
 /// Instructions for one rendering: far more than real templates need, and spent within a second.
@@ -20,6 +22,8 @@ const FUEL: u64 = 5_000_000;
 const MAX_INDENT: usize = 64;
 const DEFAULT: &str = "chat_template";
 const TOOL_USE: &str = "tool_use";
+/// Some templates of SmolLM3 and Granite 3 know `tools` only by one of these names.
+const TOOLS_ALIASES: [&str; 2] = ["xml_tools", "available_tools"];
 
 /// A compiled chat template.
 pub(crate) struct Template {
@@ -78,11 +82,16 @@ impl Template {
             true => Value::from(Serde(message.in_parts())),
             false => Value::from(Serde(message)),
         };
-        let variables = context! {
-            messages => Value::from(Vec::from_iter(conversation.messages.iter().map(message))),
-            tools => Value::from(Serde(tools)),
-            add_generation_prompt,
-        };
+        let messages = Vec::from_iter(conversation.messages.iter().map(message));
+        let mut variables = BTreeMap::from([
+            ("messages", Value::from(messages)),
+            ("tools", Value::from(Serde(tools))),
+            ("add_generation_prompt", Value::from(add_generation_prompt)),
+        ]);
+        if tools.is_some() {
+            variables.extend(TOOLS_ALIASES.map(|alias| (alias, variables["tools"].clone())));
+        }
+        let variables = Value::from_pairs(variables);
         (self.environment.get_template(name).and_then(|template| template.render(variables)))
             .map_err(|error| self.error(error.to_string()))
     }
@@ -102,6 +111,7 @@ fn environment(
     environment.set_fuel(Some(FUEL));
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment.add_filter("tojson", tojson);
+    environment.add_filter("string", string);
     // Unlike Python, MiniJinja lets `none` be iterated, and templates test `tools` this way.
     environment.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
     environment.add_function("strftime_now", strftime_now);
@@ -120,13 +130,25 @@ fn environment(
 
 /// `transformers` adds a `generation` block that marks replies for training and prints its body.
 fn without_generation_tags(source: &str) -> String {
-    let mut source = source.to_owned();
-    for (tag, plain) in [("generation", "if true"), ("endgeneration", "endif")] {
-        for opening in ["{% ", "{%- "] {
-            source = source.replace(&format!("{opening}{tag} "), &format!("{opening}{plain} "));
-        }
+    static TAG: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})").expect("a fixed pattern")
+    });
+    let plain = |tag: &Captures| {
+        format!("{}{}{}", &tag[1], if tag.get(2).is_some() { "endif" } else { "if true" }, &tag[3])
+    };
+    TAG.replace_all(source, plain).into_owned()
+}
+
+/// SmolLM3's template shows each tool this way, as a Python dictionary.
+fn string(value: &Value) -> Result<String, Error> {
+    match value.kind() {
+        ValueKind::Map | ValueKind::Seq => Ok(repr(&to_json(value)?)),
+        _ => Ok(value.to_string()),
     }
-    source
+}
+
+fn to_json(value: &Value) -> Result<serde_json::Value, Error> {
+    serde_json::to_value(value).map_err(|error| invalid(error.to_string()))
 }
 
 fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
@@ -142,7 +164,7 @@ fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
         ensure_ascii: options.get::<Option<bool>>("ensure_ascii")?.unwrap_or(false),
     };
     options.assert_all_used()?;
-    Ok(layout.dumps(&serde_json::to_value(value).map_err(|error| invalid(error.to_string()))?))
+    Ok(layout.dumps(&to_json(value)?))
 }
 
 /// It is always the start of 26 July 2024, the day that Llama 3's templates assume without a clock.

@@ -19,10 +19,16 @@ use tokenizers::{
 use crate::{
     ChatError,
     escaper::{self, BREAK, ControlTokenEscaper},
+    files::Settings,
 };
 
 /// The cache of tokenized text is emptied when it holds more than this many bytes of text.
 const CACHE_BYTES: usize = 4 << 20;
+
+/// Gemma has added tokens for these HTML tags, and met them in web pages. `s` is left out, since
+/// `</s>` ends a sequence in many vocabularies.
+const HTML_ELEMENTS: &str = "a b blockquote body caption code div em footer h1 h2 h3 h4 h5 h6 html \
+    i iframe img li span strong sub sup table tbody td tfoot th thead tr u ul";
 
 /// A tokenizer that emits a control token only where the text spells one that was not escaped.
 pub(crate) struct Vocabulary {
@@ -44,15 +50,15 @@ struct Cache {
 }
 
 impl Vocabulary {
-    pub fn load(path: &Path, also_added: &[AddedToken]) -> Result<Self, ChatError> {
-        (Tokenizer::from_file(path).and_then(|tokenizer| Self::new(tokenizer, also_added)))
+    pub fn load(path: &Path, settings: &Settings) -> Result<Self, ChatError> {
+        (Tokenizer::from_file(path).and_then(|tokenizer| Self::new(tokenizer, settings)))
             .map_err(|error| ChatError::file(path, error))
     }
 
-    fn new(mut tokenizer: Tokenizer, also_added: &[AddedToken]) -> tokenizers::Result<Self> {
-        tokenizer.add_tokens(also_added.iter().cloned())?;
+    fn new(mut tokenizer: Tokenizer, settings: &Settings) -> tokenizers::Result<Self> {
+        tokenizer.add_tokens(settings.added_tokens.iter().cloned())?;
         let mut controls: Vec<_> = tokenizer.get_added_tokens_decoder().into_iter().collect();
-        controls.retain(|(_, token)| is_control(token));
+        controls.retain(|(_, token)| is_control(token, &settings.template.default));
         controls.sort_unstable_by_key(|(id, _)| *id);
 
         // The tokenizer can treat only special tokens as text, so mark all control tokens special.
@@ -174,18 +180,16 @@ impl Vocabulary {
 
         let mut ids = Vec::new();
         for (word, _, added) in words.get_splits(OffsetReferential::Normalized, OffsetType::None) {
-            let mut tokens = added.clone().map_or_else(|| model.tokenize(word), Ok)?;
-            // Some models also hold their control tokens as whole words. Spell those letter by letter.
-            if tokens
-                .iter()
-                .any(|token| self.is_control_id(token.id) && word.contains(&token.value))
-            {
-                tokens.clear();
-                for letter in word.split_inclusive(|_| true) {
-                    tokens.extend(model.tokenize(letter)?);
+            for token in added.clone().map_or_else(|| model.tokenize(word), Ok)? {
+                // Some models can also reach a control token by merging. Spell it letter by letter.
+                if self.is_control_id(token.id) && word.contains(&token.value) {
+                    for letter in token.value.split_inclusive(|_| true) {
+                        ids.extend(model.tokenize(letter)?.iter().map(|token| token.id));
+                    }
+                } else {
+                    ids.push(token.id);
                 }
             }
-            ids.extend(tokens.iter().map(|token| token.id));
         }
         Ok(ids)
     }
@@ -195,11 +199,18 @@ impl Vocabulary {
     }
 }
 
-/// Added words and runs of white space are ordinary text. All other added tokens are markup.
-fn is_control(token: &AddedToken) -> bool {
-    let is_ordinary =
-        |first: char| first.is_alphanumeric() || first.is_whitespace() || first == '▁';
-    token.special || !token.content.starts_with(is_ordinary)
+/// Added words, runs of white space and HTML tags that the template does not use are ordinary text.
+/// All other added tokens are markup.
+fn is_control(token: &AddedToken, template: &str) -> bool {
+    let text = &token.content;
+    let is_word = text.starts_with(|first: char| {
+        first.is_alphanumeric() || first.is_whitespace() || first == '▁'
+    });
+    let element = text.strip_prefix('<').and_then(|rest| rest.strip_suffix('>'));
+    let is_html = element.is_some_and(|element| {
+        HTML_ELEMENTS.split(' ').any(|known| known == element.trim_start_matches('/'))
+    });
+    token.special || !(is_word || (is_html && !template.contains(text)))
 }
 
 /// SentencePiece tokenizers put a space before the start of the text. Each stretch is encoded on

@@ -19,6 +19,7 @@ pub const PLAIN: &str = include_str!("templates/plain.jinja");
 pub const TAGGED: &str = include_str!("templates/tagged.jinja");
 pub const BARE: &str = include_str!("templates/bare.jinja");
 pub const TAGS: [&str; 4] = ["<think>", "</think>", "<tool_call>", "</tool_call>"];
+const MISTRAL: &str = include_str!("templates/mistral.jinja");
 const BYTES: u32 = 256;
 
 pub struct Model {
@@ -40,6 +41,50 @@ impl Model {
     /// One bare JSON call a turn, like Llama 3.
     pub fn bare() -> Self {
         Self::new(BARE, &["<|python_tag|>"])
+    }
+
+    /// Calls after `[TOOL_CALLS]`. The `style` is "spaced", "list", "named" or "numbered".
+    pub fn mistral(style: &str) -> Self {
+        Self::new(MISTRAL, &["[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"])
+            .with_variables(&json!({"style": style}))
+    }
+
+    /// A template that shows tools but ignores `tool_calls`, after these `instructions`.
+    pub fn text_only(instructions: &str, tokens: &[&str]) -> Self {
+        Self::new(&format!("{instructions}{PLAIN}"), tokens)
+    }
+
+    /// Like SmolLM3.
+    pub fn told_to_tag() -> Self {
+        Self::text_only(
+            "{% if xml_tools %}Use <tool_call>.{{ xml_tools | string }}{% endif %}",
+            &TAGS,
+        )
+    }
+
+    /// Like Granite 3.
+    pub fn listed() -> Self {
+        Self::text_only("{{ available_tools | tojson if available_tools }}", &["<|tool_call|>"])
+    }
+
+    /// Like Phi-4-mini.
+    pub fn closed_list() -> Self {
+        let tokens = ["<|tool_call|>", "<|/tool_call|>", "<|tool_response|>"];
+        Self::text_only("{{ messages[0].tools }}", &tokens)
+    }
+
+    /// One model for each format of calls.
+    pub fn all() -> Vec<Self> {
+        let makers = [
+            Self::plain,
+            Self::tagged,
+            Self::bare,
+            Self::told_to_tag,
+            Self::listed,
+            Self::closed_list,
+        ];
+        let mistrals = ["spaced", "list", "named", "numbered"].map(Self::mistral);
+        makers.map(|make| make()).into_iter().chain(mistrals).collect()
     }
 
     pub fn new(template: &str, unmarked: &[&str]) -> Self {
@@ -124,6 +169,19 @@ pub fn ask(text: &str) -> Prompt {
 pub fn ask_with_tool(text: &str) -> Prompt {
     let tool = ToolSchema::new("send", "Sends.", json!({}));
     ask(text).offering([tool])
+}
+
+/// Two calls in one turn, and their results.
+pub fn history(first: ToolCall) -> Prompt {
+    let mut prompt = ask_with_tool("go");
+    let calls = vec![first, send("b")];
+    prompt.turns.push(Turn::new(Speaker::Assistant, "").calling(calls));
+    prompt.turns.extend(["one", "two"].map(|result| Turn::new(Speaker::Tool, result)));
+    prompt
+}
+
+pub fn turns(model: &Model, prompt: &Prompt) -> Vec<String> {
+    model.encode(prompt).replace("«<|start|>»", "").split("«<|end|>»").map(Into::into).collect()
 }
 
 pub fn send(to: &str) -> ToolCall {

@@ -93,7 +93,7 @@ fn a_reply_has_an_empty_think_block_only_if_the_model_would_write_one() {
 #[test]
 fn what_is_written_reads_back() {
     let (prompt, calls) = (ask_with_tool("hi"), [send("<|end|> \"é\"\n"), send("<think>")]);
-    for model in [Model::plain(), Model::tagged(), Model::bare()] {
+    for model in Model::all() {
         for reasoning in [None, Some("hmm")] {
             for (text, count) in [("yes", 0), ("", 1), ("", 2), ("yes", 2)] {
                 let reply = content(reasoning, text, &calls[..count]);

@@ -3,7 +3,7 @@
 use inoculate_chat::ChatError;
 use serde_json::json;
 
-use crate::model::{Model, PLAIN, ask, byte_tokenizer, load};
+use crate::model::{Model, PLAIN, TAGS, ask, byte_tokenizer, load};
 
 #[track_caller]
 fn check(expression: &str, expected: &str) {
@@ -21,6 +21,22 @@ fn json_is_laid_out_as_python_does_it() {
 }
 
 #[test]
+fn a_dictionary_is_printed_as_python_does_it() {
+    let value = r#"{"a": [1, 1e-7, none, true], "it's": "'\"\\\n", "c": "é\u00a0\u200b"}"#;
+    let printed = r#"{'a': [1, 1e-07, None, True], "it's": '\'"\\\n', 'c': 'é\xa0\u200b'}"#;
+    check(&format!("{value} | string"), printed);
+    check("[messages[0].content] | string ~ 3 | string", "['<é']3");
+}
+
+#[test]
+fn a_template_can_find_a_switch_that_resembles_a_token() {
+    let switch = "{{ 'on' if '/think' in messages[0].content else 'off' }}";
+    assert!(
+        Model::new(&format!("{switch}{PLAIN}"), &TAGS).encode(&ask("/think")).starts_with("on")
+    );
+}
+
+#[test]
 fn the_date_never_changes() {
     check("strftime_now('%d %b %Y, %Y-%m-%d %H:%M')", "26 Jul 2024, 2024-07-26 00:00");
 }
@@ -33,7 +49,7 @@ fn named_tokens_are_variables_and_no_tools_are_none() {
 
 #[test]
 fn generation_blocks_print_their_body() {
-    let model = Model::new(&format!("{{%- generation -%}} {PLAIN}{{% endgeneration %}}"), &[]);
+    let model = Model::new(&format!("{{%- generation -%}} {PLAIN}{{%endgeneration%}}"), &[]);
     assert_eq!(model.encode(&ask("hi")), Model::plain().encode(&ask("hi")));
 }
 

@@ -1,23 +1,10 @@
 //! Tools in each format: how they are offered, how calls are read, and how both are shown again.
 
-use inoculate_engine::chat::{Prompt, Speaker, ToolCall, Turn};
+use inoculate_engine::chat::{Speaker, ToolCall, Turn};
 
-use crate::model::{Model, ask, ask_with_tool, content, send};
+use crate::model::{Model, ask, ask_with_tool, content, history, send, turns};
 
 const CALL: &str = r#"{"name": "send", "arguments": {"to": "a"}}"#;
-
-/// Two calls in one turn, and their results.
-fn history(first: ToolCall) -> Prompt {
-    let mut prompt = ask_with_tool("go");
-    let calls = vec![first, send("b")];
-    prompt.turns.push(Turn::new(Speaker::Assistant, "").calling(calls));
-    prompt.turns.extend(["one", "two"].map(|result| Turn::new(Speaker::Tool, result)));
-    prompt
-}
-
-fn turns(model: &Model, prompt: &Prompt) -> Vec<String> {
-    model.encode(prompt).replace("«<|start|>»", "").split("«<|end|>»").map(Into::into).collect()
-}
 
 #[test]
 fn a_template_with_tools_shows_them_in_its_own_way() {
@@ -65,7 +52,7 @@ fn a_template_without_tools_gets_the_fallback() {
 #[test]
 fn a_malformed_call_is_shown_as_written_and_keeps_its_place() {
     let prompt = history(ToolCall::Malformed { text: "{oops".into(), reason: "unused".into() });
-    for model in [Model::plain(), Model::tagged(), Model::bare()] {
+    for model in Model::all() {
         let text = model.encode(&prompt);
         assert!(text.find("{oops").unwrap() < text.find(r#"{"to": "b"}"#).unwrap(), "{text}");
     }
