@@ -29,10 +29,10 @@ pub(crate) fn fetch(
     file: &RemoteFile,
     progress: &mut Progress,
 ) -> Result<(), HubError> {
-    let _lock = cache.lock(&file.hash, || progress.waiting_for(&file.name))?;
+    let lock = cache.lock(&file.hash, || progress.waiting_for(&file.name))?;
     if !is_cached(cache, file) {
         let blob = cache.blob(&file.hash);
-        let partial = blob.with_extension("incomplete");
+        let partial = lock.draft_of(&blob);
         create_parent(&partial)?;
         client.retry(&file.url, || {
             append_rest(client, file, &partial, progress)?;

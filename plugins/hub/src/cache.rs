@@ -8,14 +8,14 @@
 //! ```
 
 use std::{
-    fs::{self, File, TryLockError},
-    io,
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use crate::{
     HubError,
     id::{ModelId, is_sha1},
+    lock::Lock,
 };
 
 /// The paths of one model in the cache, and the writes there that must be atomic.
@@ -52,8 +52,9 @@ impl Cache {
         if revision == commit {
             return Ok(());
         }
-        let _lock = self.lock("refs", || ())?;
-        let (draft, path) = (self.blob("ref.incomplete"), self.folder.join("refs").join(revision));
+        let lock = self.lock("refs", || ())?;
+        let (draft, path) =
+            (lock.draft_of(&self.blob("ref")), self.folder.join("refs").join(revision));
         create_parent(&path)?;
         fs::write(&draft, commit)
             .and_then(|()| fs::rename(draft, &path))
@@ -61,21 +62,10 @@ impl Cache {
     }
 
     /// Takes the lock `name`, and calls `on_wait` first if another process holds it.
-    ///
-    /// The system releases it when the file is closed, so a killed process leaves no stale lock.
-    pub fn lock(&self, name: &str, on_wait: impl FnOnce()) -> Result<File, HubError> {
+    pub fn lock(&self, name: &str, on_wait: impl FnOnce()) -> Result<Lock, HubError> {
         let path = self.locks.join(format!("{name}.lock"));
         create_parent(&path)?;
-        let file = File::options().append(true).create(true).open(&path);
-        let file = file.map_err(HubError::at(&path))?;
-        match file.try_lock() {
-            Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => {
-                on_wait();
-                file.lock().map(|()| file).map_err(HubError::at(&path))
-            }
-            Err(TryLockError::Error(cause)) => Err(HubError::at(&path)(cause)),
-        }
+        Lock::take(&path, on_wait).map_err(HubError::at(&path))
     }
 
     /// Makes a blob appear in a snapshot as `name`. The caller holds the blob's lock.

@@ -77,9 +77,7 @@ impl<'a> Client<'a> {
             // Sizes and ranges must count the file's own bytes.
             .accept_encoding("identity")
             .http_status_as_error(false)
-            .max_redirects(0)
-            .timeout_connect(Some(settings.timeout))
-            .timeout_per_read(Some(settings.timeout));
+            .max_redirects(0);
         Self { agent: config.build().new_agent(), settings, id }
     }
 
@@ -168,6 +166,10 @@ impl<'a> Client<'a> {
     /// Sends a request, and follows redirects as far as it must.
     fn send(&self, method: Method, url: &str, offset: u64) -> Result<Response<Body>, Failure> {
         let home = origin(&self.settings.endpoint);
+        let timeout = Some(match method {
+            Method::HEAD => self.settings.etag_timeout,
+            _ => self.settings.download_timeout,
+        });
         let mut target = url.to_owned();
         for _ in 0..=MAX_REDIRECTS {
             let mut request = Request::builder().method(&method).uri(&target);
@@ -180,6 +182,8 @@ impl<'a> Client<'a> {
                 request = request.header("range", format!("bytes={offset}-"));
             }
             let request = request.body(()).map_err(|error| download_error(url, error))?;
+            let request = self.agent.configure_request(request);
+            let request = request.timeout_connect(timeout).timeout_per_read(timeout).build();
             let response = self.agent.run(request).map_err(Failure::transient)?;
 
             if !response.status().is_redirection() {

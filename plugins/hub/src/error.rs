@@ -33,7 +33,7 @@ pub enum HubError {
     )]
     Refused { model: String, endpoint: String, status: u16 },
 
-    #[error("`{model}` is not complete in {}, and HF_HUB_OFFLINE forbids a download", cache.display())]
+    #[error("`{model}` is not complete in {}, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids a download", cache.display())]
     Offline { model: String, cache: PathBuf },
 
     #[error("`{model}` cannot be used: {reason}")]

@@ -25,6 +25,7 @@ mod cache;
 mod client;
 mod error;
 mod id;
+mod lock;
 mod progress;
 mod settings;
 mod snapshot;
@@ -35,7 +36,7 @@ use std::path::{Path, PathBuf};
 
 pub use error::HubError;
 
-use crate::{cache::Cache, client::Client, id::ModelId, settings::Settings};
+use crate::{cache::Cache, id::ModelId, settings::Settings};
 
 /// Where a model's files are.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +58,16 @@ pub fn locate(id_or_folder: &str) -> Result<ModelFiles, HubError> {
     locate_id(&id, &Settings::from_env()?)
 }
 
+/// A model's id without its `@revision`. The path of a folder stays as it is, even with an `@`.
+///
+/// ```
+/// assert_eq!(inoculate_hub::without_revision("owner/name@v1"), "owner/name");
+/// ```
+pub fn without_revision(source: &str) -> &str {
+    let is_id = !Path::new(source).is_dir() && ModelId::parse(source).is_ok();
+    source.split_once('@').filter(|_| is_id).map_or(source, |(id, _)| id)
+}
+
 fn locate_id(id: &ModelId, settings: &Settings) -> Result<ModelFiles, HubError> {
     let cache = Cache::new(&settings.cache, id);
     let cached = cache.commit_of(&id.revision);
@@ -65,7 +76,7 @@ fn locate_id(id: &ModelId, settings: &Settings) -> Result<ModelFiles, HubError> 
         None if settings.offline => {
             return Err(HubError::Offline { model: id.to_string(), cache: settings.cache.clone() });
         }
-        None => snapshot::download(&Client::new(settings, id), &cache, id)?,
+        None => snapshot::download(settings, &cache, id)?,
     };
     Ok(ModelFiles { folder: cache.snapshot(&commit), revision: Some(commit) })
 }

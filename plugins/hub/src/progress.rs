@@ -14,9 +14,10 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub fn announce(id: &ModelId, bytes: u64) -> Self {
+    pub fn announce(id: &ModelId, bytes: u64, with_bar: bool) -> Self {
         // The bar hides itself where standard error is not a terminal.
-        let mut bar = ProgressBar::new(bytes).with_finish(ProgressFinish::AndClear);
+        let bar = if with_bar { ProgressBar::new(bytes) } else { ProgressBar::hidden() };
+        let mut bar = bar.with_finish(ProgressFinish::AndClear);
         let layout = "{wide_bar} {decimal_bytes}, {decimal_bytes_per_sec}, {eta} left";
         if let Ok(style) = ProgressStyle::with_template(layout) {
             bar = bar.with_style(style);

@@ -17,8 +17,11 @@ pub(crate) struct Settings {
     pub token: Option<String>,
     pub offline: bool,
     pub proxy: Option<Proxy>,
-    /// How long a connection may stay silent.
-    pub timeout: Duration,
+    pub progress_bar: bool,
+    /// How long a connection may stay silent when it is asked what a file is.
+    pub etag_timeout: Duration,
+    /// The same, during a download.
+    pub download_timeout: Duration,
     /// The pause before the first retry. It doubles with each further one.
     pub backoff: Duration,
 }
@@ -46,12 +49,18 @@ impl Settings {
         let caches = path("XDG_CACHE_HOME").or_else(|| Some(user_home.as_ref()?.join(".cache")));
         let home = path("HF_HOME").or_else(|| Some(caches?.join("huggingface")));
         let cache = path("HF_HUB_CACHE")
+            .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
             .or_else(|| Some(home.as_ref()?.join("hub")))
             .ok_or_else(|| invalid("there is no home folder to keep models in, so set HF_HOME"))?;
 
         let token_file = path("HF_TOKEN_PATH").or_else(|| Some(home?.join("token")));
-        let token = text("HF_TOKEN")
-            .or_else(|| fs::read_to_string(token_file?).ok())
+        let find_token = || {
+            (text("HF_TOKEN").or_else(|| text("HUGGING_FACE_HUB_TOKEN")))
+                .or_else(|| fs::read_to_string(token_file?).ok())
+        };
+        let token = (!is_true(text("HF_HUB_DISABLE_IMPLICIT_TOKEN")))
+            .then(find_token)
+            .flatten()
             .map(|token| token.trim().to_owned())
             .filter(|token| !token.is_empty());
         if token.as_ref().is_some_and(|token| HeaderValue::from_str(token).is_err()) {
@@ -64,16 +73,24 @@ impl Settings {
             return Err(invalid("HF_ENDPOINT is not an http:// or https:// address"));
         }
 
-        let is_true = |value: String| matches!(&*value.to_lowercase(), "1" | "true" | "yes" | "on");
-        let seconds = text("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|value| value.parse::<u32>().ok());
+        let timeout = |name| {
+            let seconds = text(name).and_then(|value| value.trim().parse::<u32>().ok());
+            Duration::from_secs(seconds.filter(|seconds| *seconds > 0).unwrap_or(30).into())
+        };
         Ok(Self {
             cache,
             endpoint: endpoint.trim_end_matches('/').into(),
             token,
-            offline: text("HF_HUB_OFFLINE").is_some_and(is_true),
+            offline: is_true(text("HF_HUB_OFFLINE").or_else(|| text("TRANSFORMERS_OFFLINE"))),
             proxy: None,
-            timeout: Duration::from_secs(seconds.unwrap_or(30).max(1).into()),
+            progress_bar: !is_true(text("HF_HUB_DISABLE_PROGRESS_BARS")),
+            etag_timeout: timeout("HF_HUB_ETAG_TIMEOUT"),
+            download_timeout: timeout("HF_HUB_DOWNLOAD_TIMEOUT"),
             backoff: Duration::from_secs(1),
         })
     }
+}
+
+fn is_true(value: Option<String>) -> bool {
+    value.is_some_and(|value| matches!(&*value.to_lowercase(), "1" | "true" | "yes" | "on"))
 }

@@ -14,6 +14,7 @@ use crate::{
     client::Client,
     id::{ModelId, is_plain_name},
     progress::Progress,
+    settings::Settings,
 };
 
 const CONFIG: &str = "config.json";
@@ -40,7 +41,12 @@ pub(crate) fn is_complete(folder: &Path) -> bool {
 }
 
 /// Downloads what the cache lacks of a model, and returns its commit.
-pub(crate) fn download(client: &Client, cache: &Cache, id: &ModelId) -> Result<String, HubError> {
+pub(crate) fn download(
+    settings: &Settings,
+    cache: &Cache,
+    id: &ModelId,
+) -> Result<String, HubError> {
+    let client = &Client::new(settings, id);
     let config = client.describe(&id.revision, CONFIG)?.ok_or_else(|| client.not_found())?;
     // All else is asked for by commit, so that a push meanwhile cannot mix two versions.
     let commit = config.commit.clone();
@@ -72,7 +78,8 @@ pub(crate) fn download(client: &Client, cache: &Cache, id: &ModelId) -> Result<S
     let mut progress = if files.iter().all(|file| blob::is_cached(cache, file)) {
         Progress::hidden()
     } else {
-        Progress::announce(id, files.iter().map(|file| file.size).fold(0, u64::saturating_add))
+        let bytes = files.iter().map(|file| file.size).fold(0, u64::saturating_add);
+        Progress::announce(id, bytes, settings.progress_bar)
     };
     for file in &files {
         blob::fetch(client, cache, file, &mut progress)?;

@@ -7,7 +7,7 @@ use super::{
     server::{COMMIT, hash},
     sharded,
 };
-use crate::{HubError, cache::Cache, id::ModelId, locate};
+use crate::{HubError, cache::Cache, id::ModelId, locate, without_revision};
 
 const INDEX: &str =
     r#"{"weight_map": {"a": "one.safetensors", "b": "two.safetensors", "c": "one.safetensors"}}"#;
@@ -17,6 +17,38 @@ fn a_folder_is_used_as_it_is() {
     let folder = tempfile::tempdir().unwrap();
     let files = locate(folder.path().to_str().unwrap()).unwrap();
     assert_eq!((files.folder.as_path(), files.revision), (folder.path(), None));
+}
+
+#[test]
+fn only_an_id_loses_its_revision() {
+    let folder = tempfile::Builder::new().prefix("model@").tempdir_in(".").unwrap();
+    let like_an_id = folder.path().file_name().unwrap().to_str().unwrap();
+    for source in [like_an_id, "/gone/model@2", MODEL] {
+        assert_eq!(without_revision(source), source);
+    }
+    assert_eq!(without_revision("owner/tiny@refs/pr/7"), MODEL);
+}
+
+#[test]
+fn mistrals_second_copy_of_the_weights_is_left_alone() {
+    for mut files in [model(), sharded(INDEX)] {
+        files.insert("consolidated.safetensors", vec![3; 10]);
+        let hub = Fixture::new(files);
+        hub.locate(MODEL).unwrap();
+        assert!(hub.server.requests().iter().all(|request| !request.path.contains("consolidated")));
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_blobs_lock_is_named_by_its_etag_and_open_to_the_group() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let hub = Fixture::new(model());
+    hub.assert_gets_the_weights();
+    let lock = format!(".locks/models--owner--tiny/{}.lock", hash(WEIGHTS, &model()[WEIGHTS]));
+    let mode = fs::metadata(hub.settings.cache.join(lock)).unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o664);
 }
 
 #[test]

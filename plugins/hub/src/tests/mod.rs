@@ -56,7 +56,9 @@ impl Fixture {
             token: Some("test-token".into()),
             offline: false,
             proxy: None,
-            timeout: Duration::from_secs(60),
+            progress_bar: false,
+            etag_timeout: Duration::from_secs(60),
+            download_timeout: Duration::from_secs(60),
             backoff: Duration::ZERO,
         };
         Self { server, settings, _cache: cache }
