@@ -17,11 +17,13 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import UTC, datetime
 from functools import cache, partial
 from importlib.metadata import distribution
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Literal
+from unittest.mock import patch
 
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, decoders, normalizers
@@ -174,6 +176,9 @@ def sentencepiece(space: str) -> Any:
 def build_tokenizer(setup: Setup, folders: list[Path]) -> Any:
     """The tokenizer with its template, or `None` if no folder has the template."""
     family = setup.family
+    if setup.name == SMOLLM2:
+        # `AutoTokenizer` would drop the step of its tokenizer.json that splits digits off.
+        return PreTrainedTokenizerFast.from_pretrained(SMOLLM2)
     if family is None:
         return AutoTokenizer.from_pretrained(setup.name)
     paths = [path for folder in folders if (path := folder / f"{setup.name}.jinja").is_file()]
@@ -194,8 +199,8 @@ def make_case(rng: random.Random, max_calls: int, fragments: list[str]) -> Json:
     """A random conversation and a reply to it. Its shape does not depend on `fragments`."""
     words = random.Random(rng.random())
 
-    def text() -> str:
-        return "".join(words.choices(fragments, k=words.randint(1, 12)))
+    def text(parts: list[str] = fragments) -> str:
+        return "".join(words.choices(parts, k=words.randint(1, 12)))
 
     def reply() -> Json:
         count = rng.randint(0, max_calls) if tools else 0
@@ -208,7 +213,9 @@ def make_case(rng: random.Random, max_calls: int, fragments: list[str]) -> Json:
     parameters = {"type": "object", "properties": properties, "required": []}
     tool = {"name": "send", "description": text(), "parameters": parameters}
     tools = [tool] * rng.randint(0, 2) if max_calls else []
-    turns: list[Json] = [{"speaker": "system", "text": text()}] if rng.random() < 0.7 else []
+    # SmolLM3's template takes `/think` in the system turn as a switch, even within `</think>`.
+    system = text([part for part in fragments if "/think" not in part])
+    turns: list[Json] = [{"speaker": "system", "text": system}] if rng.random() < 0.7 else []
     turns.append({"speaker": "user", "text": text()})
     for _ in range(rng.randint(0, 3)):
         said = reply()
@@ -243,6 +250,11 @@ def as_messages(setup: Setup, turns: list[Json]) -> list[Json]:
     return messages
 
 
+# Our clock stands still.
+@patch(
+    "transformers.utils.chat_template_utils.datetime",
+    SimpleNamespace(now=lambda: datetime(2024, 7, 26, tzinfo=UTC)),
+)
 def reference(tokenizer: Any, setup: Setup, case: Json) -> tuple[list[int], list[int]]:
     """The ids of the prompt and of the reply, according to `transformers`."""
     tools = case["prompt"]["tools"]
@@ -260,7 +272,6 @@ def reference(tokenizer: Any, setup: Setup, case: Json) -> tuple[list[int], list
     apply = partial(
         tokenizer.apply_chat_template,
         tools=[{"type": "function", "function": tool} for tool in tools] or None,
-        strftime_now=date(2024, 7, 26).strftime,  # Our clock stands still.
         return_dict=False,
         **setup.variables,
     )
