@@ -213,8 +213,9 @@ def make_case(rng: random.Random, max_calls: int, fragments: list[str]) -> Json:
     parameters = {"type": "object", "properties": properties, "required": []}
     tool = {"name": "send", "description": text(), "parameters": parameters}
     tools = [tool] * rng.randint(0, 2) if max_calls else []
-    # SmolLM3's template takes `/think` in the system turn as a switch, even within `</think>`.
-    system = text([part for part in fragments if "/think" not in part])
+    # SmolLM3's template writes other tokens if the system turn is blank or holds `/think`.
+    no_switch = [part for part in fragments if "/think" not in part]
+    system = f"{text(no_switch)}.{text(no_switch)}"
     turns: list[Json] = [{"speaker": "system", "text": system}] if rng.random() < 0.7 else []
     turns.append({"speaker": "user", "text": text()})
     for _ in range(rng.randint(0, 3)):
