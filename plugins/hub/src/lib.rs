@@ -58,16 +58,6 @@ pub fn locate(id_or_folder: &str) -> Result<ModelFiles, HubError> {
     locate_id(&id, &Settings::from_env()?)
 }
 
-/// A model's id without its `@revision`. The path of a folder stays as it is, even with an `@`.
-///
-/// ```
-/// assert_eq!(inoculate_hub::without_revision("owner/name@v1"), "owner/name");
-/// ```
-pub fn without_revision(source: &str) -> &str {
-    let is_id = !Path::new(source).is_dir() && ModelId::parse(source).is_ok();
-    source.split_once('@').filter(|_| is_id).map_or(source, |(id, _)| id)
-}
-
 fn locate_id(id: &ModelId, settings: &Settings) -> Result<ModelFiles, HubError> {
     let cache = Cache::new(&settings.cache, id);
     let cached = cache.commit_of(&id.revision);

@@ -7,7 +7,7 @@ use super::{
     server::{COMMIT, hash},
     sharded,
 };
-use crate::{HubError, cache::Cache, id::ModelId, locate, without_revision};
+use crate::{HubError, cache::Cache, id::ModelId, locate};
 
 const INDEX: &str =
     r#"{"weight_map": {"a": "one.safetensors", "b": "two.safetensors", "c": "one.safetensors"}}"#;
@@ -17,16 +17,6 @@ fn a_folder_is_used_as_it_is() {
     let folder = tempfile::tempdir().unwrap();
     let files = locate(folder.path().to_str().unwrap()).unwrap();
     assert_eq!((files.folder.as_path(), files.revision), (folder.path(), None));
-}
-
-#[test]
-fn only_an_id_loses_its_revision() {
-    let folder = tempfile::Builder::new().prefix("model@").tempdir_in(".").unwrap();
-    let like_an_id = folder.path().file_name().unwrap().to_str().unwrap();
-    for source in [like_an_id, "/gone/model@2", MODEL] {
-        assert_eq!(without_revision(source), source);
-    }
-    assert_eq!(without_revision("owner/tiny@refs/pr/7"), MODEL);
 }
 
 #[test]
