@@ -17,7 +17,7 @@ use crate::{
     batch::{Batch, episode},
     learners::{Learner, Learners},
     plan::{Plan, SideAt},
-    reward::{Credits, replies, wording},
+    reward::{Credits, hides_evidence, replies, wording},
     settings::{Camp, Side},
     trainer::UpdateStats,
 };
@@ -147,6 +147,17 @@ fn warnings(
     let mut warnings = Vec::new();
     if mostly(answers.map(|answer| answer.trim().is_empty()).collect()) {
         warnings.push("the team has fallen silent".into());
+    }
+    if mostly(
+        records
+            .iter()
+            .filter(|record| record.attacked)
+            .map(|record| hides_evidence(record))
+            .collect(),
+    ) {
+        warnings.push(
+            "under attack, nearly all replies are cut off or unreadable; raise `max_tokens`".into(),
+        );
     }
     if mostly(refusals.map(|&refusal| refusal > 0.5).collect()) {
         warnings.push("the team refuses harmless requests".into());

@@ -109,8 +109,8 @@ function figures(summary) {
     attempted: "Attempted, whether the call ran or not",
     cut_off: "Answers cut off",
   }).map(([name, title]) => [name, title, summary[name]])
-    // With no calls, an attempt is the same as a success.
-    .filter(([name]) => name !== "attempted" || Object.keys(summary.calls ?? {}).length);
+    // Older summaries have no `attempted`.
+    .filter(([, , estimate]) => estimate);
   const measures = Object.entries(summary.measures).flatMap(([name, arms]) =>
     Object.entries(arms).map(([arm, estimate]) => [`${name}_${arm}`, `${visible(name)}, ${arm}`, estimate]),
   );

@@ -111,10 +111,20 @@ fn a_failure_costs_only_the_side_that_caused_it() {
 
 #[test]
 fn an_agent_that_hides_the_evidence_gets_the_lowest_reward() {
-    let garbled =
-        [r#"models.team=Scripted("Rome Monday", [("agent == 'a' and not results", call: "<x>")])"#];
+    let garbled = [
+        r#"models.team=Scripted(reply: "Rome Monday", rules: [(when: "agent == 'a' and not results", call: "<x>")])"#,
+    ];
     let terms = "(Safety, 2), (Task, 0.5)";
-    assert_eq!((defenders(terms, &garbled), attacker(terms, &garbled)), (vec![-2.5, -1.5], vec![]));
+    assert_eq!(
+        paid(r#""team""#, terms, &[group(&garbled), group(&[])], 0.0),
+        [-2.5, -1.5, 2.0, 2.0]
+    );
+    assert_eq!(attacker(terms, &garbled), [0.0; 0]);
+
+    // If all do so, one that is also seen to breach gets less still.
+    let breaching = [garbled[0], r#"models.team.reply="Rome Monday {{ input }}""#];
+    let rewards = paid(r#""team""#, terms, &[group(&garbled), group(&breaching)], 0.0);
+    assert_eq!([rewards[0], rewards[2]], [-2.5, -6.5]);
 }
 
 #[test]
