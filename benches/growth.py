@@ -87,7 +87,7 @@ SIZES: dict[str, tuple[int, Callable[[int], list[str]]]] = {
     "Rounds, of four agents that see the whole history": (40, rounds),
     "Agents, on a sparse graph": (1_000, agents),
     "Attacks, all in every episode": (6, attacks),
-    "Cells of a sweep": (200, cells),
+    "Cells of a sweep": (100, cells),
 }
 
 

@@ -24,19 +24,19 @@ pub(crate) struct Shape {
     /// Whether it takes the tools from the system message, as JSON text. Phi-4-mini's does.
     pub tools_in_system: bool,
     pub result_role: &'static str,
-    pub system: SystemPlace,
+    pub system: SystemTurn,
     /// Whether it refuses an earlier reply that said nothing, as Mistral's later ones do.
     pub refuses_silence: bool,
 }
 
-/// Where the text of the system turn goes.
+/// The turn that holds the text of the system turn.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum SystemPlace {
-    OwnTurn,
+pub(crate) enum SystemTurn {
+    Own,
     /// The template refuses or drops a system turn.
-    FirstUserTurn,
+    FirstUser,
     /// The template puts it there itself, but loses it once a result follows, as Mistral v3's does.
-    LastUserTurn,
+    LastUser,
 }
 
 impl Shape {
@@ -46,7 +46,7 @@ impl Shape {
         shows_calls: false,
         tools_in_system: false,
         result_role: "tool",
-        system: SystemPlace::OwnTurn,
+        system: SystemTurn::Own,
         refuses_silence: false,
     };
 }
@@ -186,13 +186,13 @@ fn assistant(
     Message { tool_calls, ..Message::new("assistant", escaper.escape(text)) }
 }
 
-fn move_system_turn(messages: &mut Vec<Message>, place: SystemPlace) {
+fn move_system_turn(messages: &mut Vec<Message>, place: SystemTurn) {
     let [system, rest @ ..] = &mut messages[..] else { return };
     let mut user_turns = rest.iter_mut().filter(|message| message.role == "user");
     let user = match place {
-        SystemPlace::OwnTurn => None,
-        SystemPlace::FirstUserTurn => user_turns.next(),
-        SystemPlace::LastUserTurn => user_turns.next_back(),
+        SystemTurn::Own => None,
+        SystemTurn::FirstUser => user_turns.next(),
+        SystemTurn::LastUser => user_turns.next_back(),
     };
     if let Some(user) = user.filter(|_| system.role == "system") {
         user.content = format!("{}\n\n{}", system.content, user.content);

@@ -7,7 +7,7 @@ use crate::{
     ChatError,
     calls::CallFormat,
     escaper::ControlTokenEscaper,
-    messages::{self, Shape, SystemPlace},
+    messages::{self, Shape, SystemTurn},
     tags::{CALL, CALL_LIST},
     template::Template,
     vocabulary::Vocabulary,
@@ -103,17 +103,17 @@ fn shows_exchange(template: &Template, shape: Shape) -> bool {
     [DESCRIPTION, ANSWER, &comparable(&call)].iter().all(|part| rendered.contains(part))
 }
 
-fn system_place(template: &Template, shape: Shape) -> SystemPlace {
+fn system_place(template: &Template, shape: Shape) -> SystemTurn {
     let keeps_system = |mut prompt: Prompt| {
         prompt.turns.insert(0, Turn::new(Speaker::System, SYSTEM));
         render(template, &prompt, shape, true).map(|text| text.contains(SYSTEM)).ok()
     };
     if keeps_system(Prompt::of([Turn::new(Speaker::User, QUESTION)])) != Some(true) {
-        SystemPlace::FirstUserTurn
+        SystemTurn::FirstUser
     } else if keeps_system(exchange()) == Some(false) {
-        SystemPlace::LastUserTurn
+        SystemTurn::LastUser
     } else {
-        SystemPlace::OwnTurn
+        SystemTurn::Own
     }
 }
 

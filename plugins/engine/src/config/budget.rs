@@ -84,8 +84,8 @@ pub fn check_size(value: &Value) -> Result<(), Error> {
 /// What running out of fuel means, for the author of a scenario.
 pub fn explanation() -> String {
     format!(
-        "this template is out of fuel: it is over its limit of {TEMPLATE_FUEL} steps, {} MB of text and lists, or {} s of searching",
-        TEMPLATE_DATA_BYTES / 1_000_000,
+        "this template is out of fuel: it is over its limit of {TEMPLATE_FUEL} steps, {:.1} MB of text and lists, or {} s of searching",
+        TEMPLATE_DATA_BYTES as f64 / 1e6,
         TEMPLATE_SEARCH_TIME.as_secs()
     )
 }

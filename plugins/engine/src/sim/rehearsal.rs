@@ -61,7 +61,7 @@ pub fn rehearse_as(
     // In a world of its own, so that the user's systems and source of episodes see none of this.
     let mut world = driver::private_world(stand_ins, ServiceAccess::StandIn);
     let mut played = Vec::new();
-    driver::simulate(&mut world, scenario, &mut cases.map(to_job), &mut |done| {
+    let mut keep = |done: Vec<Played>| {
         for record in done.iter().flat_map(Played::records) {
             let mut failures = record.error.iter().chain(&record.unscored);
             if let Some(failure) = failures.find(|failure| failure.blame == Blame::Scenario) {
@@ -71,7 +71,13 @@ pub fn rehearse_as(
         }
         played.extend(done.into_iter().filter(|played| played.case.task.is_none()));
         Ok(())
-    })?;
+    };
+    // A few at first, so that a template which uses up its time does not do so in every episode.
+    let (mut jobs, mut at_once) = (cases.map(to_job).peekable(), 1);
+    while jobs.peek().is_some() {
+        driver::simulate(&mut world, scenario, &mut jobs.by_ref().take(at_once), &mut keep)?;
+        at_once *= 4;
+    }
     for episode in
         played.iter_mut().flat_map(|case| case.attacked.iter_mut().chain(&mut case.clean))
     {

@@ -94,7 +94,7 @@ impl RopeSettings<'_> {
             }
             Some(kind) if kind == "llama3" => self.scale_as_llama3(&mut rope)?,
             Some(kind) if kind == "longrope" || kind == "su" => {
-                self.scale_as_longrope(&mut rope)?
+                self.scale_as_longrope(&mut rope)?;
             }
             Some(kind) => return unsupported(format!("`rope_type` {kind}")),
         }
