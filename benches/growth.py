@@ -42,7 +42,7 @@ def measure(arguments: list[str], is_capped: bool = False) -> Measured:
             [sys.argv[1], *arguments, f"--out={out}"],
             stdout=subprocess.DEVNULL,
             stderr=stderr,
-            preexec_fn=cap if is_capped else None,
+            preexec_fn=cap if is_capped else None,  # noqa: PLW1509 (this script has no threads)
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
