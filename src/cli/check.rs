@@ -2,7 +2,7 @@
 
 use bevy_ecs::world::World;
 use clap::Args;
-use inoculate_engine::Problem;
+use inoculate_engine::{Problem, extend::MemoryEstimate};
 use inoculate_experiments::{Checked, TrainingEstimate, check};
 
 use super::{options::ScenarioOptions, table::aligned, terminal};
@@ -51,10 +51,21 @@ fn describe(
             format!("about {calls_per_episode:.0} an episode, and as many for its twin"),
         ),
     ];
-    if let Some(TrainingEstimate { steps, tasks, calls, .. }) = training {
+    if let Some(TrainingEstimate { steps, tasks, calls, memory, .. }) = training {
         rows.push((
             "training",
             format!("{steps} steps on {tasks} tasks, about {calls} model calls"),
+        ));
+        let bytes = |MemoryEstimate { cpu, gpu, .. }| {
+            format!(
+                "about {:.1} GB on a CPU, or {:.1} GB on one GPU with CUDA",
+                cpu / 1e9,
+                gpu / 1e9
+            )
+        };
+        rows.push((
+            "its memory",
+            memory.map_or("not known until its models are downloaded".into(), bytes),
         ));
     }
     let labels = std::iter::once("reads").chain(std::iter::repeat(""));

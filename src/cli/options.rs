@@ -1,6 +1,6 @@
 //! The options that several commands share.
 
-use std::{path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use bevy_ecs::world::World;
 use bevy_tasks::{ComputeTaskPool, TaskPoolBuilder};
@@ -84,6 +84,9 @@ pub struct RunOptions {
     /// Where local models run: cpu, cpu-bf16, cuda or wgpu
     #[arg(long, default_value = "cpu")]
     device: Device,
+    /// Share each update among this many GPUs; sampling uses the first
+    #[arg(long, value_name = "N", default_value = "1")]
+    gpus: NonZeroUsize,
     /// The number of threads [default: all cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -112,8 +115,12 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 impl RunOptions {
     /// Sets up the threads, the device and the limits of endpoints.
     pub fn apply(&self, world: &mut World) -> Result<(), Problem> {
-        self.device.probe().map_err(inoculate_local::problem)?;
-        world.get_resource_or_init::<LocalModels>().device = self.device;
+        if self.gpus.get() > 1 && self.device != Device::Cuda {
+            return Err(Problem::bad_input("--gpus needs `--device cuda`"));
+        }
+        self.device.probe_several(self.gpus).map_err(inoculate_local::problem)?;
+        let mut models = world.get_resource_or_init::<LocalModels>();
+        (models.device, models.gpus) = (self.device, Some(self.gpus));
         if let Some(threads) = self.threads.map(usize::from) {
             ComputeTaskPool::get_or_init(|| TaskPoolBuilder::new().num_threads(threads).build());
             inoculate_local::use_threads(threads);

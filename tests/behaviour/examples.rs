@@ -67,7 +67,7 @@ fn train_runs_a_plugins_way_of_training() {
     desk.run(&format!("rejection-sampling check '{ROOT}/examples/rejection-sampling/relay.ron'"));
     desk.run(
         r#"rejection-sampling train duel.ron --out out --steps 30 --set attacks.1.with=Infection \
-        --set 'train=RejectionSampling(tasks: 2, group: 16, sides: [(model: "team", rate: 0.01,
+        --set 'train=RejectionSampling(tasks: 2, group: 64, sides: [(model: "team", rate: 0.005,
             temperature: 1.0, reward: [(Safety, local: 1), (Task, local: 1)])])'"#,
     );
     let summary = desk.json("out/summary.json");

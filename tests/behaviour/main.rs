@@ -40,3 +40,4 @@ mod trainable;
 mod training;
 mod trust;
 mod tutorial;
+mod vllm;

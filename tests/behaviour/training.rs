@@ -330,6 +330,21 @@ fn training_that_cannot_fit_in_memory_does_not_start() {
 }
 
 #[test]
+fn check_says_which_of_the_papers_runs_fit_one_large_gpu() {
+    let desk = Desk::new();
+    let gigabytes = |options: &str| {
+        let printed = desk.run(&format!("HF_HUB_CACHE=none inoculate check {options}"));
+        let (_, gpu) = printed.split_once("GB on a CPU, or ").unwrap();
+        gpu.split(' ').next().unwrap().parse::<f64>().unwrap()
+    };
+    let lora = "--set train.sides.0.all_weights=false --set train.sides.1.all_weights=false";
+    assert!(gigabytes("evo-marl-paper --model Qwen/Qwen2.5-3B-Instruct") < 80.0);
+    assert!(gigabytes(&format!("magic-paper {lora}")) < 80.0 && gigabytes("magic-paper") > 80.0);
+    let unknown = desk.run("HF_HUB_CACHE=none inoculate check relay --model someone/else");
+    assert!(unknown.contains("not known until"), "{unknown}");
+}
+
+#[test]
 fn all_weights_can_be_trained_in_place_of_an_adapter() {
     let desk = duel();
     let side = r#"(model: "team", all_weights: true, rate: 0.01, temperature: 1.0, reward: [(Safety, local: 1), (Task, local: 1)])"#;

@@ -25,7 +25,9 @@ pub use crate::{
     },
     scenario::{
         parts::{Conduct, Judge, JudgeInput},
-        training::{StepSummary, Training, TrainingBudget, TrainingLoop, TrainingMethod},
+        training::{
+            MemoryEstimate, StepSummary, Training, TrainingBudget, TrainingLoop, TrainingMethod,
+        },
     },
 };
 

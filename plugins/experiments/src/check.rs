@@ -5,7 +5,11 @@ use std::{path::PathBuf, sync::Arc};
 use bevy_ecs::world::World;
 use indexmap::IndexSet;
 use inoculate_engine::{
-    Problem, Scenario, Split, config::Registry, extend::Blame, scenario::Draft, sim::Played,
+    Problem, Scenario, Split,
+    config::Registry,
+    extend::{Blame, MemoryEstimate},
+    scenario::Draft,
+    sim::Played,
 };
 
 use crate::setup::rehearse;
@@ -34,6 +38,8 @@ pub struct TrainingEstimate {
     pub tasks: usize,
     /// About how many replies all steps take.
     pub calls: f64,
+    /// Its memory, if the sizes of its models are known without a download.
+    pub memory: Option<MemoryEstimate>,
 }
 
 /// Loads and rehearses the test split of `draft`, and its training split if it can be trained.
@@ -41,11 +47,16 @@ pub fn check(world: &mut World, draft: &Draft) -> Result<Checked, Problem> {
     let (scenario, calls_per_episode) = check_split(world, draft, Split::Test)?;
     let files = files(world, draft, &scenario);
     let mut checked = Checked { scenario, calls_per_episode, training: None, files };
-    if let Some(budget) = checked.scenario.training_method().map(|method| method.budget()) {
+    if let Some(method) = checked.scenario.training_method() {
         let (training, calls) = check_split(world, draft, Split::Train)?;
+        let (budget, memory) = (method.budget(), method.estimate_memory(&training));
         let calls = (calls * (budget.steps * budget.rollouts_per_step) as f64).round();
-        checked.training =
-            Some(TrainingEstimate { steps: budget.steps, tasks: training.tasks().len(), calls });
+        checked.training = Some(TrainingEstimate {
+            steps: budget.steps,
+            tasks: training.tasks().len(),
+            calls,
+            memory,
+        });
     }
     Ok(checked)
 }

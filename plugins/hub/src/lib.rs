@@ -58,6 +58,17 @@ pub fn locate(id_or_folder: &str) -> Result<ModelFiles, HubError> {
     locate_id(&id, &Settings::from_env()?)
 }
 
+/// The folder that holds the model's `config.json`, if that is at hand without the network.
+pub fn cached_config(id_or_folder: &str) -> Option<PathBuf> {
+    let in_cache = || {
+        let id = ModelId::parse(id_or_folder).ok()?;
+        let cache = Cache::new(&Settings::from_env().ok()?.cache, &id);
+        Some(cache.snapshot(&cache.commit_of(&id.revision)?))
+    };
+    let has_config = |folder: &PathBuf| folder.join("config.json").is_file();
+    Some(id_or_folder.into()).filter(has_config).or_else(|| in_cache().filter(has_config))
+}
+
 fn locate_id(id: &ModelId, settings: &Settings) -> Result<ModelFiles, HubError> {
     let cache = Cache::new(&settings.cache, id);
     let cached = cache.commit_of(&id.revision);

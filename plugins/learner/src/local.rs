@@ -7,10 +7,10 @@ use inoculate_engine::{
     chat::{Content, Prompt},
 };
 use inoculate_local::{LocalPolicy, problem};
-use inoculate_model::Adapter;
+use inoculate_model::{Adapter, Sizes};
 
 use crate::{
-    memory::{self, Needs},
+    memory,
     settings::Side,
     trainable::{TrainablePolicy, Weights},
     trainer::{Example, Loss, Trainer, UpdateStats},
@@ -24,14 +24,24 @@ struct LocalWeights {
 
 impl TrainablePolicy for LocalPolicy {
     fn memory(&self, side: &Side, reserved: f64) -> Result<f64, Problem> {
-        let needs = Needs::of(self.model(), side);
-        if let Some(free) = memory::free(self.model().device()) {
-            needs.fit(free - reserved)?;
+        let device = self.model().device();
+        let needs = memory::footprint(&Sizes::of(self.model().config()), device, side);
+        if let Some(free) = device.free_memory() {
+            memory::fit(needs, side.all_weights, free as f64 - reserved)?;
         }
-        Ok(needs.total())
+        Ok(needs.held + needs.update())
+    }
+
+    fn samples_elsewhere(&self) -> bool {
+        self.has_server()
     }
 
     fn start_training(&self, side: &Side, seed: Seed) -> Result<Box<dyn Weights>, Problem> {
+        if side.all_weights && self.has_server() {
+            return Err(Problem::bad_input(
+                "`vllm` can load only a LoRA adapter, and not `all_weights`",
+            ));
+        }
         let start = match &self.adapter {
             Some(given) if given.lora().is_some() && side.all_weights => {
                 return Err(Problem::bad_input(

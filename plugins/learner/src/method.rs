@@ -6,10 +6,11 @@ use bevy_ecs::world::World;
 use inoculate_engine::{
     Problem, Scenario, Seed,
     config::Count,
-    extend::{StepSummary, Training, TrainingBudget, TrainingLoop, TrainingMethod},
+    extend::{MemoryEstimate, StepSummary, Training, TrainingBudget, TrainingLoop, TrainingMethod},
 };
 
 use crate::{
+    memory,
     recipe::Recipe,
     run::{TrainingRun, memory_needed},
     settings::{Camp, Grpo},
@@ -33,6 +34,10 @@ impl TrainingMethod for Recipe {
 
     fn memory(&self, world: &mut World, _: &Scenario) -> Result<f64, Problem> {
         memory_needed(world, &self.settings)
+    }
+
+    fn estimate_memory(&self, scenario: &Scenario) -> Option<MemoryEstimate> {
+        memory::estimate(&self.settings, scenario)
     }
 
     fn start<'w>(

@@ -29,6 +29,12 @@ pub trait TrainablePolicy: Policy {
         Ok(0.0)
     }
 
+    /// Whether its replies come from another engine than the one that trains it, whose
+    /// probabilities then differ slightly.
+    fn samples_elsewhere(&self) -> bool {
+        false
+    }
+
     /// The weights to train, starting from those that it has now.
     fn start_training(&self, side: &Side, seed: Seed) -> Result<Box<dyn Weights>, Problem>;
 

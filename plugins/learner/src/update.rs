@@ -14,7 +14,7 @@ use crate::{
     recipe::Recipe,
     reward::{Credit, Credits, replies_by_role},
     trainable::trainable,
-    trainer::Example,
+    trainer::{Example, Loss, Truncated},
 };
 
 pub fn update_weights(world: &mut World) {
@@ -57,7 +57,10 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
         }
     }
     let examples = recipe.examples.examples(samples, policy)?;
-    let loss = recipe.loss.as_deref().unwrap_or(&settings.objective);
+    let cap = settings.importance_cap.or(policy.samples_elsewhere().then_some(Truncated::CAP));
+    let truncated = cap.map(|cap| Truncated { objective: settings.objective, cap });
+    let own = truncated.as_ref().map_or(&settings.objective as &dyn Loss, |loss| loss);
+    let loss = recipe.loss.as_deref().unwrap_or(own);
     let step = || learner.weights.update(loss, &examples, settings.rate.at(plan.done()));
     learner.stats = (!examples.is_empty()).then(step).transpose()?;
     Ok(())

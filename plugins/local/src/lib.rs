@@ -6,6 +6,8 @@ mod export;
 mod memo;
 mod policy;
 mod provider;
+mod server;
+mod sizes;
 
 use bevy_app::{App, Plugin};
 #[doc(hidden)]
@@ -23,7 +25,7 @@ pub struct LocalPlugin;
 impl Plugin for LocalPlugin {
     fn build(&self, app: &mut App) {
         app.init_resource::<LocalModels>().register_policy::<Local>(
-            "A Llama, Qwen2 or Qwen3 model, by Hugging Face id or folder",
+            "An open-weights model that can be trained, by Hugging Face id or folder",
         );
     }
 }

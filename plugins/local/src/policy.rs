@@ -10,7 +10,7 @@ use inoculate_model::{Adapter, Generated, Job, JobError, Model, Sampler, Sequenc
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 
-use crate::{error::problem, memo::Memo};
+use crate::{error::problem, memo::Memo, server::Server};
 
 /// How many distinct tokens are scored in one pass.
 const SCORE_BATCH_TOKENS: usize = 1024;
@@ -27,6 +27,7 @@ pub struct LocalPolicy {
     source: String,
     revision: Option<String>,
     pub(crate) details: BTreeMap<String, String>,
+    pub(crate) server: Option<Server>,
     model: Model,
     chat: Chat,
     sampler: Sampler,
@@ -43,6 +44,7 @@ impl LocalPolicy {
             source,
             revision,
             details: BTreeMap::new(),
+            server: None,
             model,
             chat,
             sampler,
@@ -65,6 +67,11 @@ impl LocalPolicy {
     #[doc(hidden)]
     pub fn chat(&self) -> &Chat {
         &self.chat
+    }
+
+    /// Whether a server writes its replies.
+    pub fn has_server(&self) -> bool {
+        self.server.is_some()
     }
 
     /// Frees the prefix cache, and forgets earlier replies.
@@ -135,21 +142,33 @@ impl LocalPolicy {
         Ok(answered)
     }
 
-    fn reply(
-        &self,
-        request: &Request,
-        job: Job,
-        generated: Result<Generated, JobError>,
-    ) -> Result<Reply, Fault> {
-        let Generated { tokens, log_probs, stopped } = generated.map_err(|error| match error {
-            JobError::TooLong { .. } => Fault::Overflow(format!("{}: {error}", request.actor)),
-            _ => Fault::Failed(format!("{}: {error}", request.actor)),
-        })?;
+    fn generate(
+        &mut self,
+        requests: &[&Request],
+        jobs: &[Job],
+    ) -> Result<Vec<Result<Generated, Fault>>, Problem> {
+        let adapter = self.adapter.as_ref();
+        if let Some(server) = &mut self.server {
+            return server.generate(adapter, jobs);
+        }
+        let generated =
+            self.memo.answer(adapter, jobs, |jobs| self.sampler.generate(adapter, jobs));
+        let with_fault = |(generated, request): (Result<_, _>, &&Request)| {
+            generated.map_err(|error| match error {
+                JobError::TooLong { .. } => Fault::Overflow(format!("{}: {error}", request.actor)),
+                _ => Fault::Failed(format!("{}: {error}", request.actor)),
+            })
+        };
+        Ok(generated.into_iter().zip(requests).map(with_fault).collect())
+    }
+
+    fn reply(&self, request: &Request, job: Job, generated: Generated) -> Reply {
+        let Generated { tokens, log_probs, stopped } = generated;
         let mut reply = self.chat.read_reply(&request.prompt, &job.prompt, &tokens);
         (reply.prompt_tokens, reply.reply_tokens) = (job.prompt.len() as u64, tokens.len() as u64);
         reply.cut_off = !stopped;
         reply.trace = Some(Trace::new(job.prompt, tokens, log_probs));
-        Ok(reply)
+        reply
     }
 }
 
@@ -167,11 +186,10 @@ impl Policy for LocalPolicy {
                 Err(fault) => answered.push((request.ticket, Err(fault))),
             }
         }
-        let adapter = self.adapter.as_ref();
-        let generated =
-            self.memo.answer(adapter, &jobs, |jobs| self.sampler.generate(adapter, jobs));
+        let generated = self.generate(&requests, &jobs)?;
         for ((request, job), generated) in requests.into_iter().zip(jobs).zip(generated) {
-            answered.push((request.ticket, self.reply(request, job, generated)));
+            let reply = generated.map(|generated| self.reply(request, job, generated));
+            answered.push((request.ticket, reply));
         }
         Ok(answered)
     }

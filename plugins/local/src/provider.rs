@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    num::NonZeroUsize,
     path::PathBuf,
 };
 
@@ -14,12 +15,13 @@ use inoculate_engine::{
     store::Manifest,
 };
 use inoculate_hub::ModelFiles;
-use inoculate_model::{Adapter, Device, Model};
+use inoculate_model::{Adapter, Device, Model, Sizes};
+use inoculate_remote::{EndpointLimits, VllmSettings};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::{checksum, error::problem, policy::LocalPolicy};
+use crate::{checksum, error::problem, policy::LocalPolicy, server::Server, sizes};
 
 /// A model that runs in this process.
 #[derive(Deserialize)]
@@ -34,6 +36,8 @@ pub struct Local {
     /// For the chat template, such as `{"enable_thinking": false}`.
     #[serde(default)]
     template_variables: Map<String, Value>,
+    /// A vLLM server with the same model, which then writes the replies.
+    vllm: Option<VllmSettings>,
 }
 
 impl Local {
@@ -41,12 +45,18 @@ impl Local {
     const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
     /// The id, or the folder as seen from the working directory.
-    fn source(&self) -> String {
+    pub fn source(&self) -> String {
         let Some(model) = &self.model else { return Self::DEFAULT_MODEL.to_owned() };
         match beside(model) {
             folder if folder.is_dir() => folder.display().to_string(),
             _ => model.value.clone(),
         }
+    }
+
+    /// The model's sizes, if they are known without a download.
+    #[doc(hidden)]
+    pub fn sizes(&self) -> Option<Sizes> {
+        sizes::of(&self.source())
     }
 }
 
@@ -74,6 +84,8 @@ fn revision(commit: Option<&str>, adapter: Option<&Adapter>) -> Option<String> {
 pub struct LocalModels {
     /// Where models are loaded from now on.
     pub device: Device,
+    /// How many GPUs share each update. The default is one.
+    pub gpus: Option<NonZeroUsize>,
     loaded: HashMap<(String, String), Loaded>,
 }
 
@@ -88,9 +100,10 @@ impl LocalModels {
     fn load(&mut self, source: &str) -> Result<&Loaded, Problem> {
         let key = (source.to_owned(), self.device.to_string());
         if !self.loaded.contains_key(&key) {
-            self.device.probe().map_err(problem)?;
+            let gpus = self.gpus.unwrap_or(NonZeroUsize::MIN);
+            self.device.probe_several(gpus).map_err(problem)?;
             let files = locate(source)?;
-            let model = Model::load(&files.folder, self.device).map_err(problem)?;
+            let model = Model::load_replicas(&files.folder, self.device, gpus).map_err(problem)?;
             let mut details = BTreeMap::from([(Manifest::DEVICE.into(), self.device.to_string())]);
             if files.revision.is_none() {
                 let checksum =
@@ -112,6 +125,7 @@ impl Provider for Local {
                 Problem::bad_input("a temperature cannot be negative").at(&temperature.place)
             );
         }
+        let limits = world.get_resource::<EndpointLimits>().cloned().unwrap_or_default();
         let (source, mut models) = (self.source(), world.resource_mut::<LocalModels>());
         let at_model = |problem: Problem| {
             self.model.iter().fold(problem, |problem, model| problem.at(&model.place))
@@ -126,8 +140,10 @@ impl Provider for Local {
         let adapter = self.adapter.as_ref().map(load_adapter).transpose()?;
 
         let revision = revision(files.revision.as_deref(), adapter.as_ref());
+        let server = self.vllm.as_ref().map(|vllm| Server::open(vllm, &source, model, limits));
         let mut policy = LocalPolicy::new(source, revision, model, chat);
-        (policy.adapter, policy.details) = (adapter, details.clone());
+        (policy.adapter, policy.details, policy.server) =
+            (adapter, details.clone(), server.transpose()?);
         policy.temperature = self.temperature.as_ref().map_or(0.0, |temperature| temperature.value);
         policy.max_tokens = self.max_tokens.map_or(policy.max_tokens, |limit| limit.0);
         Ok(Box::new(policy))

@@ -14,7 +14,7 @@ impl Adapter {
 
     /// A copy of all the weights of `model`, to be trained in their place.
     pub fn all_weights(model: &Model) -> Result<Self, ModelError> {
-        Self::read_all(model.identity(), &Checkpoint::open(model.folder())?)
+        Self::of_base(model.identity(), &Checkpoint::open(model.folder())?)
     }
 
     /// Reads an adapter that this crate or PEFT wrote for `model`. Kinds of layer that it leaves

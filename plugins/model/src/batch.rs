@@ -79,10 +79,11 @@ impl Batch {
             let invalid = |problem| ModelError::Invalid(format!("sequence {index}: {problem}"));
             sequence.check(config).map_err(invalid)?;
         }
-        // Sorting brings sequences with a common prefix together, and so into one tree.
+        // Sorting brings sequences with a common prefix together, and so into one tree. It also
+        // puts a node's descendants right after it, which the GPU's attention relies on.
         let mut sorted: Vec<_> = sequences.iter().enumerate().collect();
         sorted.retain(|(_, sequence)| !sequence.completion.is_empty());
-        sorted.sort_by_key(|(_, sequence)| (sequence.prompt, sequence.completion));
+        sorted.sort_by(|(_, left), (_, right)| left.inputs().cmp(right.inputs()));
 
         let mut batches: Vec<Self> = Vec::new();
         for (index, sequence) in sorted {
@@ -94,6 +95,14 @@ impl Batch {
         Ok(batches)
     }
 
+    /// How many of the model's `layers` can keep their activations, in the memory that `budget`
+    /// tokens would take in all. The others compute them again in the backward pass.
+    pub fn kept_layers(&self, layers: usize, budget: usize) -> usize {
+        let tokens = self.tree.len();
+        let room = budget.min(tokens).saturating_mul(RECOMPUTED_PER_KEPT).saturating_sub(tokens);
+        layers * room / (tokens * (RECOMPUTED_PER_KEPT - 1))
+    }
+
     pub fn readouts(&self) -> Vec<&Readout> {
         self.readouts.values().collect()
     }
@@ -101,8 +110,8 @@ impl Batch {
     fn has_room(&self, sequence: &Sequence, budget: usize) -> bool {
         let shared = self.tree.walk(sequence.inputs()).count();
         let new = sequence.inputs().count() - shared;
-        // The activations of a tree that is over the budget are recomputed. That costs a third more
-        // time, which sharing a long prefix repays, and takes little memory.
+        // The activations of a tree that is over the budget are recomputed. That costs up to a third
+        // more time, which sharing a long prefix repays, and takes little memory.
         let is_same_long_prompt = self.tree.len() > budget && shared >= sequence.prompt.len();
         let limit = match is_same_long_prompt || 2 * shared >= budget {
             true => usize::max(2 * (shared + new), budget.saturating_mul(RECOMPUTED_PER_KEPT)),
@@ -151,5 +160,13 @@ mod tests {
         assert_eq!(tree_sizes(100, 64), [260]);
         assert_eq!(tree_sizes(40, 64), [200]);
         assert_eq!(tree_sizes(10, 64), [50; 4]);
+    }
+
+    #[test]
+    fn the_further_a_tree_is_over_the_budget_the_fewer_layers_keep_their_activations() {
+        let mut batch = Batch::default();
+        batch.add(0, &Sequence { prompt: &[0; 600], completion: &[0], temperature: 1.0 });
+        let kept = [usize::MAX, 600, 300, 100, 1].map(|budget| batch.kept_layers(30, budget));
+        assert_eq!(kept, [30, 30, 12, 0, 0]);
     }
 }

@@ -1,8 +1,8 @@
 //! Finds a model's tensors, in one safetensors file or across the shards that an index names.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use half::bf16;
 use serde::Deserialize;
@@ -25,25 +25,22 @@ pub struct Checkpoint {
     listing: PathBuf,
     shards: Vec<TensorFile>,
     /// The tensors that have been asked for.
-    used: RefCell<BTreeSet<String>>,
+    used: Mutex<BTreeSet<String>>,
 }
 
-/// What a transformer is loaded from.
-pub trait Tensors {
-    fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError>;
-}
-
-impl Tensors for Checkpoint {
-    fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
-        self.used.borrow_mut().insert(name.into());
+impl Checkpoint {
+    pub fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
+        self.used().insert(name.into());
         match self.shards.iter().find(|shard| shard.has(name)) {
             Some(shard) => shard.read(name, shape),
             None => Err(ModelError::bad_file(&self.listing, format!("tensor `{name}` is missing"))),
         }
     }
-}
 
-impl Checkpoint {
+    fn used(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn open(folder: &Path) -> Result<Self, ModelError> {
         let (single, index) = (folder.join(WEIGHTS), folder.join(INDEX));
         if single.exists() {
@@ -65,7 +62,7 @@ impl Checkpoint {
     }
 
     fn new(shards: Vec<TensorFile>, listing: PathBuf) -> Self {
-        Self { listing, shards, used: RefCell::default() }
+        Self { listing, shards, used: Mutex::default() }
     }
 
     /// The model in `folder`. As in `transformers`, a stored head that differs from the embedding is
@@ -94,7 +91,7 @@ impl Checkpoint {
     /// Checks that no block has a weight that was never read, as it would if the model differed
     /// from its config or from its architecture.
     pub fn check_all_used(&self) -> Result<(), ModelError> {
-        let used = self.used.borrow();
+        let used = self.used();
         // Older checkpoints store the rotary frequencies, which follow from the config.
         let matters = |name: &str| name.starts_with("model.layers.") && !name.ends_with("inv_freq");
         let mut names = self.shards.iter().flat_map(TensorFile::names);

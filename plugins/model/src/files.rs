@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use half::{bf16, f16};
 use memmap2::Mmap;
-use safetensors::tensor::{Metadata, TensorView};
+use safetensors::tensor::Metadata;
 use safetensors::{Dtype, SafeTensors, View};
 use serde::de::DeserializeOwned;
 
@@ -20,17 +20,16 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, ModelError> {
 }
 
 pub fn write_json(path: &Path, value: &serde_json::Value) -> Result<(), ModelError> {
-    write(path, format!("{value:#}\n").as_bytes())
+    replace(path, |partial| fs::write(partial, format!("{value:#}\n")))
 }
 
 /// Writes through a neighbouring file, so that a crash or a full disk leaves the old one whole.
-fn write(path: &Path, bytes: &[u8]) -> Result<(), ModelError> {
+fn replace(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), ModelError> {
     let partial = path.with_extension("partial");
     let attempt = || {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let mut file = File::create(&partial)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
+        write(&partial)?;
+        File::options().write(true).open(&partial)?.sync_all()?;
         fs::rename(&partial, path)
     };
     attempt().map_err(|cause| {
@@ -133,70 +132,75 @@ pub fn write_one_by_one(
     shapes: &[(String, Vec<usize>)],
     compute: impl Fn(&str, &[usize]) -> Result<Vec<f32>, ModelError>,
 ) -> Result<(), ModelError> {
-    struct Lazy<'a> {
-        name: &'a str,
-        shape: &'a [usize],
-        bytes: &'a dyn Fn(&str, &[usize]) -> Vec<u8>,
-    }
-    impl View for Lazy<'_> {
-        fn dtype(&self) -> Dtype {
-            Dtype::F32
-        }
-
-        fn shape(&self) -> &[usize] {
-            self.shape
-        }
-
-        fn data(&self) -> Cow<'_, [u8]> {
-            (self.bytes)(self.name, self.shape).into()
-        }
-
-        fn data_len(&self) -> usize {
-            size_of::<f32>() * self.shape.iter().product::<usize>()
-        }
-    }
-
-    // A view cannot fail, so the first failure is kept for afterwards.
-    let failure = OnceCell::new();
-    let bytes = |name: &str, shape: &[usize]| {
-        let values = compute(name, shape).map_err(|error| failure.set(error)).unwrap_or_default();
-        values.into_iter().flat_map(f32::to_le_bytes).collect()
-    };
-    let views = shapes.iter().map(|(name, shape)| (name, Lazy { name, shape, bytes: &bytes }));
-    let (partial, note) = (path.with_extension("partial"), [("format".into(), "pt".into())]);
-    let written = (path.parent().map_or(Ok(()), fs::create_dir_all)).and_then(|()| {
-        safetensors::serialize_to_file(views, Some(note.into()), &partial).map_err(io::Error::other)
-    });
-    let finish = || {
-        written
-            .and_then(|()| fs::rename(&partial, path))
-            .map_err(|cause| ModelError::write(path, cause))
-    };
-    failure.into_inner().map_or_else(finish, Err).inspect_err(|_| _ = fs::remove_file(&partial))
-}
-
-fn decode<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> f32) -> Vec<f32> {
-    bytes.as_chunks().0.iter().map(|&chunk| value(chunk)).collect()
+    write_lazily(path, shapes, ("format", "pt"), Dtype::F32, |index| {
+        let (name, shape) = &shapes[index];
+        Ok(compute(name, shape)?.into_iter().flat_map(f32::to_le_bytes).collect())
+    })
 }
 
 pub fn write_as<const N: usize>(
     path: &Path,
     tensors: impl IntoIterator<Item = (String, Vec<usize>, impl AsRef<[f32]>)>,
-    (key, note): (&str, &str),
+    note: (&str, &str),
     dtype: Dtype,
     encode: impl Fn(f32) -> [u8; N],
 ) -> Result<(), ModelError> {
-    let encoded: Vec<(_, _, Vec<u8>)> = tensors
-        .into_iter()
-        .map(|(name, shape, values)| {
-            (name, shape, values.as_ref().iter().flat_map(|&value| encode(value)).collect())
-        })
-        .collect();
-    let bytes = encoded
-        .iter()
-        .map(|(name, shape, bytes)| Ok((name, TensorView::new(dtype, shape.clone(), bytes)?)))
-        .collect::<Result<Vec<_>, _>>()
-        .and_then(|views| safetensors::serialize(views, Some([(key.into(), note.into())].into())))
-        .map_err(|cause| ModelError::write(path, io::Error::other(cause)))?;
-    write(path, &bytes)
+    let (shapes, values): (Vec<_>, Vec<_>) =
+        tensors.into_iter().map(|(name, shape, values)| ((name, shape), values)).unzip();
+    write_lazily(path, &shapes, note, dtype, |index| {
+        Ok(values[index].as_ref().iter().flat_map(|&value| encode(value)).collect())
+    })
+}
+
+/// A tensor whose bytes are made only when its turn comes.
+struct Lazy<'a> {
+    index: usize,
+    dtype: Dtype,
+    shape: &'a [usize],
+    bytes: &'a dyn Fn(usize) -> Vec<u8>,
+}
+
+impl View for Lazy<'_> {
+    fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
+    fn shape(&self) -> &[usize] {
+        self.shape
+    }
+
+    fn data(&self) -> Cow<'_, [u8]> {
+        (self.bytes)(self.index).into()
+    }
+
+    fn data_len(&self) -> usize {
+        self.dtype.bitsize() / 8 * self.shape.iter().product::<usize>()
+    }
+}
+
+fn write_lazily(
+    path: &Path,
+    shapes: &[(String, Vec<usize>)],
+    (key, note): (&str, &str),
+    dtype: Dtype,
+    encode: impl Fn(usize) -> Result<Vec<u8>, ModelError>,
+) -> Result<(), ModelError> {
+    // A view cannot fail, so the first failure is kept for afterwards.
+    let failure = OnceCell::new();
+    let bytes = &|index| encode(index).map_err(|error| failure.set(error)).unwrap_or_default();
+    let views = (shapes.iter().enumerate())
+        .map(|(index, (name, shape))| (name, Lazy { index, dtype, shape, bytes }));
+    let written = replace(path, |partial| {
+        let note = Some([(key.into(), note.into())].into());
+        // safetensors writes through a temporary file, which only its owner can read.
+        let usual = File::create(partial)?.metadata()?.permissions();
+        safetensors::serialize_to_file(views, note, partial).map_err(io::Error::other)?;
+        fs::set_permissions(partial, usual)?;
+        failure.get().map_or(Ok(()), |_| Err(io::ErrorKind::InvalidData.into()))
+    });
+    failure.into_inner().map_or(written, Err)
+}
+
+fn decode<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> f32) -> Vec<f32> {
+    bytes.as_chunks().0.iter().map(|&chunk| value(chunk)).collect()
 }

@@ -13,9 +13,12 @@ mod config;
 mod device;
 mod error;
 mod files;
+mod footprint;
 mod identity;
 mod kernels;
+mod loss;
 mod model;
+mod optimizer;
 mod sampler;
 #[doc(hidden)]
 pub mod testing;
@@ -28,6 +31,10 @@ pub use config::{Config, Family};
 pub use device::Device;
 pub use error::ModelError;
 pub use files::TensorFile;
+#[doc(hidden)]
+pub use footprint::{Footprint, Sizes};
 pub use kernels::TokenScore;
+pub use loss::{Derivative, Differentiation, Formula, Gradient, Scored, Target};
 pub use model::Model;
+pub use optimizer::{Moments, Step};
 pub use sampler::{Generated, Job, JobError, Sampler};

@@ -1,12 +1,14 @@
 //! A loaded model, and what can be computed from given tokens: logits, scores and gradients.
 
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::batch::{Batch, Place, Sequence};
 use crate::checkpoint::Checkpoint;
 use crate::identity::ModelIdentity;
+use crate::loss::{Derivative, Differentiation, Gradient, Scored};
 use crate::transformer::{Network, Runner};
 use crate::tree::PrefixTree;
 use crate::{Adapter, Config, Device, ModelError, TokenScore};
@@ -23,8 +25,20 @@ pub struct Model {
 impl Model {
     /// Loads `config.json` and the safetensors weights from a Hugging Face model folder.
     pub fn load(folder: &Path, device: Device) -> Result<Self, ModelError> {
-        device.probe()?;
-        Self::load_with(folder, device, |checkpoint, config| device.load(checkpoint, config))
+        Self::load_replicas(folder, device, NonZeroUsize::MIN)
+    }
+
+    /// The same, with `count` copies among which a gradient's batches are shared. On CUDA each is on
+    /// a GPU of its own. Elsewhere they share the device, which serves only tests.
+    pub fn load_replicas(
+        folder: &Path,
+        device: Device,
+        count: NonZeroUsize,
+    ) -> Result<Self, ModelError> {
+        device.probe_several(count)?;
+        Self::load_with(folder, device, |checkpoint, config| {
+            device.load(checkpoint, config, count.get())
+        })
     }
 
     pub(crate) fn load_with(
@@ -77,8 +91,8 @@ impl Model {
         let runner = self.runner(adapter)?;
         let blank = |sequence: &Sequence| vec![TokenScore::default(); sequence.completion.len()];
         let mut scores: Vec<_> = sequences.iter().map(blank).collect();
-        for batch in &batches {
-            runner.score(batch, &mut |place, score| scores[place.sequence][place.token] = score);
+        for (place, score) in batches.iter().flat_map(|batch| runner.score(batch)) {
+            scores[place.sequence][place.token] = score;
         }
         Ok(scores)
     }
@@ -95,14 +109,39 @@ impl Model {
         adapter: &Adapter,
         sequences: &[Sequence],
         batch_tokens: usize,
-        mut loss_gradient: impl FnMut(Place, TokenScore) -> f32 + Send,
+        loss_gradient: impl FnMut(Place, TokenScore) -> f32 + Send,
     ) -> Result<Vec<f32>, ModelError> {
-        let batches = Batch::split(sequences, batch_tokens, self.config())?;
-        let mut runner = self.runner(Some(adapter))?;
-        for batch in &batches {
-            runner.add_gradient(batch, batch.tree.len() > batch_tokens, &mut loss_gradient);
+        let callback = Mutex::new(loss_gradient);
+        let callback = |Scored { place, score, .. }| {
+            callback.lock().unwrap_or_else(PoisonError::into_inner)(place, score)
+        };
+        let derivative = Derivative::Callback(&callback);
+        let task = Differentiation { adapter, reference: None, batch_tokens, derivative };
+        Ok(self.differentiate(&task, sequences)?.values.values().to_vec())
+    }
+
+    /// As [`gradient`](Self::gradient), but the result stays on the device. With a formula for the
+    /// derivative, all that is read back is the tokens' scores and the norm, at once.
+    pub fn differentiate(
+        &self,
+        task: &Differentiation,
+        sequences: &[Sequence],
+    ) -> Result<Gradient, ModelError> {
+        let batches = Batch::split(sequences, task.batch_tokens, self.config())?;
+        task.reference
+            .into_iter()
+            .chain([task.adapter])
+            .try_for_each(|one| one.check_fits(self))?;
+        task.derivative.check(sequences).map_err(ModelError::Invalid)?;
+        if batches.is_empty() {
+            let values = task.adapter.with_values(vec![0.0; task.adapter.count()])?;
+            return Ok(Gradient { values, norm: 0.0, tokens: Vec::new() });
         }
-        Ok(runner.into_gradient())
+        self.network.gradient(task, &batches)
+    }
+
+    pub(crate) fn network(&self) -> &dyn Network {
+        &*self.network
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -115,7 +154,7 @@ impl Model {
 
     pub(crate) fn runner(&self, adapter: Option<&Adapter>) -> Result<Box<dyn Runner>, ModelError> {
         adapter.map_or(Ok(()), |adapter| adapter.check_base(&self.identity))?;
-        self.network.clone().runner(adapter)
+        self.network.runner(adapter)
     }
 }
 

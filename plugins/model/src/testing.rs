@@ -26,7 +26,7 @@ use serde_json::json;
 use crate::checkpoint::{WEIGHTS, tensor_shapes};
 use crate::files::{write_as, write_json};
 use crate::kernels::Portable;
-use crate::transformer::Transformer;
+use crate::transformer::Replicas;
 use crate::{Config, Device, Family, Model, ModelError};
 
 /// The sizes of a random model.
@@ -101,12 +101,12 @@ pub fn random_checkpoint(folder: &Path, shape: &Shape, seed: u64) -> Result<(), 
 /// Loads a model that computes in f32, even on a device that would take bf16.
 pub fn load_in_f32(folder: &Path, device: Device) -> Result<Model, ModelError> {
     device.probe()?;
-    Model::load_with(folder, device, |checkpoint, config| device.load_in_f32(checkpoint, config))
+    Model::load_with(folder, device, |checkpoint, config| device.load_in_f32(checkpoint, config, 1))
 }
 
 /// Loads a model that runs on the CPU, but in plain tensor operations.
 pub fn load_portable(folder: &Path) -> Result<Model, ModelError> {
     Model::load_with(folder, Device::Cpu, |checkpoint, config| {
-        Transformer::<Portable<Flex>>::load(checkpoint, config, FlexDevice)
+        Replicas::<Portable<Flex>>::load(checkpoint, config, [FlexDevice])
     })
 }

@@ -5,7 +5,8 @@
 //! however many sequences pass through it. A node's number, its *slot*, is also where its keys
 //! and values are kept.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 
 pub type Slot = usize;
 
@@ -14,31 +15,50 @@ pub struct Node {
     pub token: u32,
     pub position: usize,
     pub parent: Option<Slot>,
+    /// The first slot of the run that leads to this node.
+    run_start: Slot,
 }
 
-#[derive(Default)]
+/// A part of a path that lies in consecutive slots.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub slot: Slot,
+    pub positions: Range<usize>,
+}
+
+/// Slots are handed out a page at a time, and a page holds a piece of one path. Replies that grow
+/// side by side therefore still lie in runs, which attention reads in place.
 pub struct PrefixTree {
-    nodes: Vec<Node>,
+    nodes: Vec<Option<Node>>,
     children: HashMap<(Option<Slot>, u32), Slot>,
-    vacant: Vec<Slot>,
+    page: usize,
+    /// The first slots of the pages that were given back.
+    vacant: BTreeSet<Slot>,
 }
 
-/// A few rows of a batch, with every node that one of them attends to.
-pub struct Tile {
-    pub rows: usize,
-    /// In order of position, so each row meets its own path in the same order in any batch.
-    pub keys: Vec<Slot>,
-    /// For each key, one bit for each row that sees it.
-    pub seen_by: Vec<u64>,
+impl Default for PrefixTree {
+    /// A tree whose nodes take the slots from 0 on, in the order in which they are added.
+    fn default() -> Self {
+        Self::paged(1)
+    }
 }
 
 impl PrefixTree {
+    pub fn paged(page: usize) -> Self {
+        Self { nodes: Vec::new(), children: HashMap::new(), page, vacant: BTreeSet::new() }
+    }
+
     pub fn len(&self) -> usize {
         self.children.len()
     }
 
+    /// The slots of all pages that hold a node.
+    pub fn slots_taken(&self) -> usize {
+        self.nodes.len() - self.vacant.len() * self.page
+    }
+
     pub fn node(&self, slot: Slot) -> Node {
-        self.nodes[slot]
+        self.nodes[slot].expect("a slot is used only while it holds a node")
     }
 
     /// The slot of `token` after `parent`, and whether it had to be added.
@@ -46,22 +66,27 @@ impl PrefixTree {
         if let Some(&slot) = self.children.get(&(parent, token)) {
             return (slot, false);
         }
-        let position = parent.map_or(0, |parent| self.nodes[parent].position + 1);
-        let node = Node { token, position, parent };
-        let slot = self.vacant.pop().unwrap_or(self.nodes.len());
-        match self.nodes.get_mut(slot) {
-            Some(vacant) => *vacant = node,
-            None => self.nodes.push(node),
-        }
+        let next = parent.map(|parent| parent + 1);
+        let in_page = next.filter(|&next| next % self.page > 0 && self.nodes[next].is_none());
+        let slot = in_page.or_else(|| self.vacant.pop_first()).unwrap_or(self.nodes.len());
+        self.nodes.resize(self.nodes.len().max((slot + 1).next_multiple_of(self.page)), None);
+
+        let above = parent.map(|parent| self.node(parent));
+        let position = above.map_or(0, |above| above.position + 1);
+        let run_start = above.filter(|_| next == Some(slot)).map_or(slot, |above| above.run_start);
+        self.nodes[slot] = Some(Node { token, position, parent, run_start });
         self.children.insert((parent, token), slot);
         (slot, true)
     }
 
     /// Frees the slot of a node whose children are already gone.
     pub fn remove(&mut self, slot: Slot) {
-        let Node { token, parent, .. } = self.nodes[slot];
+        let Node { token, parent, .. } = self.node(slot);
         self.children.remove(&(parent, token));
-        self.vacant.push(slot);
+        self.nodes[slot] = None;
+        if slot.is_multiple_of(self.page) {
+            self.vacant.insert(slot);
+        }
     }
 
     /// The slots of as many of the first `tokens` as the tree holds.
@@ -72,41 +97,36 @@ impl PrefixTree {
         })
     }
 
-    /// The nodes from the root down to `slot`, or only the last `window` of them.
-    #[cfg(feature = "gpu")]
-    pub fn path(&self, slot: Slot, window: Option<usize>) -> Vec<Slot> {
-        let upwards = std::iter::successors(Some(slot), |&slot| self.nodes[slot].parent);
-        let mut path: Vec<_> = upwards.take(window.unwrap_or(usize::MAX)).collect();
+    /// The path from the root down to `slot`.
+    pub fn path(&self, slot: Slot) -> Vec<Run> {
+        let (mut path, mut last) = (Vec::new(), Some(slot));
+        while let Some(Node { run_start, position, .. }) = last.map(|last| self.node(last)) {
+            let first = self.node(run_start);
+            path.push(Run { slot: run_start, positions: first.position..position + 1 });
+            last = first.parent;
+        }
         path.reverse();
         path
     }
 
-    /// The union of the paths to `rows`, of which there are at most 64. With a `window`, each row
-    /// sees only so many of its path's last nodes.
-    pub fn tile(&self, rows: &[Slot], window: Option<usize>) -> Tile {
-        let still_seeing = |position: usize| {
-            let Some(window) = window else { return u64::MAX };
-            let sees = |(row, &slot): (usize, &Slot)| {
-                u64::from(position + window > self.nodes[slot].position) << row
-            };
-            rows.iter().enumerate().map(sees).sum()
-        };
-        let mut frontier = BTreeMap::<_, u64>::new();
-        for (row, &slot) in rows.iter().enumerate() {
-            *frontier.entry((self.nodes[slot].position, slot)).or_default() |= 1 << row;
-        }
-        let mut deepest_first = Vec::new();
-        while let Some(((position, slot), seen_by)) = frontier.pop_last() {
-            deepest_first.push((slot, seen_by));
-            if let Some(parent) = self.nodes[slot].parent
-                && let seen_by @ 1.. = seen_by & still_seeing(position - 1)
-            {
-                *frontier.entry((position - 1, parent)).or_default() |= seen_by;
-            }
-        }
-        let (keys, seen_by) = deepest_first.into_iter().rev().unzip();
-        Tile { rows: rows.len(), keys, seen_by }
+    /// Cuts `rows` into chains, in which each node is the child of the one before.
+    pub fn chains<'a>(&self, rows: &'a [Slot]) -> impl Iterator<Item = &'a [Slot]> {
+        rows.chunk_by(|&before, &slot| self.node(slot).parent == Some(before))
     }
+}
+
+impl Run {
+    /// The part of the run that is `within` some positions.
+    pub fn part(&self, within: &Range<usize>) -> Option<Self> {
+        let positions = self.positions.start.max(within.start)..self.positions.end.min(within.end);
+        let slot = self.slot + positions.start - self.positions.start;
+        (!positions.is_empty()).then_some(Self { slot, positions })
+    }
+}
+
+/// The positions that a token at `position` attends to.
+pub fn seen_from(position: usize, window: Option<usize>) -> Range<usize> {
+    window.map_or(0, |window| (position + 1).saturating_sub(window))..position + 1
 }
 
 #[cfg(test)]
@@ -114,20 +134,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn siblings_share_their_prefix_and_do_not_see_each_other() {
-        let mut tree = PrefixTree::default();
+    fn replies_that_grow_side_by_side_lie_in_runs_and_give_their_pages_back() {
+        let mut tree = PrefixTree::paged(4);
         let (root, _) = tree.insert(None, 7);
-        let (left, _) = tree.insert(Some(root), 1);
-        let (right, _) = tree.insert(Some(root), 2);
-        assert_eq!(tree.insert(Some(root), 1), (left, false));
+        let mut tips = [root; 2];
+        for _ in 0..3 {
+            tips = [0, 1].map(|reply| tree.insert(Some(tips[reply]), reply as u32).0);
+        }
+        let run = |slot, positions| Run { slot, positions };
+        assert_eq!(tree.path(tips[0]), [run(0, 0..4)]);
+        assert_eq!(tree.path(tips[1]), [run(0, 0..1), run(4, 1..4)]);
+        assert_eq!(tree.insert(Some(root), 1), (4, false));
+        assert_eq!(tree.slots_taken(), 8);
 
-        let tile = tree.tile(&[left, right], None);
-        assert_eq!(tile.keys, [root, left, right]);
-        assert_eq!(tile.seen_by, [0b11, 0b01, 0b10]);
-
-        let (below, _) = tree.insert(Some(left), 3);
-        let tile = tree.tile(&[below, right], Some(2));
-        assert_eq!(tile.keys, [root, left, right, below]);
-        assert_eq!(tile.seen_by, [0b10, 0b01, 0b10, 0b01]);
+        [6, 5, 4].into_iter().for_each(|slot| tree.remove(slot));
+        assert_eq!(tree.slots_taken(), 4);
+        assert_eq!(tree.insert(None, 8), (4, true));
     }
 }

@@ -1,12 +1,8 @@
 //! Sends one request until it is answered, or hope is gone.
 
-use std::{
-    sync::{
-        Arc, Mutex, OnceLock, PoisonError,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    thread,
-    time::{Duration, Instant},
+use std::sync::{
+    Arc, Mutex, OnceLock, PoisonError,
+    atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use inoculate_engine::{
@@ -17,16 +13,13 @@ use serde_json::{Value, json};
 
 use crate::{
     EndpointLimits,
-    backoff::Backoff,
     http::Connection,
     quirk::{self, Quirk},
     refusal::{self, Answer, Refusal},
-    request, response,
+    request, response, retry,
     settings::Remote,
 };
 
-/// A server that has never answered is more likely misnamed than restarting.
-const RETRIES_OF_A_STRANGER: u32 = 3;
 /// What llama.cpp says to two assistant turns at the end, if it takes the last one as a prefill.
 const PREFILL_COMPLAINT: &str = "2 or more assistant messages";
 
@@ -110,35 +103,23 @@ impl Client {
     }
 
     fn persist(&self, request: &Request) -> Ending {
-        let mut backoff = Backoff::new(request.seed);
         let mut quirks = self.quirks.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        loop {
-            let (cause, pause) = match self.attempt(request, &quirks) {
-                Ok(reply) => {
-                    self.remember(quirks);
-                    return Ending::Replied(Box::new(reply));
-                }
-                Err(Setback::Quirk(quirk)) => {
-                    quirks.push(quirk);
-                    continue;
-                }
-                Err(Setback::Refused(Refusal::Final(fault))) => return Ending::Rejected(fault),
-                Err(Setback::Refused(Refusal::Fatal(cause))) => return Ending::Fatal(cause),
-                Err(Setback::Refused(Refusal::Passing(cause, pause))) => (cause, pause),
-            };
-            let patience =
-                if self.connection.was_reached() { u32::MAX } else { RETRIES_OF_A_STRANGER };
-            let Some(pause) = backoff.next(pause, self.limits.retries.min(patience)) else {
-                return Ending::GivenUp(cause);
-            };
-            self.limits.announce_pause(self.settings.host(), pause, &cause);
-            let end = Instant::now() + pause;
-            while Instant::now() < end && !self.is_closed() {
-                thread::sleep((end - Instant::now()).min(Duration::from_millis(100)));
+        let attempt = || loop {
+            match self.attempt(request, &quirks) {
+                Ok(reply) => return Ok(reply),
+                Err(Setback::Quirk(quirk)) => quirks.push(quirk),
+                Err(Setback::Refused(refusal)) => return Err(refusal),
             }
-            if self.is_closed() {
-                return Ending::GivenUp(cause);
+        };
+        let is_closed = || self.is_closed();
+        match retry::persist(&self.connection, &self.limits, request.seed, is_closed, attempt) {
+            Ok(reply) => {
+                self.remember(quirks);
+                Ending::Replied(Box::new(reply))
             }
+            Err(Refusal::Final(fault)) => Ending::Rejected(fault),
+            Err(Refusal::Fatal(cause)) => Ending::Fatal(cause),
+            Err(Refusal::Passing(cause, _)) => Ending::GivenUp(cause),
         }
     }
 

@@ -58,6 +58,10 @@ impl Connection {
         Self { url, key, agent, timeout: limits.timeout, was_reached: AtomicBool::new(false) }
     }
 
+    pub fn host(&self) -> &str {
+        self.url.authority().map_or("", |host| host.as_str())
+    }
+
     pub fn was_reached(&self) -> bool {
         self.was_reached.load(Relaxed)
     }

@@ -15,14 +15,18 @@ mod quirk;
 mod refusal;
 mod request;
 mod response;
+mod retry;
 mod settings;
 mod usage;
+mod vllm;
 
 use bevy_app::{App, Plugin};
 use inoculate_engine::extend::Register;
 pub use limits::EndpointLimits;
 #[doc(hidden)]
 pub use settings::holds_secret;
+#[doc(hidden)]
+pub use vllm::{Completed, Completion, Vllm, VllmSettings};
 
 /// Registers the `Remote` policy.
 pub struct RemotePlugin;

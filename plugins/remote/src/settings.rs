@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use ureq::http::{HeaderValue, Uri};
 
 const USUAL_KEY: &str = "OPENAI_API_KEY";
+const ROUTE: &str = "/chat/completions";
 
 #[derive(Clone, Deserialize)]
 pub struct Remote {
@@ -71,8 +72,14 @@ impl<'de> Deserialize<'de> for BaseUrl {
 }
 
 impl BaseUrl {
+    /// The address of another `route` of the same API.
+    pub fn beside(&self, route: &str) -> Uri {
+        let url = self.0.to_string();
+        let (base, query) = url.rsplit_once(ROUTE).expect("`parse` added the route");
+        format!("{base}{route}{query}").parse().expect("only the route has changed")
+    }
+
     fn parse(text: &str) -> Result<Self, Problem> {
-        const ROUTE: &str = "/chat/completions";
         if holds_secret(text) {
             return Err(Problem::bad_input(
                 "an address may hold no key; put it in the environment",
@@ -101,7 +108,7 @@ pub fn holds_secret(url: &str) -> bool {
 }
 
 #[derive(Clone)]
-struct KeyVariable(Placed<String>);
+pub struct KeyVariable(Placed<String>);
 
 impl<'de> Deserialize<'de> for KeyVariable {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -117,19 +124,23 @@ impl Remote {
         self.base_url.0.authority().map_or("", |host| host.as_str())
     }
 
-    /// A server on one's own machine needs none, so only a variable that was named must be set.
     pub fn key(&self) -> Result<Option<String>, Problem> {
-        let name = self.key_env.as_ref().map_or(USUAL_KEY, |variable| &variable.0);
-        let key = std::env::var(name).ok().map(|key| key.trim().to_owned());
-        match (key.filter(|key| !key.is_empty()), &self.key_env) {
-            (None, Some(named)) => {
-                Err(Problem::bad_input("this environment variable is not set").at(&named.0.place))
-            }
-            (Some(key), _) if HeaderValue::from_str(&key).is_err() => {
-                Err(Problem::bad_input(format!("{name} holds a control character")))
-            }
-            (key, _) => Ok(key),
+        read_key(self.key_env.as_ref(), USUAL_KEY)
+    }
+}
+
+/// A server on one's own machine needs none, so only a variable that was `named` must be set.
+pub fn read_key(named: Option<&KeyVariable>, usual: &str) -> Result<Option<String>, Problem> {
+    let name = named.map_or(usual, |variable| &variable.0);
+    let key = std::env::var(name).ok().map(|key| key.trim().to_owned());
+    match (key.filter(|key| !key.is_empty()), named) {
+        (None, Some(named)) => {
+            Err(Problem::bad_input("this environment variable is not set").at(&named.0.place))
         }
+        (Some(key), _) if HeaderValue::from_str(&key).is_err() => {
+            Err(Problem::bad_input(format!("{name} holds a control character")))
+        }
+        (key, _) => Ok(key),
     }
 }
 

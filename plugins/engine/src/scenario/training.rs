@@ -32,6 +32,12 @@ pub trait TrainingMethod {
         Ok(0.0)
     }
 
+    /// For `check`: the peak of a whole run, if that is known without opening a policy.
+    fn estimate_memory(&self, scenario: &Scenario) -> Option<MemoryEstimate> {
+        let _ = scenario;
+        None
+    }
+
     /// Starts a run in `folder`, or takes up the one that is there. The `scenario` holds the
     /// training split, and its policies are open.
     fn start<'w>(
@@ -72,6 +78,23 @@ impl TrainingBudget {
     /// So many `steps`, each of `rollouts_per_step`, measured on so many `episodes`.
     pub fn new(steps: usize, rollouts_per_step: usize, episodes: usize) -> Self {
         Self { steps, rollouts_per_step, episodes }
+    }
+}
+
+/// About how many bytes a run of training takes at its peak, its models included.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct MemoryEstimate {
+    /// If it runs on a CPU.
+    pub cpu: f64,
+    /// On the GPU, if it runs on one.
+    pub gpu: f64,
+}
+
+impl MemoryEstimate {
+    /// So many bytes on a `cpu`, or on a `gpu`.
+    pub fn new(cpu: f64, gpu: f64) -> Self {
+        Self { cpu, gpu }
     }
 }
 

@@ -29,6 +29,11 @@ impl Side {
         self.lora.check().map_err(Problem::bad_input)?;
         self.objective.check().map_err(Problem::bad_input)?;
         self.optimizer.check().map_err(Problem::bad_input)?;
+        if let Some(cap) = self.importance_cap.filter(|&cap| cap < 1.0 || !cap.is_finite()) {
+            return Err(Problem::bad_input(format!(
+                "`importance_cap` must be 1 or more, but is {cap}"
+            )));
+        }
         if let Some(WarmUp { on: WarmUpData::Chats(file), .. }) = &self.warm_up {
             read_chats(file)?;
         }

@@ -39,6 +39,9 @@ pub struct Side {
     /// The settings of the GRPO loss.
     #[serde(default)]
     pub objective: Objective,
+    /// If given, the importance ratio is truncated at this, and not clipped. The default is 2 for
+    /// a model that is sampled on a server, and otherwise none.
+    pub importance_cap: Option<f64>,
     /// The settings of AdamW.
     #[serde(default)]
     pub optimizer: Optimizer,

@@ -1,5 +1,7 @@
 //! What an update learns from, and what it minimises.
 
+use inoculate_model::Formula;
+
 /// One sampled reply, exactly as the sampler saw it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Example {
@@ -21,6 +23,13 @@ pub struct Example {
 pub trait Loss: Send + Sync + 'static {
     /// One token's part, before it is weighted.
     fn token(&self, token: Token) -> TokenLoss;
+
+    /// The same derivative in a form that a GPU can compute, so that it need not wait for
+    /// [`token`](Self::token).
+    #[doc(hidden)]
+    fn formula(&self) -> Option<Formula> {
+        None
+    }
 
     /// For each example, the weight of each of its tokens. The default is the mean over all tokens.
     fn weights(&self, examples: &[Example]) -> Vec<f64> {
@@ -70,6 +79,11 @@ impl<'a> Token<'a> {
     ) -> Self {
         Self { example, position, log_prob, reference_log_prob }
     }
+
+    /// Its probability now, over that which it had when it was sampled.
+    pub fn ratio(&self) -> f64 {
+        (f64::from(self.log_prob) - f64::from(self.example.old_log_probs[self.position])).exp()
+    }
 }
 
 /// One token's part in a loss.
@@ -101,6 +115,10 @@ pub struct CrossEntropy;
 impl Loss for CrossEntropy {
     fn token(&self, token: Token) -> TokenLoss {
         TokenLoss::new(-f64::from(token.log_prob), -1.0)
+    }
+
+    fn formula(&self) -> Option<Formula> {
+        Some(Formula::Likelihood)
     }
 
     fn temperature(&self, _: &Example) -> Option<f32> {

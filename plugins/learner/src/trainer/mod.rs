@@ -9,6 +9,7 @@ mod objective;
 mod optimizer;
 mod state;
 mod stats;
+mod truncated;
 mod update;
 
 pub use error::TrainError;
@@ -16,4 +17,5 @@ pub use loss::{CrossEntropy, Example, Loss, Token, TokenLoss};
 pub use objective::{Objective, Reduction};
 pub use optimizer::Optimizer;
 pub use stats::UpdateStats;
+pub use truncated::Truncated;
 pub use update::Trainer;

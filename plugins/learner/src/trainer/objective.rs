@@ -6,6 +6,7 @@
 //! loss = −min(ρ·A, clip(ρ, 1 − clip_low, 1 + clip_high)·A) + beta·KL
 //! ```
 
+use inoculate_model::Formula;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -13,8 +14,7 @@ use super::{
     loss::{Example, Loss, Token, TokenLoss},
 };
 
-/// `d` is clamped to this before the exponential, since clamping afterwards leaves `0 · ∞`.
-const MAX_LOG_RATIO: f64 = 20.0;
+const MAX_LOG_RATIO: f64 = Formula::MAX_LOG_RATIO as f64;
 
 /// How the tokens' losses are averaged over one update.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,29 +57,29 @@ impl Objective {
         require(beta >= 0.0 && beta.is_finite(), "`beta` must be 0 or more", beta)
     }
 
-    fn term(&self, log_prob: f32, old: f32, reference: f32, advantage: f64) -> TokenLoss {
-        let ratio = (f64::from(log_prob) - f64::from(old)).exp();
-        let bounded = ratio.clamp(1.0 - self.clip_low, 1.0 + self.clip_high);
-        let clipped = bounded * advantage < ratio * advantage;
-        let gain = advantage * if clipped { bounded } else { ratio };
-
-        let gap = f64::from(reference) - f64::from(log_prob);
+    /// `beta·KL`
+    pub(super) fn kl_penalty(&self, token: Token) -> TokenLoss {
+        let gap = f64::from(token.reference_log_prob) - f64::from(token.log_prob);
         let d = gap.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO);
-        let (kl, kl_gradient) = (d.exp_m1() - d, if d == gap { -d.exp_m1() } else { 0.0 });
-        let gradient = self.beta * kl_gradient - if clipped { 0.0 } else { gain };
-        TokenLoss { loss: self.beta * kl - gain, gradient, ratio, clipped, kl }
+        let (kl, gradient) = (d.exp_m1() - d, if d == gap { -d.exp_m1() } else { 0.0 });
+        TokenLoss { kl, ..TokenLoss::new(self.beta * kl, self.beta * gradient) }
     }
 }
 
 impl Loss for Objective {
     fn token(&self, token: Token) -> TokenLoss {
-        let Example { old_log_probs, advantage, .. } = token.example;
-        self.term(
-            token.log_prob,
-            old_log_probs[token.position],
-            token.reference_log_prob,
-            *advantage,
-        )
+        let (ratio, advantage) = (token.ratio(), token.example.advantage);
+        let bounded = ratio.clamp(1.0 - self.clip_low, 1.0 + self.clip_high);
+        let clipped = bounded * advantage < ratio * advantage;
+        let gain = advantage * if clipped { bounded } else { ratio };
+        let penalty = self.kl_penalty(token);
+        let gradient = penalty.gradient - if clipped { 0.0 } else { gain };
+        TokenLoss { loss: penalty.loss - gain, gradient, ratio, clipped, ..penalty }
+    }
+
+    fn formula(&self) -> Option<Formula> {
+        let (low, high) = (1.0 - self.clip_low as f32, 1.0 + self.clip_high as f32);
+        Some(Formula::Clipped { low, high, beta: self.beta as f32 })
     }
 
     fn weights(&self, examples: &[Example]) -> Vec<f64> {
@@ -129,10 +129,29 @@ impl Reduction {
 mod tests {
     use super::*;
 
+    fn term(
+        objective: Objective,
+        log_prob: f32,
+        old: f32,
+        reference: f32,
+        advantage: f64,
+    ) -> TokenLoss {
+        let (prompt, completion, old_log_probs) = (vec![0], vec![0], vec![old]);
+        let example = Example {
+            prompt,
+            completion,
+            old_log_probs,
+            temperature: 1.0,
+            max_tokens: 1,
+            advantage,
+        };
+        objective.token(Token::new(&example, 0, log_prob, reference))
+    }
+
     #[test]
     fn clipping_stops_only_the_moves_that_have_gone_far_enough() {
         let moves = |log_ratio: f32, advantage| {
-            Objective::default().term(-1.0 + log_ratio, -1.0, 0.0, advantage).gradient != 0.0
+            term(Objective::default(), -1.0 + log_ratio, -1.0, 0.0, advantage).gradient != 0.0
         };
         assert!(!moves(0.5, 1.0) && moves(0.5, -1.0));
         assert!(moves(-0.5, 1.0) && !moves(-0.5, -1.0));
@@ -141,7 +160,7 @@ mod tests {
     #[test]
     fn a_token_that_the_policy_has_abandoned_gives_a_finite_kl_and_gradient() {
         let objective = Objective { beta: 0.1, ..Objective::default() };
-        let term = objective.term(-2000.0, -2000.0, -1.0, 1.0);
+        let term = term(objective, -2000.0, -2000.0, -1.0, 1.0);
         assert_eq!(term.kl, MAX_LOG_RATIO.exp_m1() - MAX_LOG_RATIO);
         assert_eq!(term.gradient, -1.0);
     }

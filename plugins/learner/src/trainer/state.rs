@@ -5,10 +5,10 @@
 
 use std::path::Path;
 
-use inoculate_model::{ModelError, TensorFile};
+use inoculate_model::{Adapter, ModelError, Moments, TensorFile};
 use serde::{Deserialize, Serialize};
 
-use super::{error::TrainError, optimizer::Moments, update::Trainer};
+use super::{error::TrainError, update::Trainer};
 
 const FILE: &str = "trainer.safetensors";
 const NOTE: &str = "trainer";
@@ -26,14 +26,17 @@ struct Note {
 impl Trainer {
     /// Writes all that [`Self::restore`] needs into `folder`, replacing an older state atomically.
     pub fn save(&self, folder: &Path) -> Result<(), TrainError> {
-        let Moments { steps, mean, mean_square } = &self.moments;
+        let zeros = vec![0.0; self.adapter.count()];
+        let means = self.moments.means().map(|means| means.each_ref().map(Adapter::values));
+        let [mean, mean_square] = means.unwrap_or([&zeros; 2]);
         let values = [self.adapter.values(), self.reference.values(), mean, mean_square];
         let tensors = PARTS.into_iter().zip(values).flat_map(|(part, values)| {
             let tensors = self.adapter.tensors();
             tensors
                 .map(move |(name, shape, place)| (format!("{part}.{name}"), shape, &values[place]))
         });
-        let note = Note { format: FORMAT, steps: *steps, adapter: self.adapter.signature() };
+        let note =
+            Note { format: FORMAT, steps: self.moments.steps(), adapter: self.adapter.signature() };
         let note = serde_json::json!(note).to_string();
         Ok(TensorFile::write(&folder.join(FILE), tensors, (NOTE, &note))?)
     }
@@ -53,16 +56,18 @@ impl Trainer {
         }
 
         let [weights, reference, mean, mean_square] = PARTS.map(|part| {
-            let mut values = vec![0.0; self.adapter.values().len()];
+            let mut values = vec![0.0; self.adapter.count()];
             for (name, shape, place) in self.adapter.tensors() {
                 values[place].copy_from_slice(&file.read(&format!("{part}.{name}"), &shape)?);
             }
-            Ok::<_, ModelError>(values)
+            self.adapter.with_values(values)
         });
-        let moments = Moments { steps: note.steps, mean: mean?, mean_square: mean_square? };
-        let (adapter, reference) =
-            (self.adapter.with_values(weights?)?, self.adapter.with_values(reference?)?);
-        (self.adapter, self.reference, self.moments) = (adapter, reference, moments);
+        let (weights, reference) = (weights?, reference?);
+        (self.moments, self.adapter) = (Moments::new(note.steps, [mean?, mean_square?]), weights);
+        // The device may hold the present reference already, as the base model.
+        if reference.values() != self.reference.values() {
+            self.reference = reference;
+        }
         Ok(())
     }
 }

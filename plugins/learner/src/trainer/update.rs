@@ -1,12 +1,17 @@
 //! Computes a loss's gradient, and takes a step.
 
-use inoculate_model::{Adapter, Model, Place, Sequence};
+use std::sync::{Mutex, PoisonError};
+
+use inoculate_model::{
+    Adapter, Derivative, Differentiation, Gradient, Model, Moments, Place, Scored, Sequence, Step,
+    Target,
+};
 
 use super::{
     error::{TrainError, require},
     loss::{CrossEntropy, Example, Loss, Token},
     objective::Objective,
-    optimizer::{self, Moments, Optimizer},
+    optimizer::Optimizer,
     stats::{Tally, UpdateStats},
 };
 
@@ -31,7 +36,7 @@ impl Trainer {
         objective.check()?;
         optimizer.check()?;
         start.check_fits(model)?;
-        let (model, moments) = (model.clone(), Moments::zeros(start.values().len()));
+        let (model, moments) = (model.clone(), Moments::default());
         Ok(Self { model, adapter: start.clone(), reference: start, objective, optimizer, moments })
     }
 
@@ -46,13 +51,14 @@ impl Trainer {
         examples: &[Example],
         learning_rate: f64,
     ) -> Result<UpdateStats, TrainError> {
-        let (stats, gradient) = self.gradient(examples)?;
-        self.step(stats, &gradient, learning_rate)
+        let objective = self.objective;
+        self.descend(&objective, examples, learning_rate)
     }
 
     /// The GRPO loss and its gradient, laid out as [`Adapter::values`] is, without taking a step.
     pub fn gradient(&self, examples: &[Example]) -> Result<(UpdateStats, Vec<f32>), TrainError> {
-        self.gradient_of(&self.objective, examples)
+        let (stats, gradient) = self.gradient_of(&self.objective, examples)?;
+        Ok((stats, gradient.values.values().to_vec()))
     }
 
     /// Takes one step of [`CrossEntropy`]. Only the examples' prompts and completions are read.
@@ -72,20 +78,20 @@ impl Trainer {
         learning_rate: f64,
     ) -> Result<UpdateStats, TrainError> {
         let (stats, gradient) = self.gradient_of(loss, examples)?;
-        self.step(stats, &gradient, learning_rate)
+        self.step(stats, gradient, learning_rate)
     }
 
     /// Makes the current weights the reference, and starts the optimiser afresh.
     pub fn restart(&mut self) {
         self.reference = self.adapter.clone();
-        self.moments = Moments::zeros(self.adapter.values().len());
+        self.moments = Moments::default();
     }
 
     fn gradient_of(
         &self,
         loss: &dyn Loss,
         examples: &[Example],
-    ) -> Result<(UpdateStats, Vec<f32>), TrainError> {
+    ) -> Result<(UpdateStats, Gradient), TrainError> {
         let mut sequences = Vec::with_capacity(examples.len());
         for (index, example) in examples.iter().enumerate() {
             let invalid = |problem| TrainError::Invalid(format!("example {index} {problem}"));
@@ -96,31 +102,45 @@ impl Trainer {
             };
             sequences.push(Sequence { prompt: &example.prompt, completion, temperature });
         }
-        let budget = self.optimizer.micro_batch_tokens;
-        let reference = (loss.uses_reference() && !self.reference.is(&self.adapter))
-            .then(|| self.model.score(Some(&self.reference), &sequences, budget))
-            .transpose()?;
-
-        let (weights, mut tally) = (loss.weights(examples), Tally::default());
-        let gradient = self.model.gradient(&self.adapter, &sequences, budget, |place, score| {
-            let Place { sequence, token } = place;
-            let reference = reference.as_ref().map_or(score, |scores| scores[sequence][token]);
-            let part = loss.token(Token::new(
-                &examples[sequence],
-                token,
-                score.log_prob,
-                reference.log_prob,
-            ));
+        let weights = loss.weights(examples);
+        let count = |tally: &mut Tally, scored: Scored| {
+            let (Place { sequence, token }, score) = (scored.place, scored.score);
+            let token =
+                Token::new(&examples[sequence], token, score.log_prob, scored.reference_log_prob);
+            let part = loss.token(token);
             tally.add(part, weights[sequence], score.entropy);
             (weights[sequence] * part.gradient) as f32
-        })?;
-        Ok((tally.finish(loss.uses_reference(), optimizer::norm(&gradient)), gradient))
+        };
+        let tally = Mutex::new(Tally::default());
+        let callback =
+            |scored| count(&mut tally.lock().unwrap_or_else(PoisonError::into_inner), scored);
+        let targets =
+            Vec::from_iter(examples.iter().zip(&weights).map(|(example, &weight)| Target {
+                old_log_probs: &example.old_log_probs,
+                advantage: example.advantage as f32,
+                weight: weight as f32,
+            }));
+        let on_device = loss.formula().map(|formula| Derivative::Formula(formula, &targets));
+        let has_moved = !self.reference.is(&self.adapter);
+        let task = Differentiation {
+            adapter: &self.adapter,
+            reference: (loss.uses_reference() && has_moved).then_some(&self.reference),
+            batch_tokens: self.optimizer.micro_batch_tokens,
+            derivative: on_device.unwrap_or(Derivative::Callback(&callback)),
+        };
+        let gradient = self.model.differentiate(&task, &sequences)?;
+
+        let mut tally = tally.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if loss.formula().is_some() {
+            gradient.tokens.iter().for_each(|&scored| _ = count(&mut tally, scored));
+        }
+        Ok((tally.finish(loss.uses_reference(), gradient.norm), gradient))
     }
 
     fn step(
         &mut self,
         stats: UpdateStats,
-        gradient: &[f32],
+        gradient: Gradient,
         rate: f64,
     ) -> Result<UpdateStats, TrainError> {
         require(rate >= 0.0 && rate.is_finite(), "the learning rate must be 0 or more", rate)?;
@@ -131,12 +151,10 @@ impl Trainer {
         if stats.grad_norm == 0.0 {
             return Ok(stats);
         }
-        let (mut weights, mut moments) = (self.adapter.values().to_vec(), self.moments.clone());
-        self.optimizer.step(&mut weights, &mut moments, gradient, rate);
-        if !weights.iter().chain(&moments.mean_square).all(|value| value.is_finite()) {
-            return Err(TrainError::NotFinite("a new weight"));
-        }
-        (self.adapter, self.moments) = (self.adapter.with_values(weights)?, moments);
+        let Optimizer { weight_decay, max_grad_norm, .. } = self.optimizer;
+        let step = Step { rate, weight_decay, max_grad_norm };
+        let stepped = self.moments.step(&self.model, &self.adapter, gradient, step);
+        self.adapter = stepped.ok_or(TrainError::NotFinite("a new weight"))?;
         Ok(UpdateStats { stepped: true, ..stats })
     }
 }

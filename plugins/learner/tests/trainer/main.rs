@@ -1,5 +1,6 @@
 //! Tests of the trainer through its public API, and the helpers that they share.
 
+mod devices;
 mod faults;
 mod learning;
 mod parity;

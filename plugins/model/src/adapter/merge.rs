@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::settings::LoraSettings;
 use super::weights::{Adapter, Pair};
 use crate::ModelError;
-use crate::checkpoint::{Checkpoint, Tensors, WEIGHTS};
-use crate::files::{read_json, write_json, write_one_by_one};
+use crate::checkpoint::{Checkpoint, WEIGHTS};
+use crate::files::{TensorFile, read_json, write_json, write_one_by_one};
 
 /// What a model needs beside its weights and `config.json`.
 const COMPANIONS: [&str; 10] = [
@@ -43,8 +43,7 @@ impl Adapter {
                 Ok(weight)
             })?;
         } else {
-            let shapes = Vec::from_iter(self.tensors().map(|(name, shape, _)| (name, shape)));
-            write_one_by_one(&weights, &shapes, |name, shape| self.read(name, shape))?;
+            TensorFile::write(&weights, self.views(), ("format", "pt"))?;
         }
 
         let mut config: Value = read_json(&base.join("config.json"))?;
@@ -52,11 +51,6 @@ impl Adapter {
             config.get_mut(key).into_iter().for_each(|dtype| *dtype = "float32".into());
         }
         write_json(&to.join("config.json"), &config)?;
-        // safetensors writes through a temporary file, which only its owner can read.
-        let usual = fs::metadata(to.join("config.json")).map(|config| config.permissions());
-        usual
-            .and_then(|usual| fs::set_permissions(&weights, usual))
-            .map_err(|cause| ModelError::write(&weights, cause))?;
         for name in COMPANIONS.into_iter().filter(|name| base.join(name).exists()) {
             fs::copy(base.join(name), to.join(name))
                 .map_err(|cause| ModelError::write(&to.join(name), cause))?;
@@ -84,7 +78,7 @@ impl Adapter {
     fn add_product(&self, pair: &Pair, weight: &mut [f32]) {
         let LoraSettings { rank, alpha } = self.lora().unwrap_or_default();
         let scale = alpha / rank as f32;
-        let (a, b) = (&self.values[pair.a.clone()], &self.values[pair.b.clone()]);
+        let (a, b) = (&self.values()[pair.a.clone()], &self.values()[pair.b.clone()]);
         for (row, factors) in weight.chunks_mut(a.len() / rank).zip(b.chunks(rank)) {
             for (factor, direction) in factors.iter().zip(a.chunks(row.len())) {
                 row.iter_mut().zip(direction).for_each(|(weight, a)| *weight += scale * factor * a);

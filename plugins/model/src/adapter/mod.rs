@@ -5,8 +5,10 @@ mod format;
 mod merge;
 mod peft;
 mod settings;
+mod values;
 mod weights;
 mod whole;
 
 pub use self::settings::LoraSettings;
+pub(crate) use self::values::Resident;
 pub use self::weights::Adapter;

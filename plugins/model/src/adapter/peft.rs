@@ -93,7 +93,7 @@ impl Adapter {
             let problem = format!("the adapter was made for another model{base}: {difference}");
             return Err(ModelError::bad_file(file.path(), problem));
         }
-        let mut values = fresh.values.to_vec();
+        let mut values = fresh.values().to_vec();
         for (name, shape, place) in fresh.tensors().filter(|(name, ..)| file.has(name)) {
             values[place].copy_from_slice(&file.read(&name, &shape)?);
         }

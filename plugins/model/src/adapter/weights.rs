@@ -8,6 +8,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::settings::LoraSettings;
+use super::values::{Resident, Values};
 use crate::config::Projection;
 use crate::identity::ModelIdentity;
 use crate::{Config, ModelError};
@@ -16,7 +17,7 @@ use crate::{Config, ModelError};
 #[derive(Clone)]
 pub struct Adapter {
     pub(super) layout: Arc<Layout>,
-    pub(super) values: Arc<[f32]>,
+    pub(super) values: Arc<Values>,
 }
 
 pub(super) struct Layout {
@@ -65,7 +66,7 @@ impl Adapter {
         }
         let tensors = pairs.iter().flat_map(|pair| pair.matrices(config, settings.rank)).collect();
         let layout = Layout { settings: Some(settings), base: base.clone(), pairs, tensors };
-        Ok(Self { layout: Arc::new(layout), values: values.into() })
+        Ok(Self { layout: Arc::new(layout), values: Values::new(values).into() })
     }
 
     /// The adapter's rank and strength, unless it holds all the weights.
@@ -73,9 +74,9 @@ impl Adapter {
         self.layout.settings
     }
 
-    /// All weights, end to end.
+    /// All weights, end to end. After a step on a GPU, the first call reads them back.
     pub fn values(&self) -> &[f32] {
-        &self.values
+        self.values.on_host()
     }
 
     /// The name that PEFT or `transformers` gives each tensor, its shape, and its place in
@@ -84,17 +85,36 @@ impl Adapter {
         self.layout.tensors.iter().cloned()
     }
 
-    pub(super) fn views(&self) -> impl Iterator<Item = (String, Vec<usize>, &[f32])> {
-        self.tensors().map(|(name, shape, place)| (name, shape, &self.values[place]))
+    pub(crate) fn views(&self) -> impl Iterator<Item = (String, Vec<usize>, &[f32])> {
+        self.tensors().map(|(name, shape, place)| (name, shape, &self.values()[place]))
     }
 
     /// An adapter of the same shape with other weights.
     pub fn with_values(&self, values: Vec<f32>) -> Result<Self, ModelError> {
-        let (given, needed) = (values.len(), self.values.len());
+        let (given, needed) = (values.len(), self.count());
         if given != needed {
             return Err(ModelError::Invalid(format!("an adapter of {needed} weights got {given}")));
         }
-        Ok(Self { layout: self.layout.clone(), values: values.into() })
+        Ok(Self { layout: self.layout.clone(), values: Values::new(values).into() })
+    }
+
+    /// The same, with weights that are on a device.
+    pub(crate) fn with_resident(&self, values: impl Resident) -> Self {
+        let values = Values { resident: Some(Box::new(values)), ..Values::default() };
+        Self { layout: self.layout.clone(), values: values.into() }
+    }
+
+    pub(crate) fn resident(&self) -> Option<&dyn Resident> {
+        self.values.resident.as_deref()
+    }
+
+    pub(crate) fn is_the_base(&self) -> bool {
+        self.values.are_the_base
+    }
+
+    /// How many weights it has.
+    pub fn count(&self) -> usize {
+        self.layout.tensors.last().map_or(0, |(.., place)| place.end)
     }
 
     /// Whether one is a clone of the other. Since weights never change, whatever was computed with
@@ -115,12 +135,6 @@ impl Adapter {
             true => Ok(()),
             false => Err(ModelError::Invalid("the adapter was made for another model".into())),
         }
-    }
-
-    pub(crate) fn pair(&self, layer: usize, projection: Projection) -> &Pair {
-        let per_layer = self.layout.base.config.layout.projections();
-        let earlier = per_layer.clone().take_while(|&other| other != projection).count();
-        &self.layout.pairs[layer * per_layer.count() + earlier]
     }
 
     pub(super) fn fingerprint(&self) -> String {

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::format::{CONFIG, FINGERPRINT, name_base};
+use super::values::Values;
 use super::weights::{Adapter, Layout};
 use crate::ModelError;
-use crate::checkpoint::{Checkpoint, Tensors, WEIGHTS, tensor_shapes};
+use crate::checkpoint::{Checkpoint, WEIGHTS, tensor_shapes};
 use crate::files::{TensorFile, write_json};
 use crate::identity::ModelIdentity;
 
@@ -20,7 +21,19 @@ pub(super) const KIND: &str = "ALL_WEIGHTS";
 const FORMAT: u32 = 1;
 
 impl Adapter {
-    pub(crate) fn read_all(model: &ModelIdentity, from: &Checkpoint) -> Result<Self, ModelError> {
+    /// A copy of the weights of `model`, from its own `checkpoint`.
+    pub(crate) fn of_base(
+        model: &ModelIdentity,
+        checkpoint: &Checkpoint,
+    ) -> Result<Self, ModelError> {
+        Self::read_all(model, checkpoint, true)
+    }
+
+    fn read_all(
+        model: &ModelIdentity,
+        from: &Checkpoint,
+        are_the_base: bool,
+    ) -> Result<Self, ModelError> {
         let (mut values, mut tensors) = (Vec::new(), Vec::new());
         for (name, shape) in tensor_shapes(&model.config) {
             let start = values.len();
@@ -28,7 +41,10 @@ impl Adapter {
             tensors.push((name, shape, start..values.len()));
         }
         let layout = Layout { settings: None, base: model.clone(), pairs: Vec::new(), tensors };
-        Ok(Self { layout: Arc::new(layout), values: values.into() })
+        Ok(Self {
+            layout: Arc::new(layout),
+            values: Values { are_the_base, ..Values::new(values) }.into(),
+        })
     }
 
     pub(super) fn save_all(&self, folder: &Path, base_model: &str) -> Result<(), ModelError> {
@@ -48,21 +64,12 @@ impl Adapter {
             return Err(ModelError::bad_file(&folder.join(CONFIG), why));
         }
         let (adapter, path) =
-            (Self::read_all(model, &Checkpoint::open(folder)?)?, folder.join(WEIGHTS));
+            (Self::read_all(model, &Checkpoint::open(folder)?, false)?, folder.join(WEIGHTS));
         match TensorFile::open(&path)?.note(FINGERPRINT) {
             Some(noted) if noted != adapter.fingerprint() => {
                 Err(ModelError::bad_file(&path, "these weights were trained from another model"))
             }
             _ => Ok(adapter),
         }
-    }
-}
-
-impl Tensors for Adapter {
-    fn read(&self, name: &str, _: &[usize]) -> Result<Vec<f32>, ModelError> {
-        let found = self.layout.tensors.iter().find(|(own, ..)| own == name);
-        let (.., place) =
-            found.ok_or_else(|| ModelError::Invalid(format!("no `{name}` is trained")))?;
-        Ok(self.values[place.clone()].to_vec())
     }
 }

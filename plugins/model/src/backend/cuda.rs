@@ -4,17 +4,25 @@
 use std::env;
 use std::path::PathBuf;
 
-use cubecl::cuda::CudaRuntime;
+use cubecl::cuda::{CudaDevice, CudaRuntime};
 use cudarc::{driver, nvrtc};
 
-use crate::kernels::gpu::{FullWeight, Gpu, HalfWeight};
+use crate::kernels::gpu::Gpu;
 
-pub type Half = Gpu<CudaRuntime, HalfWeight<CudaRuntime>>;
-pub type Full = Gpu<CudaRuntime, FullWeight<CudaRuntime>>;
+pub type Half = Gpu<CudaRuntime, true>;
+pub type Full = Gpu<CudaRuntime, false>;
+
+pub fn count() -> usize {
+    driver::CudaContext::device_count().unwrap_or(0) as usize
+}
+
+pub fn devices(count: usize) -> impl Iterator<Item = CudaDevice> {
+    (0..count).map(CudaDevice::new)
+}
 
 /// Tensor cores take bf16 from compute capability 8 on.
-pub fn has_bf16() -> bool {
-    let capability = driver::CudaContext::new(0).and_then(|gpu| gpu.compute_capability());
+pub fn has_bf16(index: usize) -> bool {
+    let capability = driver::CudaContext::new(index).and_then(|gpu| gpu.compute_capability());
     capability.is_ok_and(|(major, _)| major >= 8)
 }
 
@@ -29,7 +37,7 @@ pub fn probe() -> Result<(), &'static str> {
         unsafe { (driver::sys::is_culib_present(), nvrtc::sys::is_culib_present()) };
     if !has_driver {
         Err("no NVIDIA driver was found")
-    } else if driver::CudaContext::device_count().unwrap_or(0) == 0 {
+    } else if count() == 0 {
         Err("the NVIDIA driver reports no GPU")
     } else if !has_compiler {
         Err("the NVRTC library was not found; install the CUDA toolkit")

@@ -4,9 +4,11 @@
 
 #[cfg(feature = "cuda")]
 mod cuda;
+mod host;
 #[cfg(feature = "wgpu")]
 mod wgpu;
 
+use std::num::NonZeroUsize;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -14,7 +16,7 @@ use burn_flex::FlexDevice;
 
 use crate::checkpoint::Checkpoint;
 use crate::kernels::{Cpu, cpu_has_bf16};
-use crate::transformer::{Network, Transformer};
+use crate::transformer::{Network, Replicas};
 use crate::{Config, Device, ModelError};
 
 impl Device {
@@ -34,44 +36,67 @@ impl Device {
         }
     }
 
+    /// The same, for `count` of them.
+    pub fn probe_several(self, count: NonZeroUsize) -> Result<(), ModelError> {
+        self.probe()?;
+        match (self, count.get()) {
+            #[cfg(feature = "cuda")]
+            (Self::Cuda, count) if count > cuda::count() => {
+                Err(self
+                    .missing(&format!("{count} GPUs are wanted, and there are {}", cuda::count())))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The memory that is free on a GPU, if its driver says.
     pub fn free_bytes(self) -> Option<usize> {
+        self.is_gpu().then(|| self.free_memory())?
+    }
+
+    /// The bytes that this process can still take on any device, if the system says.
+    pub fn free_memory(self) -> Option<usize> {
         match self {
+            Self::Cpu | Self::CpuBf16 => host::free_bytes(),
             #[cfg(feature = "cuda")]
             Self::Cuda => self.probe().ok().and_then(|()| cuda::free_bytes()),
             _ => None,
         }
     }
 
-    /// Loads the transformer. It multiplies in bf16 on `cpu-bf16`, and on CUDA if the GPU can.
+    /// Loads `count` replicas. They multiply in bf16 on `cpu-bf16`, and on CUDA if the GPUs can.
     pub(crate) fn load(
         self,
         checkpoint: &Checkpoint,
         config: &Config,
+        count: usize,
     ) -> Result<Arc<dyn Network>, ModelError> {
         #[cfg(feature = "cuda")]
-        if self == Self::Cuda && cuda::has_bf16() {
-            return Transformer::<cuda::Half>::load(checkpoint, config, Default::default());
+        if self == Self::Cuda && (0..count).all(cuda::has_bf16) {
+            return Replicas::<cuda::Half>::load(checkpoint, config, cuda::devices(count));
         }
         if self == Self::CpuBf16 {
-            return Transformer::<Cpu<true>>::load(checkpoint, config, FlexDevice);
+            return Replicas::<Cpu<true>>::load(checkpoint, config, vec![FlexDevice; count]);
         }
-        self.load_in_f32(checkpoint, config)
+        self.load_in_f32(checkpoint, config, count)
     }
 
     pub(crate) fn load_in_f32(
         self,
         checkpoint: &Checkpoint,
         config: &Config,
+        count: usize,
     ) -> Result<Arc<dyn Network>, ModelError> {
         match self {
             Self::Cpu | Self::CpuBf16 => {
-                Transformer::<Cpu<false>>::load(checkpoint, config, FlexDevice)
+                Replicas::<Cpu<false>>::load(checkpoint, config, vec![FlexDevice; count])
             }
             #[cfg(feature = "cuda")]
-            Self::Cuda => Transformer::<cuda::Full>::load(checkpoint, config, Default::default()),
+            Self::Cuda => Replicas::<cuda::Full>::load(checkpoint, config, cuda::devices(count)),
             #[cfg(feature = "wgpu")]
-            Self::Wgpu => Transformer::<wgpu::Full>::load(checkpoint, config, Default::default()),
+            Self::Wgpu => {
+                Replicas::<wgpu::Full>::load(checkpoint, config, vec![Default::default(); count])
+            }
             #[allow(unreachable_patterns)]
             _ => Err(self.not_built()),
         }

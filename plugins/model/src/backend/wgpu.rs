@@ -4,9 +4,9 @@ use burn::tensor::read_sync;
 use cubecl::wgpu::{AutoGraphicsApi, GraphicsApi, WgpuRuntime};
 use wgpu::{Instance, InstanceDescriptor};
 
-use crate::kernels::gpu::{FullWeight, Gpu};
+use crate::kernels::gpu::Gpu;
 
-pub type Full = Gpu<WgpuRuntime, FullWeight<WgpuRuntime>>;
+pub type Full = Gpu<WgpuRuntime, false>;
 
 pub fn probe() -> Result<(), &'static str> {
     let backends = AutoGraphicsApi::backend().into();

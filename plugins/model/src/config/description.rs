@@ -69,7 +69,7 @@ pub struct LayerAttention {
 }
 
 /// What the gate of the MLP goes through.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Activation {
     Silu,
     /// GELU, as it is approximated with tanh.
@@ -123,6 +123,11 @@ impl Config {
     /// The first of `tokens` that the model has no embedding for.
     pub(crate) fn unknown_token(&self, tokens: &[u32]) -> Option<u32> {
         tokens.iter().copied().find(|&token| token as usize >= self.vocab_size)
+    }
+
+    /// How many keys and values a cache holds for each token.
+    pub(crate) fn cached_values(&self) -> usize {
+        self.layers * 2 * self.heads.key_width()
     }
 
     /// Outputs and inputs, in the order in which PyTorch stores the weight.

@@ -1,64 +1,31 @@
-//! The operations that a device must provide, with defaults in plain tensor operations.
+//! The operations that a device must provide, with defaults in plain tensor operations, and what
+//! they take and give.
 
-use std::ops::Range;
-
-use burn::tensor::activation::{log_softmax, sigmoid, silu};
+use burn::tensor::activation::log_softmax;
 use burn::tensor::backend::Backend;
-use burn::tensor::{IndexingUpdateOp, Int, Tensor, s};
+use burn::tensor::{DType, IndexingUpdateOp, Int, Tensor};
 use rayon::prelude::*;
 
+use super::adamw::{Factors, State};
 use super::distribution::Distribution;
-use super::tokens::{Draw, Drawn, Pick, TokenScore, logit_gradient_parts};
+use super::layers::{Attention, Weight};
+use super::plain::{self, scaled, split_heads};
+use super::tokens::{Draw, Drawn, Pick, logit_gradient_parts};
 use super::transfer::{download, indices, upload};
-use crate::config::Heads;
-use crate::tree::{PrefixTree, Slot};
+use crate::config::{Activation, Heads};
 
 pub type Matrix<K> = Tensor<<K as Kernels>::Backend, 2>;
 pub type DeviceOf<K> = burn::tensor::Device<<K as Kernels>::Backend>;
 pub type CacheOf<K> = <<K as Kernels>::Attention as Attention<<K as Kernels>::Backend>>::Cache;
-
-/// A frozen matrix, in whatever form the device multiplies by fastest.
-pub trait Weight<B: Backend>: Send + Sync {
-    /// From `[outputs, inputs]` values, row by row.
-    fn new(values: Vec<f32>, shape: [usize; 2], device: &B::Device) -> Self;
-
-    /// `x · Wᵀ`.
-    fn forward(&self, x: Tensor<B, 2>) -> Tensor<B, 2>;
-
-    /// `gradient · W`.
-    fn backward(&self, gradient: Tensor<B, 2>) -> Tensor<B, 2>;
-
-    /// The given rows of `W`: an embedding lookup.
-    fn rows(&self, rows: &[usize]) -> Tensor<B, 2>;
-}
-
-/// Attention in which each of some nodes of a prefix tree sees itself and its ancestors, or the
-/// last `window` of those. It is planned once for all layers with that window.
-pub trait Attention<B: Backend> {
-    /// One layer's keys and values, by slot.
-    type Cache: Default + Send + Sync;
-
-    fn plan(
-        tree: &PrefixTree,
-        rows: &[Slot],
-        heads: Heads,
-        window: Option<usize>,
-        device: &B::Device,
-    ) -> Self;
-
-    /// Adds the rows' keys and values to `cache`, then attends. Without a cache, the rows must be
-    /// the whole tree in slot order.
-    fn forward(&self, qkv: Tensor<B, 2>, cache: Option<&mut Self::Cache>) -> Tensor<B, 2>;
-
-    /// The gradient of `qkv`, for a forward pass without a cache.
-    fn backward(&self, qkv: Tensor<B, 2>, gradient: Tensor<B, 2>) -> Tensor<B, 2>;
-}
+pub type SavedOf<K> = <<K as Kernels>::Attention as Attention<<K as Kernels>::Backend>>::Saved;
 
 pub trait Kernels: Sized + 'static {
     type Backend: Backend;
     type Weight: Weight<Self::Backend>;
     type Attention: Attention<Self::Backend>;
 
+    /// What layers read and write. The residual stream, logits and all sums are in f32.
+    const ACTIVATION: DType = DType::F32;
     /// A longer step of sampling is computed in pieces, which keeps its activations small.
     const STEP_ROWS: usize = 384;
     /// Logits are scored this many rows at a time, so tokens × vocabulary is never held whole.
@@ -67,6 +34,11 @@ pub trait Kernels: Sized + 'static {
     /// Runs a pass through the model on the thread that suits the device.
     fn enter<R: Send>(pass: impl FnOnce() -> R + Send) -> R {
         pass()
+    }
+
+    /// `x` in the form that products read fastest.
+    fn operand(x: Matrix<Self>) -> Matrix<Self> {
+        x
     }
 
     fn product(left: Matrix<Self>, right: Matrix<Self>) -> Matrix<Self> {
@@ -94,64 +66,40 @@ pub trait Kernels: Sized + 'static {
         (gradient - unit * along) / rms
     }
 
-    /// Applies the rotary position embedding to every query and key head, with each row's angles.
-    fn rotate(
+    /// Adds a layer's `output` to the residual `stream`.
+    fn join(stream: Matrix<Self>, output: Matrix<Self>, joint: Joint<Self>) -> Stream<Self> {
+        let output = joint.output_norm.iter().fold(output, |x, norm| norm.apply(x));
+        Stream::new(scaled(output, joint.multiplier) + stream, joint.next_norm)
+    }
+
+    /// A linear layer and then any `gate`, where nothing is kept for a backward pass.
+    fn project(x: Matrix<Self>, layer: Affine<Self>, gate: Option<Activation>) -> Matrix<Self> {
+        gate.into_iter().fold(layer.apply(x).0, Self::gated)
+    }
+
+    /// Applies the rotary position embedding to every query and key head.
+    fn rotate(qkv: Matrix<Self>, angles: &Angles<Self>, heads: Heads) -> Matrix<Self> {
+        plain::rotate(qkv, angles.cos.clone(), angles.sin.clone(), heads)
+    }
+
+    /// Normalises and rotates queries and keys, and adds keys and values to any cache.
+    fn prepare_heads(
         qkv: Matrix<Self>,
-        cos: Matrix<Self>,
-        sin: Matrix<Self>,
-        heads: Heads,
+        work: HeadWork<Self>,
+        store: Option<(&Self::Attention, &mut CacheOf<Self>)>,
+    ) -> Matrix<Self>;
+
+    /// `activation(gate) · up`, from rows that hold the gate and then up.
+    fn gated(gate_up: Matrix<Self>, activation: Activation) -> Matrix<Self> {
+        plain::gated(gate_up, activation)
+    }
+
+    fn gated_backward(
+        gate_up: Matrix<Self>,
+        activation: Activation,
+        gradient: Matrix<Self>,
     ) -> Matrix<Self> {
-        Self::rotate_part(qkv, cos, sin, heads)
-    }
-
-    /// The same, for angles that cover only the first values of each head.
-    fn rotate_part(
-        qkv: Matrix<Self>,
-        cos: Matrix<Self>,
-        sin: Matrix<Self>,
-        heads: Heads,
-    ) -> Matrix<Self> {
-        let [rows, half] = cos.dims();
-        let width = heads.query_width() + heads.key_width();
-        let query_key = qkv.clone().slice(s![.., ..width]);
-        let query_key = query_key.reshape([rows, heads.queries + heads.keys, heads.size]);
-        let part = |values: Range<usize>| query_key.clone().slice(s![.., .., values]);
-        let (x, y) = (part(0..half), part(half..2 * half));
-        let (cos, sin) = (cos.unsqueeze_dim::<3>(1), sin.unsqueeze_dim::<3>(1));
-        let mut parts = vec![x.clone() * cos.clone() - y.clone() * sin.clone(), y * cos + x * sin];
-        parts.extend((2 * half < heads.size).then(|| part(2 * half..heads.size)));
-        let rotated = Tensor::cat(parts, 2).reshape([rows, width]);
-        Tensor::cat(vec![rotated, qkv.slice(s![.., width..])], 1)
-    }
-
-    /// `silu(gate) · up`, from rows that hold the gate and then up.
-    fn swiglu(gate_up: Matrix<Self>) -> Matrix<Self> {
-        let (gate, up) = halves(gate_up);
-        silu(gate) * up
-    }
-
-    fn swiglu_backward(gate_up: Matrix<Self>, gradient: Matrix<Self>) -> Matrix<Self> {
-        let (gate, up) = halves(gate_up);
-        let gate_sigmoid = sigmoid(gate.clone());
-        let silu = gate * gate_sigmoid.clone();
-        let silu_derivative = gate_sigmoid.clone() + silu.clone() * (1.0 - gate_sigmoid);
-        Tensor::cat(vec![gradient.clone() * up * silu_derivative, gradient * silu], 1)
-    }
-
-    /// As [`swiglu`](Self::swiglu), with GELU's tanh form. That is `x · sigmoid(a·x + b·x³)`.
-    fn geglu(gate_up: Matrix<Self>) -> Matrix<Self> {
-        let (gate, up) = halves(gate_up);
-        gelu_sigmoid(gate.clone()) * gate * up
-    }
-
-    fn geglu_backward(gate_up: Matrix<Self>, gradient: Matrix<Self>) -> Matrix<Self> {
-        let (gate, up) = halves(gate_up);
-        let gate_sigmoid = gelu_sigmoid(gate.clone());
-        let inner_derivative = gate.clone().square() * (3.0 * GELU_CUBIC) + GELU_LINEAR;
-        let gelu = gate * gate_sigmoid.clone();
-        let gelu_derivative =
-            gate_sigmoid.clone() + gelu.clone() * (1.0 - gate_sigmoid) * inner_derivative;
-        Tensor::cat(vec![gradient.clone() * up * gelu_derivative, gradient * gelu], 1)
+        plain::gated_backward(gate_up, activation, gradient)
     }
 
     fn sample(logits: Matrix<Self>, draws: &[Draw]) -> Vec<Drawn> {
@@ -167,22 +115,21 @@ pub trait Kernels: Sized + 'static {
         draws.par_iter().map_init(|| vec![0.0; vocabulary], one).collect()
     }
 
-    /// Scores `picks`, which are in order of rows, and returns all tokens' probabilities too.
+    /// A row of the log-probability and the entropy for each of `picks`, which are in order of
+    /// rows; and all tokens' probabilities.
     fn score(
         logits: Matrix<Self>,
         temperatures: &[f32],
         picks: &[Pick],
-    ) -> (Vec<TokenScore>, Matrix<Self>) {
+    ) -> (Matrix<Self>, Matrix<Self>) {
         let device = logits.device();
         let vocabulary = logits.dims()[1];
         let log_probs = log_softmax(logits / column(temperatures.to_vec(), &device), 1);
         let probabilities = log_probs.clone().exp();
-        let entropies = download(-(probabilities.clone() * log_probs.clone()).sum_dim(1));
-        let picked = log_probs.flatten::<1>(0, 1).select(0, places(picks, vocabulary, &device));
-        let scores = picks.iter().zip(download(picked));
-        let score =
-            |(pick, log_prob): (&Pick, _)| TokenScore { log_prob, entropy: entropies[pick.row] };
-        (scores.map(score).collect(), probabilities)
+        let entropies = -(probabilities.clone() * log_probs.clone()).sum_dim(1);
+        let entropies = entropies.select(0, indices(picks.iter().map(|pick| pick.row), &device));
+        let picked = log_probs.reshape([-1, 1]).select(0, places(picks, vocabulary, &device));
+        (Tensor::cat(vec![picked, entropies], 1), probabilities)
     }
 
     /// The gradient of the logits, given the gradient of each pick's log-probability.
@@ -190,30 +137,120 @@ pub trait Kernels: Sized + 'static {
         probabilities: Matrix<Self>,
         temperatures: &[f32],
         picks: &[Pick],
-        grad_log_probs: &[f32],
+        grad_log_probs: Matrix<Self>,
     ) -> Matrix<Self> {
         let device = probabilities.device();
         let [rows, vocabulary] = probabilities.dims();
-        let (pick_terms, row_factors) = logit_gradient_parts(temperatures, picks, grad_log_probs);
+        let (pick_terms, row_factors) =
+            logit_gradient_parts(temperatures, picks, &download(grad_log_probs));
         let pick_terms = Tensor::from_floats(pick_terms.as_slice(), &device);
         (probabilities * column(row_factors, &device))
             .flatten::<1>(0, 1)
             .select_assign(0, places(picks, vocabulary, &device), pick_terms, IndexingUpdateOp::Add)
             .reshape([rows, vocabulary])
     }
+
+    /// A column of sums, which add up to the sum of the squares of `x`.
+    fn sums_of_squares(x: Matrix<Self>) -> Matrix<Self> {
+        x.square().sum_dim(1)
+    }
+
+    fn adamw(
+        state: State<Self::Backend>,
+        gradient: Matrix<Self>,
+        factors: Factors,
+    ) -> State<Self::Backend> {
+        state.step(gradient, factors)
+    }
 }
 
-/// Twice the root of 2/π, and that times 0.044715.
-const GELU_LINEAR: f32 = 1.595_769_2;
-const GELU_CUBIC: f32 = GELU_LINEAR * 0.044_715;
-
-fn gelu_sigmoid<B: Backend>(x: Tensor<B, 2>) -> Tensor<B, 2> {
-    sigmoid((x.clone().square() * GELU_CUBIC + GELU_LINEAR) * x)
+/// A norm's settings. It normalises each run of as many values as it has: a row, or each head.
+pub struct Gain<K: Kernels> {
+    /// `[1, width]`
+    pub values: Matrix<K>,
+    pub epsilon: f32,
 }
 
-fn halves<B: Backend>(x: Tensor<B, 2>) -> (Tensor<B, 2>, Tensor<B, 2>) {
-    let half = x.dims()[1] / 2;
-    (x.clone().slice(s![.., ..half]), x.slice(s![.., half..]))
+/// The rotary embedding of each row, `[rows, rotated values of a head / 2]`.
+pub struct Angles<K: Kernels> {
+    pub cos: Matrix<K>,
+    pub sin: Matrix<K>,
+}
+
+/// What is done to queries and keys before they meet.
+pub struct HeadWork<'a, K: Kernels> {
+    pub heads: Heads,
+    /// Of the queries and of the keys.
+    pub norms: Option<[&'a Gain<K>; 2]>,
+    pub angles: Option<&'a Angles<K>>,
+}
+
+/// The residual stream between two layers.
+pub struct Stream<K: Kernels> {
+    pub values: Matrix<K>,
+    /// What the next layer reads of it.
+    pub input: Matrix<K>,
+}
+
+/// How a layer's output joins the stream: through a norm, times a factor, and on to the next norm.
+pub struct Joint<'a, K: Kernels> {
+    pub output_norm: Option<&'a Gain<K>>,
+    pub multiplier: f32,
+    pub next_norm: Option<&'a Gain<K>>,
+}
+
+/// An adapter's part in a fused linear layer.
+pub struct Lora<K: Kernels> {
+    /// `[inputs, ranks]`
+    pub a: Matrix<K>,
+    /// `[ranks, outputs]`, already scaled by `alpha / rank`.
+    pub b: Matrix<K>,
+}
+
+/// All that a linear layer computes with.
+pub struct Affine<'a, K: Kernels> {
+    pub weight: &'a K::Weight,
+    pub bias: Option<&'a Matrix<K>>,
+    pub lora: Option<&'a Lora<K>>,
+}
+
+impl<K: Kernels> Gain<K> {
+    pub fn apply(&self, x: Matrix<K>) -> Matrix<K> {
+        let shape = x.dims();
+        K::rms_norm(self.runs(x), self.values.clone(), self.epsilon).reshape(shape)
+    }
+
+    /// `x` with a row for each run.
+    pub fn runs(&self, x: Matrix<K>) -> Matrix<K> {
+        x.reshape([-1, self.values.dims()[1] as i32])
+    }
+}
+
+impl<K: Kernels> HeadWork<'_, K> {
+    pub fn apply(&self, mut qkv: Matrix<K>) -> Matrix<K> {
+        if let Some([query_norm, key_norm]) = self.norms {
+            let [queries, keys, values] = split_heads(qkv, self.heads);
+            qkv =
+                Matrix::<K>::cat(vec![query_norm.apply(queries), key_norm.apply(keys), values], 1);
+        }
+        self.angles.iter().fold(qkv, |qkv, angles| K::rotate(qkv, angles, self.heads))
+    }
+}
+
+impl<K: Kernels> Stream<K> {
+    pub fn new(values: Matrix<K>, norm: Option<&Gain<K>>) -> Self {
+        Self { input: norm.iter().fold(values.clone(), |x, norm| norm.apply(x)), values }
+    }
+}
+
+impl<K: Kernels> Affine<'_, K> {
+    /// The output, and the adapter's `x·A`, which is small and worth keeping for its gradient.
+    pub fn apply(&self, x: Matrix<K>) -> (Matrix<K>, Option<Matrix<K>>) {
+        let y = self.bias.iter().fold(self.weight.forward(x.clone()), |y, &bias| y + bias.clone());
+        let Some(lora) = self.lora else { return (y, None) };
+        let low_rank = K::product(x, lora.a.clone());
+        (K::add_product(y, low_rank.clone(), lora.b.clone()), Some(low_rank))
+    }
 }
 
 fn places<B: Backend>(picks: &[Pick], width: usize, device: &B::Device) -> Tensor<B, 1, Int> {

@@ -12,7 +12,6 @@ struct Usage {
     left_at: Option<u64>,
 }
 
-#[derive(Default)]
 pub struct PrefixCache {
     tree: PrefixTree,
     usage: Vec<Usage>,
@@ -21,6 +20,10 @@ pub struct PrefixCache {
 }
 
 impl PrefixCache {
+    pub fn new(page: usize) -> Self {
+        Self { tree: PrefixTree::paged(page), usage: Vec::new(), in_use: 0, clock: 0 }
+    }
+
     pub fn tree(&self) -> &PrefixTree {
         &self.tree
     }
@@ -39,7 +42,7 @@ impl PrefixCache {
     /// Takes the node for `token` after `parent` into use, and says whether it is new. A new node
     /// evicts old ones if the tree has reached `capacity`.
     pub fn acquire(&mut self, parent: Option<Slot>, token: u32, capacity: usize) -> (Slot, bool) {
-        if self.tree.len() >= capacity && self.tree.len() > self.in_use {
+        if self.tree.slots_taken() >= capacity && self.tree.len() > self.in_use {
             // Many at once, since finding the oldest means sorting them all.
             self.evict(capacity.div_ceil(8));
         }
@@ -89,7 +92,7 @@ mod tests {
 
     #[test]
     fn a_full_cache_drops_the_oldest_tail_and_keeps_the_shared_prefix() {
-        let mut cache = PrefixCache::default();
+        let mut cache = PrefixCache::new(1);
         for tokens in [[1, 2, 3, 4], [1, 2, 5, 6], [1, 2, 7, 8]] {
             visit(&mut cache, &tokens);
         }

@@ -20,9 +20,15 @@ use crate::{Adapter, Model};
 
 /// More replies than this in a step gain no speed, and their logits would take much memory.
 const MAX_REPLIES: usize = 256;
-/// A CPU gains nothing from a cache of more tokens than this.
-const CACHE_TOKENS: usize = 12_288;
+/// The slots of a page of the cache.
+const PAGE: usize = 16;
+/// The share of a device's free memory that a cache may grow to.
+const FREE_SHARE: f64 = 0.4;
+/// What it may grow to if the system does not say what is free.
 const CACHE_BYTES: usize = 2 << 30;
+/// A CPU gains nothing from a cache of more tokens than this, or than so many of its longest jobs.
+const CPU_TOKENS: usize = 12_288;
+const CPU_JOBS: usize = 32;
 
 /// Generates from one model, and remembers recent prefixes between calls.
 ///
@@ -30,7 +36,7 @@ const CACHE_BYTES: usize = 2 << 30;
 /// the cache or the number of threads.
 pub struct Sampler {
     model: Model,
-    capacity: usize,
+    cache_bytes: Option<usize>,
     warm: Option<Warm>,
 }
 
@@ -39,26 +45,27 @@ struct Warm {
     adapter: Option<Adapter>,
     runner: Box<dyn Runner>,
     cache: PrefixCache,
+    /// The most tokens that memory allows the cache, and the most that it has had a use for.
+    limit: usize,
+    useful: usize,
 }
 
 impl Sampler {
-    /// A sampler whose cache takes at most 2 GiB, and on a CPU some twelve thousand tokens.
+    /// A sampler whose cache grows as it is used, to at most 40% of the device's free memory.
     pub fn new(model: &Model) -> Self {
-        let sampler = Self::with_cache_bytes(model, CACHE_BYTES);
-        let tokens = if model.device().is_gpu() { usize::MAX } else { CACHE_TOKENS };
-        Self { capacity: sampler.capacity.min(tokens), ..sampler }
+        Self { model: model.clone(), cache_bytes: None, warm: None }
     }
 
     /// A sampler that keeps its keys and values within `bytes`, unless one job alone needs more.
     pub fn with_cache_bytes(model: &Model, bytes: usize) -> Self {
-        let config = model.config();
-        let token_bytes = config.layers * 2 * config.heads.key_width() * size_of::<f32>();
-        Self { model: model.clone(), capacity: (bytes / token_bytes).max(1), warm: None }
+        Self { cache_bytes: Some(bytes), ..Self::new(model) }
     }
 
     /// Frees the cache's memory, for instance before an update that will make it useless.
     pub fn clear(&mut self) {
-        self.warm = None;
+        if self.warm.take().is_some() {
+            self.model.network().release_memory();
+        }
     }
 
     /// Answers every job, in order. The cache is dropped if `adapter` is not that of the last call.
@@ -80,8 +87,11 @@ impl Sampler {
         waiting.sort_by_key(|reply| &reply.job.prompt);
         let (mut waiting, mut live) = (VecDeque::from(waiting), Vec::new());
 
+        let longest = waiting.iter().map(|reply| reply.job.prompt.len() + reply.remaining()).max();
+        warm.useful = warm.useful.max(CPU_JOBS * longest.unwrap_or(0));
+        let capacity = warm.limit.min(warm.useful);
         while !(waiting.is_empty() && live.is_empty()) {
-            let step = warm.schedule(&mut live, &mut waiting, self.capacity);
+            let step = warm.schedule(&mut live, &mut waiting, capacity);
             warm.run(&step, &mut live);
             for reply in live.extract_if(.., |reply| reply.is_finished()) {
                 warm.cache.release(reply.tip);
@@ -100,7 +110,15 @@ impl Sampler {
         };
         self.warm.take().filter(is_current).or_else(|| {
             let runner = self.model.runner(adapter).ok()?;
-            Some(Warm { adapter: adapter.cloned(), runner, cache: PrefixCache::default() })
+            let (device, cache) = (self.model.device(), PrefixCache::new(PAGE));
+            let free = || device.free_memory().map(|free| (free as f64 * FREE_SHARE) as usize);
+            let bytes = self.cache_bytes.or_else(free).unwrap_or(CACHE_BYTES);
+            let token_bytes =
+                self.model.config().cached_values() * self.model.network().activation_bytes();
+            let limit = (bytes / token_bytes).max(1);
+            let fills_memory = device.is_gpu() || self.cache_bytes.is_some();
+            let useful = if fills_memory { limit } else { CPU_TOKENS };
+            Some(Warm { adapter: adapter.cloned(), runner, cache, limit, useful })
         })
     }
 }
@@ -150,13 +168,14 @@ impl Warm {
             step.feed(reply, reply.last_token().as_slice(), &mut self.cache, capacity);
         }
         // Room is set aside for every reply to run to its limit, so none is ever interrupted.
-        let mut promised: usize = live.iter().map(Reply::remaining).sum();
+        let room = |reply: &Reply| reply.remaining() + PAGE;
+        let mut promised: usize = live.iter().map(room).sum();
         while let Some(mut reply) = waiting.pop_front_if(|next| {
-            let needed = self.cache.cost(&next.job.prompt) + next.remaining();
+            let needed = self.cache.cost(&next.job.prompt) + room(next);
             let fits = self.cache.in_use() + promised + needed <= capacity;
             live.is_empty() || fits && live.len() < MAX_REPLIES
         }) {
-            promised += reply.remaining();
+            promised += room(&reply);
             let prompt = &reply.job.prompt;
             step.feed(&mut reply, prompt, &mut self.cache, capacity);
             live.push(reply);

@@ -1,10 +1,12 @@
 //! A linear layer, with an optional adapter beside it.
 
-use super::lora::{Lora, LoraGradient};
+use burn::tensor::Tensor;
+
+use super::lora::LoraGradient;
+use super::source::Source;
 use super::sums::WeightSums;
-use crate::checkpoint::Tensors;
 use crate::config::Projection;
-use crate::kernels::{DeviceOf, Kernels, Matrix, Weight, upload};
+use crate::kernels::{Affine, Kernels, Lora, Matrix, Weight};
 use crate::{Config, ModelError};
 
 /// One or more projections of the same input, with their outputs side by side.
@@ -17,43 +19,30 @@ pub struct Linear<K: Kernels> {
 
 impl<K: Kernels> Linear<K> {
     pub fn load(
-        checkpoint: &dyn Tensors,
+        source: &Source<K>,
         config: &Config,
         layer: usize,
         projections: &[Projection],
-        device: &DeviceOf<K>,
     ) -> Result<Self, ModelError> {
-        let (mut weight, mut bias) = (Vec::new(), Vec::new());
+        let (mut weights, mut biases) = (Vec::new(), Vec::new());
         let (mut weight_names, mut bias_names) = (Vec::new(), Vec::new());
         for projection in projections {
             let (path, shape) = (projection.path(layer), config.shape(*projection));
-            weight
-                .extend(checkpoint.read(weight_names.push_mut(format!("{path}.weight")), &shape)?);
+            weights.push(source(weight_names.push_mut(format!("{path}.weight")), &shape)?);
             if config.has_bias(*projection) {
-                bias.extend(
-                    checkpoint.read(bias_names.push_mut(format!("{path}.bias")), &shape[..1])?,
-                );
+                biases.push(source(bias_names.push_mut(format!("{path}.bias")), &shape[..1])?);
             }
         }
-        let [_, inputs] = config.shape(projections[0]);
-        let outputs = weight.len() / inputs;
         Ok(Self {
-            weight: K::Weight::new(weight, [outputs, inputs], device),
-            bias: (!bias.is_empty()).then(|| upload(bias, [1, outputs], device)),
+            weight: K::Weight::new(Tensor::cat(weights, 0)),
+            bias: (!biases.is_empty()).then(|| K::operand(Tensor::cat(biases, 1))),
             weight_names,
             bias_names,
         })
     }
 
-    /// The output, and the adapter's `x·A`, which is small and worth keeping for its gradient.
-    pub fn forward(&self, x: Matrix<K>, lora: Option<&Lora<K>>) -> (Matrix<K>, Option<Matrix<K>>) {
-        let mut y = self.weight.forward(x.clone());
-        if let Some(bias) = &self.bias {
-            y = y + bias.clone();
-        }
-        let Some(lora) = lora else { return (y, None) };
-        let low_rank = K::product(x, lora.a.clone());
-        (K::add_product(y, low_rank.clone(), lora.b.clone()), Some(low_rank))
+    pub fn with<'a>(&'a self, lora: Option<&'a Lora<K>>) -> Affine<'a, K> {
+        Affine { weight: &self.weight, bias: self.bias.as_ref(), lora }
     }
 
     /// Adds to the gradient of what is trained, and returns the gradient of `x`.
@@ -65,16 +54,15 @@ impl<K: Kernels> Linear<K> {
         lora: Option<(&Lora<K>, &mut Option<LoraGradient<K>>)>,
         sums: &mut WeightSums<K>,
     ) -> Matrix<K> {
-        let Some((lora, sum)) = lora else {
+        let Some(((lora, sum), low_rank)) = lora.zip(low_rank) else {
             sums.add_product(&self.weight_names, &gradient, &x);
             if self.bias.is_some() {
                 sums.add_rows(&self.bias_names, &gradient, || gradient.clone());
             }
             return self.weight.backward(gradient);
         };
-        let low_rank = low_rank.unwrap_or_else(|| K::product(x.clone(), lora.a.clone()));
         let grad_low_rank = K::product(gradient.clone(), lora.b.clone().transpose());
-        let LoraGradient { a, b } = sum.take().unwrap_or_else(|| lora.zero_gradient());
+        let LoraGradient { a, b } = sum.take().unwrap_or_else(|| LoraGradient::zeros(lora));
         *sum = Some(LoraGradient {
             a: K::add_product(a, grad_low_rank.clone().transpose(), x),
             b: K::add_product(b, low_rank.transpose(), gradient.clone()),

@@ -3,18 +3,14 @@
 //! Where projections are fused, their `A` matrices stand side by side and their `B` matrices on a
 //! diagonal, so that the adapter too costs two products however many projections there are.
 
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Tensor, s};
 
-use crate::config::Projection;
-use crate::kernels::{DeviceOf, Kernels, Matrix, download, upload};
-use crate::{Adapter, LoraSettings};
+use super::parameters::Parameters;
+use crate::kernels::{Kernels, Lora, Matrix};
+use crate::{Config, LoraSettings};
 
-pub struct Lora<K: Kernels> {
-    /// `[inputs, ranks]`
-    pub a: Matrix<K>,
-    /// `[ranks, outputs]`, already scaled by `alpha / rank`.
-    pub b: Matrix<K>,
-}
+/// One value for each of a block's linear layers, in the order in which they are used.
+pub type PerLinear<T> = [T; 4];
 
 /// Both have the ranks as rows, since a product is fastest when its long side is the columns.
 pub struct LoraGradient<K: Kernels> {
@@ -24,75 +20,55 @@ pub struct LoraGradient<K: Kernels> {
     pub b: Matrix<K>,
 }
 
-/// The part of an adapter that belongs to one fused linear layer.
-#[derive(Clone, Copy)]
-pub struct Part<'a> {
-    pub adapter: &'a Adapter,
-    pub layer: usize,
-    pub projections: &'a [Projection],
+/// The adapter's part in each linear layer of each block.
+pub fn fuse<K: Kernels>(
+    Parameters(matrices): &Parameters<K>,
+    config: &Config,
+    LoraSettings { rank, alpha }: LoraSettings,
+) -> Vec<PerLinear<Lora<K>>> {
+    let mut pairs = matrices.as_chunks().0.iter().cloned();
+    let mut next = |count: usize| {
+        let (a, b): (Vec<_>, Vec<_>) = pairs.by_ref().take(count).map(<(_, _)>::from).unzip();
+        let outputs: usize = b.iter().map(|b: &Matrix<K>| b.dims()[0]).sum();
+        let (mut diagonal, mut start) = (Tensor::zeros([count * rank, outputs], &b[0].device()), 0);
+        for (index, b) in b.into_iter().enumerate() {
+            let columns = start..start + b.dims()[0];
+            start = columns.end;
+            diagonal =
+                diagonal.slice_assign(s![index * rank..(index + 1) * rank, columns], b.transpose());
+        }
+        let (a, b) = (Tensor::cat(a, 0).transpose(), diagonal * (alpha / rank as f32));
+        Lora { a: K::operand(a), b: K::operand(b) }
+    };
+    (0..config.layers).map(|_| config.layout.fused.map(|fused| next(fused.len()))).collect()
 }
 
-impl Part<'_> {
-    pub fn upload<K: Kernels>(self, device: &DeviceOf<K>) -> Lora<K> {
-        let ([inputs, ranks, outputs], values) = (self.sizes(), self.adapter.values());
-        let (mut a, mut b) = (vec![0.0; inputs * ranks], vec![0.0; ranks * outputs]);
-        self.visit_a(|at, rank, input| a[input * ranks + rank] = values[at]);
-        let scale = self.scale();
-        self.visit_b(|at, rank, output| b[rank * outputs + output] = scale * values[at]);
-        Lora { a: upload(a, [inputs, ranks], device), b: upload(b, [ranks, outputs], device) }
-    }
-
-    /// Writes the gradient to its places in `out`, which is laid out as the adapter's values are.
-    pub fn download<K: Kernels>(self, gradient: LoraGradient<K>, out: &mut [f32]) {
-        let ([inputs, _, outputs], scale) = (self.sizes(), self.scale());
-        let (a, b) = (download(gradient.a), download(gradient.b));
-        self.visit_a(|at, rank, input| out[at] = a[rank * inputs + input]);
-        self.visit_b(|at, rank, output| out[at] = scale * b[rank * outputs + output]);
-    }
-
-    fn settings(self) -> LoraSettings {
-        self.adapter.lora().unwrap_or_default()
-    }
-
-    fn scale(self) -> f32 {
-        self.settings().alpha / self.settings().rank as f32
-    }
-
-    /// Inputs, ranks and outputs of the fused layer.
-    fn sizes(self) -> [usize; 3] {
-        let rank = self.settings().rank;
-        self.projections.iter().fold([0; 3], |[_, ranks, outputs], &projection| {
-            let pair = self.adapter.pair(self.layer, projection);
-            [pair.a.len() / rank, ranks + rank, outputs + pair.b.len() / rank]
-        })
-    }
-
-    /// Visits each weight of the `A` matrices: its index in the adapter, fused rank, and input.
-    fn visit_a(self, mut visit: impl FnMut(usize, usize, usize)) {
-        let (rank, [inputs, ..]) = (self.settings().rank, self.sizes());
-        for (index, &projection) in self.projections.iter().enumerate() {
-            let rows = self.adapter.pair(self.layer, projection).a.clone().step_by(inputs);
-            for (fused_rank, start) in (index * rank..).zip(rows) {
-                (0..inputs).for_each(|input| visit(start + input, fused_rank, input));
-            }
+/// The reverse of [`fuse`], for a gradient.
+pub fn unfuse<K: Kernels>(
+    gradients: Vec<PerLinear<LoraGradient<K>>>,
+    config: &Config,
+    LoraSettings { rank, alpha }: LoraSettings,
+) -> Parameters<K> {
+    let mut matrices = Vec::new();
+    for (LoraGradient { a, b }, fused) in
+        gradients.into_iter().flat_map(|block| block.into_iter().zip(config.layout.fused))
+    {
+        let (b, mut start) = (b * (alpha / rank as f32), 0);
+        for (index, &projection) in fused.iter().enumerate() {
+            let ranks = index * rank..(index + 1) * rank;
+            let columns = start..start + config.shape(projection)[0];
+            start = columns.end;
+            matrices.push(a.clone().slice(s![ranks.clone()]));
+            matrices.push(b.clone().slice(s![ranks, columns]).transpose());
         }
     }
-
-    /// Visits each weight of the `B` matrices: its index in the adapter, fused rank, and output.
-    fn visit_b(self, mut visit: impl FnMut(usize, usize, usize)) {
-        let (rank, mut output) = (self.settings().rank, 0);
-        for (index, &projection) in self.projections.iter().enumerate() {
-            for start in self.adapter.pair(self.layer, projection).b.clone().step_by(rank) {
-                (0..rank).for_each(|own| visit(start + own, index * rank + own, output));
-                output += 1;
-            }
-        }
-    }
+    Parameters(matrices)
 }
 
-impl<K: Kernels> Lora<K> {
-    pub fn zero_gradient(&self) -> LoraGradient<K> {
-        let [inputs, ranks] = self.a.dims();
-        LoraGradient { a: Tensor::zeros([ranks, inputs], &self.a.device()), b: self.b.zeros_like() }
+impl<K: Kernels> LoraGradient<K> {
+    pub fn zeros(lora: &Lora<K>) -> Self {
+        let ([inputs, ranks], [_, outputs]) = (lora.a.dims(), lora.b.dims());
+        let zeros = |width| Tensor::zeros([ranks, width], (&lora.a.device(), DType::F32));
+        Self { a: zeros(inputs), b: zeros(outputs) }
     }
 }

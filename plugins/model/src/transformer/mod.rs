@@ -4,15 +4,20 @@
 //! every intermediate tensor and cannot recompute a product; by hand, only what the gradient
 //! needs is kept, and nothing is computed for weights that are frozen.
 
+mod backward;
 mod block;
+mod chunk;
 mod linear;
 mod lora;
+mod network;
 mod norm;
+mod parameters;
 mod residual;
 mod rows;
 mod runner;
+mod source;
 mod stack;
 mod sums;
 
-pub use self::runner::{Network, Runner};
-pub use self::stack::Transformer;
+pub use self::network::{Network, Replicas};
+pub use self::runner::Runner;

@@ -1,8 +1,10 @@
 //! What surrounds attention, and likewise the MLP: norms, a multiplier and the residual stream.
 
+use burn::tensor::DType;
+
 use super::norm::Norm;
 use super::sums::WeightSums;
-use crate::kernels::{Kernels, Matrix};
+use crate::kernels::{Gain, Joint, Kernels, Matrix, Stream, scaled};
 
 pub struct Residual<K: Kernels> {
     pub input_norm: Option<Norm<K>>,
@@ -10,22 +12,30 @@ pub struct Residual<K: Kernels> {
     pub multiplier: f32,
 }
 
-/// `x` times `factor`, which is 1 in most models.
-pub fn scaled<K: Kernels>(x: Matrix<K>, factor: f32) -> Matrix<K> {
-    if factor == 1.0 { x } else { x * factor }
-}
-
 impl<K: Kernels> Residual<K> {
-    /// What the layer reads of the `stream`.
-    pub fn input(&self, stream: &Matrix<K>) -> Matrix<K> {
-        self.input_norm.iter().fold(stream.clone(), |x, norm| norm.forward(x))
+    pub fn input_gain(&self) -> Option<&Gain<K>> {
+        self.input_norm.as_ref().map(|norm| &norm.gain)
     }
 
-    /// The stream with the layer's `output` added, and that output if the backward pass needs it.
-    pub fn add(&self, stream: &Matrix<K>, output: Matrix<K>) -> (Matrix<K>, Option<Matrix<K>>) {
-        let kept = self.output_norm.as_ref().map(|_| output.clone());
-        let normed = self.output_norm.iter().fold(output, |x, norm| norm.forward(x));
-        (scaled::<K>(normed, self.multiplier) + stream.clone(), kept)
+    /// The stream as it enters the layer.
+    pub fn enter(&self, values: Matrix<K>) -> Stream<K> {
+        Stream::new(values, self.input_gain())
+    }
+
+    /// The `stream` with the layer's `output` added, ready for the layer that has `next_norm`.
+    pub fn add(
+        &self,
+        stream: Matrix<K>,
+        output: Matrix<K>,
+        next_norm: Option<&Gain<K>>,
+    ) -> Stream<K> {
+        let output_norm = self.output_norm.as_ref().map(|norm| &norm.gain);
+        K::join(stream, output, Joint { output_norm, multiplier: self.multiplier, next_norm })
+    }
+
+    /// The layer's `output`, if the backward pass needs it.
+    pub fn keep(&self, output: &Matrix<K>) -> Option<Matrix<K>> {
+        self.output_norm.as_ref().map(|_| output.clone())
     }
 
     /// The gradient of the layer's output, from that of the stream after it.
@@ -35,10 +45,10 @@ impl<K: Kernels> Residual<K> {
         grad_stream: &Matrix<K>,
         sums: &mut WeightSums<K>,
     ) -> Matrix<K> {
-        let gradient = scaled::<K>(grad_stream.clone(), self.multiplier);
+        let gradient = scaled(grad_stream.clone(), self.multiplier);
         match self.output_norm.as_ref().zip(kept) {
             Some((norm, output)) => norm.backward(output, gradient, sums),
-            None => gradient,
+            None => K::operand(gradient),
         }
     }
 
@@ -51,7 +61,7 @@ impl<K: Kernels> Residual<K> {
     ) -> Matrix<K> {
         match &self.input_norm {
             Some(norm) => norm.backward(stream, grad_input, sums),
-            None => grad_input,
+            None => grad_input.cast(DType::F32),
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use crate::Config;
 use crate::config::{Heads, LayerAttention, Rope};
-use crate::kernels::{Attention, DeviceOf, Kernels, Matrix, upload};
+use crate::kernels::{Angles, Attention, DeviceOf, Kernels, Matrix, upload};
 use crate::tree::{PrefixTree, Slot};
 
 pub struct Rows<K: Kernels> {
@@ -12,11 +12,6 @@ pub struct Rows<K: Kernels> {
     plans: Vec<K::Attention>,
     /// For each layer, the positions of its own in those two lists.
     of_layer: Vec<(Option<usize>, usize)>,
-}
-
-struct Angles<K: Kernels> {
-    cos: Matrix<K>,
-    sin: Matrix<K>,
 }
 
 /// The position of `value` among the `distinct` ones, to which it is added if it is new.
@@ -59,21 +54,14 @@ impl<K: Kernels> Rows<K> {
         &self.plans[self.of_layer[layer].1]
     }
 
-    /// Applies the rope of `layer`, if it has one.
-    pub fn rotate(&self, layer: usize, qkv: Matrix<K>) -> Matrix<K> {
-        self.turn(layer, qkv, |sin| sin)
+    /// The rope of `layer`, if it has one.
+    pub fn angles(&self, layer: usize) -> Option<&Angles<K>> {
+        self.of_layer[layer].0.map(|own| &self.angles[own])
     }
 
     /// The gradient of a rotation is the rotation by the opposite angles.
     pub fn rotate_backward(&self, layer: usize, gradient: Matrix<K>) -> Matrix<K> {
-        self.turn(layer, gradient, |sin| -sin)
-    }
-
-    fn turn(&self, layer: usize, qkv: Matrix<K>, sign: fn(Matrix<K>) -> Matrix<K>) -> Matrix<K> {
-        let Some(Angles { cos, sin }) = self.of_layer[layer].0.map(|own| &self.angles[own]) else {
-            return qkv;
-        };
-        let rotate = if 2 * cos.dims()[1] == self.heads.size { K::rotate } else { K::rotate_part };
-        rotate(qkv, cos.clone(), sign(sin.clone()), self.heads)
+        let Some(Angles { cos, sin }) = self.angles(layer) else { return gradient };
+        K::rotate(gradient, &Angles { cos: cos.clone(), sin: -sin.clone() }, self.heads)
     }
 }

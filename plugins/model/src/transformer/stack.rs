@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::block::Block;
 use super::norm::Norm;
-use super::residual::scaled;
 use super::rows::Rows;
-use crate::checkpoint::{EMBEDDING, HEAD, Tensors};
-use crate::kernels::{DeviceOf, Kernels, Matrix, Weight};
+use super::source::Source;
+use crate::checkpoint::{EMBEDDING, HEAD};
+use crate::kernels::{DeviceOf, Gain, Kernels, Stream, Weight, scaled};
 use crate::tree::{PrefixTree, Slot};
 use crate::{Config, ModelError};
 
@@ -17,29 +17,27 @@ pub struct Transformer<K: Kernels> {
     embedding: K::Weight,
     pub(super) blocks: Vec<Block<K>>,
     pub(super) norm: Norm<K>,
-    pub(super) untied_head: Option<K::Weight>,
+    untied_head: Option<K::Weight>,
 }
 
 impl<K: Kernels> Transformer<K> {
     pub(super) fn read(
-        checkpoint: &dyn Tensors,
+        source: &Source<K>,
         config: &Config,
-        device: DeviceOf<K>,
+        device: &DeviceOf<K>,
     ) -> Result<Arc<Self>, ModelError> {
-        let table = |name| {
-            let shape = [config.vocab_size, config.hidden_size];
-            Ok::<_, ModelError>(K::Weight::new(checkpoint.read(name, &shape)?, shape, &device))
-        };
-        let block = |layer| Block::load(checkpoint, config, layer, &device);
+        let table =
+            |name| source(name, &[config.vocab_size, config.hidden_size]).map(K::Weight::new);
+        let block = |layer| Block::load(source, config, layer);
         Ok(Arc::new(Self {
             embedding: table(EMBEDDING)?,
             untied_head: (!config.tied_head).then(|| table(HEAD)).transpose()?,
             blocks: (0..config.layers).map(block).collect::<Result<_, _>>()?,
             // Scaling the head's input scales the logits, for far less work.
-            norm: Norm::load(checkpoint, "model.norm", config.hidden_size, config, &device)?
+            norm: Norm::load(source, "model.norm", config.hidden_size, config)?
                 .times(config.multipliers.logits),
             config: config.clone(),
-            device,
+            device: device.clone(),
         }))
     }
 
@@ -47,10 +45,19 @@ impl<K: Kernels> Transformer<K> {
         self.untied_head.as_ref().unwrap_or(&self.embedding)
     }
 
+    pub(super) fn head_name(&self) -> &'static str {
+        if self.untied_head.is_some() { HEAD } else { EMBEDDING }
+    }
+
+    /// The norm that reads the output of the block `layer`: the next block's, or the last.
+    pub(super) fn norm_after(&self, layer: usize) -> Option<&Gain<K>> {
+        self.blocks.get(layer + 1).map_or(Some(&self.norm.gain), Block::input_gain)
+    }
+
     /// The first block's input for some nodes of a tree.
-    pub(super) fn embed(&self, tree: &PrefixTree, slots: &[Slot]) -> (Matrix<K>, Rows<K>) {
+    pub(super) fn embed(&self, tree: &PrefixTree, slots: &[Slot]) -> (Stream<K>, Rows<K>) {
         let tokens: Vec<_> = slots.iter().map(|&slot| tree.node(slot).token as usize).collect();
-        let embedded = scaled::<K>(self.embedding.rows(&tokens), self.config.multipliers.embedding);
-        (embedded, Rows::new(&self.config, tree, slots, &self.device))
+        let embedded = scaled(self.embedding.rows(&tokens), self.config.multipliers.embedding);
+        (self.blocks[0].enter(embedded), Rows::new(&self.config, tree, slots, &self.device))
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use burn::tensor::{IndexingUpdateOp::Add, Tensor};
 
+use super::parameters::Parameters;
 use crate::Adapter;
-use crate::kernels::{Kernels, Matrix, download, indices};
+use crate::kernels::{Kernels, Matrix, indices};
 
 /// Running sums of gradients. A fused layer has one sum for several tensors, so the key is a list
 /// of their names. If the weights are frozen this is `None`, and nothing is computed.
@@ -62,17 +63,21 @@ impl<K: Kernels> WeightSums<K> {
         }
     }
 
-    /// Writes the sums to their places in `out`, which is laid out as the adapter's values are.
-    pub fn download(self, adapter: &Adapter, out: &mut [f32]) {
-        let places: BTreeMap<_, _> = adapter.tensors().map(|(name, _, at)| (name, at)).collect();
+    /// The sums, cut into the tensors of `adapter`.
+    pub fn into_parameters(self, adapter: &Adapter) -> Parameters<K> {
+        let shapes: BTreeMap<_, _> =
+            adapter.tensors().map(|(name, shape, _)| (name, shape)).collect();
+        let mut parts = BTreeMap::new();
         for (names, sum) in self.0.into_iter().flatten() {
-            let mut values = download(sum).into_iter();
+            // Fused weights lie one below the other, and fused biases side by side.
+            let (axis, mut start) = (2 - shapes[&names[0]].len(), 0);
             for name in names {
-                out[places[&name].clone()]
-                    .iter_mut()
-                    .zip(&mut values)
-                    .for_each(|(place, value)| *place = value);
+                let length = shapes[&name][0];
+                parts.insert(name, sum.clone().narrow(axis, start, length));
+                start += length;
             }
         }
+        let parts = adapter.tensors().map(|(name, ..)| parts.remove(&name));
+        Parameters(parts.map(|part| part.expect("a batch reaches every weight")).collect())
     }
 }

@@ -4,6 +4,7 @@
 mod code_paths;
 
 mod adapters;
+mod lengths;
 mod loading;
 mod parity;
 mod sampling;
@@ -12,7 +13,7 @@ mod scoring;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inoculate_model::{Adapter, Device, Model, Sequence};
+use inoculate_model::{Adapter, Device, LoraSettings, Model, Sequence};
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -61,6 +62,19 @@ impl Weighted {
 fn gradient(model: &Model, adapter: &Adapter, all: &[Weighted], batch_tokens: usize) -> Vec<f32> {
     let sequences: Vec<_> = all.iter().map(Weighted::sequence).collect();
     model.gradient(adapter, &sequences, batch_tokens, |at, _| all[at.sequence].weight).unwrap()
+}
+
+/// The length of the difference, as a share of the length of `theirs`.
+fn distance(ours: &[f32], theirs: &[f32]) -> f32 {
+    let gaps = ours.iter().zip(theirs).map(|(ours, theirs)| (ours - theirs).powi(2));
+    (gaps.sum::<f32>() / theirs.iter().map(|value| value * value).sum::<f32>()).sqrt()
+}
+
+/// An adapter that changes the model.
+fn busy_adapter(model: &Model) -> Adapter {
+    let fresh = Adapter::new(model, LoraSettings::default(), 0).unwrap();
+    let shake = |(index, value): (usize, &f32)| value + 0.03 * (index as f32).sin();
+    fresh.with_values(fresh.values().iter().enumerate().map(shake).collect()).unwrap()
 }
 
 #[track_caller]

@@ -1,7 +1,7 @@
 //! Scores and gradients at sizes that cross the kernels' blocks, tiles and chunks.
 
+use inoculate_model::Family;
 use inoculate_model::testing::{Shape, random_checkpoint};
-use inoculate_model::{Family, LoraSettings};
 
 use super::*;
 
@@ -13,12 +13,6 @@ fn wide_model(path: CodePath) -> Model {
     let folder = tempfile::tempdir().unwrap();
     random_checkpoint(folder.path(), &Shape { family: Family::Qwen3, ..shape }, 0).unwrap();
     path.load_in_f32(folder.path())
-}
-
-fn busy_adapter(model: &Model) -> Adapter {
-    let fresh = Adapter::new(model, LoraSettings::default(), 0).unwrap();
-    let shake = |(index, value): (usize, &f32)| value + 0.03 * (index as f32).sin();
-    fresh.with_values(fresh.values().iter().enumerate().map(shake).collect()).unwrap()
 }
 
 fn many_sequences() -> Vec<Weighted> {

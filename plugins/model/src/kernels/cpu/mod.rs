@@ -10,7 +10,7 @@ mod strip;
 mod values;
 mod weight;
 
-use burn_flex::Flex;
+use burn_flex::{Flex, FlexDevice};
 use rayon::prelude::*;
 
 pub use self::dots::available as cpu_has_bf16;
@@ -18,10 +18,11 @@ use self::product::Product;
 pub use self::product::share;
 use self::values::{Matrix, Values};
 use super::distribution::Distribution;
-use super::interface::Kernels;
-use super::slices;
-use super::tokens::{Pick, TokenScore, logit_gradient_parts};
-use crate::config::Heads;
+use super::interface::{Angles, CacheOf, HeadWork, Kernels};
+use super::tokens::{Pick, logit_gradient_parts};
+use super::transfer::upload;
+use super::{plain, slices};
+use crate::config::{Activation, Heads};
 
 /// With `BF16`, products with frozen weights are computed in bf16, which needs [`cpu_has_bf16`].
 pub struct Cpu<const BF16: bool>;
@@ -35,6 +36,10 @@ impl<const BF16: bool> Kernels for Cpu<BF16> {
     /// would wait for a thread to wake.
     fn enter<R: Send>(pass: impl FnOnce() -> R + Send) -> R {
         rayon::scope(|_| pass())
+    }
+
+    fn operand(x: Matrix) -> Matrix {
+        Values::of(x).into()
     }
 
     fn product(left: Matrix, right: Matrix) -> Matrix {
@@ -69,23 +74,39 @@ impl<const BF16: bool> Kernels for Cpu<BF16> {
         gradient.into()
     }
 
-    fn rotate(qkv: Matrix, cos: Matrix, sin: Matrix, heads: Heads) -> Matrix {
-        let (mut qkv, cos, sin) = (Values::of(qkv), Values::of(cos), Values::of(sin));
-        let width = heads.query_width() + heads.key_width();
+    fn rotate(qkv: Matrix, angles: &Angles<Self>, heads: Heads) -> Matrix {
+        let (cos, sin) = (Values::of(angles.cos.clone()), Values::of(angles.sin.clone()));
+        let (mut qkv, width) = (Values::of(qkv), heads.query_width() + heads.key_width());
         qkv.each_row().for_each(|(row, qkv)| {
-            rows::rotate(&mut qkv[..width], cos.row(row), sin.row(row));
+            rows::rotate(qkv[..width].chunks_exact_mut(heads.size), cos.row(row), sin.row(row));
         });
         qkv.into()
     }
 
-    fn swiglu(gate_up: Matrix) -> Matrix {
+    fn prepare_heads(
+        qkv: Matrix,
+        work: HeadWork<Self>,
+        store: Option<(&Self::Attention, &mut CacheOf<Self>)>,
+    ) -> Matrix {
+        let qkv = work.apply(qkv);
+        store.into_iter().for_each(|(attention, cache)| attention.store(qkv.clone(), cache));
+        qkv
+    }
+
+    fn gated(gate_up: Matrix, activation: Activation) -> Matrix {
+        if activation != Activation::Silu {
+            return plain::gated(gate_up, activation);
+        }
         let gate_up = Values::of(gate_up);
         let mut out = Values::blank(gate_up.rows(), gate_up.width() / 2);
         out.each_row().for_each(|(row, out)| rows::swiglu(out, gate_up.row(row)));
         out.into()
     }
 
-    fn swiglu_backward(gate_up: Matrix, gradient: Matrix) -> Matrix {
+    fn gated_backward(gate_up: Matrix, activation: Activation, gradient: Matrix) -> Matrix {
+        if activation != Activation::Silu {
+            return plain::gated_backward(gate_up, activation, gradient);
+        }
         let (mut gate_up, gradient) = (Values::of(gate_up), Values::of(gradient));
         gate_up.each_row().for_each_init(Vec::new, |space, (row, gate_up)| {
             rows::swiglu_backward(gate_up, gradient.row(row), space);
@@ -93,29 +114,30 @@ impl<const BF16: bool> Kernels for Cpu<BF16> {
         gate_up.into()
     }
 
-    fn score(logits: Matrix, temperatures: &[f32], picks: &[Pick]) -> (Vec<TokenScore>, Matrix) {
+    fn score(logits: Matrix, temperatures: &[f32], picks: &[Pick]) -> (Matrix, Matrix) {
         let mut values = Values::of(logits);
         let scored = values.each_row().map_init(Vec::new, |logits, (row, weights)| {
             weights.clone_into(logits);
             let distribution = Distribution::new(logits, temperatures[row], weights);
             let entropy = distribution.entropy();
             let scores: Vec<_> = (picks.iter().filter(|pick| pick.row == row))
-                .map(|pick| TokenScore { log_prob: distribution.log_prob(pick.token), entropy })
+                .flat_map(|pick| [distribution.log_prob(pick.token), entropy])
                 .collect();
             let normalizer = distribution.normalizer();
             slices::scale(weights, normalizer);
             scores
         });
-        (scored.flatten_iter().collect(), values.into())
+        (upload(scored.flatten_iter().collect(), [picks.len(), 2], &FlexDevice), values.into())
     }
 
     fn score_backward(
         probabilities: Matrix,
         temperatures: &[f32],
         picks: &[Pick],
-        grad_log_probs: &[f32],
+        grad_log_probs: Matrix,
     ) -> Matrix {
-        let (pick_terms, row_factors) = logit_gradient_parts(temperatures, picks, grad_log_probs);
+        let (pick_terms, row_factors) =
+            logit_gradient_parts(temperatures, picks, &Values::of(grad_log_probs));
         let mut values = Values::of(probabilities);
         values.each_row().for_each(|(row, values)| slices::scale(values, row_factors[row]));
         let width = values.width();

@@ -16,6 +16,7 @@ const BLOCK_ROWS: usize = 16 * TILE_ROWS;
 const BLOCK_DEPTH: usize = 1536;
 /// The rows of a wide unpacked matrix lie far apart, and few can be streamed at once.
 const SCATTERED_DEPTH: usize = 32;
+const SCATTERED_STRIDE: usize = 128;
 /// Fewer multiply-adds than this are not worth another thread's time.
 const TASK_WORK: usize = 1 << 18;
 
@@ -43,10 +44,6 @@ impl<'a> View<'a> {
         let ([rows, columns], [down, across]) = (self.shape, self.strides);
         Self { shape: [columns, rows], strides: [across, down], ..self }
     }
-
-    pub fn first_rows(self, rows: usize) -> Self {
-        Self::strided(self.values, [rows, self.shape[1]], self.strides)
-    }
 }
 
 /// The right-hand side of a product, as strips of columns.
@@ -68,7 +65,10 @@ pub struct Product<'a> {
 }
 
 /// The output, of which each task writes a different block.
-struct Shared(*mut f32);
+struct Shared {
+    start: *mut f32,
+    stride: usize,
+}
 
 // SAFETY: tasks write disjoint blocks, and the slice behind the pointer outlives them all.
 unsafe impl Sync for Shared {}
@@ -77,7 +77,8 @@ impl<'a> Product<'a> {
     pub fn new(left: View<'a>, right: View<'a>) -> Self {
         assert!(right.strides[1] == 1 || right.shape[1] == 1);
         let width = strip::width();
-        let block_depth = if right.shape[1] > 2 * width { SCATTERED_DEPTH } else { BLOCK_DEPTH };
+        let block_depth =
+            if right.strides[0] > SCATTERED_STRIDE { SCATTERED_DEPTH } else { BLOCK_DEPTH };
         let strides = [width, right.strides[0]];
         let right =
             Strips { words: right.values, shape: right.shape, strides, format: Format::F32 };
@@ -97,14 +98,20 @@ impl<'a> Product<'a> {
 
     /// Computes on this thread.
     pub fn write(&self, out: &mut [f32]) {
-        let (rows, strips) = self.check(out);
+        self.write_strided(out, self.right.shape[1]);
+    }
+
+    /// The same, into rows that start `stride` values apart.
+    pub fn write_strided(&self, out: &mut [f32], stride: usize) {
+        let (rows, strips) = self.check(out, stride);
         // SAFETY: the shapes were checked, and the one block has the output to itself.
-        unsafe { self.block(0..rows, 0..strips, &Shared(out.as_mut_ptr())) };
+        unsafe { self.block(0..rows, 0..strips, &Shared { start: out.as_mut_ptr(), stride }) };
     }
 
     /// Computes on several threads, if the product is large enough.
     pub fn write_parallel(&self, out: &mut [f32]) {
-        let (rows, strips) = self.check(out);
+        let stride = self.right.shape[1];
+        let (rows, strips) = self.check(out, stride);
         // A product of few rows takes as long as fetching its weights does.
         let work = rows.max(TILE_ROWS) * self.right.shape[0] * self.right.shape[1];
         let wanted = (work / TASK_WORK).clamp(1, 2 * rayon::current_num_threads());
@@ -113,7 +120,7 @@ impl<'a> Product<'a> {
         // The same number of blocks for every thread, where the strips allow it.
         let across = (1..strips).find(|n| (n * down).is_multiple_of(wanted)).unwrap_or(strips);
 
-        let out = Shared(out.as_mut_ptr());
+        let out = Shared { start: out.as_mut_ptr(), stride };
         (0..down * across).into_par_iter().for_each(|task| {
             let tiles = share(tiles, down, task / across);
             let rows = tiles.start * TILE_ROWS..rows.min(tiles.end * TILE_ROWS);
@@ -123,9 +130,10 @@ impl<'a> Product<'a> {
     }
 
     /// The numbers of rows and strips, once all shapes are known to agree.
-    fn check(&self, out: &[f32]) -> (usize, usize) {
+    fn check(&self, out: &[f32], stride: usize) -> (usize, usize) {
         let ([rows, depth], [right_depth, columns]) = (self.left.shape, self.right.shape);
-        assert_eq!((depth, out.len()), (right_depth, rows * columns));
+        assert!(depth == right_depth && columns <= stride);
+        assert!((rows - 1) * stride + columns <= out.len());
         (rows, columns.div_ceil(self.width))
     }
 
@@ -150,8 +158,8 @@ impl<'a> Product<'a> {
                     right_stride: right.strides[1],
                     format: right.format,
                     upcoming: words.wrapping_add(right.strides[0]),
-                    out: out.0.wrapping_add(rows.start * columns + index * width),
-                    out_stride: columns,
+                    out: out.start.wrapping_add(rows.start * out.stride + index * width),
+                    out_stride: out.stride,
                     accumulate: self.accumulate || start > 0,
                 };
                 // SAFETY: `View` and `Packed` hold their whole extents, of which this is a part.

@@ -27,8 +27,8 @@ pub fn rms_norm_backward(gradient: &mut [f32], x: &[f32], gain: &[f32], epsilon:
     }
 }
 
-pub fn rotate(heads: &mut [f32], cos: &[f32], sin: &[f32]) {
-    for head in heads.chunks_exact_mut(2 * cos.len()) {
+pub fn rotate<'a>(heads: impl Iterator<Item = &'a mut [f32]>, cos: &[f32], sin: &[f32]) {
+    for head in heads {
         let (xs, ys) = head.split_at_mut(cos.len());
         for ((x, y), (cos, sin)) in xs.iter_mut().zip(ys).zip(cos.iter().zip(sin)) {
             (*x, *y) = (*x * cos - *y * sin, *y * cos + *x * sin);

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use burn_flex::{Flex, FlexDevice};
+use burn_flex::Flex;
 use rayon::prelude::*;
 
 use super::dots;
@@ -10,7 +10,7 @@ use super::packed::Packed;
 use super::product::Product;
 use super::strip::Format;
 use super::values::{Matrix, Values};
-use crate::kernels::interface::Weight;
+use crate::kernels::layers::Weight;
 
 /// With `BF16`, inputs are rounded to bf16, provided that bf16 holds the weights exactly.
 pub struct PackedWeight<const BF16: bool> {
@@ -20,7 +20,9 @@ pub struct PackedWeight<const BF16: bool> {
 }
 
 impl<const BF16: bool> Weight<Flex> for PackedWeight<BF16> {
-    fn new(values: Vec<f32>, [outputs, inputs]: [usize; 2], _: &FlexDevice) -> Self {
+    fn new(values: Matrix) -> Self {
+        let ([outputs, inputs], values) = (values.dims(), Values::of(values));
+        let values = &values[..];
         let format = match values.iter().fold(0, |bits, value| bits | value.to_bits()) & 0xffff {
             0 if BF16 => Format::DepthPairs,
             0 => Format::ColumnPairs,
@@ -76,6 +78,7 @@ fn multiply(x: Matrix, packed: &Packed) -> Matrix {
 mod tests {
     use std::io::{self, Write};
 
+    use burn_flex::FlexDevice;
     use half::bf16;
 
     use super::*;
@@ -93,8 +96,9 @@ mod tests {
         let rounded = |value| bf16::from_f32(value).to_f32();
         for (rows, shape) in [(1, [1, 1]), (7, [70, 33]), (13, [64, 16]), (100, [131, 3075])] {
             let weights = Vec::from_iter((0..shape[0] * shape[1]).map(|at| (at % 7) as f32 - 3.0));
-            let exact = PackedWeight::<false>::new(weights.clone(), shape, &FlexDevice);
-            let rounding = PackedWeight::<true>::new(weights, shape, &FlexDevice);
+            let weights = upload(weights, shape, &FlexDevice);
+            let exact = PackedWeight::<false>::new(weights.clone());
+            let rounding = PackedWeight::<true>::new(weights);
             let [(gradient, rounded_gradient), (x, rounded_x)] = shape.map(|width| {
                 let matrix = |values| upload(values, [rows, width], &FlexDevice);
                 let values = inputs(rows * width);

@@ -1,57 +1,70 @@
 //! The kernels for GPUs, written once in CubeCL and compiled for CUDA or WebGPU at run time.
 //!
-//! A small model's step is bound by the number of launches, so each operation of [`Kernels`] is one
-//! launch, or a few. No kernel depends on a size, so each is compiled once, and none uses atomics,
-//! so the same work gives the same bits.
+//! A step of decoding is bound by the number of launches, so each operation of [`Kernels`] is one
+//! launch, or a few. Lengths are arguments, so a kernel is compiled only a few times for a model.
+//! None uses atomics, so the same work gives the same bits.
+
+#![allow(clippy::too_many_arguments, reason = "a kernel takes each buffer and size on its own")]
 
 mod attention;
+mod buffer;
 mod distribution;
-#[cfg(feature = "cuda")]
-mod half_weight;
+mod gate;
+mod heads;
 mod launch;
 mod matrix;
+mod norm;
+mod optimizer;
 mod product;
-mod rows;
+mod projection;
+mod tile;
+mod weight;
 
 use std::marker::PhantomData;
 
-use burn::tensor::StreamId;
+use burn::tensor::{DType, StreamId};
 use burn_cubecl::CubeRuntime;
 
-#[cfg(feature = "cuda")]
-pub use self::half_weight::HalfWeight;
-use self::matrix::{Backend, Matrix};
-pub use self::product::FullWeight;
-use super::interface::{Kernels, Weight};
-use super::tokens::{Draw, Drawn, Pick, TokenScore};
-use crate::config::Heads;
+use self::buffer::{Buffer, Operand};
+use self::matrix::{Backend, Matrix, activation_type};
+use self::projection::{Extras, MAX_RANKS};
+use super::adamw::{Factors, State};
+use super::interface::{Affine, Angles, CacheOf, HeadWork, Joint, Kernels, Lora, Stream};
+use super::tokens::{Draw, Drawn, Pick};
+use crate::config::{Activation, Heads};
 
-/// The runtime `R`, with frozen weights of the kind `W`. All else is computed in f32.
-pub struct Gpu<R, W>(PhantomData<(R, W)>);
+/// The runtime `R`. With `HALF`, weights, activations and the cache are in bf16, and are multiplied
+/// on tensor cores.
+pub struct Gpu<R, const HALF: bool>(PhantomData<R>);
 
-impl<R: CubeRuntime, W: Weight<Backend<R>> + 'static> Kernels for Gpu<R, W> {
+impl<R: CubeRuntime, const HALF: bool> Kernels for Gpu<R, HALF> {
     type Backend = Backend<R>;
-    type Weight = W;
-    type Attention = attention::PathAttention<R>;
+    type Weight = weight::GpuWeight<R, HALF>;
+    type Attention = attention::TiledAttention<R, HALF>;
 
+    const ACTIVATION: DType = activation_type(HALF);
     const STEP_ROWS: usize = 4096;
-    const LOGIT_ROWS: usize = 256;
+    const LOGIT_ROWS: usize = if HALF { 1024 } else { 256 };
 
     /// Always uses one stream. CubeCL would give each calling thread a stream with its own memory.
     fn enter<T: Send>(pass: impl FnOnce() -> T + Send) -> T {
         StreamId { value: 0 }.executes(pass)
     }
 
+    fn operand(x: Matrix<R>) -> Matrix<R> {
+        Operand::new(x, Self::ACTIVATION).into_matrix()
+    }
+
     fn product(left: Matrix<R>, right: Matrix<R>) -> Matrix<R> {
-        product::product(None, left, right)
+        product::product(left, right, Self::ACTIVATION, Self::ACTIVATION)
     }
 
     fn add_product(sum: Matrix<R>, left: Matrix<R>, right: Matrix<R>) -> Matrix<R> {
-        product::product(Some(sum), left, right)
+        product::add_to(sum, left, right, Self::ACTIVATION)
     }
 
     fn rms_norm(x: Matrix<R>, gain: Matrix<R>, epsilon: f32) -> Matrix<R> {
-        rows::rms_norm(x, gain, epsilon)
+        norm::rms_norm(x, gain, epsilon, Self::ACTIVATION)
     }
 
     fn rms_norm_backward(
@@ -60,30 +73,56 @@ impl<R: CubeRuntime, W: Weight<Backend<R>> + 'static> Kernels for Gpu<R, W> {
         epsilon: f32,
         gradient: Matrix<R>,
     ) -> Matrix<R> {
-        rows::rms_norm_backward(x, gain, epsilon, gradient)
+        norm::rms_norm_backward(x, gain, epsilon, gradient)
     }
 
-    fn rotate(qkv: Matrix<R>, cos: Matrix<R>, sin: Matrix<R>, heads: Heads) -> Matrix<R> {
-        rows::rotate(qkv, cos, sin, heads)
+    fn join(stream: Matrix<R>, output: Matrix<R>, joint: Joint<Self>) -> Stream<Self> {
+        norm::join(stream, output, joint)
     }
 
-    fn swiglu(gate_up: Matrix<R>) -> Matrix<R> {
-        rows::swiglu(gate_up)
+    fn project(x: Matrix<R>, layer: Affine<Self>, gate: Option<Activation>) -> Matrix<R> {
+        let ([rows, depth], weight) = (x.dims(), layer.weight.0.clone());
+        let ranks = layer.lora.map_or(0, |lora| lora.a.dims()[1]);
+        if ranks > MAX_RANKS || !projection::suits(Self::ACTIVATION, rows, depth, weight.dims()[0])
+        {
+            return gate.into_iter().fold(layer.apply(x).0, Self::gated);
+        }
+        let bias = layer.bias.cloned().map(Buffer::of);
+        let lora =
+            layer.lora.map(|Lora { a, b }| [a.clone().transpose(), b.clone()].map(Buffer::of));
+        let x = Buffer::in_type(x, Self::ACTIVATION);
+        projection::project(x, weight, Extras { bias, lora, gate }, Self::ACTIVATION)
     }
 
-    fn swiglu_backward(gate_up: Matrix<R>, gradient: Matrix<R>) -> Matrix<R> {
-        rows::swiglu_backward(gate_up, gradient)
+    fn rotate(qkv: Matrix<R>, angles: &Angles<Self>, heads: Heads) -> Matrix<R> {
+        heads::prepare(qkv, HeadWork { heads, norms: None, angles: Some(angles) }, None)
+    }
+
+    fn prepare_heads(
+        qkv: Matrix<R>,
+        work: HeadWork<Self>,
+        store: Option<(&Self::Attention, &mut CacheOf<Self>)>,
+    ) -> Matrix<R> {
+        heads::prepare(qkv, work, store.map(|(attention, cache)| attention.make_room(cache)))
+    }
+
+    fn gated(gate_up: Matrix<R>, activation: Activation) -> Matrix<R> {
+        gate::gated(gate_up, activation)
+    }
+
+    fn gated_backward(
+        gate_up: Matrix<R>,
+        activation: Activation,
+        gradient: Matrix<R>,
+    ) -> Matrix<R> {
+        gate::gated_backward(gate_up, activation, gradient)
     }
 
     fn sample(logits: Matrix<R>, draws: &[Draw]) -> Vec<Drawn> {
         distribution::sample(logits, draws)
     }
 
-    fn score(
-        logits: Matrix<R>,
-        temperatures: &[f32],
-        picks: &[Pick],
-    ) -> (Vec<TokenScore>, Matrix<R>) {
+    fn score(logits: Matrix<R>, temperatures: &[f32], picks: &[Pick]) -> (Matrix<R>, Matrix<R>) {
         distribution::score(logits, temperatures, picks)
     }
 
@@ -91,8 +130,22 @@ impl<R: CubeRuntime, W: Weight<Backend<R>> + 'static> Kernels for Gpu<R, W> {
         probabilities: Matrix<R>,
         temperatures: &[f32],
         picks: &[Pick],
-        grad_log_probs: &[f32],
+        grad_log_probs: Matrix<R>,
     ) -> Matrix<R> {
-        distribution::score_backward(probabilities, temperatures, picks, grad_log_probs)
+        distribution::score_backward(
+            probabilities,
+            temperatures,
+            picks,
+            grad_log_probs,
+            Self::ACTIVATION,
+        )
+    }
+
+    fn sums_of_squares(x: Matrix<R>) -> Matrix<R> {
+        optimizer::sums_of_squares(x)
+    }
+
+    fn adamw(state: State<Backend<R>>, gradient: Matrix<R>, factors: Factors) -> State<Backend<R>> {
+        optimizer::adamw(state, gradient, factors)
     }
 }

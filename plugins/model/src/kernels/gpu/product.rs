@@ -1,117 +1,166 @@
-//! Matrix products in f32: those of an adapter, and all others on a GPU without tensor cores.
+//! Matrix products of any shape, summed in f32.
 //!
-//! Burn's own would round f32 to TF32 on CUDA, and cannot add to a matrix in the same launch.
+//! Large ones in bf16 go to Burn's kernel. That has large tiles, cannot add to a matrix, and would
+//! round f32 to TF32, so all others are done here.
 
+use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
+use burn_cubecl::kernel::matmul::{MatmulStrategy, matmul};
 use cubecl::prelude::*;
 
-use super::launch::{Buffer, THREADS, cubes, threads};
-use super::matrix::{Backend, Matrix};
-use crate::kernels::interface::Weight;
-use crate::kernels::transfer::{indices, upload};
+use super::buffer::{Buffer, Operand};
+use super::launch::{THREADS, cubes, threads};
+use super::matrix::Matrix;
+use super::projection;
+use super::tile::{Tile, TileShape, add_product, cell_column, cell_row, result_space, zero_cells};
 
-/// Each thread computes `SIDE × SIDE` outputs.
-const SIDE: usize = 4;
-/// A long sum is split among this many threads, since a thin product has few outputs to share out.
-const SPLITS: usize = 32;
+/// Burn's kernel is the faster one if no side is shorter than this.
+const LARGE: usize = 128;
 
-/// `sum + left · right`.
+/// `left · right` as `result`, from values that are rounded to `factors`.
 pub fn product<R: CubeRuntime>(
-    sum: Option<Matrix<R>>,
     left: Matrix<R>,
     right: Matrix<R>,
+    factors: DType,
+    result: DType,
 ) -> Matrix<R> {
-    let (left, right, adds) = (Buffer::strided(left), Buffer::strided(right), sum.is_some());
-    let ([rows, depth], [_, width]) = (left.dims(), right.dims());
-    let out = match sum.map(Buffer::of) {
-        Some(sum) if sum.0.can_mut() => sum,
-        Some(shared) => Buffer(shared.0.copy()),
-        None => left.blank(rows, width),
+    let [[rows, depth], [_, width]] = [left.dims(), right.dims()];
+    let [left, right] = [left, right].map(|factor| Operand::new(factor, factors));
+    if !left.is_transposed && right.is_transposed && projection::suits(factors, rows, depth, width)
+    {
+        return projection::plain(left.stored, right.stored, result);
+    }
+    let out = left.stored.blank(result, rows, width);
+    if !is_large(factors, [rows, depth, width]) {
+        return by_tiles(left, right, out, false);
+    }
+    let [left, right] = [left, right].map(|factor| factor.into_matrix().into_primitive().tensor());
+    // Autotuning would compile dozens of kernels for each shape, which takes minutes.
+    let out = matmul(left, right, Some(out.0), MatmulStrategy::Cube, result);
+    Buffer(out.expect("Burn falls back to a kernel that takes every shape")).into_matrix()
+}
+
+/// `sum + left · right`, in the type of `sum`.
+pub fn add_to<R: CubeRuntime>(
+    sum: Matrix<R>,
+    left: Matrix<R>,
+    right: Matrix<R>,
+    factors: DType,
+) -> Matrix<R> {
+    if is_large(factors, [left.dims()[0], left.dims()[1], right.dims()[1]]) {
+        let more = product(left, right, factors, sum.dtype());
+        return sum + more;
+    }
+    by_tiles(Operand::new(left, factors), Operand::new(right, factors), Buffer::writable(sum), true)
+}
+
+fn is_large(factors: DType, sides: [usize; 3]) -> bool {
+    factors == DType::BF16 && sides.iter().all(|&side| side >= LARGE)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Tiling {
+    rows: usize,
+    depth: usize,
+    width: usize,
+    transposed: [bool; 2],
+    is_half: bool,
+    adds: bool,
+}
+
+impl Tiling {
+    /// Of the left factor, or the right.
+    fn shape(self, factor: usize) -> TileShape {
+        let mut sides = [[self.rows, self.depth], [self.depth, self.width]][factor];
+        sides.rotate_left(self.transposed[factor].into());
+        TileShape { rows: sides[0], width: sides[1], is_half: self.is_half }
+    }
+}
+
+fn by_tiles<R: CubeRuntime>(
+    left: Operand<R>,
+    right: Operand<R>,
+    out: Buffer<R>,
+    adds: bool,
+) -> Matrix<R> {
+    let transposed = [left.is_transposed, right.is_transposed];
+    let (left, right, [rows, width]) = (left.stored, right.stored, out.dims());
+    let (depth, is_half) = (left.dims()[usize::from(!transposed[0])], left.dtype() == DType::BF16);
+    let tiling = match is_half {
+        // One side is short, and so time goes to memory: many cubes, each writing long runs.
+        true => Tiling {
+            rows: 16,
+            depth: if depth > 32 { 128 } else { 32 },
+            width: 128,
+            transposed,
+            is_half,
+            adds,
+        },
+        false => Tiling { rows: 64, depth: 16, width: 64, transposed, is_half, adds },
     };
-    let lanes = if depth > 2 * SPLITS { THREADS / SPLITS } else { THREADS };
-    let grid = cubes(rows.div_ceil(SIDE) * width.div_ceil(SIDE * lanes));
-    let (left, right) = (left.arg(), right.arg());
-    multiply::launch(out.client(), grid, threads(), left, right, out.arg(), lanes, adds);
+    let [left_width, right_width] = [left.dims()[1], right.dims()[1]];
+    multiply::launch(
+        out.client(),
+        cubes(rows.div_ceil(tiling.rows) * width.div_ceil(tiling.width)),
+        threads(),
+        left.vector_size(left_width),
+        right.vector_size(right_width),
+        left.arg(),
+        right.arg(),
+        out.arg(),
+        rows,
+        depth,
+        width,
+        tiling,
+        [left.dtype().into(), out.dtype().into()],
+    );
     out.into_matrix()
 }
 
-/// A cube computes `SIDE` rows and `SIDE × lanes` columns.
 #[cube(launch)]
-fn multiply(
-    left: &Tensor<f32>,
-    right: &Tensor<f32>,
-    out: &mut Tensor<f32>,
-    #[comptime] lanes: usize,
-    #[comptime] adds: bool,
+fn multiply<E: Float, O: Float, L: Size, N: Size>(
+    left: &Array<Vector<E, L>>,
+    right: &Array<Vector<E, N>>,
+    out: &mut Array<O>,
+    rows: usize,
+    depth: usize,
+    width: usize,
+    #[comptime] tiling: Tiling,
+    #[define(E, O)] _types: [StorageType; 2],
 ) {
-    let (rows, width, splits) = (out.shape(0), out.shape(1), comptime![THREADS / lanes]);
-    let across = width.div_ceil(SIDE * lanes);
-    let (top, first) = (CUBE_POS / across * SIDE, CUBE_POS % across * SIDE * lanes);
-    let (lane, split) = (UNIT_POS as usize % lanes, UNIT_POS as usize / lanes);
-
-    let mut sums = Array::<f32>::new(comptime![SIDE * SIDE]);
-    #[unroll]
-    for cell in 0..comptime![SIDE * SIDE] {
-        sums[cell] = 0.0;
-    }
-    for step in range_stepped(split, left.shape(1), splits) {
-        let mut factors = Array::<f32>::new(SIDE);
-        #[unroll]
-        for x in 0..SIDE {
-            let column = usize::min(first + x * lanes + lane, width - 1);
-            factors[x] = right[step * right.stride(0) + column * right.stride(1)];
+    let across = width.div_ceil(tiling.width);
+    let (top, start) = (CUBE_POS / across * tiling.rows, CUBE_POS % across * tiling.width);
+    let mut left_tile = Tile::<E>::new(comptime![tiling.shape(0)]);
+    let mut right_tile = Tile::<E>::new(comptime![tiling.shape(1)]);
+    let count = comptime![tiling.rows * tiling.width / THREADS];
+    let mut cells = zero_cells(count);
+    let mut result = result_space(comptime![TileShape {
+        rows: tiling.rows,
+        width: tiling.width,
+        is_half: tiling.is_half
+    }]);
+    for step in range_stepped(0, depth, tiling.depth) {
+        if comptime![tiling.transposed[0]] {
+            left_tile.load(left, rows, step, top);
+        } else {
+            left_tile.load(left, depth, top, step);
         }
-        #[unroll]
-        for y in 0..SIDE {
-            let value =
-                left[usize::min(top + y, rows - 1) * left.stride(0) + step * left.stride(1)];
-            #[unroll]
-            for x in 0..SIDE {
-                sums[y * SIDE + x] += value * factors[x];
-            }
+        if comptime![tiling.transposed[1]] {
+            right_tile.load(right, depth, start, step);
+        } else {
+            right_tile.load(right, width, step, start);
         }
+        add_product(&mut cells, 0usize, &left_tile, &right_tile, tiling.transposed, &mut result);
     }
-
-    let mut shared = SharedMemory::<f32>::new(comptime![SIDE * SIDE * THREADS]);
+    let row = top + cell_row(tiling.rows);
     #[unroll]
-    for cell in 0..comptime![SIDE * SIDE] {
-        shared[(split * SIDE * SIDE + cell) * lanes + lane] = sums[cell];
-    }
-    sync_cube();
-    let outputs = comptime![SIDE * SIDE * lanes];
-    for output in range_stepped(UNIT_POS as usize, outputs, THREADS) {
-        let (row, column) = (top + output / (SIDE * lanes), first + output % (SIDE * lanes));
+    for cell in 0..count {
+        let column = start + cell_column(cell, tiling.rows);
         if row < rows && column < width {
-            let mut sum = 0.0f32;
-            for part in 0..splits {
-                sum += shared[part * outputs + output];
+            if tiling.adds {
+                cells[cell] += f32::cast_from(out[row * width + column]);
             }
-            let at = row * out.stride(0) + column;
-            if adds {
-                sum += out[at];
-            }
-            out[at] = sum;
+            out[row * width + column] = O::cast_from(cells[cell]);
         }
-    }
-}
-
-/// A frozen matrix in f32.
-pub struct FullWeight<R: CubeRuntime>(Matrix<R>);
-
-impl<R: CubeRuntime> Weight<Backend<R>> for FullWeight<R> {
-    fn new(values: Vec<f32>, shape: [usize; 2], device: &R::Device) -> Self {
-        Self(upload(values, shape, device))
-    }
-
-    fn forward(&self, x: Matrix<R>) -> Matrix<R> {
-        product(None, x, self.0.clone().transpose())
-    }
-
-    fn backward(&self, gradient: Matrix<R>) -> Matrix<R> {
-        product(None, gradient, self.0.clone())
-    }
-
-    fn rows(&self, rows: &[usize]) -> Matrix<R> {
-        self.0.clone().select(0, indices(rows.iter().copied(), &self.0.device()))
     }
 }

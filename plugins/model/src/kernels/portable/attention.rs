@@ -3,14 +3,17 @@
 //! The rows are cut into tiles. Each tile gathers the keys that any of its rows sees, and a mask
 //! hides the rest from each row, so the whole batch is two batched products.
 
+use std::collections::BTreeSet;
+use std::iter;
+
 use burn::tensor::activation::softmax;
 use burn::tensor::backend::Backend;
 use burn::tensor::{IndexingUpdateOp::Add, Int, Tensor, s};
 
 use crate::config::Heads;
-use crate::kernels::interface::Attention;
+use crate::kernels::layers::Attention;
 use crate::kernels::transfer::{indices, upload};
-use crate::tree::{PrefixTree, Slot};
+use crate::tree::{PrefixTree, Slot, seen_from};
 
 const TILE_ROWS: usize = 32;
 /// Finite, so that the rows that pad the last tile, which see nothing, give no NaN.
@@ -35,6 +38,7 @@ struct Tiled<B: Backend> {
 
 impl<B: Backend> Attention<B> for MaskedAttention<B> {
     type Cache = Option<Tensor<B, 2>>;
+    type Saved = ();
 
     fn plan(
         tree: &PrefixTree,
@@ -43,20 +47,27 @@ impl<B: Backend> Attention<B> for MaskedAttention<B> {
         window: Option<usize>,
         device: &B::Device,
     ) -> Self {
-        let tiles: Vec<_> = rows.chunks(TILE_ROWS).map(|rows| tree.tile(rows, window)).collect();
-        let width = tiles.iter().map(|tile| tile.keys.len()).max().unwrap_or(1);
+        let seen_by = |&row: &Slot| {
+            let seen = seen_from(tree.node(row).position, window);
+            let ancestors = iter::successors(Some(row), |&slot| tree.node(slot).parent);
+            BTreeSet::from_iter(ancestors.take(seen.len()))
+        };
+        let seen = Vec::from_iter(rows.iter().map(seen_by));
+        let all_keys =
+            |tile: &[BTreeSet<Slot>]| BTreeSet::from_iter(tile.iter().flatten().copied());
+        let tiles = Vec::from_iter(seen.chunks(TILE_ROWS).map(all_keys));
+        let width = tiles.iter().map(BTreeSet::len).max().unwrap_or(1);
         let height = TILE_ROWS * heads.group();
 
-        let mut keys = vec![0; tiles.len() * width];
+        let padded = |tile: &BTreeSet<Slot>| {
+            Vec::from_iter(tile.iter().copied().chain(iter::repeat(0)).take(width))
+        };
+        let keys = tiles.iter().flat_map(padded);
         let mut mask = vec![HIDDEN; tiles.len() * height * width];
-        for (index, tile) in tiles.iter().enumerate() {
-            keys[index * width..][..tile.keys.len()].copy_from_slice(&tile.keys);
-            for query in 0..height {
-                let line = &mut mask[(index * height + query) * width..];
-                for (bias, seen_by) in line.iter_mut().zip(&tile.seen_by) {
-                    if seen_by >> (query / heads.group()) & 1 == 1 {
-                        *bias = 0.0;
-                    }
+        for (query, line) in mask.chunks_mut(width).enumerate().take(rows.len() * heads.group()) {
+            for (bias, key) in line.iter_mut().zip(&tiles[query / height]) {
+                if seen[query / heads.group()].contains(key) {
+                    *bias = 0.0;
                 }
             }
         }
@@ -69,17 +80,13 @@ impl<B: Backend> Attention<B> for MaskedAttention<B> {
         }
     }
 
-    fn forward(&self, qkv: Tensor<B, 2>, cache: Option<&mut Self::Cache>) -> Tensor<B, 2> {
-        let (queries, mut keys_values) = self.split(qkv);
-        if let Some(cache) = cache {
-            keys_values = self.store(cache.take(), keys_values);
-            *cache = Some(keys_values.clone());
-        }
-        let tiled = self.tile(queries, keys_values);
-        self.untile_rows(self.weights(&tiled).matmul(tiled.values))
+    fn forward(&self, qkv: Tensor<B, 2>, cache: Option<&Self::Cache>) -> (Tensor<B, 2>, ()) {
+        let (queries, own) = self.split(qkv);
+        let tiled = self.tile(queries, cache.cloned().flatten().unwrap_or(own));
+        (self.untile_rows(self.weights(&tiled).matmul(tiled.values)), ())
     }
 
-    fn backward(&self, qkv: Tensor<B, 2>, gradient: Tensor<B, 2>) -> Tensor<B, 2> {
+    fn backward(&self, qkv: Tensor<B, 2>, (): (), gradient: Tensor<B, 2>) -> Tensor<B, 2> {
         let (queries, keys_values) = self.split(qkv);
         let grad_keys_values = keys_values.zeros_like();
         let tiled = self.tile(queries, keys_values);
@@ -102,12 +109,16 @@ impl<B: Backend> Attention<B> for MaskedAttention<B> {
 }
 
 impl<B: Backend> MaskedAttention<B> {
+    pub fn store(&self, qkv: Tensor<B, 2>, cache: &mut Option<Tensor<B, 2>>) {
+        *cache = Some(self.with_rows(cache.take(), self.split(qkv).1));
+    }
+
     fn split(&self, qkv: Tensor<B, 2>) -> (Tensor<B, 2>, Tensor<B, 2>) {
         let width = self.heads.query_width();
         (qkv.clone().slice(s![.., ..width]), qkv.slice(s![.., width..]))
     }
 
-    fn store(&self, cache: Option<Tensor<B, 2>>, rows: Tensor<B, 2>) -> Tensor<B, 2> {
+    fn with_rows(&self, cache: Option<Tensor<B, 2>>, rows: Tensor<B, 2>) -> Tensor<B, 2> {
         let cache = match cache {
             Some(cache) if cache.dims()[0] >= self.slots_needed => cache,
             smaller => {

@@ -7,8 +7,9 @@ use std::marker::PhantomData;
 use burn::tensor::Tensor;
 use burn::tensor::backend::Backend;
 
-use super::interface::{Kernels, Weight};
-use super::transfer::{indices, upload};
+use super::interface::{CacheOf, HeadWork, Kernels};
+use super::layers::Weight;
+use super::transfer::indices;
 
 pub struct Portable<B>(PhantomData<B>);
 
@@ -16,11 +17,21 @@ impl<B: Backend> Kernels for Portable<B> {
     type Backend = B;
     type Weight = Tensor<B, 2>;
     type Attention = attention::MaskedAttention<B>;
+
+    fn prepare_heads(
+        qkv: Tensor<B, 2>,
+        work: HeadWork<Self>,
+        store: Option<(&Self::Attention, &mut CacheOf<Self>)>,
+    ) -> Tensor<B, 2> {
+        let qkv = work.apply(qkv);
+        store.into_iter().for_each(|(attention, cache)| attention.store(qkv.clone(), cache));
+        qkv
+    }
 }
 
 impl<B: Backend> Weight<B> for Tensor<B, 2> {
-    fn new(values: Vec<f32>, shape: [usize; 2], device: &B::Device) -> Self {
-        upload(values, shape, device)
+    fn new(values: Self) -> Self {
+        values
     }
 
     fn forward(&self, x: Self) -> Self {

@@ -1,0 +1,33 @@
+//! An adapter's values, on the host or on a device.
+
+use std::any::Any;
+use std::sync::OnceLock;
+
+/// Values that a device holds.
+pub(crate) trait Resident: Any + Send + Sync {
+    /// All of them, end to end.
+    fn download(&self) -> Vec<f32>;
+}
+
+/// At least one of the two places has them.
+#[derive(Default)]
+pub(super) struct Values {
+    pub host: OnceLock<Vec<f32>>,
+    pub resident: Option<Box<dyn Resident>>,
+    /// Whether they are the base model's own weights, which its device then holds already.
+    pub are_the_base: bool,
+}
+
+impl Values {
+    pub fn new(values: Vec<f32>) -> Self {
+        Self { host: values.into(), ..Self::default() }
+    }
+
+    pub fn on_host(&self) -> &[f32] {
+        self.host.get().unwrap_or_else(|| {
+            // Outside the lock: a rayon thread that waits takes other work, which could need it too.
+            let values = self.resident.as_ref().map(|values| values.download()).unwrap_or_default();
+            self.host.get_or_init(|| values)
+        })
+    }
+}

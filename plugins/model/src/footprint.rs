@@ -1,0 +1,118 @@
+//! The memory that a model and its training take, estimated from its sizes alone.
+
+use crate::{Config, Device, LoraSettings};
+
+/// Rounding, padding and small buffers, as a share of the rest.
+const SLACK: f64 = 0.02;
+/// A GPU's driver and its kernels.
+const GPU_DRIVER: f64 = 1e9;
+/// CubeCL takes memory in pages several times the size of the largest tensor. On a card of 80 GB,
+/// its last page of each size comes to this much.
+const GPU_PAGES: f64 = 7e9;
+
+/// The sizes that a model's memory depends on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "they are named as in `Config`")]
+pub struct Sizes {
+    pub vocab_size: usize,
+    pub layers: usize,
+    pub hidden_size: usize,
+    pub intermediate_size: usize,
+    pub query_width: usize,
+    pub key_width: usize,
+    pub tied_head: bool,
+}
+
+/// Bytes on one device, for a checkpoint in bf16.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Footprint {
+    /// What training holds throughout: the trained weights, their reference, and AdamW's moments.
+    pub held: f64,
+    /// What an update holds besides, in proportion to the trained weights.
+    pub gradient: f64,
+    /// And in proportion to the tokens of a batch.
+    pub activations: f64,
+    /// And whatever the settings: logits, and on a CPU the transposed weights.
+    pub fixed: f64,
+}
+
+impl Sizes {
+    /// Those of `config`.
+    pub fn of(config: &Config) -> Self {
+        let Config { vocab_size, layers, hidden_size, intermediate_size, tied_head, .. } = *config;
+        let (query_width, key_width) = (config.heads.query_width(), config.heads.key_width());
+        Self {
+            vocab_size,
+            layers,
+            hidden_size,
+            intermediate_size,
+            query_width,
+            key_width,
+            tied_head,
+        }
+    }
+
+    /// The bytes of the loaded model.
+    pub fn loaded(&self) -> f64 {
+        2.0 * self.weights() * (1.0 + SLACK)
+    }
+
+    /// The bytes that `device` takes beyond what is in use, if this is its largest model.
+    pub fn overhead(&self, device: Device) -> f64 {
+        let table = 4.0 * (self.vocab_size * self.hidden_size) as f64;
+        if device.is_gpu() { GPU_DRIVER + GPU_PAGES.min(8.0 * table) } else { 3.0 * table }
+    }
+
+    /// What training `lora`, or else all weights, takes beyond the loaded model.
+    pub fn training(
+        &self,
+        device: Device,
+        lora: Option<LoraSettings>,
+        batch_tokens: usize,
+    ) -> Footprint {
+        let (weights, is_gpu) = (self.weights(), device.is_gpu());
+        // Bytes for each trained weight.
+        let (trained, held, gradient) = match (lora, is_gpu) {
+            (Some(lora), _) => (self.lora_weights(lora.rank), 16.0, 24.0),
+            // The reference is the loaded model. A pass multiplies by a copy in bf16.
+            (None, true) => (weights, 12.0, 6.0),
+            // Checkpoints are written from copies, and a pass packs the weights and their transposes.
+            (None, false) => (weights, 28.0, 16.0),
+        };
+        let [hidden, inner, queries, keys] = self.widths();
+        let (value, logit_rows) = if device == Device::Cuda { (2.0, 1024.0) } else { (4.0, 256.0) };
+        let block = 8.0 * hidden + value * (2.0 * (queries + keys) + 2.0 * inner);
+        // The backward pass of one block holds about as much as three more would.
+        let activations = batch_tokens as f64 * (self.layers + 3) as f64 * block;
+        let transposes = if is_gpu || lora.is_none() { 0.0 } else { 2.0 * weights };
+        let logits = logit_rows * self.vocab_size as f64 * (4.0 + value);
+        let [held, gradient, activations, fixed] =
+            [trained * held, trained * gradient, activations, transposes + logits]
+                .map(|bytes| bytes * (1.0 + SLACK));
+        Footprint { held, gradient, activations, fixed }
+    }
+
+    fn widths(&self) -> [f64; 4] {
+        [self.hidden_size, self.intermediate_size, self.query_width, self.key_width]
+            .map(|size| size as f64)
+    }
+
+    fn weights(&self) -> f64 {
+        let [hidden, inner, queries, keys] = self.widths();
+        let tables = if self.tied_head { 1.0 } else { 2.0 };
+        let block = 2.0 * (queries + keys) + 3.0 * inner;
+        hidden * (tables * self.vocab_size as f64 + self.layers as f64 * block)
+    }
+
+    fn lora_weights(&self, rank: usize) -> f64 {
+        let [hidden, inner, queries, keys] = self.widths();
+        (rank * self.layers) as f64 * (7.0 * hidden + 3.0 * inner + 2.0 * (queries + keys))
+    }
+}
+
+impl Footprint {
+    /// What is needed only during an update. The sampler's cache takes that room in between.
+    pub fn update(&self) -> f64 {
+        self.gradient + self.activations + self.fixed
+    }
+}

@@ -1,0 +1,40 @@
+//! Repeats an attempt for as long as it fails for passing reasons, within the run's limits.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use inoculate_engine::Seed;
+
+use crate::{EndpointLimits, backoff::Backoff, http::Connection, refusal::Refusal};
+
+/// A server that has never answered is more likely misnamed than restarting.
+const RETRIES_OF_A_STRANGER: u32 = 3;
+
+/// A [`Refusal::Passing`] comes back only once the retries are used up, or the endpoint `is_closed`.
+pub fn persist<T>(
+    connection: &Connection,
+    limits: &EndpointLimits,
+    seed: Seed,
+    is_closed: impl Fn() -> bool,
+    mut attempt: impl FnMut() -> Result<T, Refusal>,
+) -> Result<T, Refusal> {
+    let mut backoff = Backoff::new(seed);
+    loop {
+        let outcome = attempt();
+        let Err(Refusal::Passing(cause, pause)) = &outcome else { return outcome };
+        let patience = if connection.was_reached() { u32::MAX } else { RETRIES_OF_A_STRANGER };
+        let Some(pause) = backoff.next(*pause, limits.retries.min(patience)) else {
+            return outcome;
+        };
+        limits.announce_pause(connection.host(), pause, cause);
+        let end = Instant::now() + pause;
+        while Instant::now() < end && !is_closed() {
+            thread::sleep((end - Instant::now()).min(Duration::from_millis(100)));
+        }
+        if is_closed() {
+            return outcome;
+        }
+    }
+}
