@@ -1,0 +1,234 @@
+// Stands in for NVIDIA's driver, NVRTC and NCCL, as two H100s whose kernels run on the processor.
+//
+// EMULATOR_KERNELS  a folder for each kernel's source, and what the host's compiler makes of it
+// EMULATOR_COUNTS   a file that gets the launches, the read-backs and the peak of allocated bytes
+// EMULATOR_DRY      if set, nothing is computed, so that a model of any size can be counted
+#undef _FORTIFY_SOURCE  // It forbids a jump to another stack.
+#include <cuda.h>
+#include <dlfcn.h>
+#include <setjmp.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstring>
+#include <deque>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include "thread.h"
+
+namespace {
+
+constexpr size_t MEMORY = 80'000'000'000, SHARED = 227 << 10, STACK = 256 << 10;
+const bool is_dry = getenv("EMULATOR_DRY");
+// Never destroyed, since the program's threads outlive `main`.
+auto& mutex = *new std::mutex;
+auto& allocations = *new std::map<CUdeviceptr, size_t>;
+size_t launches, read_backs, allocated, peak;
+
+[[noreturn]] void fail(const std::string& why) {
+    fprintf(stderr, "emulator: %s\n", why.c_str());
+    abort();
+}
+
+[[gnu::destructor]] void write_counts() {
+    if (const char* path = getenv("EMULATOR_COUNTS"))
+        std::ofstream(path) << launches << ' ' << read_backs << ' ' << peak;
+}
+
+struct Kernel {
+    void (*run)(void** arguments, Thread* thread);
+    bool has_barriers;
+};
+
+// A block's threads are fibers. Each runs alone until its next barrier. They switch with `_longjmp`,
+// since `swapcontext` makes a system call.
+struct Fiber {
+    jmp_buf resume;
+    Thread thread;
+    enum { NEW, READY, AT_WARP_BARRIER, AT_BARRIER, DONE } state;
+};
+Fiber all_fibers[1024];
+jmp_buf scheduler;
+Fiber* current;
+Kernel* running;
+void** running_arguments;
+
+void yield(decltype(Fiber::state) state) {
+    current->state = state;
+    if (!_setjmp(current->resume)) _longjmp(scheduler, 1);
+}
+
+void wait_at_barrier(bool of_warp) { yield(of_warp ? Fiber::AT_WARP_BARRIER : Fiber::AT_BARRIER); }
+
+[[noreturn]] void run_fiber() {
+    for (;; yield(Fiber::DONE)) running->run(running_arguments, &current->thread);
+}
+
+[[gnu::noinline]] void run_until_it_yields() {
+    if (_setjmp(scheduler)) return;
+    if (current->state == Fiber::READY) _longjmp(current->resume, 1);
+    ucontext_t start;
+    getcontext(&start);
+    start.uc_stack = {new char[STACK], 0, STACK};
+    makecontext(&start, run_fiber, 0);
+    setcontext(&start);
+}
+
+void run_block(std::span<Fiber> fibers) {
+    for (Fiber& fiber : fibers)
+        if (fiber.state == Fiber::DONE) fiber.state = Fiber::READY;
+    auto count = [&](auto state) { return std::ranges::count(fibers, state, &Fiber::state); };
+    while (count(Fiber::DONE) < std::ssize(fibers)) {
+        // Downwards, so that a missing barrier after thread 0's write shows.
+        for (current = &fibers.back(); current >= fibers.data(); current--)
+            if (current->state <= Fiber::READY) run_until_it_yields();
+        auto passed = count(Fiber::AT_WARP_BARRIER) ? Fiber::AT_WARP_BARRIER : Fiber::AT_BARRIER;
+        if (passed == Fiber::AT_BARRIER && count(passed) && count(Fiber::DONE))
+            fail("some threads ended while others wait at a barrier");
+        for (Fiber& fiber : fibers)
+            if (fiber.state == passed) fiber.state = Fiber::READY;
+    }
+}
+
+dim3 nth(size_t index, dim3 sizes) {
+    return {unsigned(index % sizes.x), unsigned(index / sizes.x % sizes.y), unsigned(index / sizes.x / sizes.y)};
+}
+
+void copy(void* to, const void* from, size_t bytes, bool is_read_back) {
+    if (!is_dry) memcpy(to, from, bytes);
+    // Ones, since a gradient of zero would end an update early.
+    else if (is_read_back) std::fill_n(static_cast<float*>(to), bytes / 4, 1.0f);
+}
+
+auto& sent = *new std::map<void*, std::deque<std::string>>;
+auto& arrival = *new std::condition_variable;
+
+}  // namespace
+
+#define CALL(name, parameters, ...)       \
+    extern "C" CUresult name parameters { \
+        std::unique_lock lock(mutex);     \
+        __VA_ARGS__;                      \
+        return CUDA_SUCCESS;              \
+    }
+#define HANDLE(out) *out = reinterpret_cast<std::remove_pointer_t<decltype(out)>>(1)
+
+CALL(cuInit, (unsigned))
+CALL(cuDeviceGetCount, (int* count), *count = 2)
+CALL(cuDeviceGet, (CUdevice* device, int ordinal), *device = ordinal)
+CALL(cuDeviceTotalMem, (size_t* bytes, CUdevice), *bytes = MEMORY)
+CALL(cuMemGetInfo, (size_t* free, size_t* total), *free = MEMORY - allocated, *total = MEMORY)
+CALL(cuDevicePrimaryCtxRetain, (CUcontext* context, CUdevice), HANDLE(context))
+CALL(cuDevicePrimaryCtxRelease, (CUdevice))
+CALL(cuCtxGetCurrent, (CUcontext* context), HANDLE(context))
+CALL(cuCtxSetCurrent, (CUcontext))
+CALL(cuStreamCreate, (CUstream* stream, unsigned), HANDLE(stream))
+CALL(cuStreamWaitEvent, (CUstream, CUevent, unsigned))
+CALL(cuEventCreate, (CUevent* event, unsigned), HANDLE(event))
+CALL(cuEventRecord, (CUevent, CUstream))
+CALL(cuEventSynchronize, (CUevent))
+CALL(cuEventDestroy, (CUevent))
+CALL(cuFuncSetAttribute, (CUfunction, CUfunction_attribute, int))
+CALL(cuMemAllocHost, (void** memory, size_t bytes), *memory = aligned_alloc(512, bytes))
+CALL(cuMemFreeHost, (void* memory), free(memory))
+
+CALL(cuDeviceGetAttribute, (int* value, CUdevice_attribute attribute, CUdevice), {
+    switch (attribute) {
+        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 9; break;
+        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
+        case CU_DEVICE_ATTRIBUTE_WARP_SIZE: *value = 32; break;
+        case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 132; break;
+        case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = SHARED; break;
+        case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X: *value = INT32_MAX; break;
+        case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
+        case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: *value = 65535; break;
+        default: *value = 1024;
+    }
+})
+
+CALL(cuMemAllocAsync, (CUdeviceptr* memory, size_t bytes, CUstream), {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    *memory = CUdeviceptr(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0));
+    // NaN, which shows any use of what was never written.
+    if (!is_dry) memset((void*)*memory, 0xff, std::min<size_t>(bytes, 16 << 20));
+    allocations[*memory] = bytes;
+    peak = std::max(peak, allocated += bytes);
+})
+CALL(cuMemFreeAsync, (CUdeviceptr memory, CUstream), {
+    munmap((void*)memory, allocations[memory]);
+    allocated -= allocations.extract(memory).mapped();
+})
+CALL(cuMemcpyHtoDAsync, (CUdeviceptr to, const void* from, size_t bytes, CUstream), copy((void*)to, from, bytes, false))
+CALL(cuMemcpyDtoHAsync, (void* to, CUdeviceptr from, size_t bytes, CUstream), read_backs++, copy(to, (void*)from, bytes, true))
+CALL(cuMemcpy2DAsync, (const CUDA_MEMCPY2D* task, CUstream), {
+    bool is_read_back = task->dstMemoryType == CU_MEMORYTYPE_HOST;
+    auto to = is_read_back ? (char*)task->dstHost : (char*)task->dstDevice;
+    auto from = is_read_back ? (const char*)task->srcDevice : (const char*)task->srcHost;
+    for (size_t row = 0; row < task->Height; row++)
+        copy(to + row * task->dstPitch, from + row * task->srcPitch, task->WidthInBytes, is_read_back);
+    read_backs += is_read_back;
+})
+
+// The "PTX" of a program is its source.
+CALL(nvrtcCreateProgram, (std::string** program, const char* source), *program = new std::string(source))
+CALL(nvrtcCompileProgram, ())
+CALL(nvrtcGetPTXSize, (std::string* program, size_t* size), *size = program->size() + 1)
+CALL(nvrtcGetPTX, (std::string* program, char* out), strcpy(out, program->c_str()))
+CALL(cuModuleLoadData, (CUmodule* module, const void* source), *module = CUmodule(new std::string((const char*)source)))
+
+CALL(cuModuleGetFunction, (CUfunction* function, CUmodule module, const char* name), {
+    const std::string& source = *reinterpret_cast<std::string*>(module);
+    std::string folder = getenv("EMULATOR_KERNELS");
+    std::string stem = folder + "/" + name + "-" + std::to_string(std::hash<std::string>()(source));
+    std::ofstream(stem + ".cu") << source;
+    auto kernel = new Kernel{nullptr, source.find("__sync") != source.npos || source.find("wmma") != source.npos};
+    if (!is_dry) {
+        std::string build = "'" + folder + "/compile' '" + stem + "' " + name;
+        if (access((stem + ".so").c_str(), F_OK) && system(build.c_str())) fail("cannot compile " + stem + ".cu");
+        void* library = dlopen((stem + ".so").c_str(), RTLD_NOW);
+        if (!library) fail(dlerror());
+        kernel->run = reinterpret_cast<decltype(kernel->run)>(dlsym(library, "run_thread"));
+    }
+    *function = CUfunction(kernel);
+})
+
+CALL(cuLaunchKernel,
+     (CUfunction function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, unsigned x, unsigned y,
+      unsigned z, unsigned shared_bytes, CUstream, void** arguments, void**), {
+    launches++;
+    if (is_dry) return CUDA_SUCCESS;
+    alignas(1024) static unsigned char shared[SHARED];
+    running = reinterpret_cast<Kernel*>(function), running_arguments = arguments;
+    dim3 grid{blocks_x, blocks_y, blocks_z}, size{x, y, z};
+    std::span fibers(all_fibers, x * y * z);
+    for (size_t block = 0; block < size_t(blocks_x) * blocks_y * blocks_z; block++) {
+        memset(shared, 0xff, shared_bytes);
+        for (size_t index = 0; index < fibers.size(); index++)
+            fibers[index].thread = {nth(index, size), nth(block, grid), size, grid, index % 32 == 0, shared, wait_at_barrier};
+        if (running->has_barriers) run_block(fibers);
+        else for (Fiber& fiber : fibers) running->run(arguments, &fiber.thread);
+    }
+})
+
+// A communicator is its rank plus one. All that is sent is f32.
+struct UniqueId { char bytes[128]; };
+CALL(ncclGetUniqueId, (UniqueId* id), *id = {})
+CALL(ncclCommInitRank, (size_t* communicator, int, UniqueId, int rank), *communicator = rank + 1)
+CALL(ncclSend, (const char* from, size_t count, int, int rank), {
+    sent[(void*)size_t(rank + 1)].emplace_back(from, 4 * count);
+    arrival.notify_all();
+})
+CALL(ncclRecv, (char* to, size_t count, int, int, void* communicator), {
+    auto& queue = sent[communicator];
+    arrival.wait(lock, [&] { return !queue.empty(); });
+    if (queue.front().size() != 4 * count) fail("a send and its receive differ in size");
+    queue.front().copy(to, 4 * count);
+    queue.pop_front();
+})
