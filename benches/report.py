@@ -41,12 +41,14 @@ def programs() -> dict[str, str]:
     return {it["target"]["name"]: it["executable"] for it in built}
 
 
-def run(program: str, *arguments: str) -> tuple[Any, float, float]:
+def run(program: str, *arguments: str, **variables: str) -> tuple[Any, float, float]:
     """What a program printed, the seconds that it took, and its peak memory in GB."""
     command, start = [programs()[program], *arguments], time.perf_counter()
     peak = 0
     with tempfile.TemporaryFile() as printed:
-        process = subprocess.Popen(command, stdout=printed, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            command, stdout=printed, stderr=subprocess.DEVNULL, env=os.environ | variables
+        )
         # The kernel's figure for a child starts at its parent's size, so its own is watched.
         while process.poll() is None:
             status = Path(f"/proc/{process.pid}/status").read_text().split()
@@ -80,9 +82,24 @@ def row(work: str, unit: str, own: float, peers: dict[str, float]) -> None:
 def step() -> None:
     with contextlib.redirect_stdout(sys.stderr):
         wave = ours("stream")["waves"][0]
-        trl = {f"TRL, {it}": pytorch.trl_step(FOLDER, it, wave) for it in pytorch.dtypes()}
+        trl = {f"TRL, {it}": pytorch.trl_step(FOLDER, it, wave, 12) for it in pytorch.dtypes()}
     row("One GRPO step, 12 prompts × 4", "s", ours("step")["seconds"], trl)
     row("The same, with a gradient in every group", "s", ours("full-step")["seconds"], trl)
+
+
+def tools() -> None:
+    wave = ours("tool-step")["wave"]
+    with contextlib.redirect_stdout(sys.stderr):
+        trl = {
+            f"TRL, {dtype}": pytorch.trl_step(FOLDER, dtype, wave, 4) for dtype in pytorch.dtypes()
+        }
+    shared = len(os.path.commonprefix([request["prompt"] for request in wave]))
+    row(
+        f"One GRPO step, 4 prompts × 4 that share {shared:,} tokens",
+        "s",
+        ours("tool-step")["seconds"],
+        trl,
+    )
 
 
 def generation() -> None:
@@ -105,21 +122,21 @@ def generation() -> None:
     )
     row("Relay's 192 requests", "s", ours("stream")["seconds"], stream)
 
-    own = ours("kernels")
-    prefill = {name: model.rate(8, 128, 1) for name, model in models.items()}
-    row("Prefill of unrelated prompts, 8 × 128", "tokens/s", own["prefill"], prefill)
+    for own, (batch, tokens) in zip(ours("prefill"), [(8, 128), (1, 4096)], strict=True):
+        peers = {name: model.rate(batch, tokens, 1) for name, model in models.items()}
+        row(f"Prefill, {batch} × {tokens:,} tokens", "tokens/s", own, peers)
     for at, batch in enumerate(llama.BATCHES):
         peers = {name: model.rate(batch, 1, 64) for name, model in models.items()}
         peers |= {f"llama.cpp, {it[0]}, flash attention {it[1]}": rates[it][at] for it in rates}
-        row(f"Decoding at batch {batch}", "tokens/s", own["decode"][at], peers)
+        row(f"Decoding at batch {batch}", "tokens/s", ours("decode")[at], peers)
 
     limits = pytorch.limits()
     flops, traffic = 2 * BLOCK_WEIGHTS, 2 * (BLOCK_WEIGHTS + HEAD_WEIGHTS)
     for work, used, limit, unit in [
-        ("Prefill, against a large f32 product", own["prefill"] * flops, "flops", "GFLOP/s"),
+        ("Prefill, against a large f32 product", ours("prefill")[0] * flops, "flops", "GFLOP/s"),
         (
             "Decoding at batch 1, against a sum over memory",
-            own["decode"][0] * traffic,
+            ours("decode")[0] * traffic,
             "bytes",
             "GB/s",
         ),
@@ -159,15 +176,51 @@ def endpoint() -> None:
     row("An endpoint that takes 200 ms, with 256 in flight", "requests/s", own, {"ideal": ideal})
 
 
+def contention() -> None:
+    """With a process beside it that keeps one core busy."""
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
+        try:
+            threads = run("ours", "decode", str(FOLDER))[0]
+            single = run("ours", "decode", str(FOLDER), RAYON_NUM_THREADS="1")[0]
+        finally:
+            rival.kill()
+    for batch, own, peer in zip([1, 8, 32], threads, single, strict=True):
+        row(
+            f"Decoding at batch {batch}, beside a busy process",
+            "tokens/s",
+            own,
+            {"one thread": peer},
+        )
+
+
+def length() -> None:
+    """The shortest run is taken for the weights and the program."""
+    base, *peaks = (
+        run("ours", "group", str(FOLDER), str(tokens))[2] for tokens in (65, 2048, 8192)
+    )
+    short, long = (peak - base for peak in peaks)
+    work = f"Memory of a step at 8,192 tokens and at 2,048, beyond the {base:.2f} GB at 65"
+    print(f"| {work} | {long:.2f} and {short:.2f} GB | | {long / short:.2f}× |")
+
+
 def memory() -> None:
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         run("ours", "write-large", folder)
-        figures, _, peak = run("ours", "large-step", folder)
+        figures, _, peak = run("ours", "group", folder, "1024")
     work = "A step of one prompt × 4 at 1,024 tokens, in Qwen2.5-1.5B's shape"
     print(f"| {work} | {figure(figures['seconds'])} s, {peak:.1f} GB | | |")
 
 
-PARTS: list[Callable[[], None]] = [step, generation, engine, endpoint, memory]
+PARTS: list[Callable[[], None]] = [
+    step,
+    tools,
+    generation,
+    contention,
+    length,
+    engine,
+    endpoint,
+    memory,
+]
 
 
 def main() -> None:

@@ -79,13 +79,17 @@ class Stopwatch(TrainerCallback):  # type: ignore[misc, unused-ignore]
     def __init__(self) -> None:
         self.times: list[float] = []
 
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self.times.append(time.perf_counter())
+
     def on_step_end(self, *_: Any, **__: Any) -> None:
         self.times.append(time.perf_counter())
 
 
-def trl_step(folder: Path, dtype: str, wave: Wave) -> float:
-    """The best step of 12 prompts × 4 after the first. TRL skips nothing, whatever the rewards."""
-    steps, micro_batches = (6, 1) if DEVICE == "cuda" else (2, 3)
+def trl_step(folder: Path, dtype: str, wave: Wave, prompts: int) -> float:
+    """The best step of so many `prompts` × 4. TRL skips nothing, whatever the rewards."""
+    is_long = len(wave[0]["prompt"]) > 1000
+    steps, micro_batches = (6, 1) if DEVICE == "cuda" else (1, 8) if is_long else (2, 3)
 
     def reward(completions: list[object], **_: object) -> list[float]:
         return [random.random() for _ in completions]
@@ -100,7 +104,7 @@ def trl_step(folder: Path, dtype: str, wave: Wave) -> float:
             output_dir=out,
             max_steps=steps,
             num_generations=4,
-            per_device_train_batch_size=48 // micro_batches,
+            per_device_train_batch_size=4 * prompts // micro_batches,
             gradient_accumulation_steps=micro_batches,
             max_completion_length=56,
             temperature=0.7,
