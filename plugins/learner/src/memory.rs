@@ -13,7 +13,13 @@ const GB: f64 = 1e9;
 /// What training `side` takes beyond its loaded model.
 pub fn footprint(sizes: &Sizes, device: Device, side: &Side) -> Footprint {
     let lora = (!side.all_weights).then_some(side.lora);
-    sizes.training(device, lora, side.optimizer.micro_batch_tokens)
+    let mut needs = sizes.training(device, lora, side.optimizer.micro_batch_tokens);
+    if side.all_weights && side.warm_up.is_some() && device.is_gpu() {
+        // The reference is then no longer the loaded model: it is held in f32, and read in bf16.
+        needs.held += 2.0 * sizes.loaded();
+        needs.gradient += sizes.loaded();
+    }
+    needs
 }
 
 /// Refuses to start if `needs` are more than the `free` bytes, and says what to change.
