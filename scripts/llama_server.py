@@ -3,7 +3,7 @@
 
     scripts/llama_server.py HuggingFaceTB/SmolLM2-135M-Instruct -- inoculate run relay --episodes 8
 
-The command is given `--base-url` and `--model`. Needs `llama-server` (conda-forge's `llama.cpp`),
+The command is given `--base-url` and `--model`. Needs `llama-server` (as `benches/compare` builds it),
 and `pip install gguf huggingface_hub safetensors torch`.
 """
 
@@ -111,7 +111,7 @@ def main() -> int:
     folder = Path(snapshot_download(arguments.model, allow_patterns=wanted))
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "model.gguf")
-        # conda-forge's build converts narrower weights without vector instructions.
+        # A build with no vector instructions, such as conda-forge's, is slow on narrower weights.
         convert(folder, file, "f32")
         with server(file, f"--jinja -np 4 -c 8192 {arguments.options}") as url:
             endpoint = ["--base-url", f"{url}/v1", "--model", arguments.model, "--concurrency", "4"]
