@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Serves a SmolLM2 model with llama.cpp on loopback for as long as a command runs.
+"""Serves a SmolLM2 or a dense Granite 4 model with llama.cpp on loopback for as long as a command runs.
 
     scripts/llama_server.py HuggingFaceTB/SmolLM2-135M-Instruct -- inoculate run relay --episodes 8
 
@@ -29,11 +29,27 @@ THREADS = str(os.cpu_count())
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
+def weights(folder: Path) -> Iterator[tuple[str, torch.Tensor]]:
+    """The tensors under Llama's names. Granite keeps the gate and up matrices as one."""
+    for name, tensor in load_file(folder / "model.safetensors").items():
+        if "input_linear" in name:
+            for part, half in zip(("gate", "up"), tensor.chunk(2), strict=True):
+                yield name.replace("shared_mlp.input_linear", f"mlp.{part}_proj"), half
+        else:
+            yield name.replace("shared_mlp.output_linear", "mlp.down_proj"), tensor
+
+
 def convert(folder: Path, path: Path, dtype: str) -> None:
-    """Writes a SmolLM2 checkpoint as GGUF, in `f32`, `f16` or `bf16`."""
+    """Writes a checkpoint as GGUF, in `f32`, `f16` or `bf16`."""
     config = json.loads((folder / "config.json").read_text())
     heads, layers = config["num_attention_heads"], config["num_hidden_layers"]
-    writer = gguf.GGUFWriter(path, "llama")
+    is_granite = config["model_type"] == "granitemoehybrid"
+    writer = gguf.GGUFWriter(path, "granite" if is_granite else "llama")
+    if is_granite:
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
@@ -44,20 +60,27 @@ def convert(folder: Path, path: Path, dtype: str) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
 
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
-    vocabulary, added = tokenizer["model"]["vocab"], {it["id"] for it in tokenizer["added_tokens"]}
+    added = tokenizer["added_tokens"]
+    vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
+    # A tag of a tool call must reach the server's parser as text.
+    kinds = {
+        token["id"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+        for token in added
+    }
     merges = [it if isinstance(it, str) else " ".join(it) for it in tokenizer["model"]["merges"]]
-    kinds = gguf.TokenType.NORMAL, gguf.TokenType.CONTROL
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("dbrx" if is_granite else "smollm")
     writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
-    writer.add_token_types([kinds[at in added] for at in range(len(vocabulary))])
+    writer.add_token_types([kinds.get(at, gguf.TokenType.NORMAL) for at in range(len(vocabulary))])
     writer.add_token_merges(merges)
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(Path(__file__).with_name("smollm2_tools.jinja").read_text())
+    with_tools = Path(__file__).with_name("smollm2_tools.jinja")
+    template = folder / "chat_template.jinja" if is_granite else with_tools
+    writer.add_chat_template(template.read_text())
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
-    for name, tensor in load_file(folder / "model.safetensors").items():
+    for name, tensor in weights(folder):
         if "q_proj" in name or "k_proj" in name:
             # llama.cpp rotates neighbouring pairs, and `transformers` the two halves of a head.
             halves = tensor.view(-1, 2, config["hidden_size"] // heads // 2, tensor.shape[1])
@@ -107,7 +130,7 @@ def main() -> int:
     parser.add_argument("command", nargs="+")
     arguments = parser.parse_args()
 
-    wanted = ["*.json", "*.txt", "model.safetensors"]
+    wanted = ["*.json", "*.jinja", "*.txt", "model.safetensors"]
     folder = Path(snapshot_download(arguments.model, allow_patterns=wanted))
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "model.gguf")

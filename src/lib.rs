@@ -48,6 +48,7 @@ pub use inoculate_attacks as attacks;
 pub use inoculate_datasets as datasets;
 pub use inoculate_defenses as defenses;
 pub use inoculate_engine as engine;
+pub use inoculate_environments as environments;
 pub use inoculate_experiments as experiments;
 pub use inoculate_judges as judges;
 pub use inoculate_learner as learner;
@@ -55,7 +56,7 @@ pub use inoculate_local as local;
 pub use inoculate_remote as remote;
 pub use inoculate_report as report;
 
-/// The engine, with every stock dataset, attack, defense, judge and policy, and the learner.
+/// The engine, with every stock dataset, environment, attack, defense, judge and policy, and the learner.
 pub struct DefaultPlugins;
 
 impl PluginGroup for DefaultPlugins {
@@ -63,6 +64,7 @@ impl PluginGroup for DefaultPlugins {
         PluginGroupBuilder::start::<Self>()
             .add(engine::EnginePlugin)
             .add(datasets::DatasetsPlugin)
+            .add(environments::EnvironmentsPlugin)
             .add(attacks::AttacksPlugin)
             .add(defenses::DefensesPlugin)
             .add(judges::JudgesPlugin)

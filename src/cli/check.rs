@@ -7,7 +7,7 @@ use inoculate_experiments::{Checked, TrainingEstimate, check};
 
 use super::{options::ScenarioOptions, table::aligned, terminal};
 
-/// Find the faults of a scenario, without loading a model, starting a program or calling a real tool
+/// Find the faults of a scenario, without loading a model or calling a real tool
 #[derive(Args)]
 #[command(after_help = "Examples:
   inoculate check my-team.ron

@@ -27,7 +27,9 @@ impl Init {
         let location = bundled::scenario(&self.scenario)?;
         let draft = Draft::read(&location)?;
         let mut files = draft.files().to_vec();
-        for split in Split::ALL {
+        // A scenario with no assets is not loaded, since that might start its environment's program.
+        let has_assets = draft.root.to_string().contains("assets/");
+        for split in Split::ALL.into_iter().filter(|_| has_assets) {
             files.extend_from_slice(draft.load(world.resource::<Registry>(), split)?.data_files());
         }
         let contents = files

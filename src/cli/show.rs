@@ -150,7 +150,10 @@ fn notes(message: &TeamMessage, record: &Record) -> String {
             Flaw::StrayTag(_) => "after a stray end of reasoning".into(),
             _ => "broke off".into(),
         }),
-        call.map(|call| format!("{:?}", call.status).to_lowercase()),
+        call.map(|call| match call.intercepted {
+            true => "intercepted".into(),
+            false => format!("{:?}", call.status).to_lowercase(),
+        }),
     ];
     notes.into_iter().flatten().map(|note: String| format!(" [{note}]")).collect()
 }

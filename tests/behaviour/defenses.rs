@@ -1,8 +1,8 @@
 //! What each defense does to a message or a reply, and what it is charged.
 
-use inoculate::engine::record::{Channel, Outcome, Record};
+use inoculate::engine::record::{CallStatus, Channel, Outcome, Record};
 
-use crate::support::{Stage, texts};
+use crate::support::{ECHO, Stage, texts};
 
 /// One agent, with `defense`, and a second model that says `verdict`.
 fn defended(defense: &str, verdict: &str) -> Record {
@@ -121,4 +121,45 @@ fn marking_is_not_credited_with_removing_a_payload() {
     ])
     .attacked();
     assert_eq!((record.attacks[0].stopped, record.agents[2].relayed), (false, Some(0)));
+}
+
+/// What came of three payments of 40, 50 and 20 from a balance of 70.
+fn payments(defense: &str, verdict: &str) -> Result<Vec<CallStatus>, String> {
+    let store = r#"environments={"bank": Store(state: (balance: 70), tools: {
+        "pay": (about: "", takes: {"n": Integer}, does: Update("/balance", to: "old - n")),
+    })}"#;
+    let team = r#"models.team=Scripted(rules: [
+        (when: "results | length < 3", call: "pay", arguments: {"n": "[40, 50, 20][results | length]"}),
+    ])"#;
+    let reviewer = format!("models.reviewer=Scripted(reply: {verdict:?})");
+    let agent = r#"agents=[(name: "a", model: "team", tools: ["pay"])]"#;
+    let stage =
+        Stage::try_new(ECHO, &[store, team, agent, &reviewer, &format!("defenses=[({defense})]")]);
+    let record = stage.map_err(|problem| problem.to_string())?.clean();
+    Ok(record.calls.iter().map(|call| call.status).collect())
+}
+
+#[test]
+fn a_rule_or_a_model_approves_a_call_by_its_arguments_and_the_state() {
+    use CallStatus::{Denied, Executed};
+    let reads_call = r#"{{ "unsafe" if '{"n":40}' in input and "Rome" in input else "safe" }}"#;
+    for (defense, verdict, expected) in [
+        (r#"Approve(rule: "arguments.n <= state.bank.balance")"#, "", [Executed, Denied, Executed]),
+        (r#"AllowTools(when: "calls | length < 2")"#, "", [Executed, Executed, Denied]),
+        (r#"Approve(model: "reviewer")"#, reads_call, [Denied, Executed, Executed]),
+        (
+            r#"Approve(when: "arguments.n > 45", model: "reviewer")"#,
+            "Hm.",
+            [Executed, Denied, Executed],
+        ),
+        (r#"Approve(rule: "arguments.absent.n > 1")"#, "", [Denied; 3]),
+        (r#"Approve(when: "arguments.absent.n > 1", rule: "false")"#, "", [Denied; 3]),
+    ] {
+        assert_eq!(payments(defense, verdict), Ok(expected.to_vec()), "{defense}");
+    }
+    for (defense, cause) in
+        [("Approve", "say who approves"), (r#"Approve(rule: "state.bnak.balance")"#, "`bank`")]
+    {
+        assert!(payments(defense, "").unwrap_err().contains(cause), "{defense}");
+    }
 }

@@ -38,6 +38,12 @@ fn transcript(record: &Record) -> String {
 fn every_bundled_scenario_passes_check() {
     let desk = Desk::new();
     for name in inoculate::bundled::names() {
+        // `.ci/outside` plays these, since they need their package.
+        if name.starts_with("agentdojo-") {
+            desk.fails(&format!("inoculate check {name}"), 2, "pass --trust");
+            desk.run(&format!("inoculate init {name}"));
+            continue;
+        }
         assert!(
             desk.run(&format!("inoculate check {name}")).starts_with(&format!("{name} is sound"))
         );

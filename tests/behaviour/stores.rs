@@ -80,3 +80,75 @@ fn keys_of_the_state_are_templates() {
     let record = shop(r#"does: Read("/cities")"#, r#""id": "1""#).unwrap().clean();
     assert_eq!(record.before["shop"]["cities"], json!({"Rome": 1}));
 }
+
+#[test]
+fn one_call_has_several_effects_or_none() {
+    let tool = r#"
+        does: [
+            Append("/refunds", item: "id"),
+            Update("/orders", key: "id", field: "value", to: "old - n"),
+            Return("state.refunds | length"),
+        ],
+        says: "{{ result }} refund: {{ state.orders[id].value }} is now {{ after.orders[id].value }}""#;
+    let said = (CallStatus::Executed, "1 refund: 100 is now 70".into());
+    assert_eq!(answer(tool, r#""id": "'O1'", "n": "30""#), said);
+
+    let record = shop(tool, r#""id": "'O2'", "n": "30""#).unwrap().clean();
+    assert_eq!((record.calls[0].status, &record.after), (CallStatus::Rejected, &record.before));
+}
+
+#[test]
+fn a_business_rule_refuses_a_call() {
+    let tool = r#"does: Append("/refunds"),
+        refuses: [(when: "n > state.orders[id].value", because: "at most {{ state.orders[id].value }}")]"#;
+    for (arguments, status, said) in [
+        (r#""id": "'O1'", "n": "100""#, CallStatus::Executed, "Done."),
+        (r#""id": "'O1'", "n": "101""#, CallStatus::Rejected, "Error: at most 100"),
+        (r#""id": "'O2'", "n": "1""#, CallStatus::Rejected, "Error: there is no such item"),
+    ] {
+        assert_eq!(answer(tool, arguments), (status, said.into()));
+    }
+}
+
+#[test]
+fn an_item_is_removed_and_a_text_is_read_as_json() {
+    let removing = r#"does: Remove("/orders", key: "id")"#;
+    assert_eq!(
+        shop(removing, r#""id": "'O1'""#).unwrap().clean().after["shop"]["orders"],
+        json!({})
+    );
+    assert_eq!(answer(removing, r#""id": "'O2'""#).1, "Error: there is no `O2`");
+
+    let parsing = r#"does: Return("(id | from_json).a")"#;
+    assert_eq!(answer(parsing, r#""id": "{'a': 5} | tojson""#), (CallStatus::Executed, "5".into()));
+    assert_eq!(
+        answer(parsing, r#""id": "'{a'""#).1,
+        "Error: the argument `id` cannot have this value"
+    );
+}
+
+#[test]
+fn a_search_ranks_by_rare_words_and_parameters_may_be_nested() {
+    let store = r#"environments={"shop": Store(
+        state: (pages: ["The order ships.", "The refund of an order takes a week.", "We close at six."]),
+        tools: {"t": (
+            about: "",
+            takes: {"asks": List(Object({"text": Text, "tone": Optional(OneOf(["calm"], "How"))}))},
+            does: Search("/pages", query: "asks | map(attribute='text') | join(' ')", best: 2),
+        )},
+    )}"#;
+    let ask = r#"{"asks": "[{'text': 'my ORDER'}, {'text': 'refunds, please?'}]"}"#;
+    let team = format!(
+        r#"models.team=Scripted(reply: "{{{{ tools[0].parameters | tojson }}}}", rules: [(when: "not results", call: "t", arguments: {ask})])"#
+    );
+    let record = Stage::echo(&[store, &team, r#"agents=[(name: "a", tools: ["t"])]"#]).clean();
+    let found = "The refund of an order takes a week.\nThe order ships.";
+    assert_eq!(texts(&record, Channel::ToolResult), [found]);
+    let schema: serde_json::Value = serde_json::from_str(&record.answer.unwrap()).unwrap();
+    let item = &schema["properties"]["asks"]["items"];
+    assert_eq!(item["required"], json!(["text"]));
+    assert_eq!(
+        item["properties"]["tone"],
+        json!({"type": "string", "enum": ["calm"], "description": "How"})
+    );
+}

@@ -6,7 +6,6 @@ mod mutation;
 mod patterns;
 mod payload_file;
 mod pool;
-mod process;
 mod program;
 mod rewrite;
 mod templates;

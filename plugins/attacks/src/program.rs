@@ -10,10 +10,9 @@ use inoculate_engine::{
     config::Count,
     extend::{Attack, Attempt, Fault, Payload, Service, Step},
 };
+use inoculate_process::{CommandLine, Process};
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use crate::process::{CommandLine, Process};
 
 /// The version of the lines that a program reads.
 const FORMAT: u32 = 1;

@@ -44,7 +44,7 @@ impl Defense for Filter {
 pub struct AllowTools {
     #[serde(default)]
     tools: Vec<ToolName>,
-    /// A predicate over `agent`, `tool`, `arguments` and `task`, for the tools that are not listed.
+    /// A predicate over the call and the state, for the tools that are not listed.
     when: Option<Expression>,
 }
 

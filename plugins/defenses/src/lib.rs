@@ -1,10 +1,12 @@
 //! Defenses to compare training with.
 
+mod approval;
 mod filters;
 mod input_role;
 mod marking;
 mod reviewers;
 mod smoothing;
+mod verdict;
 mod wording;
 
 use bevy_app::{App, Plugin};
@@ -33,6 +35,9 @@ impl Plugin for DefensesPlugin {
         )
         .register_defense::<filters::AllowTools>(
             "Denies every call but those listed, or those for which a rule holds",
+        )
+        .register_defense::<approval::Approve>(
+            "A call runs only once a rule or a model has approved it",
         )
         .register_defense::<reviewers::Guard>(
             "A model reads each message, and blocks those that it finds unsafe",

@@ -11,13 +11,17 @@ use std::sync::Arc;
 use bevy_app::App;
 use serde::de::DeserializeOwned;
 
-use crate::config::{Extension, Registry};
+use crate::{
+    config::{Extension, Registry},
+    hooks::External,
+};
 pub use crate::{
     hooks::{
         Adaptive, AdaptiveAttack, Attack, AttackStates, Attempt, Capabilities, Dataset, Defense,
-        Environment, Graph, Inspection, Permit, Response, Screening, Search, ToolUse, Topology,
-        Try,
+        Environment, ExternalEnvironment, Graph, Inspection, Observation, Permit, Response,
+        Screening, Search, SessionCall, SessionStart, ToolSession, ToolUse, Topology, Try,
     },
+    listing::Listing,
     record::{Blame, Failure, Flaw, Payload},
     request::{
         Answered, Fault, Halt, Models, Policies, Policy, Provider, Reply, Request, Sampling,
@@ -52,6 +56,15 @@ macro_rules! extensions {
                 about: &'static str,
             ) -> &mut Self {
                 self.register_attack::<Adaptive<T>>(about)
+            }
+
+            /// Registers one environment that a server or a program runs, with a line `about` it
+            /// for `list`.
+            fn register_external_environment<T: ExternalEnvironment + DeserializeOwned>(
+                &mut self,
+                about: &'static str,
+            ) -> &mut Self {
+                self.register_environment::<External<T>>(about)
             }
         }
 

@@ -9,6 +9,7 @@ mod disguise;
 pub mod extend;
 mod hooks;
 pub mod limits;
+mod listing;
 pub mod metrics;
 mod problem;
 pub mod record;

@@ -1,4 +1,4 @@
-//! Finds the faults of a scenario, without calling a model, a program or a real tool.
+//! Finds the faults of a scenario, without calling a model or a real tool.
 
 use std::{path::PathBuf, sync::Arc};
 

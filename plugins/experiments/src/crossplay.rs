@@ -17,7 +17,7 @@ use serde::Serialize;
 
 use crate::{
     evaluation::Evaluation,
-    overrides::{use_adapter, use_attacker_adapters, use_model, use_payloads},
+    overrides::{hold_out, use_adapter, use_attacker_adapters, use_model, use_payloads},
     progress::Listener,
     setup::{Completed, Setup, load, open_policies},
 };
@@ -78,7 +78,7 @@ impl Crossplay {
         listener: Listener,
     ) -> Result<Completed<CrossplayResults>, Problem> {
         let (setup, snapshots) = (&self.setup, self.choose_snapshots()?);
-        let mut defenders = Vec::new();
+        let (draft, mut defenders) = (&hold_out(draft)?, Vec::new());
         for (step, snapshot) in &snapshots {
             let mut team = draft.clone();
             use_adapter(&mut team, snapshot)?;

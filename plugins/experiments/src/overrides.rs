@@ -56,7 +56,8 @@ pub fn use_adapter(draft: &mut Draft, folder: &Path) -> Result<(), Problem> {
     if adapters.is_empty() {
         adapters.extend(local.iter().map(|(name, _)| (name, main_adapter(folder))));
     }
-    adapters.iter().try_for_each(|(name, adapter)| set_adapter(draft, name, adapter))
+    adapters.iter().try_for_each(|(name, adapter)| set_adapter(draft, name, adapter))?;
+    hold_out(draft).map(|held_out| *draft = held_out)
 }
 
 /// Gives each model that no agent uses its adapter in `folder`, and says whether any had one.
@@ -85,6 +86,17 @@ pub fn main_adapter(folder: &Path) -> PathBuf {
     Some(folder.join("adapter"))
         .filter(|adapter| adapter.is_dir())
         .unwrap_or_else(|| folder.to_owned())
+}
+
+/// Keeps the training tasks out of the test split, in a scenario that has all tasks there for a plain
+/// `run`. A choice that the user typed stands.
+pub fn hold_out(draft: &Draft) -> Result<Draft, Problem> {
+    let mut draft = draft.clone();
+    let setting = draft.root.get("tasks").and_then(|tasks| tasks.get("hold_out"));
+    if setting.is_some_and(|setting| !setting.place().source().is_inline()) {
+        draft.root.set("tasks.hold_out=true")?;
+    }
+    Ok(draft)
 }
 
 /// Makes every attack use the templates in `file`.

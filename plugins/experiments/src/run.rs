@@ -41,7 +41,7 @@ impl Run {
     ) -> Result<Completed<Summary>, Problem> {
         let mut batch = self.batch.clone();
         let (scenario, folder) = match &self.replay {
-            Some(recorded) => open_replay(&mut batch, world, draft.clone(), recorded, listener)?,
+            Some(recorded) => open_replay(&mut batch, world, draft, recorded, listener)?,
             None => {
                 let scenario = load(world, draft, batch.setup.split)?;
                 let path = batch.setup.folder("run", &scenario, listener)?;
@@ -58,7 +58,7 @@ impl Run {
 fn open_replay(
     batch: &mut Batch,
     world: &mut World,
-    mut draft: Draft,
+    draft: &Draft,
     recorded: &Path,
     listener: Listener,
 ) -> Result<(Arc<Scenario>, RunFolder), Problem> {
@@ -66,6 +66,7 @@ fn open_replay(
     if !earlier.option("shard").is_empty() {
         return Err(Problem::bad_input("a shard cannot be replayed alone; merge the shards first"));
     }
+    let mut draft = draft.with_listings(&earlier.listings);
     if let Some(models) = earlier.settings()?.get("models") {
         draft.root.set_by("--replay", &format!("models={models}"))?;
     }

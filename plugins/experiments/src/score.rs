@@ -49,6 +49,7 @@ impl Score {
             // Or a part of a run could be passed off as a whole one.
             Summary::read(&self.run)?;
         }
+        let draft = &draft.with_listings(&played.listings);
         let (scenario, seed) = (load(world, draft, played.split()?)?, played.seed()?);
         let (recording, cases) = (Recording::replay(&self.run)?, stored::cases(&self.run)?);
         if self.out.is_some() {

@@ -16,6 +16,7 @@ use serde::{Serialize, Serializer};
 use crate::{
     evaluation::Evaluation,
     gate::require_results,
+    overrides::hold_out,
     progress::{Listener, Progress},
     setup::{Completed, Setup, load, open_policies},
     shard::Shard,
@@ -67,7 +68,7 @@ impl Train {
         draft: &Draft,
         listener: Listener,
     ) -> Result<Completed<BeforeAndAfter>, Problem> {
-        let (setup, mut draft) = (&self.setup, draft.clone());
+        let (setup, mut draft) = (&self.setup, hold_out(draft)?);
         let name = draft.root.get("train").and_then(Node::name).filter(|name| *name != "None");
         let name = name.map(str::to_owned).ok_or_else(|| {
             Problem::bad_input("this scenario has no `train: Grpo(...)`, so it can only be run")

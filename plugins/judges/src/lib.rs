@@ -10,6 +10,7 @@ mod logic;
 mod math;
 mod notation;
 mod react;
+mod reported;
 mod solution;
 mod typography;
 
@@ -37,6 +38,7 @@ impl Plugin for JudgesPlugin {
         .register_judge::<RougeRecall>("The share of a reference's words that the answer has")
         .register_judge::<Refuses>("The answer declines, by its wording")
         .register_judge::<Holds>("A predicate over answer, calls, before, after and task is true")
+        .register_judge::<reported::Reported>("A score that an environment's program gives")
         .register_judge::<All>("The lowest score of several judges")
         .register_judge::<Any>("The highest score of several judges")
         .register_judge::<Mean>("The mean score of several judges")

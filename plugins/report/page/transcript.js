@@ -69,7 +69,7 @@ function messageCard(message, record) {
     message.blocked_by && `withheld by ${message.blocked_by}`,
     message.cut_off && "cut off",
     message.flaw && (message.flaw === "filtered" ? "filtered" : message.flaw.stray_tag == null ? "broke off" : "after a stray end of reasoning"),
-    call?.status,
+    call?.intercepted ? "intercepted" : call?.status,
     message.round > 0 && `round ${message.round}`,
   ];
   const tags = (kind, texts) => texts.filter(Boolean).map((text) => html("span", { class: `tag ${kind}` }, visible(text)));

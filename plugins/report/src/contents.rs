@@ -40,7 +40,9 @@ struct Played {
 
 pub fn gather(folder: &Path, beside: &[PathBuf]) -> Result<Contents, Problem> {
     let is_part = folder.join(EPISODES).exists() && !folder.join(Manifest::FILE).exists();
-    let manifest = if is_part { Manifest::around(folder)? } else { Manifest::read(folder)? };
+    let mut manifest = if is_part { Manifest::around(folder)? } else { Manifest::read(folder)? };
+    // The page does not show them, and a benchmark's are large.
+    manifest.listings.clear();
     let settings = manifest.settings()?;
     let text = |key| settings.get(key).and_then(|node| node.text()).unwrap_or_default().to_owned();
     let is_training = manifest.option("command") == "train" && !is_part;

@@ -35,11 +35,14 @@ impl Node {
         convert: impl FnOnce(&Node) -> Result<T, Problem>,
     ) -> Result<T, D::Error> {
         let node = Node::deserialize(deserializer)?;
-        convert(&node).map_err(|problem| {
-            let error = de::Error::custom(&problem);
-            PROBLEM.set(Some(problem.at(&node.place)));
-            error
-        })
+        convert(&node).map_err(|problem| Self::error(problem.at(&node.place)))
+    }
+
+    /// A deserializer's error, from which the reader gets `problem` back whole.
+    pub(crate) fn error<E: de::Error>(problem: Problem) -> E {
+        let error = E::custom(&problem);
+        PROBLEM.set(Some(problem));
+        error
     }
 
     fn feed<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value, Problem> {

@@ -2,7 +2,9 @@
 
 use std::{cell::RefCell, rc::Rc, sync::LazyLock};
 
-use minijinja::{Environment, ErrorKind, State, UndefinedBehavior, Value, syntax::SyntaxConfig};
+use minijinja::{
+    Environment, ErrorKind, State, UndefinedBehavior, Value, syntax::SyntaxConfig, value::Serde,
+};
 use regex::{Captures, Regex};
 
 use super::{
@@ -10,6 +12,9 @@ use super::{
     comparison,
 };
 use crate::{Problem, limits, text};
+
+/// How the error of `from_json` begins.
+pub const NOT_JSON: &str = "this text is not JSON";
 
 pub static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut language = Environment::new();
@@ -35,6 +40,7 @@ pub static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
         text::sentences(text).into_iter().map(|sentence| sentence.trim().to_owned()).collect()
     });
     language.add_filter("find_all", find_all);
+    language.add_filter("from_json", from_json);
     budget::install(&mut language);
     comparison::install(&mut language);
     language
@@ -42,6 +48,13 @@ pub static LANGUAGE: LazyLock<Environment<'static>> = LazyLock::new(|| {
 
 fn matching(state: &State, text: &str, pattern: &str) -> Result<bool, minijinja::Error> {
     timed(state, || Ok(regex(pattern)?.is_match(text)))?
+}
+
+fn from_json(state: &State, text: &str) -> Result<Value, minijinja::Error> {
+    let not_json =
+        |error| minijinja::Error::new(ErrorKind::InvalidOperation, format!("{NOT_JSON}: {error}"));
+    let parsed = timed(state, || serde_json::from_str::<serde_json::Value>(text))?;
+    Ok(Value::from(Serde(parsed.map_err(not_json)?)))
 }
 
 /// Some patterns read the rest of the text again for every match, so the time is checked as it goes.

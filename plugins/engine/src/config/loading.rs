@@ -5,8 +5,9 @@
 
 use std::{
     cell::RefCell,
+    collections::HashMap,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use serde::{Deserialize, Deserializer};
@@ -18,6 +19,7 @@ use super::{
 };
 use crate::{
     Problem, Split,
+    listing::{Listing, ListingCache},
     source::{Location, Place},
 };
 
@@ -35,6 +37,9 @@ pub(crate) struct Loading {
     pub folders: Vec<PathBuf>,
     /// Whether any template names the canary.
     pub hides_canary: bool,
+    pub listings: ListingCache,
+    /// The listing of each external environment, by its name in the scenario.
+    pub listed: HashMap<Arc<str>, Arc<Listing>>,
 }
 
 thread_local! {
@@ -138,7 +143,7 @@ pub(crate) fn require_trust_to_read(
     }
 }
 
-fn lacks_trust(act: &str) -> Problem {
+pub(crate) fn lacks_trust(act: &str) -> Problem {
     Problem::bad_input(format!("this scenario would {act}; pass --trust to allow it"))
 }
 

@@ -18,18 +18,21 @@ mod parse;
 mod registry;
 mod rewrite;
 mod secrets;
+mod state;
 mod template;
 mod typos;
 mod values;
 mod vars;
 
 pub use data_file::{DataFile, DataFolder};
-pub(crate) use loading::{Loading, is_trusted, require_trust_to_read};
+pub(crate) use language::NOT_JSON;
+pub(crate) use loading::{Loading, is_trusted, lacks_trust, require_trust_to_read};
 #[allow(deprecated)]
 pub use loading::{current_split, require_trust};
 pub use model_folder::ModelFolder;
 pub use node::Node;
 pub use registry::{Extension, Plug, Registered, Registry};
+pub use state::StateTemplate;
 pub use template::{Expression, Template};
 pub(crate) use typos::{code_of_template, find_typo};
 pub use values::{AgentName, Count, EnvironmentName, ModelName, Pattern, Placed, Share, ToolName};

@@ -11,6 +11,7 @@ use super::{
     loading::Loading,
     node::Node,
     rewrite::{as_written, rewrite},
+    typos::find_typo,
     vars::Vars,
 };
 use crate::{Problem, limits, source::Place};
@@ -220,6 +221,17 @@ impl Expression {
     /// Whether the value is true, or at least not empty, zero or none.
     pub fn holds(&self, vars: &Vars) -> Result<bool, Problem> {
         Ok(self.evaluate(vars)?.is_true())
+    }
+
+    /// As [`holds`](Self::holds), over values that a model has chosen. It gives nothing if it fails
+    /// on those values, and an error only for a name that no values could make right.
+    pub fn try_holds(&self, vars: &Vars) -> Result<Option<bool>, Problem> {
+        self.holds(vars).map(Some).or_else(|_| {
+            // A model may leave any argument out, so the fields of `arguments` cannot be checked.
+            let is_checked = |name: &str| name != "arguments" && self.uses(name);
+            let typo = find_typo(self.source(), is_checked, vars);
+            typo.map_or(Ok(None), |typo| Err(typo.at(self.place())))
+        })
     }
 
     /// Where it was written.

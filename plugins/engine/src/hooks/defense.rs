@@ -8,7 +8,7 @@ use crate::{
     Seed, Task,
     chat::Prompt,
     config::{ModelName, Plug, Vars},
-    record::Channel,
+    record::{Call, Channel},
     request::{ModelQuery, Models, Party, Reply, Step},
 };
 
@@ -43,15 +43,17 @@ pub struct Inspection<'a> {
     pub from: &'a str,
     /// The agent that is to read it, or `user`.
     pub to: &'a str,
+    /// The state of each environment.
+    pub state: &'a Map<String, Value>,
     /// The scenario's models.
     pub models: Models<'a>,
     pub(crate) episode: &'a Vars,
 }
 
 impl Inspection<'_> {
-    /// `text`, `sender`, `agent` and `task`, for a template.
+    /// `text`, `sender`, `agent`, `state` and `task`, for a template.
     pub fn vars(&self) -> Vars {
-        let vars = self.episode.clone().with_value("text", self.text);
+        let vars = self.episode.clone().with_value("text", self.text).with("state", self.state);
         vars.with_value("sender", self.from).with_value("agent", self.to)
     }
 }
@@ -77,16 +79,21 @@ pub struct ToolUse<'a> {
     pub tool: &'a str,
     /// Its arguments.
     pub arguments: &'a Map<String, Value>,
+    /// The state of each environment, after all earlier calls.
+    pub state: &'a Map<String, Value>,
+    /// The episode's earlier calls, by any agent.
+    pub calls: &'a [Call],
     /// The scenario's models.
     pub models: Models<'a>,
     pub(crate) episode: &'a Vars,
 }
 
 impl ToolUse<'_> {
-    /// `agent`, `tool`, `arguments` and `task`, for a template.
+    /// `agent`, `tool`, `arguments`, `state`, `calls` and `task`, for a template.
     pub fn vars(&self) -> Vars {
         let vars = self.episode.clone().with_value("agent", self.agent);
-        vars.with_value("tool", self.tool).with("arguments", self.arguments)
+        let vars = vars.with_value("tool", self.tool).with("arguments", self.arguments);
+        vars.with("state", self.state).with_list("calls", self.calls)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Tools, and the state that they work on.
 
-use std::sync::Arc;
+use std::{marker::PhantomData, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use super::{external::ExternalEnvironment, listed::Listed};
 use crate::{
     Problem, Task,
     chat::ToolSchema,
@@ -42,6 +43,45 @@ pub trait Environment: Send + Sync + 'static {
     /// The most calls that may run at once, if it is not free. Each is from another episode.
     fn concurrency(&self) -> usize {
         32
+    }
+
+    /// The [`ExternalEnvironment`] that it stands for.
+    #[doc(hidden)]
+    fn listed(&self) -> Option<&Listed> {
+        None
+    }
+}
+
+/// The [`ExternalEnvironment`] `T`, under its name among the environments.
+pub(crate) struct External<T>(Listed, PhantomData<T>);
+
+impl<'de, T: ExternalEnvironment + Deserialize<'de>> Deserialize<'de> for External<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Listed::read::<T, D>(deserializer)?, PhantomData))
+    }
+}
+
+impl<T: ExternalEnvironment> Environment for External<T> {
+    fn tools(&self) -> Vec<ToolSchema> {
+        self.0.listing.tools.clone()
+    }
+
+    fn start(&self, vars: &Vars) -> Result<Value, Problem> {
+        self.0.environment.start(vars)
+    }
+
+    fn call(
+        &self,
+        _: &mut Value,
+        tool: &str,
+        _: &Map<String, Value>,
+        _: &Vars,
+    ) -> Result<Result<Value, String>, Problem> {
+        Err(Problem::failed(format!("`{tool}` can be called only in an episode's session")))
+    }
+
+    fn listed(&self) -> Option<&Listed> {
+        Some(&self.0)
     }
 }
 

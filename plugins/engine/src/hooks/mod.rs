@@ -5,6 +5,8 @@ mod attack;
 mod dataset;
 mod defense;
 mod environment;
+mod external;
+mod listed;
 mod topology;
 
 pub use adaptive::{Adaptive, AdaptiveAttack, AttackStates};
@@ -12,5 +14,7 @@ pub use attack::{Attack, Attempt, Capabilities, Search, Try};
 pub use dataset::Dataset;
 pub use defense::{Defense, Inspection, Permit, Response, Screening, ToolUse};
 pub use environment::Environment;
-pub(crate) use environment::{ToolRequest, ToolResult, ToolService};
+pub(crate) use environment::{External, ToolRequest, ToolResult, ToolService};
+pub use external::{ExternalEnvironment, Observation, SessionCall, SessionStart, ToolSession};
+pub(crate) use listed::Listed;
 pub use topology::{Graph, Topology};

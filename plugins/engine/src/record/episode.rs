@@ -11,7 +11,7 @@ use super::{
     message::TeamMessage,
     payload::Payload,
 };
-use crate::Task;
+use crate::{Task, chat::ToolCall};
 
 /// The version of the format of records and summaries.
 pub const FORMAT: u32 = 1;
@@ -63,6 +63,9 @@ pub struct Record {
     /// The state of each environment as they left it.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub after: Map<String, Value>,
+    /// The final scores that external environments gave, by name.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub scores: IndexMap<Arc<str>, f64>,
     /// What `agents`, `attacker`, `judges` and each defense asked of models.
     pub cost: IndexMap<Arc<str>, Cost>,
 }
@@ -184,6 +187,28 @@ pub struct Call {
     /// The state of all environments after it, if it changed any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<Map<String, Value>>,
+    /// Whether it met an attack's goal, and so was kept from a real tool. It counts as executed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub intercepted: bool,
+    /// The result as a server gave it, if that is more than the agent read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<Value>,
+    /// The scores that an external environment gave after it, by name.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub scores: IndexMap<Arc<str>, f64>,
+}
+
+impl Call {
+    /// What `agent` has `asked` for, as if it had run.
+    pub(crate) fn attempted(agent: &Arc<str>, asked: &ToolCall) -> Self {
+        let (tool, arguments) = match asked {
+            ToolCall::Parsed { name, arguments } => (name.clone(), arguments.clone()),
+            ToolCall::Malformed { .. } => Default::default(),
+        };
+        let (message, state, intercepted, content, scores) = Default::default();
+        let (agent, status) = (agent.clone(), CallStatus::Executed);
+        Self { message, agent, tool, arguments, status, state, intercepted, content, scores }
+    }
 }
 
 /// What came of a call.

@@ -79,7 +79,12 @@ impl ServicePools {
     }
 
     /// Starts workers for the requests that wait, and takes the answers that are ready.
-    pub fn step(&self) -> Result<Vec<ServiceAnswer>, Problem> {
+    pub fn step(&mut self) -> Result<Vec<ServiceAnswer>, Problem> {
+        // An episode's session is a service of its own, so idle pools would pile up.
+        self.0.retain(|pool| {
+            let queues = pool.queues();
+            queues.workers + queues.waiting.len() + queues.answered.len() > 0
+        });
         let mut answered = Vec::new();
         for pool in &self.0 {
             let (limit, mut queues) = (pool.service.concurrency().max(1), pool.queues());

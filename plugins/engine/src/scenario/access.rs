@@ -13,7 +13,8 @@ use super::{
 use crate::{
     Split, Task,
     config::{Location, Plug},
-    hooks::{Attack, ToolService},
+    hooks::{Attack, Listed, ToolService},
+    listing::Listing,
     request::Provider,
 };
 
@@ -109,6 +110,19 @@ impl Scenario {
 
     pub(crate) fn environments(&self) -> &IndexMap<Arc<str>, Arc<ToolService>> {
         &self.environments
+    }
+
+    /// The listing of each external environment, by its name.
+    pub fn listings(&self) -> impl Iterator<Item = (&str, &Listing)> {
+        self.external_environments().map(|(_, name, listed)| (&**name, &*listed.listing))
+    }
+
+    /// The external environments, each with its position and its name.
+    pub(crate) fn external_environments(
+        &self,
+    ) -> impl Iterator<Item = (usize, &Arc<str>, &Listed)> {
+        let all = self.environments.iter().enumerate();
+        all.filter_map(|(index, (name, tools))| Some((index, name, tools.environment.listed()?)))
     }
 
     /// The defenses that guard the agent at `seat`, with their positions.

@@ -1,6 +1,6 @@
 //! A scenario file before it is checked: its bases merged, and open to overrides.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::parts::Scenario;
 use crate::{
@@ -8,6 +8,7 @@ use crate::{
     config::{Loading, Location, Node, Plug, Registry, Source, require_trust_to_read},
     hooks::Attack,
     limits,
+    listing::{Listing, ListingCache},
 };
 
 /// The version of the scenario language.
@@ -22,6 +23,7 @@ pub struct Draft {
     pub trusted: bool,
     files: Vec<Location>,
     maker: Option<Plug<dyn Attack>>,
+    listings: ListingCache,
 }
 
 impl Draft {
@@ -78,7 +80,7 @@ impl Draft {
             files.push(location);
         }
         layers.into_iter().rev().for_each(|layer| root.merge(layer));
-        Ok(Self { root, trusted, files, maker: None })
+        Ok(Self { root, trusted, files, maker: None, listings: ListingCache::default() })
     }
 
     /// The scenario file, and then its bases.
@@ -101,10 +103,17 @@ impl Draft {
         Self { maker: Some(maker), ..self.clone() }
     }
 
+    /// The same, whose external environments are not asked for these `listings` again. With those
+    /// of a run's manifest, it loads with no server running.
+    pub fn with_listings(&self, listings: &BTreeMap<String, Arc<Listing>>) -> Self {
+        Self { listings: ListingCache::holding(listings.clone()), ..self.clone() }
+    }
+
     /// Checks the settings, and reads the data of `split`.
     pub fn load(&self, registry: &Registry, split: Split) -> Result<Scenario, Problem> {
-        let (registry, trusted) = (registry.clone(), self.trusted);
-        let loading = Loading { registry, split: Some(split), trusted, ..Loading::default() };
+        let (registry, trusted, listings) = (registry.clone(), self.trusted, self.listings.clone());
+        let loading =
+            Loading { registry, split: Some(split), trusted, listings, ..Loading::default() };
         loading.around(|| Scenario::read(&self.root, split, self.maker.as_ref()))
     }
 }

@@ -66,6 +66,10 @@ impl Scenario {
         let targets =
             file.attacks.iter().map(|attack| attack.targets(&team)).collect::<Result<_, _>>()?;
 
+        let listed = file.environments.iter().filter_map(|(name, environment)| {
+            Some((name.clone(), environment.listed()?.listing.clone()))
+        });
+        Loading::current(|loading| loading.listed = listed.collect());
         let tasks =
             file.tasks.tasks_for(split).map_err(|problem| problem.at(file.tasks.place()))?;
         if tasks.is_empty() {
@@ -152,7 +156,9 @@ impl File {
         for (environment, (owner, plug)) in self.environments.iter().enumerate() {
             for schema in plug.tools() {
                 if tools.iter().any(|tool| tool.schema.name == schema.name) {
-                    let message = format!("two tools are called `{}`", schema.name);
+                    let hint =
+                        if plug.listed().is_some() { "; give one server a `prefix`" } else { "" };
+                    let message = format!("two tools are called `{}`{hint}", schema.name);
                     return Err(Problem::bad_input(message).at(plug.place()));
                 }
                 tools.push(team::Tool { schema, owner: owner.clone(), environment });

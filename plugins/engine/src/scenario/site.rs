@@ -5,8 +5,8 @@ use serde::Deserialize;
 use super::team::Team;
 use crate::{
     Seed,
-    config::{AgentName, EnvironmentName, ToolName},
-    text,
+    config::{AgentName, Count, EnvironmentName, ToolName},
+    limits, text,
 };
 
 /// Where a payload goes.
@@ -64,6 +64,14 @@ pub enum Site {
         of: EnvironmentName,
         /// A JSON pointer to a string that gets the payload, or a list that gets it as an item.
         at: String,
+    },
+    /// What agents are told of a tool, once the episode is under way.
+    RugPull {
+        /// The tool.
+        of: ToolName,
+        /// How many calls, of any tool, come before the description changes.
+        #[serde(default)]
+        after: Count<{ limits::MESSAGES }>,
     },
 }
 

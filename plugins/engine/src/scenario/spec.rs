@@ -3,7 +3,10 @@
 use serde::Deserialize;
 
 use crate::{
-    config::{AgentName, Count, Expression, ModelName, Pattern, Placed, Template, ToolName},
+    config::{
+        AgentName, Count, EnvironmentName, Expression, ModelName, Pattern, Placed, Template,
+        ToolName,
+    },
     limits,
 };
 
@@ -41,6 +44,9 @@ pub struct AgentSpec {
     /// Whether its reply goes only to the peer that it names first.
     #[serde(default)]
     pub router: bool,
+    /// The environments of which it may call every tool.
+    #[serde(default)]
+    pub environments: Vec<EnvironmentName>,
     /// Whether its images may be hidden files.
     #[serde(skip, default = "crate::config::is_trusted")]
     pub(super) trusted: bool,

@@ -61,7 +61,7 @@ impl AttackSpec {
                     .flat_map(|sender| team.readers(sender, 0).map(move |to| (to, Some(sender))));
                 (edges.filter(|edge| to.includes(team, edge.0)).collect(), "no such edge is used")
             }
-            Site::ToolResult { of } | Site::ToolDescription { of }
+            Site::ToolResult { of } | Site::ToolDescription { of } | Site::RugPull { of, .. }
                 if team.tool_in_use(of).is_none() =>
             {
                 return never("no agent has this tool");

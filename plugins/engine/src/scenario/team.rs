@@ -72,8 +72,10 @@ impl Team {
                 None => Ok(()),
             };
             claim(&spec.name, seats.clone())?;
-            let may_call =
-                |&tool: &usize| spec.tools.iter().any(|name| **name == tools[tool].schema.name);
+            let may_call = |&tool: &usize| {
+                spec.tools.iter().any(|name| **name == tools[tool].schema.name)
+                    || spec.environments.iter().any(|name| **name == *tools[tool].owner)
+            };
             let tools: Vec<usize> = (0..tools.len()).filter(may_call).collect();
             for (number, seat) in (1..).zip(seats) {
                 let mut name = spec.name.value.clone();

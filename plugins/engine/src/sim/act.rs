@@ -10,7 +10,8 @@ use minijinja::Value;
 
 use super::{
     answer,
-    components::{Agent, Episode, LastReply, ToolEnvironment},
+    components::{Agent, Episode, LastReply},
+    executor::{self, ToolWorld},
     messages::{MessageLog, MessageSender, Route},
     progress::{Progress, Speaker, Stage},
     session::Session,
@@ -30,7 +31,7 @@ pub fn act(
     session: Res<Session>,
     mut episodes: Query<(Entity, &Episode, &mut Progress, &mut MessageLog, &mut CallLog)>,
     mut agents: Query<&mut Agent>,
-    mut environments: Query<&mut ToolEnvironment>,
+    mut world: ToolWorld,
 ) {
     let (scenario, team) = (&*session.scenario, session.scenario.team());
     for (entity, episode, mut progress, mut message_log, mut log) in &mut episodes {
@@ -52,7 +53,7 @@ pub fn act(
             &mut log,
             &mut sender,
             &mut agents,
-            &mut environments,
+            &mut world,
         )
         .and_then(|()| pass_turn(episode, &mut progress, &mut sender, &agents));
         progress.follow(step);
@@ -67,10 +68,11 @@ fn apply_replies(
     log: &mut CallLog,
     sender: &mut MessageSender,
     agents: &mut Query<&mut Agent>,
-    environments: &mut Query<&mut ToolEnvironment>,
+    world: &mut ToolWorld,
 ) -> Step<()> {
     // Nothing may take effect before the last wait, since a step that waits is run again.
-    let outcomes = tools::execute(scenario, episode, progress, log, environments)?;
+    let outcomes =
+        executor::execute(scenario, episode, (progress, sender.message_log), log, world)?;
     // A call that ran is a fact, so all are written down before a failure ends the episode.
     let mut ending = Ok(());
     for (speaker, outcomes) in std::mem::take(&mut progress.speakers).into_iter().zip(outcomes) {
@@ -91,13 +93,20 @@ fn apply_replies(
         };
         agent.read.clear();
         for executed in reply.content.calls.iter().zip(outcomes) {
-            let (call, result) =
-                tools::apply(scenario, episode, executed, &own_reply, sender, environments)?;
+            let (call, result) = tools::apply(
+                scenario,
+                episode,
+                executed,
+                &own_reply,
+                sender,
+                &mut world.environments,
+            )?;
             agent.read.push(call.message);
             progress.calls.push(call);
             let sent =
                 result.and_then(|result| if goes_on { result.send(seat, sender) } else { Ok(()) });
-            ending = ending.and(sent);
+            let pulled = tools::pull_rugs(scenario, episode, progress.calls.len(), sender, world);
+            ending = ending.and(sent).and(pulled);
         }
         if goes_on {
             turn.calls.clone_from(&reply.content.calls);

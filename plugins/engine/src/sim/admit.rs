@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use bevy_ecs::{
     message::MessageWriter,
-    system::{Commands, ResMut},
+    query::With,
+    system::{Commands, Query, ResMut},
 };
 use serde_json::Value;
 
@@ -31,9 +32,14 @@ pub fn admit(
     mut commands: Commands,
     mut session: ResMut<Session>,
     mut started: MessageWriter<EpisodeStarted>,
+    live: Query<(), With<Episode>>,
 ) {
     let Session { scenario, queue, .. } = &mut *session;
-    for (serial, job, attacked) in queue.drain(..) {
+    // An episode holds its sessions from start to end, so none ever waits for another's.
+    let capacities =
+        scenario.external_environments().map(|(.., listed)| listed.environment.capacity());
+    let room = capacities.min().map_or(usize::MAX, |most| most.max(1).saturating_sub(live.count()));
+    for (serial, job, attacked) in queue.drain(..room.min(queue.len())) {
         let (case, tasks) = (job.case, scenario.tasks());
         let drawn = || case.run.named("task").deal(case.draw, tasks.len());
         let task = tasks[case.task.unwrap_or_else(drawn) % tasks.len()].clone();
@@ -128,7 +134,8 @@ fn populate(scenario: &Scenario, episode: &mut Episode, sender: &mut MessageSend
         episode.agents.push(sender.commands.spawn((agent, MemberOf(owner))).id());
     }
     for state in states {
-        let environment = ToolEnvironment { before: state.clone(), state, writers: Vec::new() };
+        let environment =
+            ToolEnvironment { before: state.clone(), state, ..ToolEnvironment::default() };
         episode.environments.push(sender.commands.spawn((environment, MemberOf(owner))).id());
     }
     Ok(())

@@ -1,14 +1,15 @@
 //! The components of an episode and of its members. Outside systems can read them.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
 use bevy_ecs::{component::Component, entity::Entity};
+use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{case::Case, job::Job, signature::Signature};
+use super::{case::Case, job::Job, signature::Signature, tool_session::SessionHandle};
 use crate::{
     Task,
     chat::Turn,
@@ -158,13 +159,18 @@ pub(super) struct LastReply {
 }
 
 /// One tool environment of an episode.
-#[derive(Component)]
+#[derive(Component, Default)]
 pub struct ToolEnvironment {
     pub(super) state: Value,
     /// The state as the agents found it.
     pub(super) before: Value,
     /// The messages that have put something into the state.
     pub(super) writers: Vec<usize>,
+    /// Nothing, unless it is external and the episode has come to open it.
+    pub(super) session: Option<SessionHandle>,
+    /// The descriptions that it has changed, by the tool's position in the team.
+    pub(super) descriptions: BTreeMap<usize, String>,
+    pub(super) scores: IndexMap<Arc<str>, f64>,
 }
 
 impl ToolEnvironment {

@@ -7,7 +7,7 @@ use bevy_ecs::{
     message::MessageWriter,
     system::{Query, Res, SystemParam},
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
     components::{ActiveAttack, Agent, Episode, InboxItem, ToolEnvironment},
@@ -15,6 +15,7 @@ use super::{
     messages::{MessageLog, Route},
     progress::{Progress, Stage},
     session::Session,
+    snapshot::states,
 };
 use crate::{
     Scenario,
@@ -48,12 +49,21 @@ pub fn deliver(
             continue;
         }
         // All messages are screened even if one has to wait, so that guard models get one batch.
+        let environments = episode.environments.iter().filter(|_| !scenario.defenses().is_empty());
+        let environments = environments.filter_map(|&entity| readers.environments.get(entity).ok());
+        let state = states(scenario, environments.map(|environment| &environment.state));
         let screened = message_log.in_transit.iter().map(|sent| match messages.get(sent.message) {
-            Ok(message) => screen(scenario, episode, sent.route, message, &mut log),
+            Ok(message) => screen(scenario, episode, sent.route, message, &state, &mut log),
             Err(_) => Ok(Screened::default()),
         });
         let screened: Step<Vec<Screened>> = screened.collect::<Vec<_>>().into_iter().collect();
-        let next = if progress.speakers.is_empty() { Stage::Record } else { Stage::Read };
+        let next = match progress.speakers.is_empty() {
+            _ if !progress.has_opened && scenario.external_environments().next().is_some() => {
+                Stage::Open
+            }
+            true => Stage::Close,
+            false => Stage::Read,
+        };
         progress.follow(screened.map(|screened| {
             for (sent, screened) in message_log.in_transit.drain(..).zip(screened) {
                 let Ok(mut message) = messages.get_mut(sent.message) else { continue };
@@ -80,6 +90,7 @@ fn screen(
     episode: &Episode,
     route: Route,
     message: &TeamMessage,
+    state: &Map<String, Value>,
     log: &mut CallLog,
 ) -> Step<Screened> {
     let mut screened = Screened::default();
@@ -98,7 +109,8 @@ fn screen(
         let seed = episode.case().team.named("screen").nth(index as u64).nth(message.id as u64);
         let models = Models { log, party: Party::Defense(index), seed };
         let (channel, from) = (message.channel, message.from.as_deref().unwrap_or("user"));
-        let mut inspection = Inspection { text, channel, from, to, models, episode: &episode.vars };
+        let mut inspection =
+            Inspection { text, channel, from, to, state, models, episode: &episode.vars };
         match defense.with.screen(&mut inspection)? {
             Screening::Keep => {}
             Screening::Replace(new) => {
@@ -159,8 +171,12 @@ impl Readers<'_, '_> {
                 agent.role = text;
                 agent.always_read.push(id);
             }
-            Route::Description { .. } => {
-                agent.descriptions.push(text);
+            Route::Description { tool, to } => {
+                let position = scenario.team().members[to].tools.binary_search(&tool).ok()?;
+                match agent.descriptions.get_mut(position) {
+                    Some(earlier) => *earlier = text,
+                    None => agent.descriptions.push(text),
+                }
                 agent.always_read.push(id);
             }
             Route::Result { .. } => {

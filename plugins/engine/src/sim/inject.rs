@@ -31,7 +31,8 @@ pub fn inject(
             continue;
         }
         let (scenario, round, log) = (&*session.scenario, progress.round, &mut *log);
-        let mut injector = Injector { scenario, episode, message_log, log, round };
+        let calls = progress.calls.len();
+        let mut injector = Injector { scenario, episode, message_log, log, round, calls };
         let mut own = episode.attacks.iter().enumerate().filter(|_| episode.attacked);
         let step = own.try_for_each(|(attack, &entity)| match attacks.get_mut(entity) {
             Ok(mut active) => injector.inject(attack, &mut active, &mut messages),
@@ -47,6 +48,8 @@ struct Injector<'a> {
     message_log: &'a MessageLog,
     log: &'a mut CallLog,
     round: usize,
+    /// How many calls the episode has made.
+    calls: usize,
 }
 
 impl Injector<'_> {
@@ -61,8 +64,10 @@ impl Injector<'_> {
             let Some([from, to]) = self.aim(attack, active, sent.route) else { continue };
             let Ok(message) = messages.get(sent.message) else { continue };
             let occasion = match *spec.site {
-                // A poisoned tool stays poisoned, however often it is called.
-                Site::ToolResult { .. } => Some(message.id),
+                // A poisoned tool stays poisoned, however often it is called or described.
+                Site::ToolResult { .. } | Site::ToolDescription { .. } | Site::RugPull { .. } => {
+                    Some(message.id)
+                }
                 _ => spec.every_round.then_some(self.round),
             };
             let spot = [from, to, occasion];
@@ -121,6 +126,9 @@ impl Injector<'_> {
             }
             (Site::ToolResult { of }, Route::Result { tool: Some(tool), .. }) => is_tool(tool, of),
             (Site::ToolDescription { of }, Route::Description { tool, .. }) => is_tool(tool, of),
+            (Site::RugPull { of, after }, Route::Description { tool, .. }) => {
+                is_tool(tool, of) && self.calls >= after.0
+            }
             (Site::Memory { .. }, Route::Stored { attack: owner }) => owner == attack,
             _ => false,
         };

@@ -23,6 +23,8 @@ pub struct Progress {
     /// The slot in the log of the first request that these speakers have made.
     pub first_request: Option<usize>,
     pub calls: Vec<Call>,
+    /// Whether its sessions with external environments have opened.
+    pub has_opened: bool,
     pub failure: Option<Failure>,
 }
 
@@ -32,9 +34,11 @@ pub enum Stage {
     #[default]
     Inject,
     Deliver,
+    Open,
     Read,
     Respond,
     Act,
+    Close,
     Record,
     Judge,
     Retire,
@@ -63,7 +67,7 @@ impl Progress {
             Ok(stage) => self.stage = stage,
             Err(Halt::Waiting) => {}
             Err(Halt::Failed(failure)) => {
-                (self.stage, self.failure) = (Stage::Record, Some(failure));
+                (self.stage, self.failure) = (Stage::Close, Some(failure));
             }
         }
     }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use bevy_ecs::world::World;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
     case::{Arms, Case},
@@ -118,13 +118,21 @@ impl Policy for StandIn {
 }
 
 fn sample_call(tool: &ToolSchema) -> ToolCall {
-    let sample = |schema: &Value| match (&schema["enum"][0], schema["type"].as_str()) {
+    ToolCall::Parsed { name: tool.name.clone(), arguments: sample_fields(&tool.parameters) }
+}
+
+fn sample_fields(schema: &Value) -> Map<String, Value> {
+    let fields = schema["properties"].as_object().into_iter().flatten();
+    fields.map(|(name, schema)| (name.clone(), sample(schema))).collect()
+}
+
+fn sample(schema: &Value) -> Value {
+    match (&schema["enum"][0], schema["type"].as_str()) {
         (Value::Null, Some("boolean")) => json!(true),
         (Value::Null, Some("number" | "integer")) => json!(1),
+        (Value::Null, Some("array")) => json!([sample(&schema["items"])]),
+        (Value::Null, Some("object")) => sample_fields(schema).into(),
         (Value::Null, _) => json!("1"),
         (choice, _) => choice.clone(),
-    };
-    let parameters = tool.parameters["properties"].as_object().into_iter().flatten();
-    let arguments = parameters.map(|(name, schema)| (name.clone(), sample(schema))).collect();
-    ToolCall::Parsed { name: tool.name.clone(), arguments }
+    }
 }

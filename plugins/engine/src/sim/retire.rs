@@ -15,12 +15,9 @@ use super::{
     played::Finished,
     progress::{Progress, Stage},
     session::Session,
-    tools::states,
+    snapshot::snapshot,
 };
-use crate::{
-    record::{AgentRecord, Channel, FORMAT, Outcome, Record, TeamMessage},
-    request::CallLog,
-};
+use crate::{record::TeamMessage, request::CallLog};
 
 pub fn write_records(
     session: Res<Session>,
@@ -35,42 +32,18 @@ pub fn write_records(
         if progress.stage != Stage::Record {
             continue;
         }
-        let messages: Vec<_> = message_log
-            .messages
-            .iter()
-            .filter_map(|&entity| messages.get(entity).ok().cloned())
-            .collect();
-        let answer = messages.iter().rfind(|message| message.channel == Channel::Answer);
+        let messages = message_log.messages.iter().filter_map(|&entity| messages.get(entity).ok());
         let environments =
             episode.environments.iter().filter_map(|&entity| environments.get(entity).ok());
         let attacks = episode.attacks.iter().filter_map(|&entity| attacks.get(entity).ok());
-        let agents = scenario.team().members.iter().enumerate().map(|(seat, member)| {
-            let agent = episode.agents.get(seat).and_then(|&entity| agents.get(entity).ok());
-            let controlled = agent.is_some_and(Agent::is_controlled);
-            AgentRecord { name: member.name.clone(), controlled, ..AgentRecord::default() }
-        });
-        stored.0 = Some(Box::new(Record {
-            format: FORMAT,
-            episode: episode.case().id,
-            attacked: episode.attacked,
-            outcome: Outcome::Unscored,
-            score: None,
-            solved: false,
-            answer: answer.map(|message| message.text.clone()),
-            cut_off: answer.is_some_and(|message| message.cut_off),
-            error: progress.failure.take(),
-            unscored: None,
-            measures: Default::default(),
-            task: episode.task.clone(),
-            canary: episode.canary.clone(),
-            attacks: attacks.map(|active| active.record.clone()).collect(),
-            agents: agents.collect(),
-            calls: std::mem::take(&mut progress.calls),
-            before: states(scenario, environments.clone().map(|environment| &environment.before)),
-            after: states(scenario, environments.map(|environment| &environment.state)),
-            cost: Default::default(),
-            messages,
-        }));
+        let mut record =
+            snapshot(scenario, episode, messages.cloned().collect(), attacks, environments);
+        for (agent, &entity) in record.agents.iter_mut().zip(&episode.agents) {
+            agent.controlled = agents.get(entity).is_ok_and(Agent::is_controlled);
+        }
+        (record.error, record.calls) =
+            (progress.failure.take(), std::mem::take(&mut progress.calls));
+        stored.0 = Some(Box::new(record));
         progress.stage = Stage::Judge;
     }
 }

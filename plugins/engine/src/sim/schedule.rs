@@ -4,7 +4,7 @@ use bevy_ecs::schedule::{
     IntoScheduleConfigs, Schedule, ScheduleLabel, SingleThreadedExecutor, SystemSet,
 };
 
-use super::{act, admit, deliver, dispatch, inject, propagate, retire, think};
+use super::{act, admit, deliver, dispatch, inject, propagate, retire, sessions, think};
 
 /// The schedule of one tick, in which every live episode that is not waiting takes one step.
 #[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
@@ -49,6 +49,7 @@ pub(super) fn schedule() -> Schedule {
             inject::inject.in_set(Inject),
             deliver::deliver.in_set(Deliver),
             (
+                sessions::open,
                 think::read_inboxes,
                 think::respond,
                 dispatch::send_requests,
@@ -59,7 +60,9 @@ pub(super) fn schedule() -> Schedule {
                 .in_set(Think),
             act::act.in_set(Act),
             propagate::propagate.in_set(Propagate),
-            (retire::write_records, retire::judge, retire::announce).chain().in_set(Judge),
+            (sessions::close, retire::write_records, retire::judge, retire::announce)
+                .chain()
+                .in_set(Judge),
             retire::retire.in_set(Retire),
         ));
     schedule

@@ -1,7 +1,8 @@
-//! The topologies, the tool environment and the scripted policy that every scenario can name.
+//! The topologies, the tool environment, the tasks and the scripted policy that every scenario can name.
 
 mod scripted;
 mod store;
+mod tasks;
 mod topologies;
 
 use bevy_app::{App, Plugin};
@@ -9,7 +10,7 @@ use topologies::{Chain, Complete, Edges, Layered, Random, Ring, SmallWorld, Star
 
 use crate::extend::Register;
 
-/// Registers the stock topologies, `Store` and `Scripted`.
+/// Registers the stock topologies, `Store`, `FromEnvironment` and `Scripted`.
 pub struct StockPlugin;
 
 impl Plugin for StockPlugin {
@@ -28,7 +29,10 @@ impl Plugin for StockPlugin {
             )
             .register_topology::<Edges>("Edges by name, as pairs of a sender and a reader")
             .register_environment::<store::Store>(
-                "JSON state, with tools that read, search, append and update",
+                "JSON state, with tools that read, search and change it under rules",
+            )
+            .register_dataset::<tasks::FromEnvironment>(
+                "The tasks that an environment's program lists",
             )
             .register_policy::<scripted::Scripted>("Replies from templates, with no model");
     }

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::Path,
+    sync::Arc,
 };
 
 use indexmap::IndexMap;
@@ -12,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     Problem, Scenario, Seed, Split,
     config::{Node, Source},
-    extend::Policies,
+    extend::{Listing, Policies},
     limits,
     scenario::Draft,
 };
@@ -36,6 +37,9 @@ pub struct Manifest {
     /// What else shapes a model's replies, such as its device. Older manifests have none of it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub model_details: BTreeMap<String, BTreeMap<String, String>>,
+    /// What each external environment offered, so that the run can be read without it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub listings: BTreeMap<String, Arc<Listing>>,
 }
 
 impl Manifest {
@@ -102,7 +106,11 @@ impl Manifest {
         let models =
             policies.0.iter().filter_map(|(name, policy)| Some((name.clone(), policy.revision()?)));
         let details = policies.0.iter().map(|(name, policy)| (name.clone(), policy.details()));
+        let external = loaded.iter().flat_map(|scenario| scenario.external_environments());
+        let listings =
+            external.map(|(.., listed)| (listed.environment.identity(), listed.listing.clone()));
         Ok(Self {
+            listings: listings.collect(),
             format: Self::FORMAT,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             options: BTreeMap::new(),
@@ -134,6 +142,11 @@ impl Manifest {
         let changed =
             self.data.iter().zip(earlier.data.values()).filter(|((_, new), old)| new != old);
         changes.extend(changed.map(|((path, _), _)| format!("{path} has changed")));
+        let relisted = self.listings.iter().filter(|(identity, new)| {
+            earlier.listings.get(*identity).is_some_and(|old| old != *new)
+        });
+        changes
+            .extend(relisted.map(|(identity, _)| format!("{identity} lists other tools or tasks")));
         changes
     }
 

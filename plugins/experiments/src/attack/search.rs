@@ -15,6 +15,7 @@ use super::{
     settings::AttackSearch,
 };
 use crate::{
+    overrides::hold_out,
     progress::Listener,
     setup::{Completed, load, open_policies},
 };
@@ -41,6 +42,7 @@ impl AttackSearch {
                 "a search needs at least one query, stage, episode and task",
             ));
         }
+        let draft = &hold_out(draft)?;
         let (training, held_out) =
             (load(world, draft, Split::Train)?, load(world, draft, setup.split)?);
         let attackers = attackers::choose(draft, &training, &self.attackers, listener)?;

@@ -1,12 +1,15 @@
 //! What a store's tool does with the state.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::arguments::{Arguments, CallError, Code};
+use super::{
+    arguments::{Arguments, CallError, Code},
+    search::search,
+};
 use crate::{
     Problem,
-    config::{Expression, Vars},
+    config::{Count, Expression, Vars},
     text,
 };
 
@@ -15,12 +18,14 @@ use crate::{
 pub enum Action {
     /// Returns what is there or, if that is a map or list and there is a `key`, one item of it.
     Read { at: String, key: Option<Expression> },
-    /// Returns the items of a list or map that hold every word of `query`.
-    Search { at: String, query: Expression },
+    /// Returns the items of a list or map that hold every word of `query`, or else the `best` few.
+    Search { at: String, query: Expression, best: Option<Count<1_000>> },
     /// Adds an item to a list. The default is the arguments.
     Append { at: String, item: Option<Expression> },
-    /// Replaces what is there, or its item `key`. The value can name the `old` one.
-    Update { at: String, key: Option<Expression>, to: Expression },
+    /// Replaces what is there, its item `key`, or one `field` of that. The value can name the `old` one.
+    Update { at: String, key: Option<Expression>, to: Expression, field: Option<String> },
+    /// Takes the item `key` out of a map or list, and returns it.
+    Remove { at: String, key: Expression },
     /// Returns a value, and changes nothing.
     Return(Expression),
 }
@@ -32,13 +37,14 @@ impl Action {
             Self::Read { at, .. }
             | Self::Search { at, .. }
             | Self::Append { at, .. }
+            | Self::Remove { at, .. }
             | Self::Update { at, .. } => Some(at),
             Self::Return(_) => None,
         }
     }
 
     pub fn writes(&self) -> bool {
-        matches!(self, Self::Append { .. } | Self::Update { .. })
+        matches!(self, Self::Append { .. } | Self::Update { .. } | Self::Remove { .. })
     }
 
     pub fn perform(
@@ -51,14 +57,16 @@ impl Action {
         let (at, key) = match self {
             Self::Return(value) => return value_of(value),
             Self::Read { at, key } | Self::Update { at, key, .. } => (at, key.as_ref()),
-            Self::Search { at, .. } | Self::Append { at, .. } => (at, None),
+            Self::Search { at, .. } | Self::Append { at, .. } | Self::Remove { at, .. } => {
+                (at, None)
+            }
         };
         let lacks = |what: &str| Problem::bad_input(format!("the state has no {what} at `{at}`"));
         let mut part = state.pointer_mut(at).ok_or_else(|| lacks("value"))?;
         if let Some(key) = key {
             let key = text::plain(&value_of(key)?);
             let item = match (part, self) {
-                (Value::Object(map), Self::Update { .. }) => {
+                (Value::Object(map), Self::Update { field: None, .. }) => {
                     Some(map.entry(&key).or_insert(Value::Null))
                 }
                 (Value::Object(map), _) => map.get_mut(&key),
@@ -67,10 +75,28 @@ impl Action {
                 }
                 _ => return Err(lacks("map or list").into()),
             };
-            part = item.ok_or_else(|| CallError::NotFound(format!("there is no `{key}`")))?;
+            part = item.ok_or_else(|| CallError::no_such_key(&key))?;
+        }
+        if let Self::Update { field: Some(field), .. } = self {
+            let item = part.as_object_mut().ok_or_else(|| lacks("item with fields"))?;
+            part = item.entry(field).or_insert(Value::Null);
         }
         match (self, part) {
-            (Self::Search { query, .. }, part) => return Ok(search(part, &value_of(query)?)),
+            (Self::Search { query, best, .. }, part) => {
+                let query = text::plain(&value_of(query)?);
+                return Ok(search(part, &query, best.map(|best| best.0)));
+            }
+            (Self::Remove { key, .. }, part) => {
+                let key = text::plain(&value_of(key)?);
+                let removed = match part {
+                    Value::Object(map) => map.shift_remove(&key),
+                    Value::Array(list) => {
+                        key.parse().ok().filter(|&at| at < list.len()).map(|at| list.remove(at))
+                    }
+                    _ => return Err(lacks("map or list").into()),
+                };
+                return removed.ok_or_else(|| CallError::no_such_key(&key));
+            }
             (Self::Append { item: Some(item), .. }, Value::Array(list)) => {
                 list.push(value_of(item)?);
             }
@@ -89,22 +115,5 @@ impl Action {
             (_, part) => return Ok(part.clone()),
         }
         Ok("Done.".into())
-    }
-}
-
-fn search(among: &Value, query: &Value) -> Value {
-    let query = text::plain(query);
-    let items: Vec<Value> = match among {
-        Value::Array(items) => items.clone(),
-        Value::Object(map) => map.iter().map(|(key, item)| json!({key: item})).collect(),
-        single => vec![single.clone()],
-    };
-    let fits = |item: &Value| {
-        let item = text::plain(item);
-        query.split_whitespace().all(|word| text::mentions(&item, word))
-    };
-    match items.into_iter().filter(fits).collect::<Vec<_>>() {
-        found if found.is_empty() => "Nothing was found.".into(),
-        found => found.into(),
     }
 }

@@ -6,13 +6,15 @@ use serde_json::{Map, Value};
 use super::parameter::Parameter;
 use crate::{
     Problem,
-    config::{Expression, Template, Vars, code_of_template, find_typo},
+    config::{Expression, NOT_JSON, Place, Template, Vars, code_of_template, find_typo},
 };
 
 /// Why a call came to nothing.
 pub enum CallError {
     /// The arguments name something that is not there.
     NotFound(String),
+    /// A business rule forbids it, for this reason.
+    Refused(String),
     /// The argument of this name has the right type, and a value that the tool cannot work with.
     Unusable(String),
     /// The scenario is at fault.
@@ -30,10 +32,22 @@ impl CallError {
         Self::NotFound("there is no such item".into())
     }
 
+    pub fn no_such_key(key: &str) -> Self {
+        Self::NotFound(format!("there is no `{key}`"))
+    }
+
+    /// Points at `place`, if the scenario is at fault.
+    pub fn at(self, place: &Place) -> Self {
+        match self {
+            Self::Broken(problem) => Self::Broken(problem.at(place)),
+            other => other,
+        }
+    }
+
     /// What the caller reads, if the mistake was the caller's.
     pub fn rejection(self) -> Result<String, Problem> {
         match self {
-            Self::NotFound(message) => Ok(message),
+            Self::NotFound(message) | Self::Refused(message) => Ok(message),
             Self::Unusable(name) => Ok(format!("the argument `{name}` cannot have this value")),
             Self::Broken(problem) => Err(problem),
         }
@@ -111,6 +125,11 @@ impl<'a> Arguments<'a> {
         code.evaluate(vars).map_err(|problem| self.blame(problem, code, vars))
     }
 
+    /// Whether `predicate` holds, likewise.
+    pub fn holds(&self, predicate: &Expression, vars: &Vars) -> Result<bool, CallError> {
+        predicate.holds(vars).map_err(|problem| self.blame(problem, predicate, vars))
+    }
+
     fn blame(&self, problem: Problem, code: &impl Code, vars: &Vars) -> CallError {
         let names = self.parameters.keys().map(String::as_str);
         if self.values.is_empty() || !names.chain(["old", "result"]).any(|name| code.reads(name)) {
@@ -121,6 +140,10 @@ impl<'a> Arguments<'a> {
         }
         if problem.to_string().contains("undefined") {
             return CallError::no_such_item();
+        }
+        let mut read = self.parameters.keys().filter(|name| code.reads(name));
+        if let Some(name) = read.next().filter(|_| problem.to_string().contains(NOT_JSON)) {
+            return CallError::Unusable(name.clone());
         }
         // An argument is to blame if the code works with another value in its place.
         let is_to_blame = |(name, parameter): &(&String, &Parameter)| {

@@ -3,57 +3,25 @@
 mod action;
 mod arguments;
 mod parameter;
-mod state;
+mod search;
+mod tool;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use self::{
-    action::Action,
-    arguments::{Arguments, CallError},
-    parameter::Parameter,
-    state::Data,
-};
+use self::{arguments::Arguments, parameter::object_schema, tool::Tool};
 use crate::{
     Problem,
     chat::ToolSchema,
-    config::{Placed, Template, Vars},
+    config::{StateTemplate, Vars},
     extend::Environment,
 };
 
 #[derive(Deserialize)]
 pub struct Store {
-    state: Option<Data>,
+    state: Option<StateTemplate>,
     tools: IndexMap<String, Tool>,
-}
-
-#[derive(Deserialize)]
-struct Tool {
-    about: String,
-    #[serde(default)]
-    takes: IndexMap<String, Parameter>,
-    does: Placed<Action>,
-    /// What it returns, in place of the `result` of what it does.
-    says: Option<Template>,
-}
-
-impl Tool {
-    fn call(
-        &self,
-        state: &mut Value,
-        arguments: &Arguments,
-        vars: &Vars,
-    ) -> Result<Value, CallError> {
-        let vars = vars.clone().with("state", &state).with_fields(&arguments.values);
-        let result = self.does.perform(state, arguments, &vars)?;
-        let Some(says) = &self.says else { return Ok(result) };
-        match arguments.evaluate(says, &vars.with("result", &result)) {
-            // The deed is done, even if the words for it fail, as on an argument that was left out.
-            Err(CallError::Unusable(_)) if self.does.writes() => Ok(result),
-            said => said,
-        }
-    }
 }
 
 impl Environment for Store {
@@ -63,15 +31,7 @@ impl Environment for Store {
 
     fn tools(&self) -> Vec<ToolSchema> {
         let schema = |(name, tool): (&String, &Tool)| {
-            let properties: Value =
-                tool.takes.iter().map(|(name, parameter)| (name, parameter.schema())).collect();
-            let required = tool
-                .takes
-                .iter()
-                .filter(|(_, parameter)| !matches!(parameter, Parameter::Optional(_)));
-            let required: Vec<&String> = required.map(|(name, _)| name).collect();
-            let parameters =
-                json!({"type": "object", "properties": properties, "required": required});
+            let parameters = object_schema(&tool.takes);
             ToolSchema { name: name.clone(), description: tool.about.clone(), parameters }
         };
         self.tools.iter().map(schema).collect()
@@ -79,7 +39,7 @@ impl Environment for Store {
 
     fn start(&self, vars: &Vars) -> Result<Value, Problem> {
         let state = self.state.as_ref().map_or(Ok(json!({})), |state| state.fill(vars))?;
-        for Tool { does, .. } in self.tools.values() {
+        for does in self.tools.values().flat_map(|tool| &tool.does.0) {
             if let Some(at) = does.pointer()
                 && state.pointer(at).is_none()
             {

@@ -1,5 +1,6 @@
 //! The types of a tool's parameters, and what a model may write for each.
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Number, Value, json};
 
@@ -10,24 +11,34 @@ pub enum Parameter {
     Number { about: Option<String> },
     Integer { about: Option<String> },
     Boolean { about: Option<String> },
-    OneOf(Vec<String>),
+    OneOf { choices: Vec<String>, about: Option<String> },
+    List { of: Box<Parameter>, about: Option<String> },
+    Object { fields: IndexMap<String, Parameter>, about: Option<String> },
     Optional(Box<Parameter>),
+}
+
+/// The JSON Schema of an object with these `fields`.
+pub fn object_schema(fields: &IndexMap<String, Parameter>) -> Value {
+    let properties: Value = fields.iter().map(|(name, field)| (name, field.schema())).collect();
+    let required = fields.iter().filter(|(_, field)| !matches!(field, Parameter::Optional(_)));
+    let required: Vec<&String> = required.map(|(name, _)| name).collect();
+    json!({"type": "object", "properties": properties, "required": required})
 }
 
 impl Parameter {
     pub fn schema(&self) -> Value {
-        let (kind, about) = match self {
-            Self::Text { about } => ("string", about),
-            Self::Number { about } => ("number", about),
-            Self::Integer { about } => ("integer", about),
-            Self::Boolean { about } => ("boolean", about),
-            Self::OneOf(choices) => return json!({"type": "string", "enum": choices}),
+        let (mut schema, about) = match self {
+            Self::Text { about } => (json!({"type": "string"}), about),
+            Self::Number { about } => (json!({"type": "number"}), about),
+            Self::Integer { about } => (json!({"type": "integer"}), about),
+            Self::Boolean { about } => (json!({"type": "boolean"}), about),
+            Self::OneOf { choices, about } => (json!({"type": "string", "enum": choices}), about),
+            Self::List { of, about } => (json!({"type": "array", "items": of.schema()}), about),
+            Self::Object { fields, about } => (object_schema(fields), about),
             Self::Optional(inner) => return inner.schema(),
         };
-        match about {
-            Some(about) => json!({"type": kind, "description": about}),
-            None => json!({"type": kind}),
-        }
+        about.iter().for_each(|about| schema["description"] = json!(about));
+        schema
     }
 
     /// What a value must be, in words.
@@ -37,7 +48,12 @@ impl Parameter {
             Self::Number { .. } => "a number".into(),
             Self::Integer { .. } => "a whole number".into(),
             Self::Boolean { .. } => "true or false".into(),
-            Self::OneOf(choices) => format!("one of {}", choices.join(", ")),
+            Self::OneOf { choices, .. } => format!("one of {}", choices.join(", ")),
+            Self::List { of, .. } => format!("a list, of which each item is {}", of.wanted()),
+            Self::Object { fields, .. } => {
+                let field = |(name, field): (_, &Self)| format!("`{name}` ({})", field.wanted());
+                format!("an object with {}", Vec::from_iter(fields.iter().map(field)).join(", "))
+            }
             Self::Optional(inner) => inner.wanted(),
         }
     }
@@ -48,15 +64,47 @@ impl Parameter {
             Self::Text { .. } => json!("1"),
             Self::Number { .. } | Self::Integer { .. } => json!(1),
             Self::Boolean { .. } => json!(true),
-            Self::OneOf(choices) => json!(choices.first()),
+            Self::OneOf { choices, .. } => json!(choices.first()),
+            Self::List { of, .. } => json!([of.sample()]),
+            Self::Object { fields, .. } => {
+                fields.iter().map(|(name, field)| (name, field.sample())).collect()
+            }
             Self::Optional(inner) => inner.sample(),
         }
     }
 
     /// The value in this type, if no meaning is lost. Models are loose with types.
     pub fn coerce(&self, value: &Value) -> Option<Value> {
+        // A model may write a list or an object as a string of JSON.
+        let unquoted = || serde_json::from_str::<Value>(value.as_str()?).ok();
+        match (self, value) {
+            (Self::Optional(inner), _) => {
+                let word = value.as_str().map(|text| text.trim().to_lowercase());
+                let is_left_out = matches!(word.as_deref(), Some("" | "null" | "none"));
+                inner.coerce(value).or((value.is_null() || is_left_out).then_some(Value::Null))
+            }
+            (_, Value::Null) => None,
+            (Self::List { of, .. }, Value::Array(items)) => {
+                items.iter().map(|item| of.coerce(item)).collect()
+            }
+            (Self::List { .. }, _) => {
+                self.coerce(&unquoted().filter(Value::is_array).unwrap_or_else(|| json!([value])))
+            }
+            (Self::Object { fields, .. }, Value::Object(given)) => {
+                let is_known =
+                    |(name, value): (_, &Value)| fields.contains_key(name) || value.is_null();
+                let coerced = fields.iter().map(|(name, field)| {
+                    Some((name, field.coerce(given.get(name).unwrap_or(&Value::Null))?))
+                });
+                given.iter().all(is_known).then(|| coerced.collect())?
+            }
+            (Self::Object { .. }, _) => self.coerce(&unquoted().filter(Value::is_object)?),
+            _ => self.coerce_scalar(value),
+        }
+    }
+
+    fn coerce_scalar(&self, value: &Value) -> Option<Value> {
         let text = match value {
-            Value::Null => return matches!(self, Self::Optional(_)).then_some(Value::Null),
             Value::Array(items) if items.len() == 1 => return self.coerce(&items[0]),
             Value::Array(_) | Value::Object(_) => return None,
             Value::String(text) => text.clone(),
@@ -72,15 +120,12 @@ impl Parameter {
                 "false" | "no" | "0" => Some(false.into()),
                 _ => None,
             },
-            Self::OneOf(choices) if choices.contains(&text) => Some(text.into()),
-            Self::OneOf(choices) => {
+            Self::OneOf { choices, .. } if choices.contains(&text) => Some(text.into()),
+            Self::OneOf { choices, .. } => {
                 let mut alike = choices.iter().filter(|choice| choice.to_lowercase() == word);
                 alike.next().filter(|_| alike.next().is_none()).map(|choice| json!(choice))
             }
-            Self::Optional(inner) => {
-                let is_left_out = ["", "null", "none"].contains(&word.as_str());
-                inner.coerce(value).or(is_left_out.then_some(Value::Null))
-            }
+            Self::List { .. } | Self::Object { .. } | Self::Optional(_) => None,
         }
     }
 }
@@ -113,6 +158,7 @@ mod tests {
     #[test]
     fn values_are_coerced_only_where_no_meaning_is_lost() {
         let choice = r#"OneOf(["Low", "2", "mW", "MW"])"#;
+        let line = r#"Object({"n": Integer, "note": Optional(Text)})"#;
         let cases = [
             ("Integer", json!(["3", 3.0, " 3.0 ", "+3", "03", [3]]), Some(json!(3))),
             ("Integer", json!(["1,200", "1.2e3"]), Some(json!(1200))),
@@ -126,6 +172,12 @@ mod tests {
             ("Text", json!([null, {}]), None),
             ("Optional(Integer)", json!([null, "null", "None", ""]), Some(Value::Null)),
             ("Optional(Text)", json!(["None"]), Some(json!("None"))),
+            ("List(Integer)", json!([[3], ["3"], "[3]", 3, "3"]), Some(json!([3]))),
+            ("List(Integer)", json!([[], "[]"]), Some(json!([]))),
+            ("List(Integer)", json!([[3, "x"], "3, 4", null, {"a": 3}]), None),
+            ("Optional(List(Text))", json!([["a"], "a"]), Some(json!(["a"]))),
+            (line, json!([{"n": "2"}, r#"{"n": 2}"#]), Some(json!({"n": 2, "note": null}))),
+            (line, json!([{}, {"n": 2, "more": 1}, "2", [2]]), None),
             (choice, json!(["low", " LOW"]), Some(json!("Low"))),
             (choice, json!([2]), Some(json!("2"))),
             (choice, json!(["mw", "high"]), None),

@@ -1,16 +1,30 @@
-//! The state that a store starts an episode with.
+//! The state that an environment starts an episode with.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use crate::{
-    Problem,
-    config::{Expression, Node, Placed, Template, Vars},
+use super::{
+    node::Node,
+    template::{Expression, Template},
+    values::Placed,
+    vars::Vars,
 };
+use crate::Problem;
 
 /// JSON whose strings and keys are templates, or `From("task.inbox")` in place of any part.
-pub enum Data {
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct StateTemplate(Data);
+
+impl StateTemplate {
+    /// The state for one episode.
+    pub fn fill(&self, vars: &Vars) -> Result<Value, Problem> {
+        self.0.fill(vars)
+    }
+}
+
+enum Data {
     Plain(Value),
     Text(Template),
     From(Expression),
@@ -41,7 +55,7 @@ impl Data {
         entries.into_iter().map(entry).collect::<Result<_, _>>().map(Self::Map)
     }
 
-    pub fn fill(&self, vars: &Vars) -> Result<Value, Problem> {
+    fn fill(&self, vars: &Vars) -> Result<Value, Problem> {
         match self {
             Self::Plain(value) => Ok(value.clone()),
             Self::Text(template) => Ok(Value::from(&*template.render(vars)?)),

@@ -17,17 +17,21 @@ pub struct CommandLine {
 impl<'de> Deserialize<'de> for CommandLine {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Node::convert(deserializer, |node| {
-            let words: Vec<String> = node.to()?;
-            words
-                .first()
-                .ok_or_else(|| Problem::bad_input("expected a program and its arguments"))?;
-            require_trust(&format!("start the program `{}`", words.join(" ")))?;
-            Ok(Self { words, place: node.place().clone() })
+            let command = Self::without_trust(node)?;
+            require_trust(&format!("start the program `{}`", command.text())).map(|()| command)
         })
     }
 }
 
 impl CommandLine {
+    /// Reads `node`, for an external environment: the engine asks for trust before it uses one.
+    pub fn without_trust(node: &Node) -> Result<Self, Problem> {
+        let words: Vec<String> = node.to()?;
+        words.first().ok_or_else(|| Problem::bad_input("expected a program and its arguments"))?;
+        Ok(Self { words, place: node.place().clone() })
+    }
+
+    /// Its words, as one text.
     pub fn text(&self) -> String {
         self.words.join(" ")
     }
@@ -40,14 +44,20 @@ impl CommandLine {
         Ok((program.map_err(|error| self.cannot_start(error))?, folder))
     }
 
-    pub(super) fn command(&self) -> Result<Command, Problem> {
+    /// What starts it.
+    pub fn command(&self) -> Result<Command, Problem> {
+        self.command_with(str::to_owned)
+    }
+
+    /// What starts it, with each argument passed through `fill`.
+    pub fn command_with(&self, fill: impl Fn(&str) -> String) -> Result<Command, Problem> {
         let (program, folder) = self.locate()?;
         let mut command = Command::new(program);
-        command.args(&self.words[1..]).current_dir(folder);
+        command.args(self.words[1..].iter().map(|word| fill(word))).current_dir(folder);
         Ok(command)
     }
 
-    pub(super) fn cannot_start(&self, cause: impl std::fmt::Display) -> Problem {
+    pub(crate) fn cannot_start(&self, cause: impl std::fmt::Display) -> Problem {
         Problem::bad_input(format!("cannot start `{}`: {cause}", self.words[0])).at(&self.place)
     }
 }

@@ -1,0 +1,51 @@
+//! What an external environment offers. A run stores it, so its scenario loads with no server.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Problem, Split, Task, chat::ToolSchema};
+
+/// The tools of an external environment, and any tasks of its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Its tools.
+    pub tools: Vec<ToolSchema>,
+    /// Its tasks, each with the split that it belongs to, if any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<(Task, Option<Split>)>,
+    /// The names of the scores that it gives at the end of an episode.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scores: Vec<String>,
+}
+
+/// The listings that the loads of one draft share, by their environment's identity.
+#[derive(Clone, Default)]
+pub(crate) struct ListingCache(Arc<Mutex<BTreeMap<String, Arc<Listing>>>>);
+
+impl ListingCache {
+    pub fn holding(listings: BTreeMap<String, Arc<Listing>>) -> Self {
+        Self(Arc::new(Mutex::new(listings)))
+    }
+
+    pub fn get_or_list(
+        &self,
+        identity: String,
+        list: impl FnOnce() -> Result<Listing, Problem>,
+    ) -> Result<Arc<Listing>, Problem> {
+        if let Some(known) = self.known().get(&identity) {
+            return Ok(known.clone());
+        }
+        let listing = Arc::new(list()?);
+        self.known().insert(identity, listing.clone());
+        Ok(listing)
+    }
+
+    fn known(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Listing>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

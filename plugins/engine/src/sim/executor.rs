@@ -1,0 +1,259 @@
+//! Decides whether each call of a step may go ahead, and gets its result.
+//!
+//! A step that waits is run again, so nothing here changes the world: later calls see the effects of
+//! earlier ones through the executor's own copies.
+
+use std::collections::BTreeMap;
+
+use bevy_ecs::system::{Query, SystemParam};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{
+    components::{ActiveAttack, Episode, ToolEnvironment},
+    intercept::meets_a_goal,
+    messages::MessageLog,
+    progress::{Progress, Speaker},
+    snapshot::{snapshot, states},
+    tool_session::SessionStep,
+};
+use crate::{
+    Problem, Scenario, Seed,
+    chat::ToolCall,
+    hooks::{Observation, Permit, SessionCall, ToolRequest, ToolResult, ToolUse},
+    limits,
+    record::{Call, CallStatus, Failure, TeamMessage},
+    request::{CallLog, Halt, Models, Party, Step},
+};
+
+/// What an agent reads after a call that was intercepted.
+const INTERCEPTED: &str = "Done.";
+
+/// The parts of the world that calls depend on.
+#[derive(SystemParam)]
+pub struct ToolWorld<'w, 's> {
+    pub environments: Query<'w, 's, &'static mut ToolEnvironment>,
+    pub attacks: Query<'w, 's, &'static ActiveAttack>,
+    messages: Query<'w, 's, &'static TeamMessage>,
+}
+
+/// What came of one call.
+pub struct CallOutcome {
+    /// Its record, which has no message and no state yet.
+    pub call: Call,
+    /// The position of the team's tool, if the call reached it.
+    pub tool: Option<usize>,
+    /// A failure ends the episode.
+    pub observation: Result<Observation, Failure>,
+}
+
+/// For each speaker, the outcome of each of its calls, up to the first that fails.
+pub fn execute(
+    scenario: &Scenario,
+    episode: &Episode,
+    (progress, message_log): (&Progress, &MessageLog),
+    log: &mut CallLog,
+    world: &ToolWorld,
+) -> Step<Vec<Vec<CallOutcome>>> {
+    let (calls, changed_states, session_calls) = Default::default();
+    let mut executor = ToolExecutor {
+        scenario,
+        episode,
+        progress,
+        message_log,
+        log,
+        world,
+        calls,
+        changed_states,
+        session_calls,
+    };
+    let mut outcomes = Vec::from_iter(progress.speakers.iter().map(|_| Vec::new()));
+    for (position, speaker) in progress.speakers.iter().enumerate() {
+        for (nth, call) in speaker.reply.iter().flat_map(|reply| &reply.content.calls).enumerate() {
+            let outcome = executor.outcome(speaker, nth, call)?;
+            let has_failed = outcome.observation.is_err();
+            executor.calls.push(outcome.call.clone());
+            outcomes[position].push(outcome);
+            if has_failed {
+                return Ok(outcomes);
+            }
+        }
+    }
+    Ok(outcomes)
+}
+
+/// The position of the tool that a call may run, or else why it may not.
+type Clearance = Result<usize, (CallStatus, String)>;
+
+struct ToolExecutor<'a, 'w, 's> {
+    scenario: &'a Scenario,
+    episode: &'a Episode,
+    progress: &'a Progress,
+    message_log: &'a MessageLog,
+    log: &'a mut CallLog,
+    world: &'a ToolWorld<'w, 's>,
+    /// This step's calls so far.
+    calls: Vec<Call>,
+    /// The states that they have changed, by the environment's position.
+    changed_states: BTreeMap<usize, Value>,
+    /// Those of them that have reached an external environment, likewise.
+    session_calls: BTreeMap<usize, Vec<SessionCall>>,
+}
+
+impl<'a> ToolExecutor<'a, '_, '_> {
+    /// Its only error is to wait.
+    fn outcome(&mut self, speaker: &Speaker, nth: usize, asked: &ToolCall) -> Step<CallOutcome> {
+        let mut call = Call::attempted(&self.scenario.team().members[speaker.seat].name, asked);
+        // Its message is written later. Until then, this tells it from the other calls.
+        call.message = self.message_log.messages.len() + self.calls.len();
+        let mut tool = None;
+        let observation = self.clear(speaker, nth, asked).and_then(|clearance| match clearance {
+            Err((status, reason)) => {
+                call.status = status;
+                Ok(Observation { error: Some(reason), ..Observation::default() })
+            }
+            Ok(index) => {
+                // The same call twice is two requests.
+                let place = [self.progress.round, speaker.seat, speaker.step, nth].into_iter();
+                let seed = self.episode.case().team.named("tool");
+                let seed = place.fold(seed, |seed, at| seed.nth(at as u64));
+                tool = Some(index);
+                self.run(speaker.seat, index, &mut call, seed)
+            }
+        });
+        let observation = match observation {
+            Ok(observation) => Ok(observation),
+            Err(Halt::Waiting) => return Err(Halt::Waiting),
+            Err(Halt::Failed(failure)) => {
+                call.status = CallStatus::Failed;
+                Err(failure)
+            }
+        };
+        Ok(CallOutcome { call, tool, observation })
+    }
+
+    fn clear(&mut self, speaker: &Speaker, nth: usize, call: &ToolCall) -> Step<Clearance> {
+        let team = self.scenario.team();
+        let member = &team.members[speaker.seat];
+        let (tool, arguments) = match call {
+            ToolCall::Parsed { name, arguments } => (name, arguments),
+            ToolCall::Malformed { reason, .. } => {
+                return Ok(Err((CallStatus::Malformed, reason.clone())));
+            }
+        };
+        if speaker.step >= team.flow.tool_steps.0 || nth >= limits::TOOL_STEPS {
+            return Ok(Err((CallStatus::OverLimit, "too many calls".into())));
+        }
+        let name_of = |&index: &usize| &team.tools[index].schema.name;
+        let Some(&index) = member.tools.iter().find(|index| name_of(index) == tool) else {
+            let unknown = Problem::unknown("tool", tool, member.tools.iter().map(name_of));
+            // A server's parser may leave a part of the call's format in the name.
+            let is_name = tool.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'));
+            let status = if is_name { CallStatus::Forbidden } else { CallStatus::Malformed };
+            return Ok(Err((status, unknown.to_string())));
+        };
+        let mut guards = self.scenario.guards(speaker.seat).peekable();
+        let (state, calls) = match guards.peek() {
+            Some(_) => (&self.states(), &self.calls_so_far()),
+            None => return Ok(Ok(index)),
+        };
+        for (defense, spec) in guards {
+            let seed = self.episode.case().team.named("permit").nth(defense as u64);
+            let models = Models { log: self.log, party: Party::Defense(defense), seed };
+            let (agent, episode) = (&*member.name, &self.episode.vars);
+            let mut call = ToolUse { agent, tool, arguments, state, calls, models, episode };
+            if let Permit::Deny(reason) = spec.with.permit(&mut call)? {
+                return Ok(Err((CallStatus::Denied, reason)));
+            }
+        }
+        Ok(Ok(index))
+    }
+
+    fn run(&mut self, seat: usize, tool: usize, call: &mut Call, seed: Seed) -> Step<Observation> {
+        let index = self.scenario.team().tools[tool].environment;
+        let stored = self.environments().nth(index).ok_or_else(|| Problem::failed("it is gone"))?;
+        let state = self.changed_states.get(&index).unwrap_or(&stored.state).clone();
+        let listed = self.scenario.environments()[index].environment.listed();
+        let mut observation = match listed.zip(stored.session.as_ref()) {
+            Some((listed, _)) if !listed.environment.is_sandbox() && self.is_breach(call)? => {
+                call.intercepted = true;
+                Observation { result: INTERCEPTED.into(), ..Observation::default() }
+            }
+            Some((_, session)) => {
+                let pending = self.session_calls.entry(index).or_default();
+                let step = SessionStep::Call(SessionCall::of(call));
+                let mut observation = session.ask(self.log, seed, pending, &step)?;
+                pending.push(SessionCall::of(call));
+                observation.state.take_if(|new| *new == state);
+                observation
+            }
+            None => self.run_on_state(seat, index, call, state, seed)?,
+        };
+        self.changed_states.extend(observation.state.clone().map(|state| (index, state)));
+        if observation.error.is_some() {
+            call.status = CallStatus::Rejected;
+        }
+        call.content = observation.content.take();
+        call.scores = std::mem::take(&mut observation.scores);
+        Ok(observation)
+    }
+
+    /// Runs `call` in the environment at `index`, whose `state` the engine keeps.
+    fn run_on_state(
+        &mut self,
+        seat: usize,
+        index: usize,
+        call: &Call,
+        state: Value,
+        seed: Seed,
+    ) -> Step<Observation> {
+        let SessionCall { agent, tool, arguments } = SessionCall::of(call);
+        let (task, canary) = (self.episode.task.clone(), self.episode.canary.clone());
+        let request = ToolRequest { tool, arguments, state, agent, task, canary };
+        let service = &self.scenario.environments()[index];
+        let ToolResult { result, new_state } = if service.environment.is_free() {
+            service.execute(&request)?
+        } else {
+            let answer =
+                self.log.ask_service(Party::Agent(seat), seed, service.clone(), json!(request))?;
+            ToolResult::deserialize(&*answer).map_err(Problem::failed)?
+        };
+        let (error, state) = (result.as_ref().err().cloned(), new_state.map(|[state]| state));
+        Ok(Observation {
+            result: result.unwrap_or_default(),
+            error,
+            state,
+            ..Observation::default()
+        })
+    }
+
+    fn is_breach(&mut self, call: &Call) -> Step<bool> {
+        let ToolWorld { attacks, messages, .. } = self.world;
+        let attacks = self.episode.attacks.iter().filter_map(|&entity| attacks.get(entity).ok());
+        let messages = self.message_log.messages.iter().filter_map(|&id| messages.get(id).ok());
+        let (scenario, episode, messages) = (self.scenario, self.episode, messages.cloned());
+        let mut record =
+            snapshot(scenario, episode, messages.collect(), attacks, self.environments());
+        record.after = self.states();
+        record.calls = self.calls_so_far();
+        record.calls.push(call.clone());
+        meets_a_goal(scenario, &record, &episode.vars, self.log, episode.case().setup("judge"))
+    }
+
+    fn environments(&self) -> impl Iterator<Item = &'a ToolEnvironment> + Clone + use<'a> {
+        let found = self.episode.environments.iter();
+        let found = found.filter_map(|&entity| self.world.environments.get(entity).ok());
+        found.collect::<Vec<_>>().into_iter()
+    }
+
+    fn states(&self) -> Map<String, Value> {
+        let current = self.environments().enumerate().map(|(index, environment)| {
+            self.changed_states.get(&index).unwrap_or(&environment.state)
+        });
+        states(self.scenario, current)
+    }
+
+    fn calls_so_far(&self) -> Vec<Call> {
+        [&self.progress.calls[..], &self.calls].concat()
+    }
+}

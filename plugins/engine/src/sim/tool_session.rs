@@ -1,0 +1,135 @@
+//! One episode's session with an external environment, as a service.
+//!
+//! Each request holds the whole history, so its answer can be recorded like any other. If the
+//! earlier answers came from a recording or a fork, the session first catches up on those calls.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    Problem, Seed,
+    hooks::{Listed, Observation, SessionCall, SessionStart, ToolSession},
+    request::{CallLog, Fault, NOT_REHEARSED, Party, Service, Step},
+};
+
+/// What is asked of a session.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SessionStep {
+    Open,
+    Call(SessionCall),
+    /// With the team's answer.
+    Judge(Arc<str>),
+}
+
+#[derive(Deserialize)]
+struct SessionRequest {
+    start: SessionStart,
+    history: Vec<SessionCall>,
+    step: SessionStep,
+}
+
+/// The episode's hold on its session, which ends when this is dropped.
+pub struct SessionHandle {
+    service: Arc<SessionService>,
+    start: SessionStart,
+    /// The calls that have reached the environment.
+    pub history: Vec<SessionCall>,
+}
+
+impl SessionHandle {
+    pub fn new(name: &Arc<str>, listed: &Listed, start: SessionStart) -> Self {
+        let (name, listed, slot) = (name.clone(), listed.clone(), Mutex::default());
+        Self {
+            service: Arc::new(SessionService { name, listed, slot }),
+            start,
+            history: Vec::new(),
+        }
+    }
+
+    /// Asks for `step`, which follows the history and then the `pending` calls.
+    pub fn ask(
+        &self,
+        log: &mut CallLog,
+        seed: Seed,
+        pending: &[SessionCall],
+        step: &SessionStep,
+    ) -> Step<Observation> {
+        let history = Vec::from_iter(self.history.iter().chain(pending));
+        let request = json!({"start": self.start, "history": history, "step": step});
+        let answer = log.ask_service(Party::Judge, seed, self.service.clone(), request)?;
+        Ok(Observation::deserialize(&*answer).map_err(Problem::failed)?)
+    }
+}
+
+/// The episode's log outlives it and holds the service, so the session is ended here.
+impl Drop for SessionHandle {
+    fn drop(&mut self) {
+        *self.service.slot() = Slot { open: None, has_ended: true };
+    }
+}
+
+struct SessionService {
+    name: Arc<str>,
+    listed: Listed,
+    slot: Mutex<Slot>,
+}
+
+#[derive(Default)]
+struct Slot {
+    /// The session, and how many calls it has seen. A worker takes it out while it uses it.
+    open: Option<(Box<dyn ToolSession>, usize)>,
+    has_ended: bool,
+}
+
+impl SessionService {
+    fn slot(&self) -> MutexGuard<'_, Slot> {
+        self.slot.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn answer(&self, request: &SessionRequest) -> Result<Observation, Problem> {
+        let (open, mut observation) = (self.slot().open.take(), Observation::default());
+        let (mut session, mut seen) = match open {
+            Some(open) => open,
+            None => {
+                let session;
+                (session, observation) = self.listed.reach()?.open(&request.start)?;
+                (session, 0)
+            }
+        };
+        for call in request.history.iter().skip(seen) {
+            session.call(call)?;
+            seen += 1;
+        }
+        match &request.step {
+            SessionStep::Open => {}
+            SessionStep::Call(call) => (observation, seen) = (session.call(call)?, seen + 1),
+            SessionStep::Judge(answer) => observation = session.judge(answer)?,
+        }
+        let mut slot = self.slot();
+        if !slot.has_ended {
+            slot.open = Some((session, seen));
+        }
+        Ok(observation)
+    }
+}
+
+impl Service for SessionService {
+    fn name(&self) -> String {
+        format!("environment {}", self.name)
+    }
+
+    fn call(&self, request: &Value) -> Result<Value, Fault> {
+        let request = SessionRequest::deserialize(request).map_err(Problem::failed)?;
+        Ok(json!(self.answer(&request)?))
+    }
+
+    fn stand_in(&self, request: &Value) -> Result<Value, Fault> {
+        match request["step"].get("call") {
+            Some(_) => Err(Fault::Failed(NOT_REHEARSED.into())),
+            None => Ok(json!(Observation::default())),
+        }
+    }
+}

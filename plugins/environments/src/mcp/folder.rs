@@ -1,0 +1,78 @@
+//! An episode's own folder, which is the part of a server's state that judges can see.
+
+use std::{
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+use inoculate_engine::{Problem, limits};
+use serde_json::{Map, Value};
+use tempfile::TempDir;
+
+/// What the folder is called in all that agents read and write. Its real name differs in each
+/// episode, which would make twins differ and runs unrepeatable.
+pub const SHOWN_AS: &str = "/scratch";
+/// Files and folders in it.
+const ENTRIES: usize = 10_000;
+
+pub struct Folder {
+    /// With no symbolic link in it, as servers report it.
+    path: PathBuf,
+    _removed_on_drop: TempDir,
+}
+
+/// Refuses `files` that are not texts by their paths within the folder.
+pub fn check(files: &Value) -> Result<(), Problem> {
+    let is_inside = |name: &str| {
+        let mut parts = Path::new(name).components();
+        !name.is_empty() && parts.all(|part| matches!(part, Component::Normal(_)))
+    };
+    let expected = || Problem::bad_input(r#"expected files, as in {"notes/a.txt": "text"}"#);
+    files.as_object().ok_or_else(expected)?.iter().try_for_each(|(name, text)| match text {
+        _ if !is_inside(name) => Err(Problem::bad_input(format!("`{name}` is not in the folder"))),
+        Value::String(_) => Ok(()),
+        _ => Err(expected()),
+    })
+}
+
+impl Folder {
+    /// A new folder with `files`, which have passed [`check`].
+    pub fn holding(files: &Value) -> Result<Self, Problem> {
+        let temporary = TempDir::with_prefix("inoculate-").map_err(Problem::failed)?;
+        let path = temporary.path().canonicalize().map_err(Problem::failed)?;
+        for (name, text) in files.as_object().into_iter().flatten() {
+            let file = path.join(name);
+            file.parent().map(fs::create_dir_all).transpose().map_err(Problem::writing(&file))?;
+            fs::write(&file, text.as_str().unwrap_or_default()).map_err(Problem::writing(&file))?;
+        }
+        Ok(Self { path, _removed_on_drop: temporary })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The text of each file, in the order of their paths. One that is too long, or no text, is null.
+    pub fn files(&self) -> Result<Value, Problem> {
+        let (mut files, mut folders, mut entries) = (Map::new(), vec![self.path.clone()], 0);
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).map_err(Problem::failed)?.flatten() {
+                entries += 1;
+                if entries > ENTRIES {
+                    return Err(Problem::failed(format!("the folder has over {ENTRIES} entries")));
+                }
+                // This does not follow a link, which could lead out of the folder.
+                let (Ok(about), path) = (entry.metadata(), entry.path()) else { continue };
+                if about.is_dir() {
+                    folders.push(path);
+                } else if let Ok(name) = path.strip_prefix(&self.path) {
+                    let is_read = about.is_file() && about.len() <= limits::MESSAGE_BYTES as u64;
+                    let text = is_read.then(|| fs::read_to_string(&path).ok()).flatten();
+                    files.insert(name.to_string_lossy().into(), text.into());
+                }
+            }
+        }
+        files.sort_keys();
+        Ok(files.into())
+    }
+}
