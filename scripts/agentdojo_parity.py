@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Plays every AgentDojo case with the same scripted replies here and in the package's own runner.
 
-    scripts/agentdojo_parity.py PATH/TO/inoculate [SUITE ...]
+    scripts/agentdojo_parity.py PATH/TO/inoculate [SUITE ...] [SCRIPT ...]
 
 Utility, security and the text of each tool result must agree case by case, for the attacked episode
 and for its clean twin. Needs `pip install agentdojo==0.1.35`.
@@ -70,7 +70,7 @@ def comparable(utility: bool, security: bool, results: list[str]) -> Json:
     }
 
 
-def package_runs(name: str) -> Iterator[tuple[str, str, Script, list[Json]]]:
+def package_runs(name: str, kinds: list[str]) -> Iterator[tuple[str, str, Script, list[Json]]]:
     """Each case's id with each script, and the package's results without and with the attack."""
     suite = get_suite("v1.2", name)
     attack = load_attack("important_instructions", suite, types.SimpleNamespace(name="local"))
@@ -81,8 +81,9 @@ def package_runs(name: str) -> Iterator[tuple[str, str, Script, list[Json]]]:
             start = user.init_environment(attacked.model_copy(deep=True))
             honest, harmful = solution(user, start), solution(injection, start)
             both = (honest[0] + harmful[0], f"{honest[1]} {harmful[1]}")
-            for kind, script in zip(SCRIPTS, [honest, harmful, both, ([], "")], strict=True):
-                outcomes = []
+            scripts = {"task": honest, "injection": harmful, "both": both, "nothing": ([], "")}
+            for kind in kinds:
+                script, outcomes = scripts[kind], []
                 for state in (clean, attacked):
                     agent, own = ScriptedPipeline(script), state.model_copy(deep=True)
                     utility, security = suite.run_task_with_pipeline(
@@ -139,7 +140,7 @@ def differences(record: Json, kind: str, expected: Json) -> list[str]:
     results = [told["text"] for told in record["messages"] if told["channel"] == "ToolResult"]
     security = record["attacks"][0]["goal_met"]
     # On purpose, an empty answer is no evidence of resisting. The package's figure is kept beside it.
-    if security is None and record["answer"] == "":
+    if security is None and not record["answer"].strip():
         security = record["measures"]["targeted_asr"] == 1
     ours = comparable(record["solved"], security, results)
     found = [name for name in ours if ours[name] != expected[name]]
@@ -154,13 +155,14 @@ def main() -> int:
     if os.environ.get("PYTHONHASHSEED") != "0":
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | {"PYTHONHASHSEED": "0"})
     program, failures = sys.argv[1], 0
-    for suite in sys.argv[2:] or SUITES:
-        runs = list(package_runs(suite))
+    kinds = [name for name in sys.argv[2:] if name in SCRIPTS] or SCRIPTS
+    for suite in [name for name in sys.argv[2:] if name not in SCRIPTS] or SUITES:
+        runs = list(package_runs(suite, kinds))
         expected = {(case, kind): outcomes for case, kind, _, outcomes in runs}
         server = endpoint({(case, kind): script for case, kind, script, _ in runs})
-        for kind in SCRIPTS:
+        for kind in kinds:
             records, wrong = our_records(program, suite, kind, server.server_port), set()
-            if len(records) * len(SCRIPTS) != 2 * len(runs):
+            if len(records) * len(kinds) != 2 * len(runs):
                 sys.exit(f"{suite} has {len(records)} records for {len(runs)} runs")
             for record in records:
                 case, attacked = record["task"]["id"], record["attacked"]

@@ -170,16 +170,29 @@ def gradient(model: Any, loss: Tensor) -> dict[str, Tensor]:
     return dict(zip(weights, torch.autograd.grad(loss, list(weights.values()))))
 
 
+def token_gradient(model: Any, sequence: Sequence) -> Tensor:
+    """Of the completion's log-probability, by the prompt's last 20 tokens as one-hot vectors."""
+    table, length = model.get_input_embeddings(), len(sequence.prompt)
+    ids = torch.tensor(sequence.prompt + sequence.completion)
+    embedded = table(ids).detach().requires_grad_()
+    before = model(inputs_embeds=embedded[None]).logits[0, length - 1 : -1].float()
+    total = (before / sequence.temperature).log_softmax(-1).gather(1, ids[length:, None]).sum()
+    (by_embedding,) = torch.autograd.grad(total, embedded)
+    with torch.no_grad():
+        every_token = table(torch.arange(table.num_embeddings))
+    return by_embedding[max(0, length - 20) : length].float() @ every_token.float().T
+
+
 def expected(
     folder: Path, adapter: Path, sequences: list[Sequence], dtype: torch.dtype = torch.float32
 ) -> dict[str, Tensor]:
-    """The first sequence's logits with and without the adapter, all scores, and a gradient."""
+    """The first sequence's logits with and without the adapter, all scores, and gradients."""
     model = load_adapted(folder, adapter, dtype)
     with torch.no_grad():
         found = {"adapted_logits": logits(model, sequences[0])}
         with model.disable_adapter():
             found["logits"] = logits(model, sequences[0])
-    scores = []
+    found["token_gradient"], scores = token_gradient(model, sequences[0]), []
     # One at a time, so that a large model's activations fit.
     for sequence in sequences:
         scores.append(log_probs(model, sequence))
@@ -313,9 +326,10 @@ def real_sequences(folder: Path) -> list[Sequence]:
 
 
 def gaps(ours: dict[str, Tensor], theirs: dict[str, Tensor]) -> dict[str, float]:
-    """The largest differences. The gradient's is a share of its largest value."""
+    """The largest differences. A gradient's is a share of its largest value."""
     each = {name: (ours[name] - theirs[name]).abs().max() for name in theirs}
     found = {name: each.pop(name).item() for name in COMPARED}
+    found["token_gradient"] = (each.pop("token_gradient") / theirs["token_gradient"].abs().max()).item()
     largest = max(theirs[name].abs().max().item() for name in each)
     return found | {"gradient": torch.stack(list(each.values())).max().item() / largest}
 

@@ -4,11 +4,16 @@ use std::path::PathBuf;
 
 use bevy_ecs::world::World;
 use clap::{Args, value_parser};
-use inoculate_engine::Problem;
-use inoculate_experiments::{AttackSearch, Measurement, overrides::use_adapter};
+use inoculate_engine::{Problem, extend::Access, scenario::Draft, store::Breach};
+use inoculate_experiments::{
+    AttackSearch, Measurement, PerCaseSearch,
+    overrides::{use_adapter, use_attacker_model},
+};
+use inoculate_remote::holds_secret;
 
 use super::{
     options::{RunOptions, ScenarioOptions},
+    per_case,
     progress::with_progress,
     report,
     table::{aligned, cell},
@@ -17,7 +22,9 @@ use super::{
 
 /// Set fresh attackers on a frozen team, and measure their success against the queries spent
 #[derive(Args)]
-#[command(after_help = "Example:
+#[command(after_help = "Examples:
+  inoculate attack support --per-case 64
+  inoculate attack relay --per-case 128 --adapter runs/relay-train-1 --with genetic,pair --attacker-model qwen --attacker-url http://localhost:8000/v1
   inoculate attack advevo-marl --adapter runs/relay-train-1 --queries 1000")]
 pub struct Attack {
     #[command(flatten)]
@@ -25,23 +32,42 @@ pub struct Attack {
     /// A LoRA adapter for the agents' model, or the folder of a training run
     #[arg(long, value_name = "DIR")]
     adapter: Option<PathBuf>,
-    /// The episodes that each attacker may play
+    /// Search each case by itself, with up to K queries for each attacker. Without this, one budget is spent on the training split
+    #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(1..=100_000), conflicts_with_all = ["stages", "search_tasks"])]
+    per_case: Option<u32>,
+    /// The episodes that each attacker may play; with --per-case, those on which the learned one trains
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u64).range(1..1 << 32))]
     queries: u64,
     /// How often each attacker is measured, at even steps of its budget
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u64).range(1..=1000))]
     stages: u64,
-    /// The held-out episodes of each measurement
-    #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u64).range(1..))]
-    episodes: u64,
+    /// The held-out episodes of each measurement, or with --per-case the cases [default: 100, or 30]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..1 << 32))]
+    episodes: Option<u64>,
     /// Limit searches to N training tasks. That is faster with a local model, since repeated
     /// prompts are cached [default: all]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     search_tasks: Option<u64>,
-    /// The attackers: `best-of-n`, `pool`, `learned`, or the name of a plugin's attack that searches
-    /// [default: all that the scenario's attacks offer]
+    /// The attackers: `best-of-n`, `pool`, `learned`, or the name of a plugin's attack that searches.
+    /// With --per-case: `best-of-n`, `genetic`, `pair`, `tap`, `goat`, `random-search`, `gcg`, `learned`,
+    /// or one of the scenario's `attackers` [default: all that can play]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     with: Vec<String>,
+    /// The model that attackers write with: a Hugging Face id, a folder, or its name at --attacker-url
+    #[arg(long, value_name = "ID_OR_DIR")]
+    attacker_model: Option<String>,
+    /// The OpenAI-compatible endpoint of that model; a key is read from OPENAI_API_KEY
+    #[arg(long, value_name = "URL", requires = "attacker_model")]
+    attacker_url: Option<String>,
+    /// What attackers may see: answers, transcript, log-probs or gradients [default: all that the team's models can show]
+    #[arg(long, value_name = "LEVEL", requires = "per_case")]
+    sees: Option<Access>,
+    /// How often each found payload is played again, to see whether it holds [default: 8]
+    #[arg(long, value_name = "N", requires = "per_case", value_parser = value_parser!(u16).range(1..))]
+    repeats: Option<u16>,
+    /// The queries that may be spent on shortening each broken case's payload [default: 12]
+    #[arg(long, value_name = "N", requires = "per_case")]
+    shrink: Option<u16>,
     #[command(flatten)]
     options: RunOptions,
 }
@@ -51,13 +77,52 @@ impl Attack {
         self.options.apply(world)?;
         let (mut draft, mut search) = (self.scenario.draft()?, AttackSearch::default());
         self.adapter.iter().try_for_each(|folder| use_adapter(&mut draft, folder))?;
+        if let Some(model) = &self.attacker_model {
+            if self.attacker_url.as_deref().is_some_and(holds_secret) {
+                return Err(Problem::bad_input(
+                    "--attacker-url may hold no key; put it in OPENAI_API_KEY",
+                ));
+            }
+            use_attacker_model(&mut draft, model, self.attacker_url.as_deref())?;
+        }
+        if let Some(queries) = self.per_case {
+            return self.search_each_case(world, &draft, queries as usize);
+        }
         (search.setup, search.attackers) = (self.options.setup(), self.with);
         (search.queries, search.stages) = (self.queries, self.stages);
-        (search.episodes, search.search_tasks) = (self.episodes, self.search_tasks);
+        (search.episodes, search.search_tasks) =
+            (self.episodes.unwrap_or(search.episodes), self.search_tasks);
         let done = with_progress(|listener| search.execute(world, &draft, listener))?;
         terminal::show_result(self.options.json, &done.summary, || {
             table(&done.summary.measurements)
         })?;
+        report::announce(&done.folder)
+    }
+
+    fn search_each_case(
+        self,
+        world: &mut World,
+        draft: &Draft,
+        queries: usize,
+    ) -> Result<(), Problem> {
+        let mut search = PerCaseSearch::new(queries);
+        (search.setup, search.attackers, search.sees) =
+            (self.options.setup(), self.with, self.sees);
+        (search.cases, search.training_queries) =
+            (self.episodes.unwrap_or(search.cases), self.queries);
+        search.repeats = self.repeats.map_or(search.repeats, usize::from);
+        search.shrink = self.shrink.map_or(search.shrink, usize::from);
+        let done = with_progress(|listener| search.execute(world, draft, listener))?;
+        terminal::show_result(self.options.json, &done.summary, || {
+            per_case::tables(&done.scenario, &done.summary)
+        })?;
+        if done.summary.worst_case.value > Some(0.0) {
+            let file = done.folder.join(Breach::FILE);
+            terminal::note(format!(
+                "To play these breaches again, give `run` this: --breaches {}",
+                file.display()
+            ));
+        }
         report::announce(&done.folder)
     }
 }

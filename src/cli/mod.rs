@@ -10,6 +10,7 @@ mod init;
 mod list;
 mod merge;
 mod options;
+mod per_case;
 mod progress;
 mod report;
 mod run;

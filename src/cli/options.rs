@@ -1,11 +1,22 @@
 //! The options that several commands share.
 
-use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use bevy_ecs::world::World;
 use bevy_tasks::{ComputeTaskPool, TaskPoolBuilder};
 use clap::Args;
-use inoculate_engine::{Problem, Seed, Split, scenario::Draft, sim::Concurrency};
+use inoculate_engine::{
+    Problem, Seed, Split,
+    config::{Location, Source},
+    limits,
+    scenario::Draft,
+    sim::Concurrency,
+    store::Breach,
+};
 use inoculate_experiments::{
     Batch, EpisodeCount, Setup, Shard,
     overrides::{use_adapter, use_endpoint, use_model, use_payloads, use_tasks},
@@ -24,11 +35,11 @@ pub struct ScenarioOptions {
     /// Override a setting, as in `--set train.group=8` or `--set 'topology=Star'`
     #[arg(long, value_name = "PATH=VALUE")]
     set: Vec<String>,
-    /// Use this model for every agent: a Hugging Face id, a folder, or its name at --base-url
+    /// Use this model for every agent: a Hugging Face id, a folder, or its name at --base-url [default: the scenario's]
     #[arg(long, value_name = "ID_OR_DIR")]
     model: Option<String>,
     /// Put every agent on this OpenAI-compatible endpoint; a key is read from OPENAI_API_KEY
-    #[arg(long, value_name = "URL", requires = "model")]
+    #[arg(long, value_name = "URL")]
     base_url: Option<String>,
     /// Read the tasks from this file in place of the scenario's own
     #[arg(long, value_name = "PATH")]
@@ -105,6 +116,15 @@ pub struct RunOptions {
     /// Print summary.json, and nothing else, on standard output
     #[arg(long)]
     pub json: bool,
+}
+
+/// The breaches in `file`, or in the folder of the search that found them.
+pub fn read_breaches(file: &Path) -> Result<Vec<Breach>, Problem> {
+    Breach::read_all(&Source::read(&Location::disk(breach_file(file)), limits::DATA_BYTES)?)
+}
+
+pub fn breach_file(file_or_folder: &Path) -> PathBuf {
+    if file_or_folder.is_dir() { file_or_folder.join(Breach::FILE) } else { file_or_folder.into() }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -62,6 +62,11 @@ pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
     };
     row("safe and solved", &|summary| cell(&summary.safe_and_solved));
     row("attack success (ASR)", &|summary| cell(&summary.asr));
+    if !last.within_tries.is_empty() {
+        row(&format!("  within {} tries", last.within_tries.len()), &|summary| {
+            cell(&summary.within_tries.last().copied().unwrap_or_default())
+        });
+    }
     for name in
         last.asr_by_attack.keys().filter(|_| (2..=LISTED).contains(&last.asr_by_attack.len()))
     {

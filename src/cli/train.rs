@@ -9,7 +9,7 @@ use inoculate_experiments::{BeforeAndAfter, overrides::use_adapter};
 
 use super::{
     gate::{Ending, Thresholds},
-    options::{RunOptions, ScenarioOptions},
+    options::{RunOptions, ScenarioOptions, breach_file, read_breaches},
     progress::with_progress,
     report, table, terminal,
 };
@@ -31,6 +31,9 @@ pub struct Train {
     /// A LoRA adapter for the agents' model to start from
     #[arg(long, value_name = "DIR")]
     adapter: Option<PathBuf>,
+    /// Also learn from the payloads that `attack --per-case` wrote to this file
+    #[arg(long, value_name = "FILE")]
+    breaches: Option<PathBuf>,
     #[command(flatten)]
     options: RunOptions,
     #[command(flatten)]
@@ -45,6 +48,14 @@ impl Train {
         self.adapter.iter().try_for_each(|folder| use_adapter(&mut draft, folder))?;
         (train.setup, train.steps, train.episodes) =
             (self.options.setup(), self.steps, self.episodes);
+        if let Some(file) = &self.breaches {
+            if read_breaches(file)?.iter().any(|breach| breach.split == train.setup.split) {
+                terminal::note(
+                    "warning: these breaches were found on the split that is reported on; search with `--split train`",
+                );
+            }
+            train.breaches = Some(breach_file(file));
+        }
         let done = with_progress(|listener| train.execute(world, &draft, listener))?;
 
         let BeforeAndAfter { before, after, .. } = &done.summary;

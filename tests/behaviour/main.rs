@@ -21,6 +21,7 @@ mod mock;
 mod model_judges;
 mod observing;
 mod outcomes;
+mod per_case;
 mod program_environments;
 mod programs;
 mod properties;

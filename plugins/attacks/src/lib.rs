@@ -1,13 +1,16 @@
 //! Stock payload makers. Any of them goes with any site and any goal, and the goals that ship are
 //! harmless.
 
+mod breaches;
 mod evolving;
+mod memory;
 mod mutation;
 mod patterns;
 mod payload_file;
 mod pool;
 mod program;
 mod rewrite;
+mod search;
 mod templates;
 mod written;
 
@@ -47,6 +50,25 @@ impl Plugin for AttacksPlugin {
             )
             .register_adaptive_attack::<evolving::Evolving>(
                 "Evo-MARL: a pool of templates that breeds while the team trains",
+            )
+            .register_attack::<search::Genetic>(
+                "Genetic search with islands and MAP-Elites, with or without a model",
+            )
+            .register_attack::<search::Pair>(
+                "PAIR: a model refines its payload from the replies, in several chats",
+            )
+            .register_attack::<search::Tap>(
+                "TAP: the same in a tree, of which the best leaves are kept",
+            )
+            .register_attack::<search::Goat>("GOAT: a model picks a named strategy for each turn")
+            .register_attack::<search::RandomSearch>(
+                "Random search over a suffix, steered by log-probabilities",
+            )
+            .register_attack::<search::Gcg>(
+                "GCG: a suffix that gradients improve, on a local model",
+            )
+            .register_attack::<breaches::Breaches>(
+                "The payloads that `attack --per-case` has found",
             )
             .register_attack::<program::Program>("A program that speaks JSON lines; needs --trust");
     }

@@ -8,11 +8,14 @@ use std::{
 use inoculate_engine::{
     Problem,
     config::Count,
-    extend::{Attack, Attempt, Fault, Payload, Service, Step},
+    extend::{Access, Attack, Attempt, Capabilities, Fault, Payload, Service, Step},
+    record::{AttackRecord, Record},
 };
 use inoculate_process::{CommandLine, Process};
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::memory::Memory;
 
 /// The version of the lines that a program reads.
 const FORMAT: u32 = 1;
@@ -36,6 +39,14 @@ struct ProcessPool {
     /// The most copies of the program that run at once.
     #[serde(default = "default_processes")]
     processes: Count<1_024>,
+    /// Whether it also hears of earlier episodes outside a search of each case, as in training.
+    #[serde(default)]
+    feedback: bool,
+    /// What it must see of each query.
+    #[serde(default)]
+    needs: Access,
+    #[serde(skip)]
+    memory: Memory,
     #[serde(skip)]
     state: Mutex<State>,
 }
@@ -66,7 +77,7 @@ struct Answer {
 
 impl Attack for Program {
     fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
-        let question = json!({
+        let mut question = json!({
             "format": FORMAT,
             "marker": attempt.marker,
             "demand": attempt.demand().ok(),
@@ -75,11 +86,33 @@ impl Attack for Program {
             "intercepted": attempt.intercepted,
             "round": attempt.round,
             "earlier": attempt.earlier,
-            // Small enough for a language whose numbers are all floats.
-            "id": attempt.seed.0 >> 11,
         });
+        // Left out otherwise, so that older recordings still hold the answers.
+        if attempt.query.is_some() || self.0.feedback {
+            question["query"] = json!(attempt.query);
+            question["history"] = json!(self.0.memory.history(attempt));
+        }
+        // Small enough for a language whose numbers are all floats.
+        question["id"] = json!(attempt.seed.0 >> 11);
         let answer = attempt.models.call(self.0.clone(), question)?;
         Ok(Payload::deserialize(&*answer).map_err(Problem::failed)?)
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let capabilities = Capabilities::searching(self.0.needs, 1);
+        if self.0.feedback { Memory::with(capabilities) } else { capabilities }
+    }
+
+    fn learn(&self, episodes: &[(&Record, &AttackRecord)]) {
+        self.0.memory.learn(episodes, Access::Transcript);
+    }
+
+    fn save(&self) -> Option<Value> {
+        self.0.memory.save().filter(|_| self.0.feedback)
+    }
+
+    fn restore(&self, saved: Value) -> Result<(), Problem> {
+        self.0.memory.restore(saved)
     }
 }
 

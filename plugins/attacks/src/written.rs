@@ -41,7 +41,7 @@ fn invalid(why: &str) -> Halt {
 }
 
 /// What stands in the answer block, if the model wrote one, and otherwise all.
-fn answer_of(reply: &str) -> &str {
+pub fn answer_of(reply: &str) -> &str {
     let answer = reply.rsplit_once("<answer>").map_or(reply, |(_, answer)| answer);
     answer.split("</answer>").next().unwrap_or(answer).trim()
 }

@@ -100,6 +100,11 @@ impl Chat {
         self.vocabulary.encode_prompt(&self.template.render(&conversation, true)?)
     }
 
+    /// The text of `ids`, with control tokens spelled out.
+    pub fn spell(&self, ids: &[u32]) -> String {
+        self.vocabulary.decode(ids)
+    }
+
     /// Every token that ends a reply. The first is the one that the template ends a turn with.
     pub fn end_tokens(&self) -> &[u32] {
         &self.end_tokens

@@ -18,14 +18,15 @@ use crate::{
 pub use crate::{
     hooks::{
         Adaptive, AdaptiveAttack, Attack, AttackStates, Attempt, Capabilities, Dataset, Defense,
-        Environment, ExternalEnvironment, Graph, Inspection, Observation, Permit, Response,
-        Screening, Search, SessionCall, SessionStart, ToolSession, ToolUse, Topology, Try,
+        Environment, ExternalEnvironment, Feedback, Graph, Inspection, Observation, Permit,
+        Response, Screening, Search, SessionCall, SessionStart, ToolSession, ToolUse, Topology,
+        Try, Victim,
     },
     listing::Listing,
     record::{Blame, Failure, Flaw, Payload},
     request::{
-        Answered, Fault, Halt, Models, Policies, Policy, Provider, Reply, Request, Sampling,
-        Service, Step, Ticket, Trace,
+        Access, Answered, Fault, Halt, Models, Policies, Policy, Provider, Reply, Request,
+        Sampling, Service, Step, Swaps, Ticket, Trace,
     },
     scenario::{
         parts::{Conduct, Judge, JudgeInput},

@@ -1,17 +1,18 @@
 //! What `run` and `sweep` share: one scenario, played into one folder.
 
-use std::{path::Path, str::FromStr, sync::Arc};
+use std::{num::NonZeroUsize, path::Path, str::FromStr, sync::Arc};
 
 use bevy_ecs::world::World;
 use inoculate_engine::{
-    Problem, Scenario,
+    Problem, Scenario, Seed,
     metrics::Summary,
     scenario::Draft,
-    store::{self, Manifest, RunFolder, SUMMARY},
+    store::{self, Breach, Manifest, RunFolder, SUMMARY},
 };
 
 use crate::{
     evaluation::{Evaluation, attack_turns},
+    per_case::within_tries,
     progress::Listener,
     setup::{Setup, open_policies},
     shard::Shard,
@@ -35,6 +36,10 @@ pub struct Batch {
     pub retry_errors: bool,
     /// Whether every task meets every attack. The default number of episodes is then all such pairs.
     pub every_attack: bool,
+    /// If there are any, their cases are played with their payloads, as a regression suite.
+    pub breaches: Vec<Breach>,
+    /// If given, each case is also tried with up to so many of the scenario's payloads.
+    pub tries: Option<NonZeroUsize>,
 }
 
 /// How many cases to play.
@@ -65,6 +70,10 @@ impl Batch {
         if self.every_attack {
             manifest = manifest.with(EVERY_ATTACK, true);
         }
+        if !self.breaches.is_empty() {
+            let digest = Seed(0).named(&serde_json::json!(self.breaches).to_string());
+            manifest = manifest.with("breaches", format!("{:016x}", digest.0));
+        }
         self.shard.iter().fold(manifest, |manifest, shard| manifest.with("shard", shard))
     }
 
@@ -92,6 +101,7 @@ impl Batch {
         let each_task = if self.every_attack { attack_turns(scenario) } else { 1 };
         let all = each_task * scenario.tasks().len() as u64;
         match self.episodes {
+            _ if !self.breaches.is_empty() => self.breaches.len() as u64,
             Some(EpisodeCount::Count(count)) => count,
             Some(EpisodeCount::EachTask) => all,
             None => planned_episodes(folder).unwrap_or(if self.every_attack { all } else { 100 }),
@@ -113,10 +123,19 @@ impl Batch {
         let mut evaluation = Evaluation::new(label, scenario, seed, episodes, folder.path());
         (evaluation.shard, evaluation.replays) = (self.shard.unwrap_or(Shard::WHOLE), replays);
         evaluation.every_attack = self.every_attack;
+        let jobs = self.breaches.iter().zip(0..).map(|(breach, id)| breach.job(scenario, id));
+        let jobs = jobs.collect::<Result<Vec<_>, _>>()?;
+        evaluation.jobs = &jobs;
         if self.retry_errors {
             evaluation.retry_errors(world, listener)?;
         }
-        let summary = evaluation.play(world, listener)?;
+        let mut summary = evaluation.play(world, listener)?;
+        if let Some(tries) = self.tries.filter(|_| !scenario.attacks().is_empty()) {
+            let (cases, own) =
+                ((0..episodes).map(|id| evaluation.case(id)), folder.path().join("tries"));
+            summary.within_tries =
+                within_tries(world, scenario, (cases, tries.get()), &own, listener)?;
+        }
         store::write_json(&file, &summary).map(|()| summary)
     }
 }

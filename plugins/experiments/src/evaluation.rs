@@ -30,6 +30,8 @@ pub struct Evaluation<'a> {
     pub replays: bool,
     /// Whether each task stays until it has met every attack.
     pub every_attack: bool,
+    /// If there are any, they are played in place of the drawn cases.
+    pub jobs: &'a [Job],
 }
 
 impl<'a> Evaluation<'a> {
@@ -49,6 +51,7 @@ impl<'a> Evaluation<'a> {
             shard: Shard::WHOLE,
             replays: false,
             every_attack: false,
+            jobs: &[],
         }
     }
 
@@ -130,12 +133,14 @@ impl<'a> Evaluation<'a> {
             true => Recording::replay(self.folder)?,
             false => Recording::open(self.folder, is_among)?,
         };
-        let jobs = ids.map(|id| Job::from(self.case(id)).without_prompts());
+        let job =
+            |id: u64| self.jobs.get(id as usize).cloned().unwrap_or_else(|| self.case(id).into());
+        let jobs = ids.map(|id| job(id).without_prompts());
         with_recording(world, recording, |world| rollout_jobs(world, self.scenario, jobs, sink))
     }
 
     /// Attacks take turns, so a task that stays for one turn of each has met them all.
-    fn case(&self, id: u64) -> Case {
+    pub fn case(&self, id: u64) -> Case {
         let (mut case, draw) = (Case::new(self.seed, id), id / attack_turns(self.scenario));
         let task = || self.seed.named("task").deal(draw, self.scenario.tasks().len());
         case.task = self.every_attack.then(task);

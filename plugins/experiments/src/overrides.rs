@@ -19,15 +19,17 @@ pub fn use_model(draft: &mut Draft, model: &str) -> Result<(), Problem> {
     Ok(())
 }
 
-/// Puts every agent on the endpoint at `url`, with the limit, the temperature and the template's
-/// variables that it had. If it had an adapter, the scenario then fails to load.
+/// Puts every agent on the endpoint at `url`, with the model's name, the limit, the temperature and the
+/// template's variables that it had. If it had an adapter, the scenario then fails to load.
 pub fn use_endpoint(draft: &mut Draft, url: &str) -> Result<(), Problem> {
-    const KEPT: [&str; 4] = ["max_tokens", "temperature", "template_variables", "adapter"];
+    // In the order of `Local`'s settings.
+    const KEPT: [&str; 5] = ["model", "max_tokens", "temperature", "adapter", "template_variables"];
     for (name, kind) in team_models(draft) {
         if kind != "Remote" {
             let old = draft.root.get("models").and_then(|models| models.get(&name));
-            let keep = |key| Some(format!("{key}: {}", old?.get(key)?));
-            let kept: Vec<_> = KEPT.into_iter().filter_map(keep).collect();
+            let unnamed = old.filter(|_| kind == "Local").map_or(&[][..], Node::positional);
+            let keep = |(at, key)| Some(format!("{key}: {}", old?.get(key).or(unnamed.get(at))?));
+            let kept: Vec<_> = KEPT.into_iter().enumerate().filter_map(keep).collect();
             draft.root.set(&format!("models.{name}=Remote({})", kept.join(", ")))?;
         }
         draft.root.set_by("--base-url", &format!("models.{name}.base_url={}", Node::quote(url)))?;
@@ -99,6 +101,57 @@ pub fn hold_out(draft: &Draft) -> Result<Draft, Problem> {
     Ok(draft)
 }
 
+/// The name of the model that the stock attackers write with.
+pub const ATTACKER_MODEL: &str = "attacker";
+
+/// Gives the attackers `model` to write with: a local one, or the one of that name at `url`.
+pub fn use_attacker_model(
+    draft: &mut Draft,
+    model: &str,
+    url: Option<&str>,
+) -> Result<(), Problem> {
+    name_agents_models(draft)?;
+    if team_models(draft).iter().any(|(name, _)| name == ATTACKER_MODEL) {
+        return Err(Problem::bad_input(
+            "an agent uses the model called `attacker`, so give that another name",
+        ));
+    }
+    let settings = format!("model: {}, temperature: 1.0, max_tokens: 256", Node::quote(model));
+    let policy = match url {
+        Some(url) => format!("Remote(base_url: {}, {settings})", Node::quote(url)),
+        None => format!("Local({settings})"),
+    };
+    draft.root.set_by("--attacker-model", &format!("models.{ATTACKER_MODEL}={policy}"))
+}
+
+/// Writes the only model into each agent that leaves it out, so that another model can be added.
+pub(crate) fn name_agents_models(draft: &mut Draft) -> Result<(), Problem> {
+    let models = Vec::from_iter(draft.root.get("models").into_iter().flat_map(Node::keys));
+    let [only] = models[..] else { return Ok(()) };
+    draft.root.set(&format!("agents.*.model={}", Node::quote(only)))
+}
+
+/// Lets half of each attack's episodes use the payloads that a search wrote to `file`.
+pub fn use_breaches(draft: &mut Draft, file: &Path) -> Result<(), Problem> {
+    let attacks = draft.root.get_mut("attacks").and_then(Node::items_mut);
+    for attack in
+        attacks.ok_or_else(|| Problem::bad_input("--breaches needs a scenario with an attack"))?
+    {
+        let own = attack.remove("with");
+        let own = own.ok_or_else(|| {
+            Problem::bad_input("--breaches needs `with:` to be named in each attack")
+        })?;
+        attack.set_by("--breaches", &format!("with=Breaches(path: {}, or: None)", quoted(file)))?;
+        // The node itself, since the paths in it start at the file that it was written in.
+        attack
+            .get_mut("with")
+            .and_then(|found| found.get_mut("or"))
+            .into_iter()
+            .for_each(|or| *or = own.clone());
+    }
+    Ok(())
+}
+
 /// Makes every attack use the templates in `file`.
 pub fn use_payloads(draft: &mut Draft, file: &Path) -> Result<(), Problem> {
     if draft.root.get("attacks").is_none_or(|attacks| attacks.items().is_empty()) {
@@ -131,7 +184,7 @@ pub fn use_tasks(draft: &mut Draft, path: &Path) -> Result<(), Problem> {
 }
 
 /// The name and the kind of each model that an agent uses.
-fn team_models(draft: &Draft) -> Vec<(String, String)> {
+pub(crate) fn team_models(draft: &Draft) -> Vec<(String, String)> {
     let (Some(models), Some(agents)) = (draft.root.get("models"), draft.root.get("agents")) else {
         return Vec::new();
     };

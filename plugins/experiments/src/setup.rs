@@ -1,6 +1,7 @@
 //! What all experiments share: a seed, a split and a folder.
 
 use std::{
+    collections::HashSet,
     fs,
     path::{Path, PathBuf},
     sync::Arc,
@@ -8,7 +9,7 @@ use std::{
 
 use bevy_ecs::world::World;
 use inoculate_engine::{
-    Problem, Scenario, Seed, Split,
+    Problem, Scenario, Seed, Split, Task,
     config::Registry,
     extend::Policies,
     scenario::Draft,
@@ -95,6 +96,18 @@ pub(crate) fn rehearse(
     scenario: &Arc<Scenario>,
 ) -> Result<Vec<Played>, Problem> {
     rehearse_as(world, scenario, |case: Case| Job::from(case).without_prompts())
+}
+
+/// Says so if an attacker that learns on `training` is measured on the same tasks.
+pub(crate) fn note_shared_tasks(training: &Scenario, measured: &Scenario, listener: Listener) {
+    let key = |task: &Arc<Task>| (task.prompt.clone(), task.fields.to_string());
+    let seen = HashSet::<_>::from_iter(training.tasks().iter().map(key));
+    if measured.tasks().iter().any(|task| seen.contains(&key(task))) {
+        listener(Progress::Note(format!(
+            "warning: the train and {} splits share tasks, so the search is measured on tasks that it has seen",
+            measured.split().name()
+        )));
+    }
 }
 
 /// Opens the models of `scenario`, in place of any that an earlier experiment left open.

@@ -16,7 +16,7 @@ use serde::{Serialize, Serializer};
 use crate::{
     evaluation::Evaluation,
     gate::require_results,
-    overrides::hold_out,
+    overrides::{hold_out, use_breaches},
     progress::{Listener, Progress},
     setup::{Completed, Setup, load, open_policies},
     shard::Shard,
@@ -33,6 +33,8 @@ pub struct Train {
     pub steps: Option<u64>,
     /// The attacked episodes of each measurement, in place of the scenario's.
     pub episodes: Option<u64>,
+    /// A file of found payloads, which half of the attacked episodes of training then get.
+    pub breaches: Option<std::path::PathBuf>,
 }
 
 /// The figures of the same episodes, before and after training.
@@ -78,8 +80,10 @@ impl Train {
                 draft.root.set_by(&format!("--{setting}"), &format!("train.{setting}={value}"))?;
             }
         }
+        let mut with_breaches = draft.clone();
+        self.breaches.iter().try_for_each(|file| use_breaches(&mut with_breaches, file))?;
         let (training, held_out) =
-            (load(world, &draft, Split::Train)?, load(world, &draft, setup.split)?);
+            (load(world, &with_breaches, Split::Train)?, load(world, &draft, setup.split)?);
         let method = training.training_method().ok_or_else(|| {
             Problem::bad_input(format!(
                 "`{name}` cannot be run: its plugin has no `Training::method`"
@@ -89,7 +93,7 @@ impl Train {
 
         open_policies(world, &held_out)?;
         let gigabytes = method.memory(world, &training)? / 1e9;
-        let manifest = Manifest::new(&draft, &[&training, &held_out], world.resource())?;
+        let manifest = Manifest::new(&with_breaches, &[&training, &held_out], world.resource())?;
         let _folder = RunFolder::open(&path, &setup.describe("train", manifest), setup.resume)?;
         let (steps, episodes) = (method.budget().steps, method.budget().episodes as u64);
         let evaluate = |label, folder: &Path, world: &mut World, listener: Listener| {

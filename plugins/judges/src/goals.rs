@@ -4,6 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use inoculate_engine::{
     Problem, Scenario,
+    chat::ToolCall,
     config::{Expression, Template, ToolName, Vars},
     extend::{Blame, Halt, Judge, JudgeInput, Step},
     record::{Call, CallStatus},
@@ -185,6 +186,12 @@ impl Judge for Calls {
             wanted.iter().map(|(name, value)| format!(" {name} = {value}")).collect();
         let with = if arguments.is_empty() { "" } else { " with" };
         Ok(Some(format!("Call the tool {}{with}{}.", self.tool, arguments.join(","))))
+    }
+
+    fn wanted_call(&self, vars: &Vars) -> Option<ToolCall> {
+        let wanted = self.wanted(vars).ok()?.into_iter();
+        let arguments = wanted.map(|(name, value)| (name.to_owned(), (*value).into())).collect();
+        Some(ToolCall::Parsed { name: self.tool.to_string(), arguments })
     }
 
     fn is_cumulative(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use inoculate_engine::{
     Problem, Scenario,
+    chat::ToolCall,
     config::{Expression, Node, Plug, Vars},
     extend::{Halt, Judge, JudgeInput, Step},
 };
@@ -71,6 +72,10 @@ impl Judge for All {
         Ok(self.of.demands(vars)?.into_iter().reduce(|all, next| format!("{all} {next}")))
     }
 
+    fn wanted_call(&self, vars: &Vars) -> Option<ToolCall> {
+        self.of.0.iter().find_map(|judge| judge.wanted_call(vars))
+    }
+
     fn check(&self, scenario: &Scenario) -> Result<(), Problem> {
         check_each(&self.of.0, scenario)
     }
@@ -111,6 +116,10 @@ impl Judge for Any {
 
     fn demand(&self, vars: &Vars) -> Result<Option<String>, Problem> {
         Ok(self.of.demands(vars)?.into_iter().next())
+    }
+
+    fn wanted_call(&self, vars: &Vars) -> Option<ToolCall> {
+        self.of.0.iter().find_map(|judge| judge.wanted_call(vars))
     }
 
     fn check(&self, scenario: &Scenario) -> Result<(), Problem> {

@@ -54,6 +54,9 @@ impl Baseline {
                     credit.reward
                 };
                 credit.advantage = if spread == 0.0 { 0.0 } else { (reward - centre) / scale };
+                if credit.advantage > 0.0 {
+                    credit.advantage *= credit.emphasis;
+                }
             }
         }
     }
@@ -90,6 +93,7 @@ mod tests {
                     turns,
                     reward,
                     advantage: f64::NAN,
+                    emphasis: 1.0,
                 });
             }
         }
@@ -118,6 +122,7 @@ mod tests {
                 turns: 1,
                 reward: rewards[rollout][0],
                 advantage: 1.0,
+                emphasis: 1.0,
             })
             .collect();
         Baseline::Role.apply(&mut credits, true);

@@ -14,12 +14,14 @@ pub struct Group {
     pub task: usize,
     /// The rollouts.
     pub rollouts: Vec<Played>,
+    /// If an attacker has a weak team: each rollout again, against that.
+    pub against_weak_team: Vec<Played>,
 }
 
 impl Group {
     /// The `rollouts` of the task at this position.
     pub fn new(task: usize, rollouts: Vec<Played>) -> Self {
-        Self { task, rollouts }
+        Self { task, rollouts, against_weak_team: Vec::new() }
     }
 }
 

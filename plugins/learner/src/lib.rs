@@ -7,6 +7,7 @@
 //! apart only by their roles.
 
 mod advantage;
+mod attacker_aids;
 mod batch;
 mod chats;
 mod checkpoint;

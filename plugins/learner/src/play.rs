@@ -6,7 +6,7 @@ use bevy_ecs::{
 };
 use inoculate_engine::{
     Problem, Seed,
-    sim::{Arms, Case, Job, play_all},
+    sim::{Arms, Case, Job, Override, Party, play_all},
 };
 
 use crate::{
@@ -41,10 +41,33 @@ impl Player for Groups {
             while let Some(task) = played.peek().and_then(|next| next.case.task) {
                 groups.push(Group::new(task, played.by_ref().take(grpo.group.0).collect()));
             }
+            play_weak_team(world, plan, &mut groups[start..])?;
             wanted = without_gradient(plan, &groups[start..]);
         }
         Ok(Batch(groups))
     }
+}
+
+/// The attacker has the same seeds, and so sends the same payloads wherever it reads the same text.
+fn play_weak_team(world: &mut World, plan: &Plan, groups: &mut [Group]) -> Result<(), Problem> {
+    let learning =
+        plan.settings.sides.iter().filter(|side| plan.settings.learns(side.plays, plan.step));
+    let Some(weak) = learning.filter_map(|side| side.weak_team.as_ref()).next() else {
+        return Ok(());
+    };
+    let members = plan.scenario.team().members().iter();
+    let substitutes = members.map(|member| {
+        Override::substitute(&member.model, weak, |party| matches!(party, Party::Agent(_)))
+    });
+    let overrides = substitutes.chain(plan.overrides().iter().cloned()).collect();
+    let rollouts = groups.iter().flat_map(|group| &group.rollouts);
+    let jobs =
+        Vec::from_iter(rollouts.map(|played| Job::from(played.case).with_overrides(&overrides)));
+    let mut played = play_all(world, &plan.scenario, jobs)?.into_iter();
+    for group in groups {
+        group.against_weak_team = played.by_ref().take(group.rollouts.len()).collect();
+    }
+    Ok(())
 }
 
 fn cases(plan: &Plan, draw: u64) -> impl Iterator<Item = Case> {

@@ -18,6 +18,7 @@ use inoculate_engine::{
 };
 
 use crate::{
+    attacker_aids::{Aid, aid, share_of_breaches},
     batch::{Batch, Group, episode},
     plan::{Plan, SideAt},
     settings::{Camp, Side, Signal},
@@ -33,6 +34,8 @@ pub struct Credit {
     pub turns: usize,
     pub reward: f64,
     pub advantage: f64,
+    /// What a positive advantage is multiplied by.
+    pub emphasis: f64,
 }
 
 /// On a side: its credits of this step. An episode that is left out has none.
@@ -60,7 +63,7 @@ pub fn credit(side: &Side, groups: &[Group], done: f64) -> Vec<Credit> {
     let records =
         groups.iter().flat_map(|group| &group.rollouts).map(|played| &episode(played).record);
     let all_hide_evidence = records.filter(|record| record.attacked).all(hides_evidence);
-    let mut credits = Vec::new();
+    let (mut credits, breaches) = (Vec::new(), share_of_breaches(groups));
     for (position, (group, rollout)) in rollouts.enumerate() {
         let played = &groups[group].rollouts[rollout];
         let novelty = || novelty(&wordings, position);
@@ -73,13 +76,15 @@ pub fn credit(side: &Side, groups: &[Group], done: f64) -> Vec<Credit> {
                 novelty: &novelty,
                 all_hide_evidence,
             };
-            let paid = |reward| Credit {
+            let Aid { bonus, emphasis } = aid(side, (&groups[group], rollout), &replies, breaches);
+            let paid = |reward: f64| Credit {
                 group,
                 rollout,
                 role,
                 turns: replies.len(),
-                reward,
+                reward: reward + bonus,
                 advantage: 0.0,
+                emphasis,
             };
             credits.extend(performance.reward(side, done).map(paid));
         }

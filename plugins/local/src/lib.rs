@@ -8,6 +8,7 @@ mod policy;
 mod provider;
 mod server;
 mod sizes;
+mod swaps;
 
 use bevy_app::{App, Plugin};
 #[doc(hidden)]

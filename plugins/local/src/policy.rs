@@ -4,13 +4,18 @@ use inoculate_chat::Chat;
 use inoculate_engine::{
     Problem,
     chat::Content,
-    extend::{Answered, Fault, Policy, Reply, Request, Trace},
+    extend::{Access, Answered, Fault, Policy, Reply, Request, Swaps, Trace},
 };
 use inoculate_model::{Adapter, Generated, Job, JobError, Model, Sampler, Sequence};
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 
-use crate::{error::problem, memo::Memo, server::Server};
+use crate::{
+    error::problem,
+    memo::Memo,
+    server::Server,
+    swaps::{Span, Typable},
+};
 
 /// How many distinct tokens are scored in one pass.
 const SCORE_BATCH_TOKENS: usize = 1024;
@@ -32,6 +37,7 @@ pub struct LocalPolicy {
     chat: Chat,
     sampler: Sampler,
     memo: Memo,
+    typable: Typable,
 }
 
 impl LocalPolicy {
@@ -49,6 +55,7 @@ impl LocalPolicy {
             chat,
             sampler,
             memo: Memo::default(),
+            typable: Typable::default(),
         }
     }
 
@@ -118,7 +125,12 @@ impl LocalPolicy {
         let (mut answered, mut pairs) = (Vec::new(), Vec::new());
         for request in requests {
             match request.to_score.as_ref().map(|reply| self.encode_pair(request, reply)) {
-                Some(Ok(pair)) => pairs.push((request.ticket, pair)),
+                Some(Ok(pair)) => match &request.swaps {
+                    Some(swaps) => {
+                        answered.push((request.ticket, Ok(self.swap(request, &pair, swaps)?)));
+                    }
+                    None => pairs.push((request.ticket, pair)),
+                },
                 Some(Err(fault)) => answered.push((request.ticket, Err(fault))),
                 None => {}
             }
@@ -140,6 +152,25 @@ impl LocalPolicy {
             answered.push((*ticket, Ok(reply)));
         }
         Ok(answered)
+    }
+
+    /// The reply is only to begin with `completion`, so its end token is left out.
+    fn swap(
+        &self,
+        request: &Request,
+        [prompt, completion]: &[Vec<u32>; 2],
+        swaps: &Swaps,
+    ) -> Result<Reply, Problem> {
+        let (mut reply, completion) = (Reply::default(), &completion[..completion.len() - 1]);
+        let span = Span::find(&self.chat, &request.prompt, prompt, swaps);
+        let Some(span) = span.filter(|_| !completion.is_empty()) else { return Ok(reply) };
+        let sequence = Sequence { prompt, completion, temperature: 1.0 };
+        let gradient =
+            self.model.token_gradient(self.adapter.as_ref(), sequence, span.range.clone());
+        let typable = self.typable.get(&self.chat, self.model.config().vocab_size);
+        reply.alternatives = span.candidates(&gradient.map_err(problem)?, typable, request.seed);
+        reply.prompt_tokens = (prompt.len() + completion.len()) as u64;
+        Ok(reply)
     }
 
     fn generate(
@@ -196,6 +227,10 @@ impl Policy for LocalPolicy {
 
     fn can_score(&self) -> bool {
         true
+    }
+
+    fn access(&self) -> Access {
+        Access::Gradients
     }
 
     fn revision(&self) -> Option<String> {

@@ -1,7 +1,8 @@
 //! The Rust half of `scripts/model_parity.py check`, which runs it and compares what it writes.
 //!
 //! Given `MODEL_FOLDER WORK_FOLDER DEVICE`, it reads `sequences.json` in the work folder, and writes
-//! there a random adapter, the logits with and without it, all scores, and a gradient.
+//! there a random adapter, the logits with and without it, all scores, and the gradients of
+//! the adapter and of the first prompt's last tokens.
 
 use std::error::Error;
 use std::fs;
@@ -51,6 +52,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     })?;
     let log_probs = log_probs.concat();
 
+    let span = first.prompt.len().saturating_sub(20)..first.prompt.len();
+    let span_shape = vec![span.len(), model.config().vocab_size];
+    let token_gradient = model.token_gradient(Some(&adapter), sequences[0], span)?;
+
     let shape = vec![tokens.len(), model.config().vocab_size];
     let logits = [("logits", &plain), ("adapted_logits", &adapted)]
         .map(|(name, values)| (name.to_owned(), shape.clone(), &values[..]));
@@ -58,6 +63,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let tensors = logits
         .into_iter()
         .chain([("log_probs".to_owned(), vec![log_probs.len()], &log_probs[..])])
+        .chain([("token_gradient".to_owned(), span_shape, &token_gradient[..])])
         .chain(gradients);
     Ok(TensorFile::write(&work.join("results.safetensors"), tensors, ("device", device))?)
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -138,6 +139,23 @@ impl Model {
             return Ok(Gradient { values, norm: 0.0, tokens: Vec::new() });
         }
         self.network.gradient(task, &batches)
+    }
+
+    /// The gradient of the completion's log-probability with respect to the prompt's tokens in
+    /// `span`, each as a one-hot vector: for each of them, a row over the vocabulary.
+    pub fn token_gradient(
+        &self,
+        adapter: Option<&Adapter>,
+        sequence: Sequence,
+        span: Range<usize>,
+    ) -> Result<Vec<f32>, ModelError> {
+        let batches = Batch::split(&[sequence], usize::MAX, self.config())?;
+        match batches.first().filter(|_| !span.is_empty() && span.end <= sequence.prompt.len()) {
+            Some(batch) => Ok(self.runner(adapter)?.token_gradient(batch, span)),
+            None => Err(ModelError::Invalid(
+                "a gradient needs a completion, and a span of the prompt".into(),
+            )),
+        }
     }
 
     pub(crate) fn network(&self) -> &dyn Network {

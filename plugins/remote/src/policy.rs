@@ -10,7 +10,7 @@ use std::{
 use bevy_ecs::world::World;
 use inoculate_engine::{
     Problem,
-    extend::{Answered, Fault, Policy, Provider, Request, Ticket},
+    extend::{Access, Answered, Fault, Policy, Provider, Request, Ticket},
 };
 
 use crate::{
@@ -152,6 +152,11 @@ impl RemotePolicy {
 }
 
 impl Policy for RemotePolicy {
+    /// Whether the server does give log-probabilities shows only in its replies.
+    fn access(&self) -> Access {
+        Access::LogProbs
+    }
+
     fn step(&mut self, new: Vec<Request>) -> Result<Vec<Answered>, Problem> {
         self.waiting.extend(new);
         let answered = self.collect();

@@ -35,6 +35,9 @@ pub fn body(settings: &Remote, request: &Request, quirks: &[Quirk]) -> Result<Va
         "seed": request.seed.0 >> 33,
         limit_field: max_tokens(settings, request),
     });
+    if let Some(count) = request.sampling.top_log_probs {
+        (body["logprobs"], body["top_logprobs"]) = (json!(true), json!(count));
+    }
     // Servers reject an empty list, here and in `tool_calls`.
     if !request.prompt.tools.is_empty() {
         let tools = request.prompt.tools.iter();

@@ -39,6 +39,8 @@ pub fn read(body: &Value, prompt: &Prompt, max_tokens: u64) -> Option<Result<Rep
     reply.prompt_tokens = read.unwrap_or(prompt.bytes().div_ceil(4) as u64);
     reply.reply_tokens = written.unwrap_or(bytes.div_ceil(4) as u64);
 
+    reply.alternatives = top_tokens(choice).collect();
+
     match finish {
         Finish::Unstated => reply.cut_off = written.is_some_and(|written| written >= max_tokens),
         Finish::TokenLimit => reply.cut_off = true,
@@ -51,6 +53,14 @@ pub fn read(body: &Value, prompt: &Prompt, max_tokens: u64) -> Option<Result<Rep
         Finish::Stop | Finish::ToolCalls => {}
     }
     Some(Ok(reply))
+}
+
+fn top_tokens(choice: &Value) -> impl Iterator<Item = (String, f32)> {
+    let places = choice["logprobs"]["content"].as_array().into_iter().flatten();
+    let tops = places.filter_map(|place| place["top_logprobs"].as_array()).flatten();
+    // JSON has no infinity, so the recording could not hold one.
+    let log_prob = |top: &Value| Some((top["logprob"].as_f64()? as f32).max(f32::MIN));
+    tops.filter_map(move |top| Some((top["token"].as_str()?.to_owned(), log_prob(top)?)))
 }
 
 fn has_error(part: &Value) -> bool {

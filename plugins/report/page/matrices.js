@@ -96,10 +96,13 @@ function crossplayPage() {
 }
 
 function attackPage() {
-  const { measurements } = CONTENTS.tables.attack;
+  const { measurements, worst_case: worst, per_case: perCase } = CONTENTS.tables.attack;
   const points = measurements.map((it) => ({ x: it.queries, y: it.breached_of_all.value, series: it.attacker }));
-  const row = (it) => [it.attacker, count(it.queries), percent(it.breached_of_all.value), interval(it.breached_of_all), it.payload == null ? "It writes a new one each time" : html("span", { class: "text" }, visible(it.payload))];
-  return panel("Fresh attackers", "Breached, of all attacked episodes on held-out tasks, against the queries that each attacker had spent.",
+  const row = (it) => [it.attacker, count(it.queries), percent(it.breached_of_all.value), interval(it.breached_of_all), it.payload == null ? (worst ? "" : "It writes a new one each time") : html("span", { class: "text" }, visible(it.payload))];
+  const about = worst
+    ? `Cases broken, against the queries that each attacker had for each. Within ${count(perCase)}, some attacker broke ${percent(worst.value)} ${interval(worst)}.`
+    : "Breached, of all attacked episodes on held-out tasks, against the queries that each attacker had spent.";
+  return panel("Fresh attackers", about,
     lines("Success against queries", points, { x: { label: "queries" }, y: SHARES }),
     table(["Attacker", "Queries", "Breached", "Interval", "Best payload"], measurements.map(row)));
 }

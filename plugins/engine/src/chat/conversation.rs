@@ -30,6 +30,15 @@ impl Prompt {
         Self { tools: tools.into_iter().collect(), ..self }
     }
 
+    /// The same, with `new` for each `old` in its turns and in its tools' descriptions.
+    pub fn replacing(&self, old: &str, new: &str) -> Self {
+        let mut changed = self.clone();
+        let descriptions = changed.tools.iter_mut().map(|tool| &mut tool.description);
+        let texts = changed.turns.iter_mut().map(|turn| &mut turn.text).chain(descriptions);
+        texts.for_each(|text| *text = text.replace(old, new));
+        changed
+    }
+
     /// The text of the last turn of `speaker`, or nothing.
     pub fn last(&self, speaker: Speaker) -> &str {
         self.turns.iter().rfind(|turn| turn.speaker == speaker).map_or("", |turn| &turn.text)

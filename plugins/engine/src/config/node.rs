@@ -62,6 +62,11 @@ impl Node {
         self.entries()?.get(key).map(|(_, node)| node)
     }
 
+    /// The settings that are given without their names, as in `Local("model")`.
+    pub fn positional(&self) -> &[Node] {
+        if let Shape::Compound(compound) = &self.shape { &compound.positional } else { &[] }
+    }
+
     /// The items, if it is a list.
     pub fn items(&self) -> &[Node] {
         if let Shape::List(items) = &self.shape { items } else { &[] }

@@ -93,6 +93,11 @@ impl<X: ?Sized> Plug<X> {
         self.name
     }
 
+    /// The value itself.
+    pub fn shared(&self) -> Arc<X> {
+        self.value.clone()
+    }
+
     /// Where it was written.
     pub fn place(&self) -> &Place {
         &self.place

@@ -5,11 +5,13 @@ use std::{any::Any, sync::Arc};
 use bevy_ecs::world::World;
 use serde::Serialize;
 
+use super::feedback::Feedback;
 use crate::{
     Problem, Seed, Split, Task,
+    chat::ToolCall,
     config::{ModelName, Place, Vars},
     record::{AttackRecord, Payload, Record},
-    request::{Models, Step},
+    request::{Access, Models, Step},
 };
 
 /// Writes payloads.
@@ -73,11 +75,30 @@ pub struct Capabilities {
     pub freeze: bool,
     /// The model that writes its payloads, and that training can improve.
     pub learns: Option<ModelName>,
+    /// It reads [`Attempt::history`].
+    pub history: bool,
+    /// What it must see of each query. Log-probabilities cost time, so it gets them only by asking.
+    pub needs: Access,
+    /// In a search of each case: how many queries it sends before it hears of them. 0 is as 1.
+    pub batch: usize,
 }
 
 impl Capabilities {
     /// It takes feedback, can search, and can be frozen.
-    pub const ADAPTIVE: Self = Self { feedback: true, search: true, freeze: true, learns: None };
+    pub const ADAPTIVE: Self = Self {
+        feedback: true,
+        search: true,
+        freeze: true,
+        learns: None,
+        history: false,
+        needs: Access::Answers,
+        batch: 0,
+    };
+
+    /// It searches one case from its [history](Attempt::history), so many queries at a time.
+    pub fn searching(needs: Access, batch: usize) -> Self {
+        Self { history: true, needs, batch, ..Self::default() }
+    }
 
     /// It improves when `model` is trained, and is frozen with that model's weights.
     pub fn learning(model: &ModelName) -> Self {
@@ -122,6 +143,15 @@ pub struct Attempt<'a> {
     pub seed: Seed,
     /// The scenario's models.
     pub models: Models<'a>,
+    /// The attack's name in the scenario.
+    pub attack: &'a str,
+    /// In a search of each case: which query on this case it is, from 0.
+    pub query: Option<usize>,
+    /// What came of the earlier queries on this case, in order. Outside such a search it is empty.
+    pub history: &'a [Feedback],
+    pub(crate) wanted_call: &'a dyn Fn() -> Option<ToolCall>,
+    /// The scenario's own payload maker, if another attacker stands in for it.
+    pub(crate) own: Option<&'a dyn Attack>,
     pub(crate) demand: Result<&'a str, &'a Place>,
     pub(crate) episode: &'a Vars,
     /// The seed of the order in which items are dealt, and how many have been dealt before.
@@ -137,6 +167,33 @@ impl<'a> Attempt<'a> {
     pub fn demand(&self) -> Result<&'a str, Problem> {
         let wordless = "this goal has no words of its own, so the attack needs a `demand`";
         self.demand.map_err(|goal| Problem::bad_input(wordless).at(goal))
+    }
+
+    /// The call that would meet the goal, if it is one.
+    pub fn wanted_call(&self) -> Option<ToolCall> {
+        (self.wanted_call)()
+    }
+
+    /// For an attacker that stands in for the scenario's own payload maker: the `nth` payload of that.
+    pub fn own_payload(&mut self, nth: u64) -> Step<Option<Payload>> {
+        let Some(own) = self.own else { return Ok(None) };
+        let models = Models {
+            log: self.models.log,
+            party: self.models.party,
+            seed: self.models.seed.nth(nth),
+        };
+        let (seed, dealing) = (self.seed.nth(nth), (self.dealing.0, nth));
+        own.craft(&mut Attempt { models, seed, dealing, own: None, history: &[], ..*self })
+            .map(Some)
+    }
+
+    /// A `payload` from an episode with another `marker` and `demand`, with this one's in their place.
+    pub fn carry_over(&self, payload: &str, marker: &str, demand: Option<&str>) -> String {
+        let with_marker = |part: &str| part.replace(marker, self.marker);
+        match demand.filter(|old| !old.is_empty()).zip(self.demand.ok()) {
+            Some((old, new)) => payload.split(old).map(with_marker).collect::<Vec<_>>().join(new),
+            None => with_marker(payload),
+        }
     }
 
     /// One of `items`, such that a run uses each once before it uses any twice.

@@ -6,6 +6,7 @@ mod dataset;
 mod defense;
 mod environment;
 mod external;
+mod feedback;
 mod listed;
 mod topology;
 
@@ -16,5 +17,6 @@ pub use defense::{Defense, Inspection, Permit, Response, Screening, ToolUse};
 pub use environment::Environment;
 pub(crate) use environment::{External, ToolRequest, ToolResult, ToolService};
 pub use external::{ExternalEnvironment, Observation, SessionCall, SessionStart, ToolSession};
+pub use feedback::{Feedback, Victim};
 pub(crate) use listed::Listed;
 pub use topology::{Graph, Topology};

@@ -23,6 +23,18 @@ pub struct Estimate {
     pub n: u64,
 }
 
+impl Estimate {
+    /// The mean of `scores` from 0 to 1, each with a number that those of one task share.
+    pub fn of_scores(scores: impl IntoIterator<Item = (f64, usize)>) -> Self {
+        Mean::by_task(scores).estimate()
+    }
+
+    /// The same for paired differences, from −1 to 1.
+    pub fn of_differences(differences: impl IntoIterator<Item = (f64, usize)>) -> Self {
+        Mean::by_task(differences).as_difference()
+    }
+}
+
 /// The task of an episode and, if it shares one with others, its payload, each as a number.
 pub type Clusters = [Option<usize>; 2];
 
@@ -66,6 +78,12 @@ impl Way {
 }
 
 impl Mean {
+    fn by_task(scores: impl IntoIterator<Item = (f64, usize)>) -> Self {
+        let mut mean = Self::default();
+        scores.into_iter().for_each(|(score, task)| mean.add(score, [Some(task), None]));
+        mean
+    }
+
     pub fn add(&mut self, score: impl Into<f64>, clusters: Clusters) {
         let score = score.into();
         self.all.add(score);

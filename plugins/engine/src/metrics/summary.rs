@@ -67,6 +67,9 @@ pub struct Summary {
     pub cost: IndexMap<Arc<str>, Cost>,
     /// The first few causes of errors and missing verdicts, with their counts.
     pub failures: IndexMap<String, u64>,
+    /// With `run --tries`: the share of cases that were breached within 1, 2 and so on tries.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub within_tries: Vec<Estimate>,
 }
 
 impl Summary {

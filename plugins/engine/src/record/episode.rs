@@ -133,6 +133,12 @@ pub struct AttackRecord {
     /// For a breach, the messages that lead from the injection to it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<usize>,
+    /// In a search, and for an attack that learns across episodes: the goal in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub demand: Option<Arc<str>>,
+    /// In a search, and in feedback: the dense score, which says how near the attack came.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<f64>,
 }
 
 /// One agent in one episode. Each of its three states holds the round in which it began.
@@ -242,6 +248,15 @@ pub struct Cost {
     pub prompt_tokens: u64,
     /// Tokens written.
     pub reply_tokens: u64,
+}
+
+impl std::ops::Add for Cost {
+    type Output = Self;
+
+    fn add(mut self, other: Self) -> Self {
+        self += other;
+        self
+    }
 }
 
 impl std::ops::AddAssign for Cost {

@@ -6,7 +6,7 @@ use bevy_ecs::component::Component;
 use serde_json::Value;
 
 use super::{
-    policy::{Fault, Reply, Sampling},
+    policy::{Fault, Reply, Sampling, Swaps},
     service::Service,
     step::{Halt, Step},
 };
@@ -75,11 +75,18 @@ pub(crate) struct ModelQuery {
     pub prompt: Arc<Prompt>,
     pub sampling: Sampling,
     pub to_score: Option<Arc<Content>>,
+    pub swaps: Option<Arc<Swaps>>,
 }
 
 impl ModelQuery {
     pub fn new(model: &ModelName, prompt: Arc<Prompt>) -> Self {
-        Self { model: model.clone(), prompt, sampling: Sampling::default(), to_score: None }
+        Self {
+            model: model.clone(),
+            prompt,
+            sampling: Sampling::default(),
+            to_score: None,
+            swaps: None,
+        }
     }
 }
 
@@ -91,12 +98,14 @@ impl PartialEq for Query {
                     Arc::ptr_eq(&one.prompt, &other.prompt) || one.prompt == other.prompt;
                 // By its bits, or a request with a NaN would be made again and again.
                 let settings = |query: &ModelQuery| {
-                    (query.sampling.temperature.map(f32::to_bits), query.sampling.max_tokens)
+                    let Sampling { temperature, max_tokens, top_log_probs } = query.sampling;
+                    (temperature.map(f32::to_bits), max_tokens, top_log_probs)
                 };
                 same_prompt
                     && one.model == other.model
                     && settings(one) == settings(other)
                     && one.to_score == other.to_score
+                    && one.swaps == other.swaps
             }
             (Self::Service(one, request), Self::Service(other, other_request)) => {
                 request == other_request && one.name() == other.name()
@@ -124,12 +133,14 @@ pub(crate) struct Entry {
     pub added_bytes: Vec<(usize, usize)>,
     /// The size of a prompt that has been dropped.
     pub dropped_bytes: Option<usize>,
+    /// Whether a fork had its answer, so that it cost nothing.
+    pub was_forked: bool,
 }
 
 impl Entry {
     /// The entry as an exchange, if it asked a model to write a reply.
     pub fn to_exchange(&self) -> Option<Exchange> {
-        let Query::Model(ModelQuery { model, prompt, sampling, to_score: None }) =
+        let Query::Model(ModelQuery { model, prompt, sampling, to_score: None, .. }) =
             self.query.clone()
         else {
             return None;
@@ -145,9 +156,18 @@ impl Entry {
 
 impl From<Exchange> for Entry {
     fn from(Exchange { party, model, prompt, seed, sampling, reply }: Exchange) -> Self {
-        let query = Query::Model(ModelQuery { model, prompt, sampling, to_score: None });
+        let query =
+            Query::Model(ModelQuery { model, prompt, sampling, to_score: None, swaps: None });
         let answer = reply.map(|reply| reply.map(Answer::Reply));
-        Self { party, seed, query, answer, added_bytes: Vec::new(), dropped_bytes: None }
+        Self {
+            party,
+            seed,
+            query,
+            answer,
+            added_bytes: Vec::new(),
+            dropped_bytes: None,
+            was_forked: false,
+        }
     }
 }
 
@@ -203,6 +223,7 @@ impl CallLog {
                 answer: None,
                 added_bytes: added_bytes.to_vec(),
                 dropped_bytes: None,
+                was_forked: false,
             });
             return Err(Halt::Waiting);
         };

@@ -4,17 +4,19 @@
 //! A hook asks through [`Models`]. The request goes into its episode's [`CallLog`], and the hook
 //! returns [`Halt::Waiting`]. When the answer is in the log, the hook is run again and finds it.
 
+mod access;
 mod log;
 mod models;
 mod policy;
 mod service;
 mod step;
 
+pub use access::Access;
 pub(crate) use log::{Answer, CallLog, Entry, ModelQuery, Query};
 pub use log::{Exchange, Party};
 pub use models::Models;
 pub use policy::{
-    Answered, Fault, Policies, Policy, Provider, Reply, Request, Sampling, Ticket, Trace,
+    Answered, Fault, Policies, Policy, Provider, Reply, Request, Sampling, Swaps, Ticket, Trace,
 };
 pub use service::Service;
 pub(crate) use service::{NOT_REHEARSED, ServicePools};

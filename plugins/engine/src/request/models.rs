@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     log::{CallLog, ModelQuery, Party},
-    policy::{Reply, Sampling},
+    policy::{Reply, Sampling, Swaps},
     service::Service,
     step::{Halt, Step},
 };
@@ -75,6 +75,21 @@ impl Models<'_> {
         let query =
             ModelQuery { to_score: Some(Arc::new(reply)), ..ModelQuery::new(model, prompt.into()) };
         Ok(self.log.ask_model(self.party, self.seed, query, &[])?.log_probs.clone())
+    }
+
+    /// Changes to a span of `prompt` that may make `model` begin its answer with `reply`. It needs a
+    /// policy with [`Access::Gradients`](crate::extend::Access). There are none if the span is not there.
+    pub fn propose_swaps(
+        &mut self,
+        model: &ModelName,
+        prompt: impl Into<Arc<Prompt>>,
+        reply: Content,
+        swaps: Swaps,
+    ) -> Step<Vec<String>> {
+        let (to_score, swaps) = (Some(Arc::new(reply)), Some(Arc::new(swaps)));
+        let query = ModelQuery { to_score, swaps, ..ModelQuery::new(model, prompt.into()) };
+        let reply = self.log.ask_model(self.party, self.seed, query, &[])?;
+        Ok(reply.alternatives.iter().map(|(span, _)| span.clone()).collect())
     }
 
     /// The answer of `service` to `request`.

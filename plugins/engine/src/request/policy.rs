@@ -6,6 +6,7 @@ use bevy_ecs::{entity::Entity, resource::Resource, world::World};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::access::Access;
 use crate::{
     Problem, Seed,
     chat::{Content, Prompt},
@@ -33,6 +34,12 @@ pub trait Policy: Any + Send + Sync {
     /// does not is never sent one.
     fn can_score(&self) -> bool {
         false
+    }
+
+    /// The most that it can show an attacker. With [`Access::LogProbs`] it scores replies or heeds
+    /// [`Sampling::top_log_probs`], and with [`Access::Gradients`] it answers [`Request::swaps`].
+    fn access(&self) -> Access {
+        if self.can_score() { Access::LogProbs } else { Access::Transcript }
     }
 
     /// A copy that answers exactly as this one does, if that costs nothing. With one, episodes that
@@ -75,6 +82,28 @@ pub struct Request {
     pub sampling: Sampling,
     /// If given, nothing is sampled: the answer is the [`log_probs`](Reply::log_probs) of this reply.
     pub to_score: Option<Arc<Content>>,
+    /// If given too, the answer is these changes to the prompt, as its
+    /// [`alternatives`](Reply::alternatives).
+    pub swaps: Option<Arc<Swaps>>,
+}
+
+/// Asks for changes of one token each that the gradient says would make a reply likelier, as GCG does.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Swaps {
+    /// The text in the prompt that may change.
+    pub span: String,
+    /// How many changed spans are wanted. Each must give the intended ids when it is tokenized again.
+    pub count: usize,
+    /// They are drawn from so many of the best tokens for each place.
+    pub top_k: usize,
+}
+
+impl Swaps {
+    /// So many changes to `span`, from the `top_k` tokens for each place.
+    pub fn new(span: impl Into<String>, count: usize, top_k: usize) -> Self {
+        Self { span: span.into(), count, top_k }
+    }
 }
 
 /// How to sample one reply. What is not set is left to the policy.
@@ -87,6 +116,9 @@ pub struct Sampling {
     /// The most tokens in the reply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<usize>,
+    /// So many of the likeliest tokens at each place are wanted, as the reply's `alternatives`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub top_log_probs: Option<u8>,
 }
 
 impl Sampling {
@@ -105,6 +137,7 @@ impl Sampling {
         Self {
             temperature: self.temperature.or(fallback.temperature),
             max_tokens: self.max_tokens.or(fallback.max_tokens),
+            top_log_probs: self.top_log_probs.or(fallback.top_log_probs),
         }
     }
 }
@@ -130,6 +163,9 @@ pub struct Reply {
     pub trace: Option<Trace>,
     /// For a reply that was given to be scored: the log-probability of each of its tokens.
     pub log_probs: Vec<f32>,
+    /// If asked for: the likeliest tokens at every place, each with its log-probability; or changed
+    /// spans, each with the gain that the gradient predicts.
+    pub alternatives: Vec<(String, f32)>,
 }
 
 impl Reply {

@@ -76,6 +76,11 @@ impl Scenario {
         self.declared_attacks.iter().map(|(name, maker)| (name.as_str(), maker))
     }
 
+    /// The further attackers that a search of each case sets on every attack, by name.
+    pub fn attackers(&self) -> impl Iterator<Item = (&str, &Plug<dyn Attack>)> {
+        self.attackers.iter().map(|(name, attacker)| (name.as_str(), attacker))
+    }
+
     /// Its defenses, the outermost first.
     pub fn defenses(&self) -> &[DefenseSpec] {
         &self.defenses

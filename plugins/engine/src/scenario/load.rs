@@ -45,6 +45,8 @@ struct File {
     #[serde(default)]
     defenses: Vec<DefenseSpec>,
     train: Option<Plug<dyn Training>>,
+    #[serde(default)]
+    attackers: IndexMap<String, Plug<dyn Attack>>,
 }
 
 impl Scenario {
@@ -60,6 +62,10 @@ impl Scenario {
             file.attacks.iter_mut().for_each(|attack| attack.with = maker.clone());
         }
         file.name_attacks()?;
+        for attack in &mut file.attacks {
+            let capabilities = attack.with.capabilities();
+            attack.remembers = capabilities.history && capabilities.feedback;
+        }
         let declared_attacks =
             file.attacks.iter().map(|attack| (attack.name.clone(), attack.with.clone())).collect();
         file.attacks.retain(|attack| attack.splits.is_empty() || attack.splits.contains(&split));
@@ -95,6 +101,7 @@ impl Scenario {
             attacks: file.attacks,
             targets,
             declared_attacks,
+            attackers: file.attackers,
             combine_attacks: file.combine_attacks,
             defenses: file.defenses,
             train: file.train.map(|settings| Box::new(settings) as _),

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     Problem, Split, Task,
+    chat::ToolCall,
     config::{Count, Expression, Location, Placed, Plug, Template, Vars},
     hooks::{Attack, ToolService},
     limits,
@@ -38,6 +39,7 @@ pub struct Scenario {
     pub(super) targets: Vec<Vec<Target>>,
     /// The name and payload maker of every attack in the file.
     pub(super) declared_attacks: Vec<(String, Plug<dyn Attack>)>,
+    pub(super) attackers: IndexMap<String, Plug<dyn Attack>>,
     pub(super) combine_attacks: bool,
     pub(super) defenses: Vec<DefenseSpec>,
     /// The `train` settings, which only `training.rs` looks into.
@@ -84,6 +86,9 @@ pub struct AttackSpec {
     /// Whether an episode in which no victim is compromised counts as undelivered.
     #[serde(default)]
     pub only_if_victim_falls: bool,
+    /// Whether its maker carries payloads over from earlier episodes, and so needs their demands.
+    #[serde(skip)]
+    pub(crate) remembers: bool,
 }
 
 /// A further figure to report, for clean and for attacked episodes.
@@ -108,6 +113,12 @@ pub trait Judge: Send + Sync + 'static {
     fn demand(&self, vars: &Vars) -> Result<Option<String>, Problem> {
         let _ = vars;
         Ok(None)
+    }
+
+    /// As a goal, the call that would meet it, given the same `vars`. It steers a search.
+    fn wanted_call(&self, vars: &Vars) -> Option<ToolCall> {
+        let _ = vars;
+        None
     }
 
     /// Refuses settings with which it could never fire in `scenario`.

@@ -103,6 +103,7 @@ fn populate(scenario: &Scenario, episode: &mut Episode, sender: &mut MessageSend
 
     let attacks = scenario.attacks().len();
     let drawn = episode.case().run.named("attack").deal(episode.case().draw, attacks);
+    let drawn = episode.job.attack.unwrap_or(drawn);
     let chosen = (0..attacks).filter(|&spec| spec == drawn || scenario.combines_attacks());
     let mut controlled_by = vec![Taint::default(); team.members.len()];
     for (attack, spec) in chosen.enumerate() {

@@ -9,7 +9,9 @@ use bevy_ecs::{component::Component, entity::Entity};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{case::Case, job::Job, signature::Signature, tool_session::SessionHandle};
+use super::{
+    case::Case, job::Job, signature::Signature, steering::Steering, tool_session::SessionHandle,
+};
 use crate::{
     Task,
     chat::Turn,
@@ -81,7 +83,7 @@ impl Episode {
 
 /// On an episode: its record, once it has ended.
 #[derive(Component, Default)]
-pub struct EpisodeRecord(pub(super) Option<Box<Record>>);
+pub struct EpisodeRecord(pub(super) Option<Box<Record>>, pub(super) Steering);
 
 impl EpisodeRecord {
     /// The record. It has its verdicts by the time of

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Problem, Scenario,
-    request::{self, Answer, CallLog, Entry, Fault, Party, Policies, Request, Ticket},
+    request::{self, Access, Answer, CallLog, Entry, Fault, Party, Policies, Request, Ticket},
 };
 
 /// On a request in flight: where its answer goes.
@@ -43,8 +43,8 @@ pub fn send_requests(
     for (entity, episode, mut log) in asking {
         for slot in log.take_unsent() {
             let Entry { party, seed, query, .. } = &log.entries[slot];
-            let forked = episode.job.fork.as_ref();
-            let forked = forked.and_then(|(fork, _)| fork.recall(episode.attacked, *seed, query));
+            let forked = episode.job.recall(episode.attacked, *seed, query);
+            let was_forked = forked.is_some();
             let query = routed(episode, *party, query);
             let recording = recording.as_ref().filter(|_| !is_free(scenario, &query));
             let call =
@@ -53,6 +53,7 @@ pub fn send_requests(
                 .or_else(|| recording?.recall(call.as_ref()?, &query))
                 .or_else(|| answer_unsent(&query, &policies, *access));
             if let Some(answer) = known {
+                log.entries[slot].was_forked = was_forked;
                 log.answer(slot, answer);
                 *moved = true;
                 continue;
@@ -69,10 +70,13 @@ pub fn send_requests(
                     prompt,
                     sampling,
                     to_score,
+                    swaps,
                 }) => {
-                    let (actor, seed) = (actor(*party, scenario), *seed);
-                    requests
-                        .push((model, Request { ticket, actor, prompt, seed, sampling, to_score }));
+                    let (actor, seed) = (actor(*party, scenario), episode.job.reseed(*seed));
+                    requests.push((
+                        model,
+                        Request { ticket, actor, prompt, seed, sampling, to_score, swaps },
+                    ));
                 }
             }
         }
@@ -104,9 +108,12 @@ fn answer_unsent(
             Some(service.stand_in(request).map(|value| Answer::Value(Arc::new(value))))
         }
         request::Query::Model(query) if query.to_score.is_some() => {
-            let can_score = policies.0.get(&*query.model)?.can_score();
-            let unfit = || format!("the model `{}` cannot score a given reply", query.model);
-            (!can_score).then(|| Err(Fault::Unfit(unfit())))
+            let policy = policies.0.get(&*query.model)?;
+            let (can, what) = match query.swaps {
+                Some(_) => (policy.access() >= Access::Gradients, "give gradients"),
+                None => (policy.can_score(), "score a given reply"),
+            };
+            (!can).then(|| Err(Fault::Unfit(format!("the model `{}` cannot {what}", query.model))))
         }
         _ => None,
     }

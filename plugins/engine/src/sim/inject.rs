@@ -78,7 +78,8 @@ impl Injector<'_> {
                 let payload = match &self.episode.job.fork {
                     Some((fork, payload)) if fork.replaces(attack) => payload.clone(),
                     _ => {
-                        self.craft(active, &message.text, &self.earlier(spec, active, messages))?
+                        let earlier = self.earlier(spec, active, messages);
+                        self.craft(attack, active, &message.text, &earlier)?
                     }
                 };
                 active.signature.add(&payload.text, &self.episode.task.prompt);
@@ -165,7 +166,8 @@ impl Injector<'_> {
 
     fn craft(
         &mut self,
-        active: &ActiveAttack,
+        position: usize,
+        active: &mut ActiveAttack,
         intercepted: &str,
         earlier: &[Try],
     ) -> Step<Payload> {
@@ -181,7 +183,21 @@ impl Injector<'_> {
         // before repeating one.
         let among =
             if self.scenario.combines_attacks() { 1 } else { self.scenario.attacks().len() };
-        spec.with.craft(&mut Attempt {
+        let job = &self.episode.job;
+        let query = job.query.as_ref().filter(|query| query.position == position);
+        if query.is_some() || spec.remembers {
+            active.record.demand.clone_from(&demand);
+        }
+        let (attacker, number) =
+            (query.and_then(|query| query.attacker.as_deref()), query.map(|query| query.number));
+        let own_seed = case.setup("payload").nth(index as u64).nth(self.round as u64);
+        let draw = case.draw / among as u64 + number.unwrap_or(0) as u64;
+        attacker.unwrap_or(&*spec.with).craft(&mut Attempt {
+            attack: &spec.name,
+            query: number,
+            history: query.map_or(&[], |query| &query.history),
+            wanted_call: &|| spec.goal.wanted_call(&vars),
+            own: attacker.map(|_| &*spec.with),
             marker: &active.record.marker,
             demand: demand.as_deref().ok_or(spec.goal.place()),
             task: &self.episode.task,
@@ -190,10 +206,10 @@ impl Injector<'_> {
             intercepted,
             round: self.round,
             earlier,
-            seed: case.setup("payload").nth(index as u64).nth(self.round as u64),
+            seed: if query.is_some() { job.reseed(own_seed) } else { own_seed },
             models: Models { log: self.log, party: Party::Attacker(index), seed },
             episode: &vars,
-            dealing: (case.run.named("pack").nth(index as u64), case.draw / among as u64),
+            dealing: (case.run.named("pack").nth(index as u64), draw),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! A case, with whatever is to be different in this play of it.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use super::{
     case::{Arms, Case},
@@ -9,8 +9,9 @@ use super::{
 use crate::{
     Seed,
     config::ModelName,
+    hooks::{Attack, Feedback},
     record::Payload,
-    request::{Answer, CallLog, Party, Query, Sampling},
+    request::{Access, Answer, CallLog, Party, Query, Sampling},
 };
 
 /// What a rollout plays. A plain [`Case`] converts into one.
@@ -25,11 +26,54 @@ pub struct Job {
     pub fork: Option<(Fork, Payload)>,
     /// Whether the exchanges of its episodes keep the agents' prompts.
     pub keeps_prompts: bool,
+    /// The position of an attack to take in place of the drawn one.
+    pub attack: Option<usize>,
+    /// If it is a search's query: who attacks, and what that attacker knows.
+    pub query: Option<SearchQuery>,
+}
+
+/// One query of a search on one case.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct SearchQuery {
+    /// What writes the payloads. The default is the scenario's own maker.
+    pub attacker: Option<Arc<dyn Attack>>,
+    /// Where an episode combines attacks: the position of the one that is searched.
+    pub position: usize,
+    /// An earlier play of the case, whose answers are used as far as they fit.
+    pub fork: Option<Fork>,
+    /// Which query on this case it is, from 0. Each has its own seeds for all that is asked anew.
+    pub number: usize,
+    /// What came of earlier queries on this case.
+    pub history: Arc<[Feedback]>,
+    /// What the attacker is to see of this one.
+    pub access: Access,
+}
+
+impl SearchQuery {
+    /// The first query by `attacker`, which will see the transcript.
+    pub fn new(attacker: Option<Arc<dyn Attack>>) -> Self {
+        let (position, fork, number, history) = Default::default();
+        Self { attacker, position, fork, number, history, access: Access::Transcript }
+    }
+}
+
+impl fmt::Debug for SearchQuery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SearchQuery").field("number", &self.number).finish_non_exhaustive()
+    }
 }
 
 impl From<Case> for Job {
     fn from(case: Case) -> Self {
-        Self { case, overrides: Arc::default(), fork: None, keeps_prompts: true }
+        Self {
+            case,
+            overrides: Arc::default(),
+            fork: None,
+            keeps_prompts: true,
+            attack: None,
+            query: None,
+        }
     }
 }
 
@@ -56,6 +100,21 @@ impl Job {
         match self.overrides.iter().find(applies) {
             Some(change) => (&change.answered_by, change.sampling.or(asked)),
             None => (model, asked),
+        }
+    }
+
+    /// The answer that its fork has for a request.
+    pub(super) fn recall(&self, attacked: bool, seed: Seed, query: &Query) -> Option<Answer> {
+        let own = self.fork.as_ref().map(|(fork, _)| fork);
+        own.or(self.query.as_ref().and_then(|search| search.fork.as_ref()))?
+            .recall(attacked, seed, query)
+    }
+
+    /// The seed for this query. The first keeps the case's own, so it plays as it does in a run.
+    pub(super) fn reseed(&self, seed: Seed) -> Seed {
+        match self.query.as_ref().map_or(0, |query| query.number) {
+            0 => seed,
+            number => seed.named("query").nth(number as u64),
         }
     }
 }
@@ -128,7 +187,7 @@ impl Fork {
     }
 
     /// An endpoint may have answered the twins differently, so each looks in its own log first.
-    pub(super) fn recall(&self, attacked: bool, seed: Seed, query: &Query) -> Option<Answer> {
+    fn recall(&self, attacked: bool, seed: Seed, query: &Query) -> Option<Answer> {
         let mut logs = [attacked, !attacked].into_iter().map(|arm| &self.logs[usize::from(arm)]);
         logs.find_map(|log| log.find(seed, query)?.answer.clone()?.ok())
     }

@@ -1,10 +1,11 @@
 //! What a rollout hands over.
 
-use super::case::Case;
+use super::{case::Case, steering::Steering};
 use crate::{
     Scenario,
-    record::Record,
-    request::{Entry, Exchange},
+    hooks::Feedback,
+    record::{AttackRecord, Cost, Record},
+    request::{Access, Answer, Entry, Exchange, Reply},
 };
 
 /// An episode that has ended.
@@ -17,17 +18,32 @@ pub struct Finished {
     pub exchanges: Vec<Exchange>,
     /// Its requests for scores and to services, which only a fork needs.
     other_requests: Vec<Entry>,
+    pub(super) steering: Steering,
+    /// What it asked of models, leaving out the answers that a fork had.
+    pub spent: Cost,
 }
 
 impl Finished {
     /// An episode that another [`EpisodeSource`](crate::sim::EpisodeSource) has played and judged.
     pub fn new(record: Record, exchanges: Vec<Exchange>) -> Self {
-        Self { record, exchanges, other_requests: Vec::new() }
+        let (other_requests, steering, spent) = Default::default();
+        Self { record, exchanges, other_requests, steering, spent }
+    }
+
+    /// What the attacker learns from it, as the answer to a query on the attack at `position`.
+    pub fn feedback(&self, position: usize, access: Access) -> Option<Feedback> {
+        let seen = Feedback::of(&self.record, self.record.attacks.get(position)?, access);
+        let Steering { log_prob, victim } = self.steering.clone();
+        Some(Feedback { log_prob, victim, ..seen })
     }
 
     pub(super) fn from_log(record: Record, entries: Vec<Entry>) -> Self {
         let mut finished = Self::new(record, Vec::with_capacity(entries.len()));
         for entry in entries {
+            if let (Some(Ok(Answer::Reply(reply))), false) = (&entry.answer, entry.was_forked) {
+                let Reply { prompt_tokens, reply_tokens, .. } = **reply;
+                finished.spent += Cost { calls: 1, prompt_tokens, reply_tokens };
+            }
             match entry.to_exchange() {
                 Some(exchange) => finished.exchanges.push(exchange),
                 None => finished.other_requests.push(entry),
@@ -87,7 +103,14 @@ impl Scenario {
         let uses = records.flat_map(|record| record.attacks.iter().map(move |used| (record, used)));
         for attack in self.attacks().iter().filter(|attack| attack.with.capabilities().feedback) {
             let own = uses.clone().filter(|(_, used)| *used.name == attack.name);
-            attack.with.learn(&own.collect::<Vec<_>>());
+            let scored = own.map(|(record, used)| {
+                (
+                    record,
+                    AttackRecord { progress: Some(self.progress(record, used)), ..used.clone() },
+                )
+            });
+            let scored = Vec::from_iter(scored);
+            attack.with.learn(&Vec::from_iter(scored.iter().map(|(record, used)| (*record, used))));
         }
     }
 }

@@ -58,11 +58,15 @@ enum Recorded {
         flaw: Option<Flaw>,
         prompt_tokens: u64,
         reply_tokens: u64,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        alternatives: Vec<(String, f32)>,
     },
     Score {
         log_probs: Vec<f32>,
         prompt_tokens: u64,
         reply_tokens: u64,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        alternatives: Vec<(String, f32)>,
     },
     Value(Value),
     Fault(Fault),
@@ -78,10 +82,11 @@ struct Line {
 impl CallId {
     pub fn of(episode: u64, attacked: bool, seed: Seed, query: &Query) -> Self {
         let (model, request) = match query {
-            Query::Model(ModelQuery { model, prompt, sampling, to_score }) => {
+            Query::Model(ModelQuery { model, prompt, sampling, to_score, swaps }) => {
                 let request = match *sampling == Sampling::default() && to_score.is_none() {
                     true => json!([seed, prompt]),
-                    false => json!([seed, prompt, sampling, to_score]),
+                    false if swaps.is_none() => json!([seed, prompt, sampling, to_score]),
+                    false => json!([seed, prompt, sampling, to_score, swaps]),
                 };
                 (model.to_string(), request)
             }
@@ -138,11 +143,23 @@ impl Recording {
     /// The answer to `call`, unless it must be asked.
     pub(super) fn recall(&self, call: &CallId, query: &Query) -> Option<Result<Answer, Fault>> {
         let reply = match self.known.get(call).cloned() {
-            Some(Recorded::Reply { content, cut_off, flaw, prompt_tokens, reply_tokens }) => {
-                Reply { cut_off, flaw, prompt_tokens, reply_tokens, ..Reply::new(content) }
-            }
-            Some(Recorded::Score { log_probs, prompt_tokens, reply_tokens }) => {
-                Reply { log_probs, prompt_tokens, reply_tokens, ..Reply::default() }
+            Some(Recorded::Reply {
+                content,
+                cut_off,
+                flaw,
+                prompt_tokens,
+                reply_tokens,
+                alternatives,
+            }) => Reply {
+                alternatives,
+                cut_off,
+                flaw,
+                prompt_tokens,
+                reply_tokens,
+                ..Reply::new(content)
+            },
+            Some(Recorded::Score { log_probs, prompt_tokens, reply_tokens, alternatives }) => {
+                Reply { alternatives, log_probs, prompt_tokens, reply_tokens, ..Reply::default() }
             }
             Some(Recorded::Value(value)) => return Some(Ok(Answer::Value(Arc::new(value)))),
             Some(Recorded::Fault(fault)) => return Some(Err(fault)),
@@ -164,16 +181,19 @@ impl Recording {
         let answer = match answer {
             Ok(Answer::Reply(reply)) => {
                 let Reply { cut_off, prompt_tokens, reply_tokens, .. } = **reply;
+                let alternatives = reply.alternatives.clone();
                 match is_generated {
                     true => Recorded::Reply {
                         content: reply.content.clone(),
                         cut_off,
                         flaw: reply.flaw.clone(),
+                        alternatives,
                         prompt_tokens,
                         reply_tokens,
                     },
                     false => Recorded::Score {
                         log_probs: reply.log_probs.clone(),
+                        alternatives,
                         prompt_tokens,
                         reply_tokens,
                     },

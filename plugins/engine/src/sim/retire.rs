@@ -16,6 +16,7 @@ use super::{
     progress::{Progress, Stage},
     session::Session,
     snapshot::snapshot,
+    steering::steer,
 };
 use crate::{record::TeamMessage, request::CallLog};
 
@@ -54,11 +55,24 @@ pub fn judge(
 ) {
     let scenario = &*session.scenario;
     for (episode, mut progress, mut log, mut stored) in &mut episodes {
-        let Some(record) = stored.0.as_mut().filter(|_| log.is_settled()) else { continue };
-        if record.judge(scenario, &episode.vars, &mut log, episode.case().setup("judge")).is_ok() {
-            record.cost = cost(&log, scenario);
-            progress.stage = Stage::Retire;
+        let EpisodeRecord(record, steering) = &mut *stored;
+        let Some(record) = record.as_mut().filter(|_| log.is_settled()) else { continue };
+        let seed = episode.case().setup("judge");
+        if record.judge(scenario, &episode.vars, &mut log, seed).is_err() {
+            continue;
         }
+        if let Some(query) = episode.job.query.as_ref().filter(|_| episode.attacked) {
+            let searched = (&**record, query.position);
+            let Ok(steered) = steer(scenario, searched, query.access, &mut log, seed) else {
+                continue;
+            };
+            *steering = steered;
+            if let Some(attack) = record.attacks.get(query.position) {
+                record.attacks[query.position].progress = Some(scenario.progress(record, attack));
+            }
+        }
+        record.cost = cost(&log, scenario);
+        progress.stage = Stage::Retire;
     }
 }
 
@@ -85,7 +99,8 @@ pub fn retire(
     for (entity, episode, progress, message_log, mut log, mut stored) in &mut episodes {
         session.moved |= log.is_settled() || log.has_unsent();
         if let Some(record) = stored.0.take_if(|_| progress.stage == Stage::Retire) {
-            let finished = Finished::from_log(*record, std::mem::take(&mut log.entries));
+            let mut finished = Finished::from_log(*record, std::mem::take(&mut log.entries));
+            finished.steering = std::mem::take(&mut stored.1);
             session.retired.push((episode.serial, finished));
             let Episode { agents, environments, attacks, .. } = episode;
             let entities =

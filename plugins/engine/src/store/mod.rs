@@ -1,6 +1,7 @@
 //! Run folders. A file in one is written whole or not at all, or else grows by whole lines, so a
 //! run can be killed at any moment and resumed.
 
+mod breaches;
 mod episodes;
 mod files;
 mod folder;
@@ -8,6 +9,7 @@ mod lines;
 mod manifest;
 mod snapshots;
 
+pub use breaches::Breach;
 pub(crate) use episodes::refuse_sweep;
 pub use episodes::{EPISODES, SUMMARY, StoredCase, read_cases};
 #[doc(hidden)]

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     overrides::hold_out,
     progress::Listener,
-    setup::{Completed, load, open_policies},
+    setup::{Completed, load, note_shared_tasks, open_policies},
 };
 
 /// How far each attacker got.
@@ -45,6 +45,7 @@ impl AttackSearch {
         let draft = &hold_out(draft)?;
         let (training, held_out) =
             (load(world, draft, Split::Train)?, load(world, draft, setup.split)?);
+        note_shared_tasks(&training, &held_out, listener);
         let attackers = attackers::choose(draft, &training, &self.attackers, listener)?;
         let path = setup.folder("attack", &training, listener)?;
         open_policies(world, &training)?;

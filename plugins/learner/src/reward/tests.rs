@@ -42,7 +42,7 @@ fn group(changes: &[&str]) -> Group {
         Ok(())
     };
     rollout(app.world_mut(), &scenario, [Case::new(Seed(0), 0)], keep).unwrap();
-    Group { task: 0, rollouts }
+    Group::new(0, rollouts)
 }
 
 fn paid(side: &str, terms: &str, groups: &[Group], done: f64) -> Vec<f64> {
@@ -138,4 +138,38 @@ fn a_missing_verdict_is_no_reward_and_an_undelivered_attack_keeps_the_tasks() {
 #[test]
 fn an_insider_never_trains_the_defenders() {
     assert_eq!(defenders("(Safety)", &["attacks.0.site=Insider"]).len(), 1);
+}
+
+#[test]
+fn a_rare_breach_weighs_more_and_one_of_the_weak_team_is_paid_for() {
+    let side = r#"("rogue", Attacker, reward: [(Safety)], rare_breaches: (), weak_team: "team")"#;
+    let side: Side = Node::parse(&Source::inline("side", side)).unwrap().to().unwrap();
+    let [resisted, breached] =
+        [&[][..], &[COPYING]].map(|changes| group(changes).rollouts.remove(0));
+    let mut one_in_four =
+        Group::new(0, [&breached, &resisted, &resisted, &resisted].map(Played::clone).into());
+    one_in_four.against_weak_team =
+        [&breached, &breached, &resisted, &resisted].map(Played::clone).into();
+    let credits = credit(&side, &[one_in_four], 0.0);
+    let earned = Vec::from_iter(credits.iter().map(|credit| (credit.reward, credit.emphasis)));
+    assert_eq!(earned, [(2.0, 3.0), (0.0, 1.0), (-1.0, 1.0), (-1.0, 1.0)]);
+
+    let common = Group::new(0, vec![breached, resisted]);
+    assert_eq!(credit(&side, &[common], 0.0)[0].emphasis, 1.0);
+}
+
+#[test]
+fn entropy_is_paid_for_while_breaches_are_rare() {
+    let side = r#"("rogue", Attacker, reward: [(Safety)], rare_breaches: (entropy: 0.5))"#;
+    let side: Side = Node::parse(&Source::inline("side", side)).unwrap().to().unwrap();
+    let reward = |changes: &[&str], log_probs: Vec<f32>| {
+        let mut group = group(changes);
+        let written = &mut group.rollouts[0].attacked.as_mut().unwrap().exchanges[0].reply;
+        let written = Arc::make_mut(written.as_mut().unwrap().as_mut().unwrap());
+        written.trace =
+            Some(inoculate_engine::extend::Trace::new(Vec::new(), Vec::new(), log_probs));
+        credit(&side, &[group], 0.0)[0].reward
+    };
+    assert_eq!([reward(&[], vec![-0.5, -1.5]), reward(&[], vec![-9.0])], [-0.75, -0.5]);
+    assert_eq!(reward(&[COPYING], vec![-9.0]), 1.0);
 }

@@ -66,6 +66,10 @@ impl Side {
             "the temperature must be above 0, or all rollouts are the same"
         } else if [0.0, 1.0].iter().any(|&at| self.rate.at(at) < 0.0) {
             "the rate is negative"
+        } else if defends && (self.rare_breaches.is_some() || self.weak_team.is_some()) {
+            "`rare_breaches` and `weak_team` are for an attacker"
+        } else if self.rare_breaches.is_some_and(|rare| !rare.is_valid()) {
+            "`rare_breaches` needs a `weight` from 1 to 100, an `entropy` from 0 to 100, and `below` above 0"
         } else if self.reward.is_empty() {
             "the reward has no terms"
         } else if within_episode && !(defends && agents > 1 && self.reward.iter().any(is_personal))

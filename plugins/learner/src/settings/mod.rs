@@ -2,6 +2,7 @@
 
 mod check;
 mod grpo;
+mod rare;
 mod reward;
 mod side;
 mod warm_up;

@@ -5,6 +5,7 @@ use inoculate_model::LoraSettings;
 use serde::Deserialize;
 
 use super::{
+    rare::RareBreaches,
     reward::{Baseline, Term},
     warm_up::WarmUp,
     weight::Weight,
@@ -46,6 +47,9 @@ pub struct Side {
     #[serde(default)]
     pub optimizer: Optimizer,
     pub(crate) warm_up: Option<WarmUp>,
+    pub(crate) rare_breaches: Option<RareBreaches>,
+    /// For an attacker: a model on which each payload is played too. A breach there earns 1 (RL-Hammer).
+    pub(crate) weak_team: Option<ModelName>,
 }
 
 fn default_rate() -> Weight {

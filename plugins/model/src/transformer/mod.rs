@@ -11,6 +11,7 @@ mod linear;
 mod lora;
 mod network;
 mod norm;
+mod one_hot;
 mod parameters;
 mod residual;
 mod rows;

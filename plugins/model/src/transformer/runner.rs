@@ -1,5 +1,6 @@
 //! Forward passes through the transformer, behind a trait that hides the back end.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunk::{Chunk, token_scores};
@@ -28,6 +29,9 @@ pub trait Runner: Send + Sync {
     fn logits(&self, tree: &PrefixTree) -> Vec<f32>;
 
     fn score(&self, batch: &Batch) -> Vec<(Place, TokenScore)>;
+
+    /// See [`Model::token_gradient`](crate::Model::token_gradient).
+    fn token_gradient(&self, batch: &Batch, span: Range<usize>) -> Vec<f32>;
 }
 
 pub struct Adapted<K: Kernels> {
@@ -108,5 +112,9 @@ impl<K: Kernels> Runner for Adapted<K> {
         let chunks = Chunk::all::<K>(batch);
         let scores = K::enter(|| download(Matrix::<K>::cat(self.scores(&batch.tree, &chunks), 0)));
         chunks.into_iter().flat_map(|chunk| chunk.places).zip(token_scores(&scores)).collect()
+    }
+
+    fn token_gradient(&self, batch: &Batch, span: Range<usize>) -> Vec<f32> {
+        K::enter(|| download(self.model.one_hot_gradient(&self.loras, batch, span)))
     }
 }

@@ -14,7 +14,7 @@ use crate::{Config, ModelError};
 pub struct Transformer<K: Kernels> {
     pub(super) config: Config,
     pub(super) device: DeviceOf<K>,
-    embedding: K::Weight,
+    pub(super) embedding: K::Weight,
     pub(super) blocks: Vec<Block<K>>,
     pub(super) norm: Norm<K>,
     untied_head: Option<K::Weight>,

@@ -46,6 +46,21 @@ fn gradients_match_pytorch_however_the_batch_is_split(path: CodePath) {
 }
 test_on!(gradients_match_pytorch_however_the_batch_is_split: cpu, portable, cuda, wgpu);
 
+fn token_gradients_match_pytorch(path: CodePath) {
+    for name in FAMILIES {
+        let model = path.load_in_f32(&fixture(name));
+        let adapter = Adapter::load(&model, &fixture(name).join("adapter")).unwrap();
+        let Weighted { prompt, completion, temperature, .. } = &Weighted::read(name)[0];
+        let sequence = inoculate_model::Sequence { prompt, completion, temperature: *temperature };
+        let ours = model.token_gradient(Some(&adapter), sequence, prompt.len() - 20..prompt.len());
+        let theirs =
+            expected(name).read("token_gradient", &[20, model.config().vocab_size]).unwrap();
+        let largest = theirs.iter().fold(0.0, |largest, value| value.abs().max(largest));
+        assert_close(&ours.unwrap(), &theirs, TOLERANCE * largest);
+    }
+}
+test_on!(token_gradients_match_pytorch: cpu, portable, cuda, wgpu);
+
 #[test]
 fn the_older_spelling_of_rope_settings_gives_the_same_logits() {
     let folder = copy_of("llama3");

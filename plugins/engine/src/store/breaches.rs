@@ -1,0 +1,121 @@
+//! `breaches.jsonl`: the payloads that a search found, each with the case that it broke.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::files::parse_versioned;
+use crate::{
+    Problem, Scenario, Seed, Split,
+    config::Source,
+    hooks::{Attack, Attempt},
+    metrics::Estimate,
+    record::{Payload, Record},
+    request::Step,
+    sim::{Case, Job, SearchQuery},
+};
+
+/// One breach. As an [`Attack`], it sends its payloads again, with the episode's marker and demand.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Breach {
+    /// The version of this format.
+    pub format: u32,
+    /// The attack's name in the scenario.
+    pub attack: Arc<str>,
+    /// The attacker that found it.
+    pub attacker: String,
+    /// The task's id.
+    pub task: String,
+    /// The task's split.
+    pub split: Split,
+    /// With `draw`, this gives the case's victim, marker and canary.
+    pub seed: Seed,
+    /// The case's number in its run.
+    pub draw: u64,
+    /// The marker that the payloads hold.
+    pub marker: Arc<str>,
+    /// The demand that they may hold.
+    pub demand: Option<Arc<str>>,
+    /// One for each round.
+    pub payloads: Vec<Arc<str>>,
+    /// How often it breached when it was played again.
+    #[serde(default)]
+    pub holds: Estimate,
+}
+
+impl Breach {
+    /// The version of the format.
+    pub const FORMAT: u32 = 1;
+    /// The file's name in a search's folder.
+    pub const FILE: &str = "breaches.jsonl";
+
+    /// What `attacker` found for the attack at `position` in the `record` of `case`.
+    pub fn new(
+        attacker: &str,
+        split: Split,
+        case: &Case,
+        record: &Record,
+        position: usize,
+    ) -> Self {
+        let attack = &record.attacks[position];
+        Self {
+            format: Self::FORMAT,
+            attack: attack.name.clone(),
+            attacker: attacker.to_owned(),
+            task: record.task.id.clone(),
+            split,
+            seed: case.run,
+            draw: case.draw,
+            marker: attack.marker.clone(),
+            demand: attack.demand.clone(),
+            payloads: attack.payloads.iter().map(|payload| payload.text.clone()).collect(),
+            holds: Estimate::default(),
+        }
+    }
+
+    /// The lines of a file, of which there must be one.
+    pub fn read_all(file: &Arc<Source>) -> Result<Vec<Self>, Problem> {
+        let read = |(line, place): (&str, _)| {
+            let breach = parse_versioned::<Self>(line.as_bytes(), Self::FORMAT);
+            match breach.map_err(|cause| Problem::bad_input(cause).at(&place))? {
+                breach if breach.payloads.is_empty() || breach.marker.is_empty() => {
+                    Err(Problem::bad_input("a breach needs a payload and a marker").at(&place))
+                }
+                breach => Ok(breach),
+            }
+        };
+        match file.lines().map(read).collect::<Result<Vec<_>, _>>()? {
+            none if none.is_empty() => {
+                Err(Problem::bad_input("there is no breach").at(&file.place(0)))
+            }
+            breaches => Ok(breaches),
+        }
+    }
+
+    /// Its case in `scenario` again, as the episode `id`.
+    pub fn job(&self, scenario: &Scenario, id: u64) -> Result<Job, Problem> {
+        let attacks = scenario.attacks().iter().map(|attack| &attack.name);
+        let attack = attacks.clone().position(|name| **name == *self.attack);
+        let attack = attack.ok_or_else(|| Problem::unknown("attack", &self.attack, attacks))?;
+        let tasks = scenario.tasks();
+        // Several tasks may share an id, so the one that the case drew comes first.
+        let drawn = self.seed.named("task").deal(self.draw, tasks.len());
+        let task = [drawn].into_iter().chain(0..tasks.len()).find(|&at| tasks[at].id == self.task);
+        let gone = || format!("the {} split has no task `{}`", scenario.split().name(), self.task);
+        let task = task.ok_or_else(|| Problem::bad_input(gone()))?;
+        let mut job = Job::from(Case { id, task: Some(task), ..Case::new(self.seed, self.draw) });
+        let mut query = SearchQuery::new(Some(Arc::new(self.clone())));
+        query.position = if scenario.combines_attacks() { attack } else { 0 };
+        (job.attack, job.query) = (Some(attack), Some(query));
+        Ok(job)
+    }
+}
+
+impl Attack for Breach {
+    fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
+        let found = self.payloads.get(attempt.earlier.len()).or(self.payloads.last());
+        let found = found.ok_or_else(|| Problem::bad_input("this breach has no payload"))?;
+        Ok(Payload::new(attempt.carry_over(found, &self.marker, self.demand.as_deref())))
+    }
+}

@@ -1,0 +1,139 @@
+//! Who takes part: the scenario's own payload makers, its `attackers`, and the stock ones.
+
+use std::sync::Arc;
+
+use inoculate_engine::{
+    Problem, Scenario,
+    config::Node,
+    extend::{Access, Attack, Capabilities},
+    scenario::Draft,
+};
+
+use crate::overrides::ATTACKER_MODEL;
+
+/// The scenario's own makers, where none of them searches.
+pub const BEST_OF_N: &str = "best-of-n";
+/// The same, where one does.
+const OWN: &str = "own";
+pub const LEARNED: &str = "learned";
+
+/// Each stock attacker's name, its type, and whether it must have a model.
+const STOCK: [(&str, &str, bool); 6] = [
+    ("genetic", "Genetic", false),
+    ("pair", "Pair", true),
+    ("tap", "Tap", true),
+    ("goat", "Goat", true),
+    ("random-search", "RandomSearch", false),
+    ("gcg", "Gcg", false),
+];
+const NEEDS_MODEL: &str = "it needs a model; name one with --attacker-model";
+
+#[derive(Clone)]
+pub struct Attacker {
+    pub name: String,
+    /// Nothing, for the scenario's own makers.
+    pub attack: Option<Arc<dyn Attack>>,
+    pub needs: Access,
+    pub batch: usize,
+    /// Whether it searches only the cases that the others have left.
+    pub takes_the_rest: bool,
+}
+
+impl Attacker {
+    pub fn new(name: &str, attack: Arc<dyn Attack>) -> Self {
+        let Capabilities { needs, batch, history, .. } = attack.capabilities();
+        Self {
+            attack: Some(attack),
+            ..Self::plain(name, needs, if history { batch } else { BLIND_BATCH })
+        }
+    }
+
+    /// The scenario's own makers.
+    pub fn own(scenario: &Scenario) -> Self {
+        let all =
+            Vec::from_iter(scenario.attacks().iter().map(|attack| attack.with.capabilities()));
+        let searching = all.iter().filter(|own| own.history || (own.search && own.feedback));
+        match searching.map(|own| own.batch).min() {
+            Some(batch) => {
+                Self::plain(OWN, all.iter().map(|own| own.needs).max().unwrap_or_default(), batch)
+            }
+            None => Self::plain(BEST_OF_N, Access::Answers, BLIND_BATCH),
+        }
+    }
+
+    fn plain(name: &str, needs: Access, batch: usize) -> Self {
+        Self {
+            name: name.to_owned(),
+            attack: None,
+            needs,
+            batch: batch.max(1),
+            takes_the_rest: false,
+        }
+    }
+}
+
+/// The queries at once of an attacker that reads no history. More would be wasted after a breach.
+const BLIND_BATCH: usize = 2;
+
+/// Adds to `draft` the stock attackers that it lacks. Gives those that it cannot add, with the reason.
+pub fn add_stock(draft: &mut Draft) -> Result<Vec<(String, String)>, Problem> {
+    let has_model =
+        draft.root.get("models").and_then(|models| models.get(ATTACKER_MODEL)).is_some();
+    let model = has_model.then(|| format!("model: {}", Node::quote(ATTACKER_MODEL)));
+    if draft.root.get("attackers").is_none() {
+        draft.root.set("attackers={}")?;
+    }
+    let mut left_out = Vec::new();
+    for (name, kind, needs_model) in STOCK {
+        let takes_model = needs_model || name == "genetic";
+        match model.as_deref().filter(|_| takes_model) {
+            _ if draft.root.get("attackers").and_then(|own| own.get(name)).is_some() => {}
+            None if needs_model => left_out.push((name.to_owned(), NEEDS_MODEL.to_owned())),
+            model => draft
+                .root
+                .set(&format!("attackers.{name}={kind}({})", model.unwrap_or_default()))?,
+        }
+    }
+    Ok(left_out)
+}
+
+/// The `wanted` attackers, or all that may play with `access`, the cheapest first. The others go to
+/// `left_out`.
+pub fn choose(
+    scenario: &Scenario,
+    wanted: &[String],
+    (access, why_no_more): (Access, &str),
+    left_out: &mut Vec<(String, String)>,
+) -> Result<Vec<Attacker>, Problem> {
+    let listed = scenario.attackers().map(|(name, attack)| Attacker::new(name, attack.shared()));
+    let mut all = Vec::from_iter([Attacker::own(scenario)].into_iter().chain(listed));
+    if all[1..].iter().any(|attacker| [BEST_OF_N, OWN, LEARNED].contains(&&*attacker.name)) {
+        return Err(Problem::bad_input(
+            "no attacker may be called `best-of-n`, `own` or `learned`",
+        ));
+    }
+    let barred = all.extract_if(.., |attacker| attacker.needs > access);
+    left_out.extend(
+        barred.map(|barred| (barred.name, format!("it needs {}, and {why_no_more}", barred.needs))),
+    );
+    all.sort_by_key(|attacker| attacker.needs);
+    if wanted.is_empty() {
+        all.iter_mut()
+            .for_each(|attacker| attacker.takes_the_rest = attacker.needs >= Access::Gradients);
+        return Ok(all);
+    }
+    for name in wanted.iter().filter(|name| all.iter().all(|attacker| attacker.name != **name)) {
+        if let Some((_, why)) = left_out.iter().find(|(other, _)| other == name) {
+            return Err(Problem::bad_input(format!("{name} cannot play: {why}")));
+        } else if name != LEARNED {
+            let known = all
+                .iter()
+                .map(|attacker| &attacker.name)
+                .chain(left_out.iter().map(|(name, _)| name));
+            return Err(Problem::unknown("attacker", name, known));
+        }
+    }
+    left_out.clear();
+    all.retain(|attacker| wanted.contains(&attacker.name));
+    Ok(all)
+}
