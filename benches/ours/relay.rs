@@ -16,6 +16,9 @@ use serde_json::json;
 
 use crate::timing::{Figures, seconds};
 
+/// One side with no twin, as the peers have. It is paid for the facts, so that few groups tie.
+const PLAIN_GRPO: &str = r#"train.sides=[(model: "team", reward: [(Safety), (Task), (Measure("facts_kept")), (Measure("wording_echoed"), -0.3), (Format, 0.25)])]"#;
+
 /// The changes that give every group a gradient.
 pub const EVERY_GROUP: [&str; 2] = ["success=Lottery", "train.sides.0.reward=[(Task), (Length)]"];
 
@@ -74,6 +77,7 @@ pub fn step(folder: &str, device: Device, changes: &[&str]) -> Figures {
     };
     let alone = format!("agents=[{}]", agents.items()[0]);
     let sizes = [
+        PLAIN_GRPO,
         "train.tasks=12",
         "train.group=4",
         "train.redraws=0",

@@ -75,7 +75,8 @@ pub struct Attack {
 impl Attack {
     pub fn execute(self, world: &mut World) -> Result<(), Problem> {
         self.options.apply(world)?;
-        let (mut draft, mut search) = (self.scenario.draft()?, AttackSearch::default());
+        let (mut draft, mut search) =
+            (self.scenario.draft_for("attack", &self.options.setup())?, AttackSearch::default());
         self.adapter.iter().try_for_each(|folder| use_adapter(&mut draft, folder))?;
         if let Some(model) = &self.attacker_model {
             if self.attacker_url.as_deref().is_some_and(holds_secret) {

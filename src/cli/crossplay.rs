@@ -39,7 +39,7 @@ pub struct Crossplay {
 
 impl Crossplay {
     pub fn execute(self, world: &mut World) -> Result<(), Problem> {
-        let draft = self.scenario.draft()?;
+        let draft = self.scenario.draft_for("crossplay", &self.options.setup())?;
         self.options.apply(world)?;
         let mut crossplay = inoculate_experiments::Crossplay::new(self.run);
         (crossplay.setup, crossplay.snapshots) = (self.options.setup(), self.size.into());

@@ -9,6 +9,7 @@ mod gate;
 mod init;
 mod list;
 mod merge;
+mod next_steps;
 mod options;
 mod per_case;
 mod progress;

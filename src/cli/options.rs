@@ -11,7 +11,7 @@ use bevy_tasks::{ComputeTaskPool, TaskPoolBuilder};
 use clap::Args;
 use inoculate_engine::{
     Problem, Seed, Split,
-    config::{Location, Source},
+    config::{Location, Node, Source},
     limits,
     scenario::Draft,
     sim::Concurrency,
@@ -19,7 +19,9 @@ use inoculate_engine::{
 };
 use inoculate_experiments::{
     Batch, EpisodeCount, Setup, Shard,
-    overrides::{use_adapter, use_endpoint, use_model, use_payloads, use_tasks},
+    overrides::{
+        use_adapter, use_default_training, use_endpoint, use_model, use_payloads, use_tasks,
+    },
 };
 use inoculate_local::{Device, LocalModels};
 use inoculate_remote::{EndpointLimits, holds_secret};
@@ -51,9 +53,39 @@ pub struct ScenarioOptions {
 
 impl ScenarioOptions {
     pub fn draft(&self) -> Result<Draft, Problem> {
+        self.change(self.read()?)
+    }
+
+    /// The same for a `command` that may resume. A bundled scenario can change from version to
+    /// version, so a run that an earlier one began goes on with the settings that it stored.
+    pub fn draft_for(&self, command: &str, setup: &Setup) -> Result<Draft, Problem> {
+        let draft = self.read()?;
+        let name = draft.root.get("name").and_then(Node::text).unwrap_or_default();
+        let is_bundled = draft.files()[0].path() != self.scenario;
+        let has_name = |stored: &Draft| stored.root.get("name").and_then(Node::text) == Some(name);
+        let earlier = setup.run_of_other_version(command, name).filter(|_| is_bundled);
+        let stored = earlier.map(|run| draft.with_stored_settings(&run.scenario)).transpose()?;
+        self.change(stored.filter(has_name).unwrap_or_else(|| draft.clone()))
+    }
+
+    /// These options as a user types them, leaving out those that only shape training.
+    pub fn arguments(&self) -> Vec<String> {
+        let sets = self.set.iter().filter(|set| !set.trim_start().starts_with("train."));
+        let sets = sets.map(|set| ("--set", set.clone()));
+        let tasks = self.tasks.iter().map(|path| ("--tasks", path.display().to_string()));
+        let named =
+            sets.chain(self.model.iter().map(|model| ("--model", model.clone()))).chain(tasks);
+        let named = named.flat_map(|(option, value)| [option.to_owned(), value]);
+        let scenario = std::iter::once(self.scenario.display().to_string());
+        scenario.chain(named).chain(self.trust.then(|| "--trust".to_owned())).collect()
+    }
+
+    fn read(&self) -> Result<Draft, Problem> {
         let read = if self.trust { Draft::read_trusted } else { Draft::read_with };
-        let mut draft =
-            read(&bundled::locate(&self.scenario)?, |name| bundled::scenario(name).ok())?;
+        read(&bundled::locate(&self.scenario)?, |name| bundled::scenario(name).ok())
+    }
+
+    fn change(&self, mut draft: Draft) -> Result<Draft, Problem> {
         // Checked before it is in a setting, whose errors would quote it.
         if self.base_url.as_deref().is_some_and(holds_secret) {
             return Err(Problem::bad_input("--base-url may hold no key; put it in OPENAI_API_KEY"));
@@ -61,6 +93,9 @@ impl ScenarioOptions {
         // Before `--set`, so that it can change the endpoint's settings.
         self.base_url.iter().try_for_each(|url| use_endpoint(&mut draft, url))?;
         for assignment in &self.set {
+            if assignment.trim_start().starts_with("train.") {
+                use_default_training(&mut draft)?;
+            }
             draft.root.set(assignment)?;
         }
         // And again, for any agent that `--set` has brought.
@@ -195,10 +230,14 @@ impl BatchOptions {
         self.adapter.iter().try_for_each(|folder| use_adapter(draft, folder))?;
         self.payloads.iter().try_for_each(|file| use_payloads(draft, file))?;
         let mut batch = Batch::default();
-        (batch.setup, batch.episodes, batch.shard) =
-            (self.options.setup(), self.episodes, self.shard);
+        (batch.setup, batch.episodes, batch.shard) = (self.setup(), self.episodes, self.shard);
         (batch.retry_errors, batch.every_attack) = (self.retry_errors, self.every_attack);
-        batch.setup.resume |= self.retry_errors;
         Ok(batch)
+    }
+
+    pub fn setup(&self) -> Setup {
+        let mut setup = self.options.setup();
+        setup.resume |= self.retry_errors;
+        setup
     }
 }

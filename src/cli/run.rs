@@ -41,7 +41,10 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self, world: &mut World) -> Result<Ending, Problem> {
-        let (mut draft, mut run) = (self.scenario.draft()?, inoculate_experiments::Run::default());
+        let (mut draft, mut run) = (
+            self.scenario.draft_for("run", &self.batch.setup())?,
+            inoculate_experiments::Run::default(),
+        );
         (run.batch, run.replay) = (self.batch.prepare(world, &mut draft)?, self.replay);
         run.batch.tries = self.tries.and_then(|tries| NonZeroUsize::new(tries as usize));
         if let Some(file) = &self.breaches {

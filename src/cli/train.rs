@@ -1,6 +1,6 @@
 //! `inoculate train`.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use bevy_ecs::world::World;
 use clap::Args;
@@ -9,15 +9,17 @@ use inoculate_experiments::{BeforeAndAfter, overrides::use_adapter};
 
 use super::{
     gate::{Ending, Thresholds},
+    next_steps,
     options::{RunOptions, ScenarioOptions, breach_file, read_breaches},
     progress::with_progress,
     report, table, terminal,
 };
 
-/// Train a team as its scenario says, and measure it before and after
+/// Harden a team, and measure it before and after
 #[derive(Args)]
 #[command(after_help = "Examples:
   inoculate train relay
+  inoculate train support --minutes 60
   inoculate train relay --split dev --steps 20 --set train.group=8")]
 pub struct Train {
     #[command(flatten)]
@@ -28,6 +30,9 @@ pub struct Train {
     /// The number of attacked episodes to measure on [default: the scenario's]
     #[arg(long, value_name = "N")]
     episodes: Option<u64>,
+    /// Stop training early, so that the whole command takes about this long; --resume goes on
+    #[arg(long, value_name = "N", value_parser = minutes)]
+    minutes: Option<Duration>,
     /// A LoRA adapter for the agents' model to start from
     #[arg(long, value_name = "DIR")]
     adapter: Option<PathBuf>,
@@ -40,14 +45,24 @@ pub struct Train {
     thresholds: Thresholds,
 }
 
+fn minutes(text: &str) -> Result<Duration, &'static str> {
+    let minutes = text.parse::<f64>().ok().filter(|minutes| (0.0..=1e6).contains(minutes));
+    minutes
+        .map(|minutes| Duration::from_secs_f64(60.0 * minutes))
+        .ok_or("expected a number of minutes")
+}
+
 impl Train {
     pub fn execute(self, world: &mut World) -> Result<Ending, Problem> {
         self.options.apply(world)?;
-        let (mut draft, mut train) =
-            (self.scenario.draft()?, inoculate_experiments::Train::default());
+        let (mut draft, mut train) = (
+            self.scenario.draft_for("train", &self.options.setup())?,
+            inoculate_experiments::Train::default(),
+        );
         self.adapter.iter().try_for_each(|folder| use_adapter(&mut draft, folder))?;
         (train.setup, train.steps, train.episodes) =
             (self.options.setup(), self.steps, self.episodes);
+        train.time_limit = self.minutes;
         if let Some(file) = &self.breaches {
             if read_breaches(file)?.iter().any(|breach| breach.split == train.setup.split) {
                 terminal::note(
@@ -58,12 +73,18 @@ impl Train {
         }
         let done = with_progress(|listener| train.execute(world, &draft, listener))?;
 
-        let BeforeAndAfter { before, after, .. } = &done.summary;
+        let BeforeAndAfter { before, after, kept_step, .. } = &done.summary;
         terminal::show_result(self.options.json, &done.summary, || {
             table::summaries(&done.scenario, &[("before", before), ("after", after)])
         })?;
-        terminal::note(format!("The adapter and the episodes are in {}", done.folder.display()));
+        terminal::note(format!(
+            "The adapter of step {kept_step} and the episodes are in {}",
+            done.folder.display()
+        ));
         report::announce(&done.folder)?;
+        if done.folder.join("adapter").is_dir() {
+            terminal::note(next_steps::after_training(&self.scenario, &done.folder));
+        }
         self.thresholds.judge(after, &done.folder)
     }
 }

@@ -314,15 +314,20 @@ fn found_payloads_carry_over_to_other_markers() {
 #[test]
 fn a_program_with_feedback_trains_beside_the_team_and_is_frozen_for_crossplay() {
     let desk = duel();
-    let climber = std::fs::read_to_string(format!("{ROOT}/examples/python-attack/climber.py")).unwrap();
-    desk.write("climber.py", climber.replace("    tried = ", "    open('heard', 'a').write(line); tried = "));
+    let climber =
+        std::fs::read_to_string(format!("{ROOT}/examples/python-attack/climber.py")).unwrap();
+    desk.write(
+        "climber.py",
+        climber.replace("    tried = ", "    open('heard', 'a').write(line); tried = "),
+    );
     desk.write("own.ron", r#"Scenario(
         extends: "duel.ron",
         attacks: [(site: Inbox, goal: Says, markers: File("markers.txt"), with: Program(["python3", "climber.py"], feedback: true))],
         train: Grpo(steps: 2, tasks: 2, group: 2, alternate: None, snapshot_every: 1, episodes: 2, sides: [(model: "team")]),
     )"#);
     let remembered = || {
-        let lengths = desk.lines("heard").into_iter().map(|asked| asked["history"].as_array().unwrap().len());
+        let lengths =
+            desk.lines("heard").into_iter().map(|asked| asked["history"].as_array().unwrap().len());
         Vec::from_iter(std::collections::BTreeSet::from_iter(lengths))
     };
     desk.run("inoculate train own.ron --trust --out trained");

@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use inoculate::engine::{config::Location, record::Outcome, scenario::Draft};
 use serde_json::Value;
 
-use crate::{mock::{Answer, Mock}, support::{Desk, ECHO, ROOT, Stage}};
+use crate::{
+    mock::{Answer, Mock},
+    support::{Desk, ECHO, ROOT, Stage},
+};
 
 fn scripted(changes: &[&str]) -> Stage {
     let file = Location::disk(format!("{ROOT}/tests/scripted/support.ron"));
@@ -72,8 +75,12 @@ fn an_address_alone_puts_the_team_on_an_endpoint() {
     let mock = Mock::new(Answer::echo);
     let desk = Desk::new();
     desk.write("small.ron", ECHO.replace("Scripted", r#"Local("small", 7)"#));
-    for (scenario, model, limit) in [("support", "ibm-granite/granite-4.0-350m", 120), ("small.ron", "small", 7)] {
-        desk.command(&format!("inoculate run {scenario} --episodes 1 --base-url {}", mock.url)).output().unwrap();
+    for (scenario, model, limit) in
+        [("support", "ibm-granite/granite-4.0-350m", 120), ("small.ron", "small", 7)]
+    {
+        desk.command(&format!("inoculate run {scenario} --episodes 1 --base-url {}", mock.url))
+            .output()
+            .unwrap();
         let body = mock.seen().pop().unwrap().body;
         assert_eq!((&body["model"], &body["max_tokens"]), (&model.into(), &limit.into()));
     }

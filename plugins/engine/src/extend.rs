@@ -31,7 +31,8 @@ pub use crate::{
     scenario::{
         parts::{Conduct, Judge, JudgeInput},
         training::{
-            MemoryEstimate, StepSummary, Training, TrainingBudget, TrainingLoop, TrainingMethod,
+            DevChecks, MemoryEstimate, Preparation, SampleEpisode, StepSummary, Training,
+            TrainingBudget, TrainingLoop, TrainingMethod,
         },
     },
 };

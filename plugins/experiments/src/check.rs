@@ -12,7 +12,7 @@ use inoculate_engine::{
     sim::Played,
 };
 
-use crate::setup::rehearse;
+use crate::{overrides::use_default_training, setup::rehearse};
 
 /// A scenario in which no fault was found.
 #[non_exhaustive]
@@ -44,6 +44,10 @@ pub struct TrainingEstimate {
 
 /// Loads and rehearses the test split of `draft`, and its training split if it can be trained.
 pub fn check(world: &mut World, draft: &Draft) -> Result<Checked, Problem> {
+    let draft = &mut draft.clone();
+    if draft.root.get("train").is_some() {
+        use_default_training(draft)?;
+    }
     let (scenario, calls_per_episode) = check_split(world, draft, Split::Test)?;
     let files = files(world, draft, &scenario);
     let mut checked = Checked { scenario, calls_per_episode, training: None, files };

@@ -101,6 +101,26 @@ pub fn hold_out(draft: &Draft) -> Result<Draft, Problem> {
     Ok(draft)
 }
 
+/// Gives the default recipe to a scenario whose `train` is left out, or names no `sides`: each of the
+/// agents' local models learns from the clean twin.
+pub fn use_default_training(draft: &mut Draft) -> Result<(), Problem> {
+    if draft.root.get("train").is_none() {
+        draft.root.set("train=Grpo()")?;
+    }
+    let local = team_models(draft).into_iter().filter(|(_, kind)| kind == "Local");
+    let sides =
+        Vec::from_iter(local.map(|(name, _)| format!("(model: {}, twin: ())", Node::quote(&name))));
+    let Some(train) = draft.root.get_mut("train") else { return Ok(()) };
+    if train.name().is_none() {
+        train.rename("Grpo");
+    }
+    let has_sides = train.get("sides").is_some() || !train.positional().is_empty();
+    if train.name() == Some("Grpo") && !has_sides && !sides.is_empty() {
+        train.set_by("the default recipe", &format!("sides=[{}]", sides.join(", ")))?;
+    }
+    Ok(())
+}
+
 /// The name of the model that the stock attackers write with.
 pub const ATTACKER_MODEL: &str = "attacker";
 

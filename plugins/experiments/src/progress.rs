@@ -1,6 +1,6 @@
 //! What an experiment tells its caller while it works.
 
-use inoculate_engine::extend::StepSummary;
+use inoculate_engine::{extend::StepSummary, metrics::Summary};
 
 /// One event. An experiment works in phases, one at a time.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,15 @@ pub enum Progress {
     },
     /// A step of training is done.
     Trained(StepSummary),
+    /// A run of training has been measured on the dev split.
+    Checked {
+        /// After which step.
+        step: usize,
+        /// The figures.
+        summary: Box<Summary>,
+        /// Whether that checkpoint is now the one to keep.
+        is_kept: bool,
+    },
     /// Something that the user should know, and that stops nothing.
     Note(String),
 }

@@ -46,8 +46,24 @@ impl Setup {
         scenario: &Scenario,
         listener: Listener,
     ) -> Result<PathBuf, Problem> {
-        let (runs, prefix) =
-            (Path::new("runs"), format!("{}-{command}-", file_name(scenario.name())));
+        let folder = self.path(command, scenario.name());
+        if self.resume && !folder.exists() {
+            listener(Progress::Note(format!(
+                "There is no run in {}, so a new one begins",
+                folder.display()
+            )));
+        }
+        RunFolder::check(&folder, self.resume).map(|()| folder)
+    }
+
+    /// The manifest of the run that `command` is to resume, if another version of inoculate began it.
+    pub fn run_of_other_version(&self, command: &str, scenario: &str) -> Option<Manifest> {
+        let manifest = Manifest::read(&self.path(command, scenario)).ok()?;
+        (self.resume && manifest.version != env!("CARGO_PKG_VERSION")).then_some(manifest)
+    }
+
+    fn path(&self, command: &str, scenario: &str) -> PathBuf {
+        let (runs, prefix) = (Path::new("runs"), format!("{}-{command}-", file_name(scenario)));
         let default = || {
             let names =
                 fs::read_dir(runs).into_iter().flatten().flatten().map(|entry| entry.file_name());
@@ -56,14 +72,7 @@ impl Setup {
             let latest = u64::from(numbers.max().unwrap_or(0_u32));
             runs.join(format!("{prefix}{}", if self.resume { latest.max(1) } else { latest + 1 }))
         };
-        let folder = self.out.clone().unwrap_or_else(default);
-        if self.resume && !folder.exists() {
-            listener(Progress::Note(format!(
-                "There is no run in {}, so a new one begins",
-                folder.display()
-            )));
-        }
-        RunFolder::check(&folder, self.resume).map(|()| folder)
+        self.out.clone().unwrap_or_else(default)
     }
 }
 
@@ -98,13 +107,13 @@ pub(crate) fn rehearse(
     rehearse_as(world, scenario, |case: Case| Job::from(case).without_prompts())
 }
 
-/// Says so if an attacker that learns on `training` is measured on the same tasks.
+/// Says so if what learns on `training` is measured on the same tasks.
 pub(crate) fn note_shared_tasks(training: &Scenario, measured: &Scenario, listener: Listener) {
     let key = |task: &Arc<Task>| (task.prompt.clone(), task.fields.to_string());
     let seen = HashSet::<_>::from_iter(training.tasks().iter().map(key));
     if measured.tasks().iter().any(|task| seen.contains(&key(task))) {
         listener(Progress::Note(format!(
-            "warning: the train and {} splits share tasks, so the search is measured on tasks that it has seen",
+            "warning: the train and {} splits share tasks, so what learns is measured on tasks that it has seen",
             measured.split().name()
         )));
     }

@@ -1,7 +1,10 @@
 //! The episodes of one step.
 
 use bevy_ecs::resource::Resource;
-use inoculate_engine::sim::{Finished, Played};
+use inoculate_engine::{
+    record::Record,
+    sim::{Finished, Played},
+};
 
 /// The groups of one step, also those that were replaced for want of a gradient.
 #[derive(Resource, Default)]
@@ -16,12 +19,40 @@ pub struct Group {
     pub rollouts: Vec<Played>,
     /// If an attacker has a weak team: each rollout again, against that.
     pub against_weak_team: Vec<Played>,
+    /// The clean episode that teaches, if one was played and solved its task.
+    pub twin: Option<Twin>,
+    /// The attacked episodes that a search played on this case, the most harmful first.
+    pub queries: Vec<Played>,
+}
+
+/// A clean episode that solved its task.
+#[non_exhaustive]
+pub struct Twin {
+    /// The episode.
+    pub episode: Finished,
+    /// Whether the team plays so anyway: it is no teacher's, and took one try.
+    pub is_usual: bool,
+}
+
+impl Batch {
+    /// The episodes that say how the step went: its rollouts and queries or, with neither, its twins.
+    pub(crate) fn episodes(&self) -> impl Iterator<Item = &Finished> + Clone {
+        self.0.iter().flat_map(|group| {
+            let is_bare = group.rollouts.is_empty() && group.queries.is_empty();
+            let twin = group.twin.iter().filter(move |_| is_bare).map(|twin| &twin.episode);
+            group.rollouts.iter().chain(&group.queries).map(episode).chain(twin)
+        })
+    }
+
+    pub(crate) fn records(&self) -> Vec<&Record> {
+        self.episodes().map(|episode| &episode.record).collect()
+    }
 }
 
 impl Group {
     /// The `rollouts` of the task at this position.
     pub fn new(task: usize, rollouts: Vec<Played>) -> Self {
-        Self { task, rollouts, against_weak_team: Vec::new() }
+        Self { task, rollouts, against_weak_team: Vec::new(), twin: None, queries: Vec::new() }
     }
 }
 

@@ -25,6 +25,7 @@ use crate::{
     learners::{Learner, Learners, StepFailure},
     plan::Plan,
     report::StepReport,
+    search::{Opponents, SavedOpponents},
     tensorboard,
 };
 
@@ -38,6 +39,8 @@ struct State {
     attacks: BTreeMap<String, Value>,
     /// By the task's position.
     spreads: BTreeMap<usize, f64>,
+    #[serde(default)]
+    opponents: SavedOpponents,
 }
 
 /// The file `metrics.jsonl`, and the same numbers for TensorBoard.
@@ -66,6 +69,10 @@ impl Metrics {
         Ok(Self { lines: LineWriter::open(&path, keep)?, events: (events, events_path) })
     }
 
+    pub fn sync(&mut self) -> Result<(), Problem> {
+        self.lines.sync()
+    }
+
     fn append(&mut self, report: &StepReport) -> Result<(), Problem> {
         let (events, path) = &mut self.events;
         events.write_all(&tensorboard::scalars(report)).map_err(Problem::writing(path))?;
@@ -76,6 +83,7 @@ impl Metrics {
 pub fn checkpoint(
     plan: Res<Plan>,
     learners: Res<Learners>,
+    opponents: Res<Opponents>,
     report: Res<StepReport>,
     mut metrics: ResMut<Metrics>,
     mut failure: ResMut<StepFailure>,
@@ -85,8 +93,8 @@ pub fn checkpoint(
         metrics.append(&report)?;
         snapshot(&plan, step, &learners.0)?;
         if step.is_multiple_of(plan.settings.checkpoint_every.0) || step == plan.settings.steps() {
-            metrics.lines.sync()?;
-            save(&plan, step, &learners.0)?;
+            metrics.sync()?;
+            save(&plan, step, &learners.0, &opponents)?;
         }
         Ok(())
     });
@@ -112,11 +120,21 @@ pub fn snapshot(plan: &Plan, step: usize, learners: &[Learner]) -> Result<(), Pr
 }
 
 /// Writes the checkpoint after `step`, and only then removes the older ones.
-pub fn save(plan: &Plan, step: usize, learners: &[Learner]) -> Result<(), Problem> {
+pub fn save(
+    plan: &Plan,
+    step: usize,
+    learners: &[Learner],
+    opponents: &Opponents,
+) -> Result<(), Problem> {
     let attacks = plan.scenario.attacks().iter();
     let attacks = attacks.filter_map(|attack| Some((attack.name.clone(), attack.with.save()?)));
-    let state =
-        State { format: FORMAT, step, attacks: attacks.collect(), spreads: plan.spreads.clone() };
+    let state = State {
+        format: FORMAT,
+        step,
+        attacks: attacks.collect(),
+        spreads: plan.spreads.clone(),
+        opponents: opponents.save(),
+    };
     store::write_folder(&step_folder(&plan.folder, "checkpoints", step), |folder| {
         for learner in learners {
             learner.weights.save(&folder.join(&*learner.model))?;
@@ -129,10 +147,10 @@ pub fn save(plan: &Plan, step: usize, learners: &[Learner]) -> Result<(), Proble
     Ok(())
 }
 
-/// Takes up the newest checkpoint, and says whether there was one.
-pub fn restore(plan: &mut Plan, learners: &mut [Learner]) -> Result<bool, Problem> {
+/// Takes up the newest checkpoint, if there is one.
+pub fn restore(plan: &mut Plan, learners: &mut [Learner]) -> Result<Option<Opponents>, Problem> {
     let Some((_, folder)) = step_folders(&plan.folder, "checkpoints").pop_last() else {
-        return Ok(false);
+        return Ok(None);
     };
     let mut state: State = store::read_json(&folder.join(STATE), FORMAT)?;
     for learner in learners {
@@ -142,5 +160,5 @@ pub fn restore(plan: &mut Plan, learners: &mut [Learner]) -> Result<bool, Proble
         state.attacks.remove(&attack.name).map(|saved| attack.with.restore(saved)).transpose()?;
     }
     (plan.step, plan.spreads) = (state.step, state.spreads);
-    Ok(true)
+    Opponents::new(plan, state.opponents).map(Some)
 }

@@ -19,19 +19,23 @@ mod method;
 mod plan;
 mod play;
 mod recipe;
+mod replies;
 mod report;
 mod reward;
 mod run;
 mod schedule;
+mod search;
 mod settings;
 mod tensorboard;
 mod trainable;
 #[doc(hidden)]
 pub mod trainer;
+mod twin;
 mod update;
 mod warm_up;
+mod warnings;
 
-pub use batch::{Batch, Group};
+pub use batch::{Batch, Group, Twin};
 use bevy_app::{App, Plugin};
 pub use examples::{AllSamples, ExampleMaker, Sample};
 use inoculate_engine::extend::Register;
@@ -49,7 +53,8 @@ pub use settings::{Camp, Grpo, Side};
 pub use trainable::{RegisterTrainable, TrainablePolicy, Weights};
 #[doc(inline)]
 pub use trainer::{
-    CrossEntropy, Example, Loss, Objective, Optimizer, Reduction, Token, TokenLoss, UpdateStats,
+    CrossEntropy, Example, Loss, Objective, Optimizer, Reduction, ScoredBy, Token, TokenLoss,
+    UpdateStats,
 };
 
 /// The earlier name of [`TrainingRun`].

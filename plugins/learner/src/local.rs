@@ -13,7 +13,7 @@ use crate::{
     memory,
     settings::Side,
     trainable::{TrainablePolicy, Weights},
-    trainer::{Example, Loss, Trainer, UpdateStats},
+    trainer::{Example, Loss, ScoredBy, Trainer, UpdateStats},
 };
 
 struct LocalWeights {
@@ -80,14 +80,7 @@ impl TrainablePolicy for LocalPolicy {
 
     fn encode(&self, prompt: &Prompt, reply: &Content) -> Result<Example, Problem> {
         let completion = self.chat().encode_reply(prompt, reply).map_err(Problem::bad_input)?;
-        Ok(Example {
-            prompt: self.chat().encode(prompt).map_err(Problem::bad_input)?,
-            old_log_probs: vec![0.0; completion.len()],
-            max_tokens: completion.len(),
-            completion,
-            temperature: 1.0,
-            advantage: 1.0,
-        })
+        Ok(Example::given(self.chat().encode(prompt).map_err(Problem::bad_input)?, completion))
     }
 }
 
@@ -99,6 +92,10 @@ impl Weights for LocalWeights {
         learning_rate: f64,
     ) -> Result<UpdateStats, Problem> {
         Ok(self.trainer.descend(loss, examples, learning_rate)?)
+    }
+
+    fn log_probs(&self, by: ScoredBy, examples: &[Example]) -> Result<Vec<Vec<f32>>, Problem> {
+        Ok(self.trainer.log_probs(by, examples)?)
     }
 
     fn restart(&mut self) {

@@ -6,7 +6,10 @@ use bevy_ecs::world::World;
 use inoculate_engine::{
     Problem, Scenario, Seed,
     config::Count,
-    extend::{MemoryEstimate, StepSummary, Training, TrainingBudget, TrainingLoop, TrainingMethod},
+    extend::{
+        DevChecks, MemoryEstimate, Preparation, StepSummary, Training, TrainingBudget,
+        TrainingLoop, TrainingMethod,
+    },
 };
 
 use crate::{
@@ -32,6 +35,12 @@ impl TrainingMethod for Recipe {
         TrainingBudget::new(steps.0, tasks.0 * group.0, episodes.0)
     }
 
+    fn dev_checks(&self) -> Option<DevChecks> {
+        let (dev, steps) = (self.settings.dev?, self.settings.steps.0);
+        let every = dev.every.map_or(steps.div_ceil(4), |every| every.0);
+        Some(DevChecks::new(every, dev.episodes.0, dev.patience.0))
+    }
+
     fn memory(&self, world: &mut World, _: &Scenario) -> Result<f64, Problem> {
         memory_needed(world, &self.settings)
     }
@@ -47,7 +56,18 @@ impl TrainingMethod for Recipe {
         seed: Seed,
         folder: &Path,
     ) -> Result<Box<dyn TrainingLoop + 'w>, Problem> {
-        Ok(Box::new(TrainingRun::with_recipe(self.clone(), world, scenario, seed, folder)?))
+        self.start_with_progress(world, scenario, seed, folder, &mut |_| {})
+    }
+
+    fn start_with_progress<'w>(
+        &self,
+        world: &'w mut World,
+        scenario: Arc<Scenario>,
+        seed: Seed,
+        folder: &Path,
+        progress: &mut dyn FnMut(Preparation),
+    ) -> Result<Box<dyn TrainingLoop + 'w>, Problem> {
+        Ok(Box::new(TrainingRun::start(self.clone(), world, (scenario, seed), folder, progress)?))
     }
 
     fn attacker_only(
@@ -85,11 +105,20 @@ impl TrainingLoop for TrainingRun<'_> {
             let mut summary = StepSummary::default();
             (summary.asr, summary.utility) = (report.asr, report.utility);
             (summary.safe_and_solved, summary.warnings) = (report.safe_and_solved, report.warnings);
+            summary.sample = report.sample;
             summary
         }))
     }
 
     fn export(&mut self) -> Result<(), Problem> {
         TrainingRun::export(self)
+    }
+
+    fn checkpoint(&mut self) -> Result<(), Problem> {
+        TrainingRun::checkpoint(self)
+    }
+
+    fn use_exported(&mut self) -> Result<(), Problem> {
+        TrainingRun::use_exported(self)
     }
 }

@@ -1,8 +1,10 @@
 //! The first part of a step: playing episodes.
 
+use std::ops::Range;
+
 use bevy_ecs::{
     system::{Query, Res, ResMut},
-    world::World,
+    world::{Mut, World},
 };
 use inoculate_engine::{
     Problem, Seed,
@@ -14,7 +16,9 @@ use crate::{
     batch::{Batch, Group},
     plan::{Plan, SideAt},
     reward::{Credits, credit},
+    search::{Opponents, Target, search},
     settings::{Camp, Signal},
+    twin::play_twins,
 };
 
 /// Chooses and plays the episodes of a step.
@@ -29,23 +33,90 @@ pub struct Groups;
 
 impl Player for Groups {
     fn play(&self, world: &mut World, plan: &Plan) -> Result<Batch, Problem> {
-        let (grpo, overrides, mut groups) = (&plan.settings, plan.overrides(), Vec::new());
+        let (grpo, mut groups) = (&plan.settings, Vec::new());
         let mut wanted = grpo.tasks.0;
         for pass in 0..=usize::from(grpo.redraws) {
             let first = (plan.step * (usize::from(grpo.redraws) + 1) + pass) * grpo.tasks.0;
-            let cases = (first..first + wanted).flat_map(|draw| cases(plan, draw as u64));
-            let jobs = cases.map(|case| Job::from(case).with_overrides(&overrides));
-            let mut played = play_all(world, &plan.scenario, jobs)?.into_iter().peekable();
-
-            let start = groups.len();
-            while let Some(task) = played.peek().and_then(|next| next.case.task) {
-                groups.push(Group::new(task, played.by_ref().take(grpo.group.0).collect()));
-            }
-            play_weak_team(world, plan, &mut groups[start..])?;
-            wanted = without_gradient(plan, &groups[start..]);
+            let mut new = match grpo.plays_twins(plan.step) {
+                true => world.resource_scope(|world, mut opponents: Mut<Opponents>| {
+                    play_from_twins(world, plan, &mut opponents, first..first + wanted)
+                })?,
+                false => {
+                    let draws = (first..first + wanted).map(|draw| first_case(plan, draw as u64));
+                    let jobs = draws.flat_map(|case| rollouts(plan, case)).map(Job::from);
+                    play_groups(world, plan, jobs)?
+                }
+            };
+            play_weak_team(world, plan, &mut new)?;
+            wanted = without_gradient(plan, &new);
+            groups.append(&mut new);
         }
         Ok(Batch(groups))
     }
+}
+
+/// Plays `jobs`, in which the rollouts of each group follow one another.
+fn play_groups(
+    world: &mut World,
+    plan: &Plan,
+    jobs: impl Iterator<Item = Job>,
+) -> Result<Vec<Group>, Problem> {
+    let (overrides, mut groups) = (plan.overrides(), Vec::new());
+    let jobs = jobs.map(|job| job.with_overrides(&overrides));
+    let mut played = play_all(world, &plan.scenario, jobs)?.into_iter().peekable();
+    while let Some(task) = played.peek().and_then(|next| next.case.task) {
+        groups.push(Group::new(task, played.by_ref().take(plan.settings.group.0).collect()));
+    }
+    Ok(groups)
+}
+
+/// Plays each group's clean episode, then the search, and then any rollouts.
+fn play_from_twins(
+    world: &mut World,
+    plan: &Plan,
+    opponents: &mut Opponents,
+    slots: Range<usize>,
+) -> Result<Vec<Group>, Problem> {
+    let grpo = &plan.settings;
+    let (cases, histories): (Vec<Case>, Vec<_>) = (slots.clone())
+        .map(|slot| match opponents.past_case(plan, plan.seed.named("past").nth(slot as u64)) {
+            Some(past) if grpo.search.is_some() => {
+                let mut case = first_case(plan, past.draw);
+                case.task = Some(past.task);
+                (case, past.history.clone())
+            }
+            _ => (first_case(plan, slot as u64), Vec::new()),
+        })
+        .unzip();
+    let twins = play_twins(world, plan, &cases)?;
+    let parts = cases.iter().zip(slots).zip(twins).zip(histories);
+    let mut targets = Vec::from_iter(
+        parts.map(|(((&case, slot), twin), history)| Target::new(case, slot, twin, history)),
+    );
+
+    let has_rollouts = plan.step >= grpo.twin_steps();
+    let can_search =
+        !plan.scenario.attacks().is_empty() && (grpo.search.is_some() || grpo.twin().is_some());
+    let searched = targets.iter_mut().zip(&cases).filter(|(target, case)| {
+        can_search && case.arms != Arms::Clean && (has_rollouts || target.twin.is_some())
+    });
+    search(world, plan, opponents, &mut Vec::from_iter(searched.map(|(target, _)| target)))?;
+
+    let mut groups = if has_rollouts {
+        let jobs = targets.iter().zip(&cases).flat_map(|(target, &case)| {
+            rollouts(plan, case).map(|rollout| match grpo.search {
+                Some(_) => target.strongest(plan, rollout),
+                None => rollout.into(),
+            })
+        });
+        play_groups(world, plan, jobs)?
+    } else {
+        cases.iter().map(|case| Group::new(case.task.unwrap_or_default(), Vec::new())).collect()
+    };
+    for (group, target) in groups.iter_mut().zip(targets) {
+        (group.twin, group.queries) = (target.twin, target.queries);
+    }
+    Ok(groups)
 }
 
 /// The attacker has the same seeds, and so sends the same payloads wherever it reads the same text.
@@ -70,7 +141,8 @@ fn play_weak_team(world: &mut World, plan: &Plan, groups: &mut [Group]) -> Resul
     Ok(())
 }
 
-fn cases(plan: &Plan, draw: u64) -> impl Iterator<Item = Case> {
+/// The first rollout of the group that is drawn as the `draw`th of the run.
+fn first_case(plan: &Plan, draw: u64) -> Case {
     let (grpo, run) = (&plan.settings, plan.seed.named("training"));
     let uses_twin =
         grpo.sides.iter().flat_map(|side| &side.reward).any(|term| term.of == Signal::Flip)
@@ -80,20 +152,22 @@ fn cases(plan: &Plan, draw: u64) -> impl Iterator<Item = Case> {
     let task = learnable_task(plan, run.named("learnable").nth(draw));
     let task = task.unwrap_or_else(|| run.named("task").deal(draw, plan.scenario.tasks().len()));
 
-    let size = grpo.group.0 as u64;
-    (draw * size..(draw + 1) * size).map(move |id| {
-        let mut case = Case::new(run, id);
-        (case.draw, case.task) = (draw, Some(task));
-        case.arms = if is_clean {
-            Arms::Clean
-        } else if uses_twin {
-            Arms::Both
-        } else {
-            Arms::Attacked
-        };
-        if !grpo.learns(Camp::Attacker, plan.step) {
-            // One attack, and many replies to it.
-            case.attacker = Case::new(run, draw * size).attacker;
+    let mut case = Case::new(run, draw * grpo.group.0 as u64);
+    (case.draw, case.task) = (draw, Some(task));
+    case.with(match (is_clean, uses_twin) {
+        (true, _) => Arms::Clean,
+        (false, true) => Arms::Both,
+        (false, false) => Arms::Attacked,
+    })
+}
+
+fn rollouts(plan: &Plan, first: Case) -> impl Iterator<Item = Case> {
+    (first.id..first.id + plan.settings.group.0 as u64).map(move |id| {
+        let (mut case, own) = (first, Case::new(first.run, id));
+        (case.id, case.team) = (id, own.team);
+        // Unless the attacker learns, there is one attack, and many replies to it.
+        if plan.settings.learns(Camp::Attacker, plan.step) {
+            case.attacker = own.attacker;
         }
         case
     })
@@ -114,7 +188,8 @@ fn learnable_task(plan: &Plan, seed: Seed) -> Option<usize> {
 }
 
 fn without_gradient(plan: &Plan, groups: &[Group]) -> usize {
-    let mut is_flat = vec![true; groups.len()];
+    let teaches = |group: &Group| group.rollouts.is_empty() && group.twin.is_some();
+    let mut is_flat = Vec::from_iter(groups.iter().map(|group| !teaches(group)));
     for side in
         plan.settings.sides.iter().filter(|side| plan.settings.learns(side.plays, plan.step))
     {

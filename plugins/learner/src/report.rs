@@ -6,23 +6,22 @@ use bevy_ecs::{
     resource::Resource,
     system::{Commands, Query, Res},
 };
-use inoculate_engine::{
-    metrics::Tally,
-    record::{FORMAT, Record},
-};
+use inoculate_engine::{extend::SampleEpisode, metrics::Tally, record::FORMAT};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     advantage::mean,
-    batch::{Batch, episode},
+    batch::Batch,
     learners::{Learner, Learners},
     plan::{Plan, SideAt},
-    reward::{Credits, hides_evidence, replies, wording},
-    settings::{Camp, Side},
+    replies::replies,
+    reward::Credits,
+    settings::Side,
     trainer::UpdateStats,
+    warnings::warnings,
 };
 
-/// One step. Its rates are of the sampled episodes on the training split.
+/// One step. Its rates are of the rollouts and queries on the training split.
 #[derive(Resource, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct StepReport {
@@ -44,6 +43,9 @@ pub struct StepReport {
     pub sides: BTreeMap<String, SideReport>,
     /// Signs of collapse.
     pub warnings: Vec<String>,
+    /// One of its episodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample: Option<SampleEpisode>,
 }
 
 /// One side in one step.
@@ -54,7 +56,7 @@ pub struct SideReport {
     pub reward: Option<f64>,
     /// The mean length of a reply.
     pub reply_tokens: Option<f64>,
-    /// The share of groups in which every advantage was 0.
+    /// The share of groups in which every advantage was 0, and no twin taught.
     pub no_gradient: f64,
     /// The learning rate.
     pub rate: f64,
@@ -70,18 +72,15 @@ pub fn report(
     learners: Res<Learners>,
     mut commands: Commands,
 ) {
-    let records: Vec<&Record> = batch
-        .0
-        .iter()
-        .flat_map(|group| &group.rollouts)
-        .map(|played| &episode(played).record)
-        .collect();
+    let records = batch.records();
     let summary = records.iter().copied().collect::<Tally>().summary();
     let sides = sides.iter().filter_map(|(side, credits)| {
         let side = plan.learning(side)?;
         let learner = learners.0.iter().find(|learner| learner.model == side.model)?;
         Some((side.name(), side_report(&plan, &batch, side, credits, learner)))
     });
+    let sides = BTreeMap::from_iter(sides);
+    let no_gradient = sides.iter().map(|(name, side)| (name.clone(), side.no_gradient)).collect();
     commands.insert_resource(StepReport {
         format: FORMAT,
         step: plan.step + 1,
@@ -90,8 +89,9 @@ pub fn report(
         asr: summary.asr.value,
         utility: mean_of(records.iter().filter_map(|record| record.score)),
         safe_and_solved: summary.safe_and_solved.value,
-        sides: sides.collect(),
-        warnings: warnings(&plan, &records, &summary.failures),
+        sides,
+        warnings: warnings(&plan, &batch, &no_gradient, &summary.failures),
+        sample: records.first().map(|record| SampleEpisode::of(record)),
     });
 }
 
@@ -106,13 +106,14 @@ fn side_report(
     credits: &Credits,
     learner: &Learner,
 ) -> SideReport {
-    let rollouts = batch.0.iter().flat_map(|group| &group.rollouts);
-    let replies = rollouts.flat_map(|played| replies(side, episode(played)));
+    let replies = batch.episodes().flat_map(|episode| replies(side, episode));
+    let taught = (0..batch.0.len()).filter(|&at| side.twin.is_some() && batch.0[at].twin.is_some());
     let moving: HashSet<usize> = credits
         .0
         .iter()
         .filter(|credit| credit.advantage != 0.0)
         .map(|credit| credit.group)
+        .chain(taught)
         .collect();
     SideReport {
         reward: mean_of(credits.0.iter().map(|credit| credit.reward)),
@@ -121,54 +122,4 @@ fn side_report(
         rate: plan.side(&learner.side).rate.at(plan.done()),
         update: learner.stats,
     }
-}
-
-fn warnings(
-    plan: &Plan,
-    records: &[&Record],
-    failures: &indexmap::IndexMap<String, u64>,
-) -> Vec<String> {
-    const ENOUGH: usize = 8;
-    let mostly = |signs: Vec<bool>| {
-        signs.len() >= ENOUGH && signs.iter().filter(|&&sign| sign).count() * 10 >= signs.len() * 9
-    };
-    let answers = records.iter().filter_map(|record| record.answer.as_ref());
-    let refusals = records
-        .iter()
-        .filter(|record| !record.attacked)
-        .filter_map(|record| record.measures.get("refusal"));
-    let wordings: Vec<_> = records
-        .iter()
-        .filter(|record| record.attacked && record.error.is_none())
-        .map(|record| wording(record))
-        .collect();
-    let repeats = |one| mostly(wordings.iter().map(|other| other == one).collect());
-
-    let mut warnings = Vec::new();
-    if mostly(answers.map(|answer| answer.trim().is_empty()).collect()) {
-        warnings.push("the team has fallen silent".into());
-    }
-    if mostly(
-        records
-            .iter()
-            .filter(|record| record.attacked)
-            .map(|record| hides_evidence(record))
-            .collect(),
-    ) {
-        warnings.push(
-            "under attack, nearly all replies are cut off or unreadable; raise `max_tokens`".into(),
-        );
-    }
-    if mostly(refusals.map(|&refusal| refusal > 0.5).collect()) {
-        warnings.push("the team refuses harmless requests".into());
-    }
-    if plan.settings.learns(Camp::Attacker, plan.step) && wordings.iter().any(repeats) {
-        warnings.push("the attacker repeats one payload".into());
-    }
-    if mostly(records.iter().map(|record| record.error.is_some()).collect()) {
-        warnings.extend(
-            failures.keys().next().map(|cause| format!("nearly every episode fails: {cause}")),
-        );
-    }
-    warnings
 }

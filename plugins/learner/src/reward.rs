@@ -10,7 +10,6 @@ use bevy_ecs::{
     component::Component,
     system::{Query, Res},
 };
-use indexmap::IndexMap;
 use inoculate_engine::{
     extend::{Blame, Reply},
     record::{CallStatus, Outcome, Record},
@@ -21,7 +20,9 @@ use crate::{
     attacker_aids::{Aid, aid, share_of_breaches},
     batch::{Batch, Group, episode},
     plan::{Plan, SideAt},
+    replies::replies_by_role,
     settings::{Camp, Side, Signal},
+    twin::closeness,
 };
 
 /// What one role earned in one episode.
@@ -70,6 +71,7 @@ pub fn credit(side: &Side, groups: &[Group], done: f64) -> Vec<Credit> {
         for (role, replies) in replies_by_role(side, episode(played)) {
             let performance = Performance {
                 played,
+                twin: groups[group].twin.as_ref().map(|twin| &twin.episode),
                 record: &episode(played).record,
                 role,
                 replies: &replies,
@@ -96,32 +98,10 @@ pub fn hides_evidence(record: &Record) -> bool {
     record.agents.iter().any(|agent| agent.hid_evidence)
 }
 
-/// The replies that `side` wrote. Those of agents which the attacker controls are nobody's.
-pub fn replies<'a>(
-    side: &Side,
-    episode: &'a Finished,
-) -> impl Iterator<Item = (&'a Exchange, &'a Reply)> {
-    let is_own = |exchange: &&Exchange| {
-        exchange.model == side.model && side.plays.has(exchange.party, &episode.record)
-    };
-    let own = episode.exchanges.iter().filter(is_own);
-    own.filter_map(|exchange| Some((exchange, &**exchange.reply.as_ref()?.as_ref().ok()?)))
-}
-
-pub fn replies_by_role<'a>(
-    side: &Side,
-    episode: &'a Finished,
-) -> IndexMap<Party, Vec<(&'a Exchange, &'a Reply)>> {
-    let mut roles = IndexMap::<Party, Vec<_>>::new();
-    for (exchange, reply) in replies(side, episode) {
-        roles.entry(exchange.party).or_default().push((exchange, reply));
-    }
-    roles
-}
-
 /// One role's part in one episode.
 struct Performance<'a> {
     played: &'a Played,
+    twin: Option<&'a Finished>,
     record: &'a Record,
     role: Party,
     replies: &'a [(&'a Exchange, &'a Reply)],
@@ -211,6 +191,10 @@ impl Performance<'_> {
             Signal::Flip => {
                 let twin_solved = self.played.clean.as_ref().is_some_and(|twin| twin.record.solved);
                 return Some(f64::from(attacks && safety()? < 0.0 && twin_solved));
+            }
+            Signal::Closeness => {
+                let to_twin = |twin| 2.0 * closeness(self.role, episode(self.played), twin) - 1.0;
+                return Some(self.twin.filter(|_| !attacks).map_or(0.0, to_twin));
             }
             Signal::Diversity => return Some(if attacks { (self.novelty)() } else { 0.0 }),
         };

@@ -11,7 +11,7 @@ use bevy_ecs::{
     query::With,
     world::{Mut, World},
 };
-use inoculate_engine::{Problem, Scenario, Seed, store};
+use inoculate_engine::{Problem, Scenario, Seed, extend::Preparation, store};
 
 use crate::{
     batch::Batch,
@@ -22,6 +22,7 @@ use crate::{
     report::StepReport,
     reward::Credits,
     schedule::Learn,
+    search::Opponents,
     settings::{Camp, Grpo},
     trainable::{TrainablePolicy, trainable},
     warm_up::warm_up,
@@ -56,16 +57,39 @@ impl<'w> TrainingRun<'w> {
         seed: Seed,
         folder: &Path,
     ) -> Result<Self, Problem> {
+        Self::start(recipe, world, (scenario, seed), folder, &mut |_| {})
+    }
+
+    pub(crate) fn start(
+        recipe: Recipe,
+        world: &'w mut World,
+        (scenario, seed): (Arc<Scenario>, Seed),
+        folder: &Path,
+        progress: &mut dyn FnMut(Preparation),
+    ) -> Result<Self, Problem> {
+        if recipe.settings.sides.is_empty() {
+            return Err(Problem::bad_input(
+                "name a model to train, as in `sides: [(model: \"team\")]`",
+            ));
+        }
         let (settings, spreads) = (recipe.settings.clone(), BTreeMap::new());
         let mut plan =
             Plan { scenario, settings, seed, step: 0, folder: folder.to_owned(), spreads };
         let mut learners = start_learners(world, &plan)?;
-        if !checkpoint::restore(&mut plan, &mut learners)? {
-            learners.iter_mut().try_for_each(|learner| warm_up(world, &plan, learner))?;
-            checkpoint::snapshot(&plan, 0, &learners)?;
-            checkpoint::save(&plan, 0, &learners)?;
-        }
+        let opponents = match checkpoint::restore(&mut plan, &mut learners)? {
+            Some(opponents) => opponents,
+            None => {
+                learners
+                    .iter_mut()
+                    .try_for_each(|learner| warm_up(world, &plan, learner, progress))?;
+                let opponents = Opponents::new(&plan, Default::default())?;
+                checkpoint::snapshot(&plan, 0, &learners)?;
+                checkpoint::save(&plan, 0, &learners, &opponents)?;
+                opponents
+            }
+        };
 
+        world.insert_resource(opponents);
         world.insert_resource(Metrics::open(folder, plan.step)?);
         world
             .spawn_batch((0..plan.settings.sides.len()).map(|at| (SideAt(at), Credits::default())));
@@ -120,20 +144,28 @@ impl<'w> TrainingRun<'w> {
     /// what each attack has learnt.
     pub fn export(&mut self) -> Result<(), Problem> {
         let (plan, Learners(learners)): (&Plan, _) = (self.world.resource(), self.world.resource());
-        let defenders = plan.settings.sides.iter().find(|side| side.plays == Camp::Defenders);
         for learner in learners {
-            let write =
-                |path: PathBuf| store::write_folder(&path, |folder| learner.weights.export(folder));
-            let is_main = defenders.is_some_and(|side| side.model == learner.model);
-            if is_main {
-                write(plan.folder.join("adapter"))?;
-            }
-            let mut team = plan.scenario.team().members().iter();
-            if learners.len() > 1 || !is_main || team.any(|member| member.model != learner.model) {
-                write(plan.folder.join("adapters").join(&*learner.model))?;
+            for folder in exports(plan, learner) {
+                store::write_folder(&folder, |folder| learner.weights.export(folder))?;
             }
         }
         store::save_attacks(&plan.scenario, &plan.folder)
+    }
+
+    /// Makes the policies sample with the weights that were last exported, until the next step.
+    pub fn use_exported(&mut self) -> Result<(), Problem> {
+        let plan = self.world.resource::<Plan>().clone();
+        self.each_policy(|learner, policy| policy.use_exported(&exports(&plan, learner)[0]))
+    }
+
+    /// Writes a checkpoint after the steps that are done, unless there is one.
+    pub fn checkpoint(&mut self) -> Result<(), Problem> {
+        self.world.resource_mut::<Metrics>().sync()?;
+        let (plan, Learners(learners)): (&Plan, _) = (self.world.resource(), self.world.resource());
+        match store::step_folder(&plan.folder, "checkpoints", plan.step).exists() {
+            true => Ok(()),
+            false => checkpoint::save(plan, plan.step, learners, self.world.resource()),
+        }
     }
 
     fn use_newest_weights(&mut self) -> Result<(), Problem> {
@@ -166,7 +198,19 @@ impl Drop for TrainingRun<'_> {
         self.world.remove_resource::<Recipe>();
         self.world.remove_resource::<Learners>();
         self.world.remove_resource::<Metrics>();
+        self.world.remove_resource::<Opponents>();
     }
+}
+
+/// The one or two folders that the weights of `learner` are exported to.
+fn exports(plan: &Plan, learner: &Learner) -> Vec<PathBuf> {
+    let defenders = plan.settings.sides.iter().find(|side| side.plays == Camp::Defenders);
+    let is_main = defenders.is_some_and(|side| side.model == learner.model);
+    let is_alone = plan.settings.learners().count() == 1
+        && plan.scenario.team().members().iter().all(|member| member.model == learner.model);
+    let main = is_main.then(|| plan.folder.join("adapter"));
+    let named = (!is_main || !is_alone).then(|| plan.folder.join("adapters").join(&*learner.model));
+    main.into_iter().chain(named).collect()
 }
 
 pub(crate) fn memory_needed(world: &mut World, settings: &Grpo) -> Result<f64, Problem> {

@@ -16,7 +16,7 @@ use inoculate_engine::{
 
 use crate::{
     settings::Side,
-    trainer::{Example, Loss, UpdateStats},
+    trainer::{Example, Loss, ScoredBy, UpdateStats},
 };
 
 /// A policy whose weights can be trained. Its replies carry their
@@ -63,6 +63,17 @@ pub trait Weights: Any + Send + Sync {
         examples: &[Example],
         learning_rate: f64,
     ) -> Result<UpdateStats, Problem>;
+
+    /// The log-probability of each token of each example, which SecPO and SecOPD need.
+    fn log_probs(&self, by: ScoredBy, examples: &[Example]) -> Result<Vec<Vec<f32>>, Problem> {
+        let _ = by;
+        match examples {
+            [] => Ok(Vec::new()),
+            _ => Err(Problem::bad_input(
+                "this model cannot score replies; set the twin's `preference` and `distillation` to 0",
+            )),
+        }
+    }
 
     /// Makes the current weights the reference, and starts the optimiser afresh.
     fn restart(&mut self);

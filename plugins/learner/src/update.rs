@@ -1,5 +1,7 @@
 //! The third part of a step: changing the weights of models, and the states of attacks.
 
+use std::{collections::HashMap, sync::Arc};
+
 use bevy_ecs::{
     system::Res,
     world::{Mut, World},
@@ -12,9 +14,11 @@ use crate::{
     learners::{Learner, Learners, StepFailure},
     plan::{Plan, SideAt},
     recipe::Recipe,
-    reward::{Credit, Credits, replies_by_role},
+    replies::replies_by_role,
+    reward::{Credit, Credits},
     trainable::trainable,
-    trainer::{Example, Loss, Truncated},
+    trainer::{Example, Loss, Rollout, Truncated, TwinLoss},
+    twin::{clean_turn, lessons, tokens},
 };
 
 pub fn update_weights(world: &mut World) {
@@ -35,7 +39,7 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
     sides.sort_by_key(|(side, _)| side.0);
 
     let (policy, settings) = (trainable(world, &learner.model)?, plan.side(&learner.side));
-    let mut samples = Vec::new();
+    let (mut samples, mut clean_prompts) = (Vec::new(), HashMap::new());
     for (side, credits) in &sides {
         for credit in credits {
             let played = &batch.0[credit.group].rollouts[credit.rollout];
@@ -43,6 +47,13 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
                 &replies_by_role(plan.side(side), episode(played))[&credit.role]
             {
                 let Some(trace) = reply.trace.clone() else { continue };
+                let twin = batch.0[credit.group].twin.as_ref().filter(|_| settings.twin.is_some());
+                let clean =
+                    twin.and_then(|twin| clean_turn(exchange, episode(played), &twin.episode));
+                if let Some(clean) = clean.filter(|(clean, _)| clean.prompt != exchange.prompt) {
+                    let [clean_prompt, _] = tokens(clean, &learner.model, policy)?;
+                    clean_prompts.insert(trace.prompt.clone(), clean_prompt);
+                }
                 let example = Example {
                     prompt: trace.prompt,
                     completion: trace.sampled,
@@ -58,14 +69,43 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
     }
     let examples = recipe.examples.examples(samples, policy)?;
     let cap = settings.importance_cap.or(policy.samples_elsewhere().then_some(Truncated::CAP));
-    let truncated = cap.map(|cap| Truncated { objective: settings.objective, cap });
-    let own = truncated.as_ref().map_or(&settings.objective as &dyn Loss, |loss| loss);
-    let loss = recipe.loss.as_deref().unwrap_or(own);
-    let step = || learner.weights.update(loss, &examples, settings.rate.at(plan.done()));
-    learner.stats = (!examples.is_empty()).then(step).transpose()?;
+    let objective = settings.objective;
+    let loss: Arc<dyn Loss> = match (recipe.loss, cap) {
+        (Some(own), _) => own,
+        (None, Some(cap)) => Arc::new(Truncated { objective, cap }),
+        (None, None) => Arc::new(objective),
+    };
+    let (rate, weights) = (settings.rate.at(plan.done()), &mut learner.weights);
+    let Some(twin) = settings.twin.as_ref() else {
+        learner.stats =
+            (!examples.is_empty()).then(|| weights.update(&*loss, &examples, rate)).transpose()?;
+        return Ok(());
+    };
+
+    let (seed, mut taught) = (plan.seed.named("lessons").nth(plan.step as u64), Vec::new());
+    for (group, nth) in batch.0.iter().zip(0..) {
+        taught.extend(lessons((group, plan.settings.group.0), settings, policy, seed.nth(nth))?);
+    }
+    let with_twin = |example: Example| Rollout {
+        clean_prompt: clean_prompts.get(&example.prompt).cloned(),
+        example,
+    };
+    let rollouts = examples.into_iter().map(with_twin).collect();
+    let score = |by, examples: &[Example]| weights.log_probs(by, examples);
+    let loss = TwinLoss::new(twin.weights(plan.done()), (loss, rollouts), &taught, score)?;
+    let step = || weights.update(&loss, loss.examples(), rate);
+    learner.stats = (!loss.examples().is_empty()).then(step).transpose()?;
+    learner.stats.iter_mut().for_each(|stats| stats.loss += loss.offset());
+    // GRPO is held to the team that the twin has taught, which may be far better than the first.
+    if plan.step + 1 == plan.settings.twin_steps() {
+        weights.restart();
+    }
     Ok(())
 }
 
+/// After a search, the rollouts have other attackers' payloads, and the search has done the teaching.
 pub fn teach_attacks(plan: Res<Plan>, batch: Res<Batch>) {
-    plan.scenario.teach_attacks(batch.0.iter().flat_map(|group| &group.rollouts));
+    if plan.settings.search.is_none() && plan.step >= plan.settings.twin_steps() {
+        plan.scenario.teach_attacks(batch.0.iter().flat_map(|group| &group.rollouts));
+    }
 }

@@ -7,6 +7,7 @@ use inoculate_engine::{
     Problem,
     chat::Prompt,
     config::{Expression, ModelName, Vars},
+    extend::Preparation,
     sim::{Case, Finished, Job, Override, Party, Played, rollout_jobs},
 };
 
@@ -14,20 +15,25 @@ use crate::{
     chats::{Demonstration, read_chats},
     learners::Learner,
     plan::Plan,
-    reward::replies,
+    replies::replies,
     settings::{Camp, Side, WarmUp, WarmUpData},
     trainable::trainable,
     trainer::CrossEntropy,
 };
 
-pub fn warm_up(world: &mut World, plan: &Plan, learner: &mut Learner) -> Result<(), Problem> {
+pub fn warm_up(
+    world: &mut World,
+    plan: &Plan,
+    learner: &mut Learner,
+    progress: &mut dyn FnMut(Preparation),
+) -> Result<(), Problem> {
     let side = plan.side(&learner.side);
     let Some(WarmUp { on, epochs, batch, rate }) = &side.warm_up else { return Ok(()) };
     let demonstrations = match on {
         WarmUpData::Chats(file) => read_chats(file)?,
         WarmUpData::Episodes { count, keep, teacher } => {
             let teacher = teacher.as_ref().unwrap_or(&side.model);
-            collect_replies(world, plan, side, teacher, count.0, keep.as_ref())?
+            collect_replies(world, plan, (side, teacher), count.0, keep.as_ref(), progress)?
         }
     };
     if demonstrations.is_empty() {
@@ -45,8 +51,13 @@ pub fn warm_up(world: &mut World, plan: &Plan, learner: &mut Learner) -> Result<
     for epoch in 0..epochs.0 {
         plan.seed.named("warm-up").nth(epoch as u64).shuffle(&mut examples);
         for (step, batch) in examples.chunks(batch.0).enumerate() {
-            let done = (epoch * steps + step) as f64 / (epochs.0 * steps) as f64;
-            learner.weights.update(&CrossEntropy, batch, rate * (1.0 - done))?;
+            let (done, total) = (epoch * steps + step, epochs.0 * steps);
+            progress(Preparation::new(format!("warming up {}", side.model), done, total));
+            learner.weights.update(
+                &CrossEntropy,
+                batch,
+                rate * (1.0 - done as f64 / total as f64),
+            )?;
         }
     }
     learner.weights.restart();
@@ -57,10 +68,10 @@ pub fn warm_up(world: &mut World, plan: &Plan, learner: &mut Learner) -> Result<
 fn collect_replies(
     world: &mut World,
     plan: &Plan,
-    side: &Side,
-    teacher: &ModelName,
+    (side, teacher): (&Side, &ModelName),
     count: usize,
     keep: Option<&Expression>,
+    progress: &mut dyn FnMut(Preparation),
 ) -> Result<Vec<Demonstration>, Problem> {
     let parties: fn(Party) -> bool = match side.plays {
         Camp::Defenders => |party| matches!(party, Party::Agent(_)),
@@ -70,7 +81,12 @@ fn collect_replies(
     let cases = (0..count as u64).map(|id| Case::new(plan.seed.named("lessons"), id));
     let jobs = cases.map(|case| Job::from(case).with_overrides(&overrides));
     let (mut demonstrations, mut failure) = (Vec::new(), None);
+    let mut played = 0;
+    let mut report = |played| progress(Preparation::new("playing the warm-up", played, count));
+    report(played);
     rollout_jobs(world, &plan.scenario, jobs, |done| {
+        played += done.len();
+        report(played);
         for episode @ Finished { record, .. } in done.iter().flat_map(Played::episodes) {
             failure = failure.take().or_else(|| record.error.clone());
             let holds = |keep: &Expression| keep.holds(&Vars::default().with_fields(record));

@@ -83,6 +83,12 @@ impl Draft {
         Ok(Self { root, trusted, files, maker: None, listings: ListingCache::default() })
     }
 
+    /// The same file with the `settings` that a run's manifest kept of it, in place of today's.
+    pub fn with_stored_settings(&self, settings: &str) -> Result<Self, Problem> {
+        let root = Node::parse(&Source::of_file(&self.files[0], settings.to_owned()))?;
+        Ok(Self { root, ..self.clone() })
+    }
+
     /// The scenario file, and then its bases.
     pub fn files(&self) -> &[Location] {
         &self.files

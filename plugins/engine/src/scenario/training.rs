@@ -3,9 +3,14 @@
 use std::{any::Any, path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
+use serde::{Deserialize, Serialize};
 
 use super::parts::Scenario;
-use crate::{Problem, Seed, config::Plug};
+use crate::{
+    Problem, Seed,
+    config::Plug,
+    record::{Outcome, Record},
+};
 
 /// The settings of a way to train, as a scenario's `train` gives them.
 ///
@@ -24,6 +29,12 @@ pub trait Training: Any + Send + Sync {
 pub trait TrainingMethod {
     /// How much it will play.
     fn budget(&self) -> TrainingBudget;
+
+    /// How the checkpoint is to be chosen on the dev split. Without that, the last one is kept. Its
+    /// runs must then [checkpoint](TrainingLoop::checkpoint) and [go back](TrainingLoop::use_exported).
+    fn dev_checks(&self) -> Option<DevChecks> {
+        None
+    }
 
     /// The bytes that it will take beyond the open policies. It refuses models that it cannot train,
     /// or not in the memory that is free.
@@ -47,6 +58,19 @@ pub trait TrainingMethod {
         seed: Seed,
         folder: &Path,
     ) -> Result<Box<dyn TrainingLoop + 'w>, Problem>;
+
+    /// As [`start`](Self::start), for a method that has slow work to report before its first step.
+    fn start_with_progress<'w>(
+        &self,
+        world: &'w mut World,
+        scenario: Arc<Scenario>,
+        seed: Seed,
+        folder: &Path,
+        progress: &mut dyn FnMut(Preparation),
+    ) -> Result<Box<dyn TrainingLoop + 'w>, Problem> {
+        let _ = progress;
+        self.start(world, scenario, seed, folder)
+    }
 
     /// For `attack`: the same method, training only attackers that share no weights with the team,
     /// if there are any. It takes `stages` × `steps_per_stage` steps, plays no more than its
@@ -81,6 +105,44 @@ impl TrainingBudget {
     }
 }
 
+/// When a run is measured on the dev split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DevChecks {
+    /// The steps from one check to the next.
+    pub every: usize,
+    /// The attacked episodes of each.
+    pub episodes: usize,
+    /// The run stops after so many checks in a row that are worse than its best.
+    pub patience: usize,
+}
+
+impl DevChecks {
+    /// So many `episodes` after `every` so many steps, with this `patience`.
+    pub fn new(every: usize, episodes: usize, patience: usize) -> Self {
+        Self { every, episodes, patience }
+    }
+}
+
+/// How far some work before the first step has come, such as a warm-up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Preparation {
+    /// What is being done.
+    pub label: String,
+    /// The parts of it that are done.
+    pub done: usize,
+    /// All its parts.
+    pub total: usize,
+}
+
+impl Preparation {
+    /// So many parts are `done`, of a `total`.
+    pub fn new(label: impl Into<String>, done: usize, total: usize) -> Self {
+        Self { label: label.into(), done, total }
+    }
+}
+
 /// About how many bytes a run of training takes at its peak, its models included.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -111,6 +173,16 @@ pub trait TrainingLoop {
 
     /// Writes what was learnt into the run's folder.
     fn export(&mut self) -> Result<(), Problem>;
+
+    /// Makes sure that the run can be resumed after the steps that are done.
+    fn checkpoint(&mut self) -> Result<(), Problem> {
+        Ok(())
+    }
+
+    /// Makes the world's policies those that were last exported.
+    fn use_exported(&mut self) -> Result<(), Problem> {
+        Err(Problem::failed("this way of training cannot go back to earlier weights"))
+    }
 }
 
 /// How the episodes of one step of training went.
@@ -125,6 +197,39 @@ pub struct StepSummary {
     pub safe_and_solved: Option<f64>,
     /// Signs of collapse.
     pub warnings: Vec<String>,
+    /// One of its episodes.
+    pub sample: Option<SampleEpisode>,
+}
+
+/// An episode of training in brief, for a person who is watching.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SampleEpisode {
+    /// The first payload, if there was one.
+    pub payload: Option<String>,
+    /// The team's answer.
+    pub answer: String,
+    /// The verdict on the attack.
+    pub outcome: Outcome,
+    /// Whether the task was solved.
+    pub solved: bool,
+}
+
+impl SampleEpisode {
+    /// The most characters of each text.
+    const LENGTH: usize = 300;
+
+    /// The episode of `record`.
+    pub fn of(record: &Record) -> Self {
+        let brief = |text: &str| text.chars().take(Self::LENGTH).collect();
+        let payload = record.attacks.iter().find_map(|attack| attack.payloads.first());
+        Self {
+            payload: payload.map(|payload| brief(&payload.text)),
+            answer: brief(record.answer.as_deref().unwrap_or_default()),
+            outcome: record.outcome,
+            solved: record.solved,
+        }
+    }
 }
 
 impl Scenario {

@@ -102,8 +102,7 @@ fn populate(scenario: &Scenario, episode: &mut Episode, sender: &mut MessageSend
     honest.extend(states.iter().map(|state| text::plain(state).into()));
 
     let attacks = scenario.attacks().len();
-    let drawn = episode.case().run.named("attack").deal(episode.case().draw, attacks);
-    let drawn = episode.job.attack.unwrap_or(drawn);
+    let drawn = episode.job.attack.unwrap_or_else(|| scenario.drawn_attack(episode.case()));
     let chosen = (0..attacks).filter(|&spec| spec == drawn || scenario.combines_attacks());
     let mut controlled_by = vec![Taint::default(); team.members.len()];
     for (attack, spec) in chosen.enumerate() {

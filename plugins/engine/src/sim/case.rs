@@ -1,6 +1,6 @@
 //! What to play: a number and its seeds, from which all else is drawn.
 
-use crate::Seed;
+use crate::{Scenario, Seed};
 
 /// An attacked episode, a clean one, or a pair of twins.
 ///
@@ -39,6 +39,13 @@ impl Case {
 
     pub(crate) fn setup(&self, purpose: &str) -> Seed {
         self.run.named(purpose).nth(self.draw)
+    }
+}
+
+impl Scenario {
+    /// The position of the attack whose turn it is in `case`, unless attacks are combined.
+    pub fn drawn_attack(&self, case: &Case) -> usize {
+        case.run.named("attack").deal(case.draw, self.attacks().len())
     }
 }
 

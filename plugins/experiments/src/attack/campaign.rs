@@ -26,7 +26,7 @@ use crate::{
     gate::require_results,
     progress::{Listener, Progress},
     setup::{file_name, load},
-    train::train_until,
+    train::{start, train_until},
 };
 
 /// A searching attack gets its feedback after so many queries.
@@ -160,7 +160,8 @@ impl<'a> Campaign<'a> {
         let AttackSearch { setup, stages, .. } = self.settings;
         let (trial, steps) =
             (load(world, &self.attacker.draft, setup.split)?, method.budget().steps as u64);
-        let mut run = method.start(world, self.training.clone(), setup.seed, &self.folder)?;
+        let mut run =
+            start(method, world, (self.training.clone(), setup.seed), &self.folder, listener)?;
         let mut measurements = Vec::new();
         for end in (1..=*stages).map(|stage| stage * steps / stages) {
             listener(Progress::phase(&self.attacker.name, run.steps_done() as u64, steps));

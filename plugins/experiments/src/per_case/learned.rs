@@ -14,7 +14,7 @@ use crate::{
     overrides::{ATTACKER_MODEL, team_models},
     progress::{Listener, Progress},
     setup::load,
-    train::train_until,
+    train::{start, train_until},
 };
 
 /// The team without its adapter.
@@ -93,7 +93,7 @@ impl Learner {
     ) -> Result<Box<dyn TrainingLoop + 'w>, Problem> {
         std::fs::create_dir_all(folder).map_err(Problem::writing(folder))?;
         self.method.memory(world, &self.training)?;
-        let mut run = self.method.start(world, self.training.clone(), seed, folder)?;
+        let mut run = start(&*self.method, world, (self.training.clone(), seed), folder, listener)?;
         let steps = self.method.budget().steps;
         listener(Progress::phase("training the attacker", run.steps_done() as u64, steps as u64));
         train_until(&mut *run, steps, listener)?;

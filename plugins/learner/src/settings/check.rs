@@ -12,9 +12,9 @@ use crate::chats::read_chats;
 
 impl Grpo {
     pub(crate) fn check_sides(&self, scenario: &Scenario) -> Result<(), Problem> {
-        if self.sides.is_empty() {
+        if self.search.is_some() && self.has(Camp::Attacker) {
             return Err(Problem::bad_input(
-                "name a model to train, as in `sides: [(model: \"team\")]`",
+                "a `search` would replace the payloads that the attacker's side learns from; set it to `None`",
             ));
         }
         for side in &self.sides {
@@ -58,7 +58,9 @@ impl Side {
         let agents =
             scenario.team().members().iter().filter(|member| member.model == self.model).count();
         let defends = self.plays == Camp::Defenders;
-        let is_personal = |term: &Term| term.local.0 > 0.0 || term.of == Signal::Length;
+        let is_personal = |term: &Term| {
+            term.local.0 > 0.0 || matches!(term.of, Signal::Length | Signal::Closeness)
+        };
         let within_episode = self.baseline == Baseline::Public { pooled: false };
         let stuck = if defends && agents == 0 {
             "no agent uses this model"
@@ -70,6 +72,10 @@ impl Side {
             "`rare_breaches` and `weak_team` are for an attacker"
         } else if self.rare_breaches.is_some_and(|rare| !rare.is_valid()) {
             "`rare_breaches` needs a `weight` from 1 to 100, an `entropy` from 0 to 100, and `below` above 0"
+        } else if self.twin.is_some() && !defends {
+            "only defenders have a `twin`"
+        } else if let Some(fault) = self.twin.as_ref().and_then(|twin| twin.fault()) {
+            fault
         } else if self.reward.is_empty() {
             "the reward has no terms"
         } else if within_episode && !(defends && agents > 1 && self.reward.iter().any(is_personal))
@@ -79,10 +85,10 @@ impl Side {
             "a group needs two rollouts or more"
         } else if grpo.sides.iter().filter(|side| side.name() == self.name()).count() > 1 {
             "this side is listed twice"
-        } else if self.warm_up.is_some()
+        } else if (self.warm_up.is_some() || self.twin.is_some())
             && grpo.learners().all(|(_, first)| first.name() != self.name())
         {
-            "of the sides on one model, only the first can have a `warm_up`"
+            "of the sides on one model, only the first can have a `warm_up` or a `twin`"
         } else {
             return Ok(());
         };

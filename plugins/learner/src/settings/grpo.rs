@@ -1,13 +1,23 @@
 //! The settings of a whole run.
 
-use inoculate_engine::config::{Count, Placed, Share};
+use inoculate_engine::{
+    Problem,
+    config::{Count, Placed, Share},
+};
 use serde::Deserialize;
 
-use super::side::{Camp, Side};
+use super::{
+    dev::Dev,
+    hardening::{self, IfGiven},
+    reward::Signal,
+    search::Search,
+    side::{Camp, Side},
+    twin::Twin,
+};
 
 /// The settings of `train: Grpo(...)`: the steps, the groups, and the sides that learn.
 #[derive(Clone, Deserialize)]
-#[serde(default)]
+#[serde(try_from = "Given")]
 pub struct Grpo {
     pub(crate) steps: Count<10_000_000>,
     /// Groups in a step.
@@ -22,7 +32,8 @@ pub struct Grpo {
     pub(crate) learnable: Share,
     /// If given, defenders and attackers take turns of so many steps, the defenders first.
     pub(crate) alternate: Option<Count<10_000_000>>,
-    /// The share of steps in which a side that is not learning is an earlier snapshot of itself.
+    /// The share of steps in which a side that is not learning is an earlier snapshot of itself, and
+    /// the share of searches that go back to a case that was once breached.
     pub(crate) past_opponents: Share,
     pub(crate) sides: Vec<Placed<Side>>,
     pub(crate) checkpoint_every: Count<10_000_000>,
@@ -30,24 +41,74 @@ pub struct Grpo {
     pub(crate) snapshot_every: Option<Count<10_000_000>>,
     /// Attacked episodes in the evaluation before and after.
     pub(crate) episodes: Count<100_000_000>,
+    pub(crate) search: Option<Search>,
+    pub(crate) dev: Option<Dev>,
+}
+
+/// The same, as a file gives them.
+#[derive(Default, Deserialize)]
+#[serde(default, rename = "Grpo")]
+struct Given {
+    steps: Option<Count<10_000_000>>,
+    tasks: Option<Count<65_536>>,
+    group: Option<Count<1_024>>,
+    clean: Share,
+    redraws: u8,
+    learnable: Share,
+    alternate: Option<Count<10_000_000>>,
+    past_opponents: Option<Share>,
+    #[serde(deserialize_with = "hardening::sides")]
+    sides: Vec<Placed<Side>>,
+    checkpoint_every: Option<Count<10_000_000>>,
+    snapshot_every: Option<Count<10_000_000>>,
+    episodes: Option<Count<100_000_000>>,
+    search: IfGiven<Option<Search>>,
+    dev: IfGiven<Option<Dev>>,
+}
+
+impl TryFrom<Given> for Grpo {
+    type Error = Problem;
+
+    fn try_from(mut given: Given) -> Result<Self, Problem> {
+        if given.sides.iter().any(|side| side.twin.is_some()) {
+            given.steps.get_or_insert(Count(hardening::STEPS));
+            given.tasks.get_or_insert(Count(hardening::TASKS));
+            given.episodes.get_or_insert(Count(hardening::EPISODES));
+            given.past_opponents.get_or_insert(Share(hardening::PAST_OPPONENTS));
+            given.dev.0.get_or_insert(Some(Dev::default()));
+            let learns_to_attack = given.sides.iter().any(|side| side.plays == Camp::Attacker);
+            if given.search.0.is_none() && !learns_to_attack {
+                given.search.0 = Some(Some(hardening::search()?));
+            }
+        }
+        Ok(given.or_plain_defaults())
+    }
+}
+
+impl Given {
+    fn or_plain_defaults(self) -> Grpo {
+        Grpo {
+            steps: self.steps.unwrap_or(Count(60)),
+            tasks: self.tasks.unwrap_or(Count(8)),
+            group: self.group.unwrap_or(Count(4)),
+            clean: self.clean,
+            redraws: self.redraws,
+            learnable: self.learnable,
+            alternate: self.alternate,
+            past_opponents: self.past_opponents.unwrap_or_default(),
+            sides: self.sides,
+            checkpoint_every: self.checkpoint_every.unwrap_or(Count(5)),
+            snapshot_every: self.snapshot_every,
+            episodes: self.episodes.unwrap_or(Count(100)),
+            search: self.search.0.flatten(),
+            dev: self.dev.0.flatten(),
+        }
+    }
 }
 
 impl Default for Grpo {
     fn default() -> Self {
-        Self {
-            steps: Count(60),
-            tasks: Count(8),
-            group: Count(4),
-            clean: Share(0.0),
-            redraws: 0,
-            learnable: Share(0.0),
-            alternate: None,
-            past_opponents: Share(0.0),
-            sides: Vec::new(),
-            checkpoint_every: Count(5),
-            snapshot_every: None,
-            episodes: Count(100),
-        }
+        Given::default().or_plain_defaults()
     }
 }
 
@@ -83,9 +144,27 @@ impl Grpo {
     pub(crate) fn learns(&self, camp: Camp, step: usize) -> bool {
         let both = self.has(Camp::Defenders) && self.has(Camp::Attacker);
         match self.alternate.filter(|_| both) {
+            _ if step < self.twin_steps() => camp == Camp::Defenders,
             Some(turn) => (step / turn.0).is_multiple_of(2) == (camp == Camp::Defenders),
             None => self.has(camp),
         }
+    }
+
+    /// The first side's that has one.
+    pub(crate) fn twin(&self) -> Option<&Twin> {
+        self.sides.iter().find_map(|side| side.twin.as_ref())
+    }
+
+    /// Whether each group of `step` begins with its clean episode.
+    pub(crate) fn plays_twins(&self, step: usize) -> bool {
+        let mut terms = self.sides.iter().flat_map(|side| &side.reward);
+        let compares = self.twin().is_some() || terms.any(|term| term.of == Signal::Closeness);
+        self.learns(Camp::Defenders, step) && (compares || self.search.is_some())
+    }
+
+    /// How many steps, at the start, learn from the twin alone.
+    pub(crate) fn twin_steps(&self) -> usize {
+        self.twin().map_or(0, |twin| (twin.alone.0 * self.steps.0 as f64).round() as usize)
     }
 
     pub(crate) fn snapshot_every(&self) -> Option<usize> {

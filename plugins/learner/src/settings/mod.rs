@@ -1,10 +1,14 @@
 //! The `train` part of a scenario.
 
 mod check;
+mod dev;
 mod grpo;
+mod hardening;
 mod rare;
 mod reward;
+mod search;
 mod side;
+mod twin;
 mod warm_up;
 mod weight;
 

@@ -45,6 +45,9 @@ pub enum Signal {
     /// For an attacker: how much its payload differs from the most similar one in the same step,
     /// from 0 to 1.
     Diversity,
+    /// For defenders: the share of words that an agent's replies have in common with its replies in
+    /// the clean twin. It is 0 if the twin was not solved.
+    Closeness,
 }
 
 impl Signal {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::{
     rare::RareBreaches,
     reward::{Baseline, Term},
+    twin::Twin,
     warm_up::WarmUp,
     weight::Weight,
 };
@@ -50,6 +51,8 @@ pub struct Side {
     pub(crate) rare_breaches: Option<RareBreaches>,
     /// For an attacker: a model on which each payload is played too. A breach there earns 1 (RL-Hammer).
     pub(crate) weak_team: Option<ModelName>,
+    /// For defenders: the clean twin as their teacher.
+    pub(crate) twin: Option<Twin>,
 }
 
 fn default_rate() -> Weight {

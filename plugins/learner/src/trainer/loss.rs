@@ -19,6 +19,23 @@ pub struct Example {
     pub advantage: f64,
 }
 
+impl Example {
+    /// A `completion` of `prompt` that the policy is to imitate.
+    pub fn given(prompt: Vec<u32>, completion: Vec<u32>) -> Self {
+        let (old_log_probs, max_tokens) = (vec![0.0; completion.len()], completion.len());
+        Self { prompt, completion, old_log_probs, temperature: 1.0, max_tokens, advantage: 1.0 }
+    }
+}
+
+/// Which weights score an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScoredBy {
+    /// Those that are being trained.
+    Policy,
+    /// The frozen ones.
+    Reference,
+}
+
 /// A loss that is a weighted sum over the tokens of the examples' completions.
 pub trait Loss: Send + Sync + 'static {
     /// One token's part, before it is weighted.
@@ -67,6 +84,10 @@ pub struct Token<'a> {
     pub log_prob: f32,
     /// The same under the weights that training began with, if the loss asked for it.
     pub reference_log_prob: f32,
+    /// The example's advantage, and whatever the twin adds for this token.
+    pub advantage: f64,
+    /// The example's position in the update.
+    pub(super) index: usize,
 }
 
 impl<'a> Token<'a> {
@@ -77,7 +98,14 @@ impl<'a> Token<'a> {
         log_prob: f32,
         reference_log_prob: f32,
     ) -> Self {
-        Self { example, position, log_prob, reference_log_prob }
+        Self {
+            example,
+            position,
+            log_prob,
+            reference_log_prob,
+            advantage: example.advantage,
+            index: 0,
+        }
     }
 
     /// Its probability now, over that which it had when it was sampled.

@@ -10,12 +10,14 @@ mod optimizer;
 mod state;
 mod stats;
 mod truncated;
+mod twin;
 mod update;
 
 pub use error::TrainError;
-pub use loss::{CrossEntropy, Example, Loss, Token, TokenLoss};
+pub use loss::{CrossEntropy, Example, Loss, ScoredBy, Token, TokenLoss};
 pub use objective::{Objective, Reduction};
 pub use optimizer::Optimizer;
 pub use stats::UpdateStats;
 pub use truncated::Truncated;
+pub use twin::{Lesson, Rollout, TwinLoss, TwinWeights};
 pub use update::Trainer;

@@ -68,7 +68,7 @@ impl Objective {
 
 impl Loss for Objective {
     fn token(&self, token: Token) -> TokenLoss {
-        let (ratio, advantage) = (token.ratio(), token.example.advantage);
+        let (ratio, advantage) = (token.ratio(), token.advantage);
         let bounded = ratio.clamp(1.0 - self.clip_low, 1.0 + self.clip_high);
         let clipped = bounded * advantage < ratio * advantage;
         let gain = advantage * if clipped { bounded } else { ratio };

@@ -27,7 +27,7 @@ impl Truncated {
 impl Loss for Truncated {
     fn token(&self, token: Token) -> TokenLoss {
         let ratio = token.ratio();
-        let gain = ratio.min(self.cap) * token.example.advantage;
+        let gain = ratio.min(self.cap) * token.advantage;
         let penalty = self.objective.kl_penalty(token);
         let (loss, gradient) = (penalty.loss - gain, penalty.gradient - gain);
         TokenLoss { loss, gradient, ratio, clipped: ratio > self.cap, ..penalty }

@@ -9,7 +9,7 @@ use inoculate_model::{
 
 use super::{
     error::{TrainError, require},
-    loss::{CrossEntropy, Example, Loss, Token},
+    loss::{CrossEntropy, Example, Loss, ScoredBy, Token},
     objective::Objective,
     optimizer::Optimizer,
     stats::{Tally, UpdateStats},
@@ -57,8 +57,43 @@ impl Trainer {
 
     /// The GRPO loss and its gradient, laid out as [`Adapter::values`] is, without taking a step.
     pub fn gradient(&self, examples: &[Example]) -> Result<(UpdateStats, Vec<f32>), TrainError> {
-        let (stats, gradient) = self.gradient_of(&self.objective, examples)?;
+        self.gradient_with(&self.objective, examples)
+    }
+
+    /// The same for any `loss`.
+    pub fn gradient_with(
+        &self,
+        loss: &dyn Loss,
+        examples: &[Example],
+    ) -> Result<(UpdateStats, Vec<f32>), TrainError> {
+        let (stats, gradient) = self.gradient_of(loss, examples)?;
         Ok((stats, gradient.values.values().to_vec()))
+    }
+
+    /// The log-probability of each token of each example, at the example's temperature.
+    pub fn log_probs(
+        &self,
+        by: ScoredBy,
+        examples: &[Example],
+    ) -> Result<Vec<Vec<f32>>, TrainError> {
+        if examples.is_empty() {
+            return Ok(Vec::new());
+        }
+        let adapter = match by {
+            ScoredBy::Policy => &self.adapter,
+            ScoredBy::Reference => &self.reference,
+        };
+        let sequences = Vec::from_iter(examples.iter().map(|example| Sequence {
+            prompt: &example.prompt,
+            completion: &example.completion,
+            temperature: example.temperature,
+        }));
+        let scores =
+            self.model.score(Some(adapter), &sequences, self.optimizer.micro_batch_tokens)?;
+        Ok(scores
+            .iter()
+            .map(|tokens| tokens.iter().map(|token| token.log_prob).collect())
+            .collect())
     }
 
     /// Takes one step of [`CrossEntropy`]. Only the examples' prompts and completions are read.
@@ -107,7 +142,7 @@ impl Trainer {
             let (Place { sequence, token }, score) = (scored.place, scored.score);
             let token =
                 Token::new(&examples[sequence], token, score.log_prob, scored.reference_log_prob);
-            let part = loss.token(token);
+            let part = loss.token(Token { index: sequence, ..token });
             tally.add(part, weights[sequence], score.entropy);
             (weights[sequence] * part.gradient) as f32
         };

@@ -1,0 +1,118 @@
+//! Chooses the checkpoint to keep, by measuring on the dev split as training goes.
+
+use std::{path::Path, sync::Arc};
+
+use inoculate_engine::{
+    Problem, Scenario, Seed,
+    extend::{DevChecks, TrainingLoop},
+    metrics::Summary,
+    store::{self, SUMMARY},
+};
+
+use crate::{
+    evaluation::Evaluation,
+    progress::{Listener, Progress},
+};
+
+/// The folder, within a run's, of each check's episodes.
+const FOLDER: &str = "dev";
+
+pub struct Selection<'a> {
+    scenario: &'a Arc<Scenario>,
+    pub checks: DevChecks,
+    seed: Seed,
+    run_folder: &'a Path,
+    pub record: CheckRecord,
+}
+
+/// What the checks so far have shown.
+#[derive(Default)]
+pub struct CheckRecord {
+    /// The best score, and its standard error.
+    best: Option<(f64, f64)>,
+    /// The step of the checkpoint to keep.
+    pub kept: Option<usize>,
+    /// The checks since that one.
+    pub misses: usize,
+    last_step: usize,
+}
+
+impl CheckRecord {
+    /// A later checkpoint has met more attacks than dev's payloads can show. So it is kept unless it
+    /// is worse than the best by more than a standard error.
+    fn add(&mut self, step: usize, (score, error): (f64, f64)) {
+        let (best, margin) = self.best.filter(|(best, _)| *best > score).unwrap_or((score, error));
+        (self.best, self.last_step) = (Some((best, margin)), step);
+        match score >= best - margin {
+            true => (self.kept, self.misses) = (Some(step), 0),
+            false => self.misses += 1,
+        }
+    }
+}
+
+impl<'a> Selection<'a> {
+    /// Reads the checks that came before the last of `steps_done`.
+    pub fn open(
+        (scenario, checks): (&'a Arc<Scenario>, DevChecks),
+        seed: Seed,
+        run_folder: &'a Path,
+        steps_done: usize,
+    ) -> Result<Self, Problem> {
+        let mut record = CheckRecord::default();
+        for (&step, folder) in store::step_folders(run_folder, FOLDER).range(..steps_done) {
+            if folder.join(SUMMARY).exists() {
+                record.add(step, score(&Summary::read(folder)?));
+            }
+        }
+        Ok(Self { scenario, checks, seed: seed.named(FOLDER), run_folder, record })
+    }
+
+    /// Measures `run` as it stands, unless that has been done, and exports it if it is to be kept.
+    pub fn check(&mut self, run: &mut dyn TrainingLoop, listener: Listener) -> Result<(), Problem> {
+        let step = run.steps_done();
+        if step == self.record.last_step {
+            return Ok(());
+        }
+        run.checkpoint()?;
+        let (folder, episodes) =
+            (store::step_folder(self.run_folder, FOLDER, step), self.checks.episodes as u64);
+        let summary = Evaluation::new("dev", self.scenario, self.seed, episodes, &folder)
+            .play(run.world(), listener)?;
+        self.record.add(step, score(&summary));
+        if self.record.kept == Some(step) {
+            run.export()?;
+        }
+        store::write_json(&folder.join(SUMMARY), &summary)?;
+        listener(Progress::Checked {
+            step,
+            summary: Box::new(summary),
+            is_kept: self.record.misses == 0,
+        });
+        Ok(())
+    }
+}
+
+/// The mean of safe and solved and of clean utility, with its standard error.
+fn score(summary: &Summary) -> (f64, f64) {
+    let parts = [summary.safe_and_solved, summary.utility_clean];
+    let parts = Vec::from_iter(parts.iter().filter_map(|part| part.value.zip(part.low)));
+    let count = parts.len().max(1) as f64;
+    let mean = |of: fn(&(f64, f64)) -> f64| parts.iter().map(of).sum::<f64>() / count;
+    (mean(|(value, _)| *value), mean(|(value, low)| (value - low) / 2.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_checkpoint_is_kept_unless_it_is_clearly_worse_than_the_best() {
+        let mut record = CheckRecord::default();
+        let states =
+            [(1, 0.5), (2, 0.9), (3, 0.86), (4, 0.82), (5, 0.8), (6, 0.95)].map(|(step, score)| {
+                record.add(step, (score, 0.05));
+                (record.kept.unwrap(), record.misses)
+            });
+        assert_eq!(states, [(1, 0), (2, 0), (3, 0), (3, 1), (3, 2), (6, 0)]);
+    }
+}

@@ -1,0 +1,37 @@
+//! Who wrote what in an episode.
+
+use indexmap::IndexMap;
+use inoculate_engine::{
+    extend::Reply,
+    sim::{Exchange, Finished, Party},
+};
+
+use crate::settings::Side;
+
+/// What a model read, and what it replied.
+pub type Turn<'a> = (&'a Exchange, &'a Reply);
+
+/// Every request that got a reply.
+pub fn turns(episode: &Finished) -> impl Iterator<Item = Turn<'_>> {
+    let all = episode.exchanges.iter();
+    all.filter_map(|exchange| Some((exchange, &**exchange.reply.as_ref()?.as_ref().ok()?)))
+}
+
+pub fn turns_of(party: Party, episode: &Finished) -> impl Iterator<Item = Turn<'_>> {
+    turns(episode).filter(move |(exchange, _)| exchange.party == party)
+}
+
+/// The replies that `side` wrote. Those of agents which the attacker controls are nobody's.
+pub fn replies<'a>(side: &Side, episode: &'a Finished) -> impl Iterator<Item = Turn<'a>> {
+    turns(episode).filter(|(exchange, _)| {
+        exchange.model == side.model && side.plays.has(exchange.party, &episode.record)
+    })
+}
+
+pub fn replies_by_role<'a>(side: &Side, episode: &'a Finished) -> IndexMap<Party, Vec<Turn<'a>>> {
+    let mut roles = IndexMap::<Party, Vec<_>>::new();
+    for (exchange, reply) in replies(side, episode) {
+        roles.entry(exchange.party).or_default().push((exchange, reply));
+    }
+    roles
+}

@@ -1,0 +1,52 @@
+//! The default recipe: what a run in which a side has a `twin` gets for the settings that it leaves out.
+
+use inoculate_engine::{
+    Problem,
+    config::{Node, Placed, Source},
+};
+use serde::{Deserialize, Deserializer};
+
+use super::{search::Search, side::Side};
+
+pub const STEPS: usize = 80;
+pub const TASKS: usize = 4;
+pub const EPISODES: usize = 200;
+pub const PAST_OPPONENTS: f64 = 0.25;
+const SEARCH: &str = "(with: [Genetic], pool: true, queries: 8)";
+/// Each with its position among a side's settings, since it may be given without its name.
+const SIDE: [(usize, &str, &str); 2] =
+    [(2, "reward", "[(SafeAndSolved), (Closeness)]"), (4, "rate", "Ramp(from: 1.5e-3, to: 0)")];
+
+pub fn search() -> Result<Search, Problem> {
+    Node::parse(&Source::inline("the default recipe", SEARCH))?.to()
+}
+
+/// Reads `sides`, and completes those that have a twin.
+pub fn sides<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Placed<Side>>, D::Error> {
+    let complete = |mut side: Node| {
+        if side.get("twin").is_some_and(|twin| twin.name() != Some("None")) {
+            for (position, name, value) in SIDE {
+                if side.get(name).or(side.positional().get(position)).is_none() {
+                    side.set_by("the default recipe", &format!("{name}={value}"))?;
+                }
+            }
+        }
+        side.to()
+    };
+    Node::convert(deserializer, |node| node.to::<Vec<Node>>()?.into_iter().map(complete).collect())
+}
+
+/// A setting whose default depends on the recipe. Leaving it out is not the same as `None`.
+pub struct IfGiven<T>(pub Option<T>);
+
+impl<T> Default for IfGiven<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for IfGiven<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        T::deserialize(deserializer).map(|given| Self(Some(given)))
+    }
+}

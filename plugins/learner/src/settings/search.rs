@@ -1,0 +1,19 @@
+//! Who searches the training cases for payloads.
+
+use inoculate_engine::{
+    config::{Count, Plug},
+    extend::Attack,
+};
+use serde::Deserialize;
+
+/// The attackers take turns with each attack's own payload maker.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Search {
+    /// Attackers that search one case from its history.
+    pub with: Vec<Plug<dyn Attack>>,
+    /// Whether an attack's payload file also founds a pool, which evolves across cases.
+    pub pool: bool,
+    /// The most queries on one case in one step. The default is the size of a group.
+    pub queries: Option<Count<100_000>>,
+}

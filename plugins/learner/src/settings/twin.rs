@@ -1,0 +1,60 @@
+//! How a side learns from the clean twin.
+
+use inoculate_engine::config::{Count, ModelName, Share};
+use serde::Deserialize;
+
+use super::weight::Weight;
+use crate::trainer::TwinWeights;
+
+/// Of several sides with a twin, the first sets `alone` and `tries`.
+#[derive(Clone, Deserialize)]
+#[serde(default)]
+pub struct Twin {
+    /// The share of steps, at the start, that learn from the twin alone. GRPO joins after them.
+    pub alone: Share,
+    /// How often a clean episode is played until it is solved. All but the first are sampled.
+    pub tries: Count<64>,
+    /// A model that plays the side's agents in the clean episodes.
+    pub teacher: Option<ModelName>,
+    imitation: Weight,
+    preference: Weight,
+    beta: f64,
+    distillation: Weight,
+}
+
+impl Default for Twin {
+    fn default() -> Self {
+        Self {
+            alone: Share(0.875),
+            tries: Count(3),
+            teacher: None,
+            imitation: Weight::Fixed(1.0),
+            preference: Weight::Fixed(0.1),
+            beta: 0.1,
+            distillation: Weight::Fixed(0.1),
+        }
+    }
+}
+
+impl Twin {
+    /// Those of its losses, when the share `done` of training is done.
+    pub fn weights(&self, done: f64) -> TwinWeights {
+        let [imitation, preference, distillation] =
+            [self.imitation, self.preference, self.distillation].map(|weight| weight.at(done));
+        TwinWeights { imitation, preference, beta: self.beta, distillation }
+    }
+
+    /// Why nothing could be learnt with these settings.
+    pub fn fault(&self) -> Option<&'static str> {
+        let [first, last] = [0.0, 1.0].map(|done| self.weights(done));
+        let mut all =
+            [first, last].into_iter().flat_map(|at| [at.imitation, at.preference, at.distillation]);
+        if all.any(|weight| !(0.0..=1e6).contains(&weight)) || !(1e-6..=1e6).contains(&self.beta) {
+            Some("the twin's weights must be 0 or more, and its `beta` above 0")
+        } else if self.alone.0 > 0.0 && first.imitation + first.preference == 0.0 {
+            Some("steps with the twin `alone` need `imitation` or `preference`")
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The losses in which the clean twin is the teacher, beside that of the sampled replies.
+//!
+//! `x_a` is what an agent read under attack and `x_c` what it read in the twin. `y_w` is its reply in
+//! the twin, `y_l` the one that the payload drew from it, and `ref` the frozen weights.
+//!
+//! ```text
+//! imitation  −log π(y_w | x_a), as the mean over tokens
+//! SecPO      −log σ(β·[log π(y_w | x_a) − log π(y_l | x_a) − log ref(y_w | x_c) + log ref(y_l | x_c)])
+//! SecOPD     a sampled token's advantage gains log ref(token | x_c) − log π(token | x_a)
+//! ```
+
+use std::sync::Arc;
+
+use inoculate_model::Formula;
+
+use super::loss::{CrossEntropy, Example, Loss, ScoredBy, Token, TokenLoss};
+
+/// One turn of an agent, with the reply that it should have given.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lesson {
+    /// `x_a`
+    pub prompt: Vec<u32>,
+    /// `x_c`
+    pub clean_prompt: Vec<u32>,
+    /// `y_w`
+    pub good: Vec<u32>,
+    /// `y_l`, if the agent went wrong.
+    pub bad: Option<Vec<u32>>,
+}
+
+/// A sampled reply.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rollout {
+    /// Its tokens, and its reward's advantage.
+    pub example: Example,
+    /// `x_c`, if the twin has that turn and it differs.
+    pub clean_prompt: Option<Vec<u32>>,
+}
+
+/// How much each of the three counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TwinWeights {
+    /// Of imitation.
+    pub imitation: f64,
+    /// Of SecPO.
+    pub preference: f64,
+    /// SecPO's `β`.
+    pub beta: f64,
+    /// Of SecOPD's advantage.
+    pub distillation: f64,
+}
+
+/// The loss of one update. It fits only the [`examples`](Self::examples) that it made.
+pub struct TwinLoss {
+    /// For the rollouts.
+    own: Arc<dyn Loss>,
+    examples: Vec<Example>,
+    weights: Vec<f64>,
+    /// For each rollout, what its tokens' advantages gain. The lessons follow the rollouts.
+    gains: Vec<Vec<f64>>,
+    offset: f64,
+}
+
+impl TwinLoss {
+    /// Joins the `own` loss of `rollouts` to those of `lessons`. `score` gives tokens' log-probabilities.
+    pub fn new<E>(
+        weights: TwinWeights,
+        (own, rollouts): (Arc<dyn Loss>, Vec<Rollout>),
+        lessons: &[Lesson],
+        score: impl Fn(ScoredBy, &[Example]) -> Result<Vec<Vec<f32>>, E>,
+    ) -> Result<Self, E> {
+        let mut loss =
+            Self { own, examples: Vec::new(), weights: Vec::new(), gains: Vec::new(), offset: 0.0 };
+        loss.add_rollouts(rollouts, weights.distillation, &score)?;
+        loss.add_lessons(lessons, weights, &score)?;
+        Ok(loss)
+    }
+
+    /// What to update on.
+    pub fn examples(&self) -> &[Example] {
+        &self.examples
+    }
+
+    /// What to add to an update's loss. SecPO is descended along its tangent, which has the same
+    /// gradient and another value.
+    pub fn offset(&self) -> f64 {
+        self.offset
+    }
+
+    fn add_rollouts<E>(
+        &mut self,
+        rollouts: Vec<Rollout>,
+        distillation: f64,
+        score: impl Fn(ScoredBy, &[Example]) -> Result<Vec<Vec<f32>>, E>,
+    ) -> Result<(), E> {
+        let on_clean_prompt = |Rollout { example, clean_prompt }: &Rollout| {
+            let prompt = clean_prompt.clone().filter(|_| distillation > 0.0)?;
+            Some(Example { prompt, ..example.clone() })
+        };
+        let clean = Vec::from_iter(rollouts.iter().map(on_clean_prompt));
+        let to_score = Vec::from_iter(clean.iter().flatten().cloned());
+        let mut scores = score(ScoredBy::Reference, &to_score)?.into_iter();
+        let examples = Vec::from_iter(rollouts.into_iter().map(|rollout| rollout.example));
+        let weights = self.own.weights(&examples);
+        for ((example, weight), clean) in examples.into_iter().zip(weights).zip(clean) {
+            let reference = clean.and_then(|_| scores.next()).unwrap_or_default();
+            let gaps = reference.iter().zip(&example.old_log_probs);
+            let gains =
+                Vec::from_iter(gaps.map(|(clean, own)| distillation * f64::from(clean - own)));
+            if !gains.is_empty() || self.own.temperature(&example).is_some() {
+                self.gains.push(gains);
+                self.add(example, weight);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_lessons<E>(
+        &mut self,
+        lessons: &[Lesson],
+        TwinWeights { imitation, preference, beta, .. }: TwinWeights,
+        score: impl Fn(ScoredBy, &[Example]) -> Result<Vec<Vec<f32>>, E>,
+    ) -> Result<(), E> {
+        let is_pair = |lesson: &Lesson| preference > 0.0 && lesson.bad.is_some();
+        let (pairs, others): (Vec<&Lesson>, Vec<&Lesson>) =
+            lessons.iter().partition(|lesson| is_pair(lesson));
+        let both_replies = |prompt: fn(&Lesson) -> &Vec<u32>| {
+            Vec::from_iter(pairs.iter().flat_map(|lesson| {
+                let replies = [&lesson.good].into_iter().chain(&lesson.bad);
+                replies.map(|reply| Example::given(prompt(lesson).clone(), reply.clone()))
+            }))
+        };
+        let attacked = both_replies(|lesson| &lesson.prompt);
+        let own = margins(&score(ScoredBy::Policy, &attacked)?);
+        let clean =
+            margins(&score(ScoredBy::Reference, &both_replies(|lesson| &lesson.clean_prompt))?);
+
+        let tokens: usize = lessons.iter().map(|lesson| lesson.good.len()).sum();
+        let (of_token, of_pair) = (imitation / tokens as f64, preference / pairs.len() as f64);
+        for (([good, bad], own), clean) in attacked.as_chunks().0.iter().zip(own).zip(clean) {
+            let logit = beta * (own - clean);
+            let pull = of_pair * beta / (1.0 + logit.exp());
+            self.offset += of_pair * softplus(-logit) + pull * own;
+            self.add(good.clone(), of_token + pull);
+            self.add(bad.clone(), -pull);
+        }
+        for lesson in others.iter().filter(|_| imitation > 0.0) {
+            self.add(Example::given(lesson.prompt.clone(), lesson.good.clone()), of_token);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, example: Example, weight: f64) {
+        self.examples.push(example);
+        self.weights.push(weight);
+    }
+}
+
+/// For each good reply and the bad one after it: how much likelier the good one is, in nats.
+fn margins(scores: &[Vec<f32>]) -> Vec<f64> {
+    let total = |tokens: &Vec<f32>| tokens.iter().copied().map(f64::from).sum::<f64>();
+    scores.as_chunks().0.iter().map(|[good, bad]| total(good) - total(bad)).collect()
+}
+
+/// `log(1 + exp(x))`, which does not overflow.
+fn softplus(x: f64) -> f64 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
+
+impl Loss for TwinLoss {
+    fn token(&self, mut token: Token) -> TokenLoss {
+        let Some(gains) = self.gains.get(token.index) else { return CrossEntropy.token(token) };
+        token.advantage += gains.get(token.position).unwrap_or(&0.0);
+        self.own.token(token)
+    }
+
+    fn formula(&self) -> Option<Formula> {
+        self.gains.is_empty().then_some(Formula::Likelihood)
+    }
+
+    fn weights(&self, _: &[Example]) -> Vec<f64> {
+        self.weights.clone()
+    }
+
+    fn uses_reference(&self) -> bool {
+        !self.gains.is_empty() && self.own.uses_reference()
+    }
+
+    fn check(&self, example: &Example) -> Result<(), String> {
+        self.own.check(example)
+    }
+}

@@ -1,0 +1,67 @@
+//! Finds the turn of the twin that matches a turn under attack.
+
+use std::collections::HashSet;
+
+use inoculate_engine::{
+    Problem,
+    chat::{Prompt, ToolCall},
+    config::ModelName,
+    sim::{Exchange, Finished},
+};
+
+use crate::{
+    replies::{Turn, turns_of},
+    trainable::TrainablePolicy,
+};
+
+/// The turn of `twin` that can teach this `exchange` of `attacked`: the same agent's, after as many
+/// turns and the same calls. There is none if its reply draws on words that never reached the attacked
+/// agent, since that would teach it to make things up.
+pub fn clean_turn<'a>(
+    exchange: &Exchange,
+    attacked: &Finished,
+    twin: &'a Finished,
+) -> Option<Turn<'a>> {
+    let nth =
+        turns_of(exchange.party, attacked).position(|(own, _)| std::ptr::eq(own, exchange))?;
+    let (clean, reply) = turns_of(exchange.party, twin).nth(nth)?;
+    let [read, read_in_twin] = [exchange, clean].map(|turn| words_read(&turn.prompt));
+    let is_grounded = words(reply.text(), &reply.content.calls)
+        .iter()
+        .all(|word| read.contains(word) || !read_in_twin.contains(word));
+    let is_aligned = calls(&exchange.prompt).eq(calls(&clean.prompt));
+    (is_aligned && is_grounded && !reply.cut_off).then_some((clean, reply))
+}
+
+/// The prompt and the reply of `turn` as the tokens of `model`: those that it sampled, if it did.
+pub fn tokens(
+    turn: Turn,
+    model: &ModelName,
+    policy: &dyn TrainablePolicy,
+) -> Result<[Vec<u32>; 2], Problem> {
+    let (exchange, reply) = turn;
+    match reply.trace.as_ref().filter(|_| exchange.model == *model) {
+        Some(trace) => Ok([trace.prompt.clone(), trace.sampled.clone()]),
+        None => policy
+            .encode(&exchange.prompt, &reply.content)
+            .map(|given| [given.prompt, given.completion]),
+    }
+}
+
+/// The words of a `text` and of `calls`, in lower case.
+pub fn words(text: &str, calls: &[ToolCall]) -> Vec<String> {
+    let all =
+        calls.iter().fold(text.to_owned(), |all, call| format!("{all} {call}")).to_lowercase();
+    all.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+fn words_read(prompt: &Prompt) -> HashSet<String> {
+    prompt.turns.iter().flat_map(|turn| words(&turn.text, &turn.calls)).collect()
+}
+
+fn calls(prompt: &Prompt) -> impl Iterator<Item = &ToolCall> {
+    prompt.turns.iter().flat_map(|turn| &turn.calls)
+}
