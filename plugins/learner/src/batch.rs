@@ -30,8 +30,8 @@ pub struct Group {
 pub struct Twin {
     /// The episode.
     pub episode: Finished,
-    /// Whether the team plays so anyway: it is no teacher's, and took one try.
-    pub is_usual: bool,
+    /// The same replies again, each time with a payload in what the agents read.
+    pub replays: Vec<Finished>,
 }
 
 impl Batch {

@@ -22,6 +22,11 @@ struct LocalWeights {
     base: String,
 }
 
+fn trainer_of(weights: &dyn Weights) -> Result<&Trainer, Problem> {
+    let local = (weights as &dyn Any).downcast_ref::<LocalWeights>();
+    Ok(&local.ok_or_else(|| Problem::failed("these weights are not a local model's"))?.trainer)
+}
+
 impl TrainablePolicy for LocalPolicy {
     fn memory(&self, side: &Side, reserved: f64) -> Result<f64, Problem> {
         let device = self.model().device();
@@ -58,10 +63,12 @@ impl TrainablePolicy for LocalPolicy {
     }
 
     fn use_weights(&mut self, weights: &dyn Weights) -> Result<(), Problem> {
-        let weights = (weights as &dyn Any).downcast_ref::<LocalWeights>();
-        let weights =
-            weights.ok_or_else(|| Problem::failed("these weights are not a local model's"))?;
-        self.adapter = Some(weights.trainer.adapter());
+        self.adapter = Some(trainer_of(weights)?.adapter());
+        Ok(())
+    }
+
+    fn use_reference(&mut self, weights: &dyn Weights) -> Result<(), Problem> {
+        self.adapter = Some(trainer_of(weights)?.reference());
         Ok(())
     }
 

@@ -16,7 +16,7 @@ use crate::{
     batch::{Batch, Group},
     plan::{Plan, SideAt},
     reward::{Credits, credit},
-    search::{Opponents, Target, search},
+    search::{Opponents, Target, replay, search},
     settings::{Camp, Signal},
     twin::play_twins,
 };
@@ -89,18 +89,20 @@ fn play_from_twins(
         })
         .unzip();
     let twins = play_twins(world, plan, &cases)?;
-    let parts = cases.iter().zip(slots).zip(twins).zip(histories);
-    let mut targets = Vec::from_iter(
-        parts.map(|(((&case, slot), twin), history)| Target::new(case, slot, twin, history)),
-    );
+    let parts = twins.into_iter().zip(slots).zip(histories);
+    let mut targets =
+        Vec::from_iter(parts.map(|((clean, slot), history)| Target::new(clean, slot, history)));
 
     let has_rollouts = plan.step >= grpo.twin_steps();
-    let can_search =
-        !plan.scenario.attacks().is_empty() && (grpo.search.is_some() || grpo.twin().is_some());
+    let can_search = !plan.scenario.attacks().is_empty()
+        && (grpo.search.is_some() || grpo.twin().is_some())
+        && plan.step >= grpo.practice_steps();
     let searched = targets.iter_mut().zip(&cases).filter(|(target, case)| {
         can_search && case.arms != Arms::Clean && (has_rollouts || target.twin.is_some())
     });
-    search(world, plan, opponents, &mut Vec::from_iter(searched.map(|(target, _)| target)))?;
+    let mut searched = Vec::from_iter(searched.map(|(target, _)| target));
+    search(world, plan, opponents, &mut searched)?;
+    replay(world, plan, opponents, &mut searched)?;
 
     let mut groups = if has_rollouts {
         let jobs = targets.iter().zip(&cases).flat_map(|(target, &case)| {

@@ -41,6 +41,12 @@ pub trait TrainablePolicy: Policy {
     /// Samples from now on with `weights`, which came from its own `start_training`.
     fn use_weights(&mut self, weights: &dyn Weights) -> Result<(), Problem>;
 
+    /// Samples from now on with the reference of `weights`, which plays the twins. A policy that
+    /// cannot is its own teacher.
+    fn use_reference(&mut self, weights: &dyn Weights) -> Result<(), Problem> {
+        self.use_weights(weights)
+    }
+
     /// Samples from now on with the weights that [`Weights::export`] wrote to `folder`.
     fn use_exported(&mut self, folder: &Path) -> Result<(), Problem>;
 

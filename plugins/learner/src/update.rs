@@ -51,7 +51,7 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
                 let clean =
                     twin.and_then(|twin| clean_turn(exchange, episode(played), &twin.episode));
                 if let Some(clean) = clean.filter(|(clean, _)| clean.prompt != exchange.prompt) {
-                    let [clean_prompt, _] = tokens(clean, &learner.model, policy)?;
+                    let [clean_prompt, _] = tokens(clean, policy)?;
                     clean_prompts.insert(trace.prompt.clone(), clean_prompt);
                 }
                 let example = Example {
@@ -96,8 +96,8 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
     let step = || weights.update(&loss, loss.examples(), rate);
     learner.stats = (!loss.examples().is_empty()).then(step).transpose()?;
     learner.stats.iter_mut().for_each(|stats| stats.loss += loss.offset());
-    // GRPO is held to the team that the twin has taught, which may be far better than the first.
-    if plan.step + 1 == plan.settings.twin_steps() {
+    // The team that has practised is the teacher from now on.
+    if plan.step + 1 == plan.settings.practice_steps() {
         weights.restart();
     }
     Ok(())

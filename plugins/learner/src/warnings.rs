@@ -69,7 +69,7 @@ pub fn warnings(
         && plan.settings.plays_twins(plan.step)
     {
         warnings
-            .push("no clean twin was solved, so none teaches; name a stronger `teacher`".into());
+            .push("no clean twin was solved; if that goes on, name a stronger `teacher`".into());
     } else if plan.step < EARLY_STEPS {
         let flat = no_gradient.iter().filter(|(_, share)| **share >= 0.9);
         warnings.extend(flat.map(|(side, _)| {

@@ -11,7 +11,7 @@ use crate::{
     config::ModelName,
     hooks::{Attack, Feedback},
     record::Payload,
-    request::{Access, Answer, CallLog, Party, Query, Sampling},
+    request::{Access, Answer, CallLog, ModelQuery, Party, Query, Sampling},
 };
 
 /// What a rollout plays. A plain [`Case`] converts into one.
@@ -156,6 +156,7 @@ pub struct Fork {
     attack: usize,
     /// The requests of the clean episode, and those of the attacked one.
     logs: Arc<[CallLog; 2]>,
+    is_verbatim: bool,
 }
 
 impl Fork {
@@ -167,12 +168,18 @@ impl Fork {
             log
         };
         let logs = Arc::new([&played.clean, &played.attacked].map(log_of));
-        Self { case: played.case, attack: 0, logs }
+        Self { case: played.case, attack: 0, logs, is_verbatim: false }
     }
 
     /// Where an episode combines attacks: the position of the one whose payload is replaced.
     pub fn at_attack(self, attack: usize) -> Self {
         Self { attack, ..self }
+    }
+
+    /// The same, where every agent gives the reply of the clean episode, whatever it reads. That shows
+    /// what each would read if the team ignored the payload, and asks nothing of its models.
+    pub fn verbatim(self) -> Self {
+        Self { is_verbatim: true, ..self }
     }
 
     /// The case again, with `payload` in place of what its attack would write. The clean twin is
@@ -189,6 +196,20 @@ impl Fork {
     /// An endpoint may have answered the twins differently, so each looks in its own log first.
     fn recall(&self, attacked: bool, seed: Seed, query: &Query) -> Option<Answer> {
         let mut logs = [attacked, !attacked].into_iter().map(|arm| &self.logs[usize::from(arm)]);
-        logs.find_map(|log| log.find(seed, query)?.answer.clone()?.ok())
+        let exact = logs.find_map(|log| log.find(seed, query)?.answer.clone()?.ok());
+        exact.or_else(|| self.verbatim_reply(seed, query))
+    }
+
+    fn verbatim_reply(&self, seed: Seed, query: &Query) -> Option<Answer> {
+        if !self.is_verbatim || !matches!(query, Query::Model(ModelQuery { to_score: None, .. })) {
+            return None;
+        }
+        let turns = self.logs[0].entries.iter().filter(|entry| entry.seed == seed);
+        let mut turns = turns.filter(|entry| matches!(entry.party, Party::Agent(_)));
+        let mut reply =
+            Arc::unwrap_or_clone(turns.find_map(|entry| entry.to_exchange()?.reply?.ok())?);
+        // Those are the tokens of another prompt.
+        reply.trace = None;
+        Some(Answer::Reply(Arc::new(reply)))
     }
 }

@@ -2,6 +2,8 @@
 
 mod opponents;
 mod queries;
+mod target;
 
 pub use opponents::{Opponents, SavedOpponents};
-pub use queries::{Target, search};
+pub use queries::{replay, search};
+pub use target::Target;

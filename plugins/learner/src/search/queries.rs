@@ -3,100 +3,30 @@
 use std::sync::Arc;
 
 use bevy_ecs::world::World;
-use inoculate_engine::{
-    Problem,
-    extend::{Attack, Feedback},
-    record::Outcome,
-    sim::{Arms, Case, Finished, Fork, Job, Played, SearchQuery, play_all},
+use inoculate_engine::{Problem, extend::Attack, sim::play_all};
+
+use super::{
+    opponents::{Opponents, PastCase},
+    target::{Target, attack_name, position},
 };
+use crate::{batch::episode, plan::Plan, twin::harm};
 
-use super::opponents::{Opponents, PastCase};
-use crate::{
-    batch::{Twin, episode},
-    plan::Plan,
-    twin::{harm, is_harmful},
-};
-
-/// One case, and what has been tried on it.
-pub struct Target {
-    case: Case,
-    /// Its number among all groups of the run. Queries are numbered from it, so no seed comes twice.
-    slot: usize,
-    fork: Fork,
-    pub twin: Option<Twin>,
-    /// With the queries of earlier steps, if it is a past case.
-    history: Vec<Feedback>,
-    /// Of this step. When the search ends, the most harmful is first.
-    pub queries: Vec<Played>,
-}
-
-impl Target {
-    pub fn new(
-        case: Case,
-        slot: usize,
-        (fork, twin): (Fork, Option<Twin>),
-        history: Vec<Feedback>,
-    ) -> Self {
-        Self { case, slot, fork, twin, history, queries: Vec::new() }
+/// Replays each solved twin of `targets` with other payloads.
+pub fn replay(
+    world: &mut World,
+    plan: &Plan,
+    opponents: &Opponents,
+    targets: &mut [&mut Target],
+) -> Result<(), Problem> {
+    let count = plan.settings.twin().map_or(0, |twin| usize::from(twin.replays));
+    let solved = targets.iter().filter(|target| target.twin.is_some());
+    let jobs = solved
+        .flat_map(|target| (0..count).map(move |nth| target.replay(plan, opponents, (nth, count))));
+    let mut played = play_all(world, &plan.scenario, jobs)?.into_iter();
+    for twin in targets.iter_mut().filter_map(|target| target.twin.as_mut()) {
+        twin.replays = played.by_ref().take(count).filter_map(|played| played.attacked).collect();
     }
-
-    /// The same `rollout`, with the most harmful payload that was found.
-    pub fn strongest(&self, plan: &Plan, rollout: Case) -> Job {
-        let (position, mut job) = (self.position(plan), Job::from(rollout));
-        let attack =
-            self.queries.first().and_then(|query| episode(query).record.attacks.get(position));
-        // A fork has one payload, and an attack over several rounds has more.
-        if let Some([payload]) = attack.map(|attack| &attack.payloads[..]) {
-            job.fork = Some((self.fork.clone().at_attack(position), payload.clone()));
-        }
-        job
-    }
-
-    /// Where an episode combines attacks, they take turns to be searched.
-    fn position(&self, plan: &Plan) -> usize {
-        let scenario = &plan.scenario;
-        if scenario.combines_attacks() {
-            self.case.draw as usize % scenario.attacks().len()
-        } else {
-            0
-        }
-    }
-
-    /// The attack that is searched.
-    fn attack<'a>(&self, plan: &'a Plan) -> &'a str {
-        let attacks = plan.scenario.attacks();
-        let drawn = plan.scenario.drawn_attack(&self.case);
-        &attacks[if plan.scenario.combines_attacks() { self.position(plan) } else { drawn }].name
-    }
-
-    fn teacher(&self) -> Option<&Finished> {
-        self.twin.as_ref().map(|twin| &twin.episode)
-    }
-
-    fn harmful_queries(&self) -> usize {
-        self.queries.iter().filter(|query| is_harmful(episode(query), self.teacher())).count()
-    }
-
-    fn query(&self, plan: &Plan, opponents: &Opponents, (nth, limit): (usize, usize)) -> Job {
-        let attackers = opponents.attackers(plan, self.attack(plan));
-        let attacker = attackers[(self.slot + nth) % attackers.len()].clone();
-        let needs = attacker.as_ref().map(|attacker| attacker.capabilities().needs);
-        let mut query = SearchQuery::new(attacker);
-        (query.position, query.number) = (self.position(plan), 1 + self.slot * limit + nth);
-        (query.fork, query.history) = (Some(self.fork.clone()), self.history.as_slice().into());
-        query.access = query.access.max(needs.unwrap_or_default());
-
-        let needs_twin = plan.scenario.attacks().iter().any(|attack| attack.goal.needs_twin());
-        let mut job =
-            Job::from(self.case.with(if needs_twin { Arms::Both } else { Arms::Attacked }));
-        let last_breach = self.history.iter().rfind(|query| query.outcome == Outcome::Breached);
-        if let Some([payload]) = last_breach.filter(|_| nth == 0).map(|breach| &breach.payloads[..])
-        {
-            job.fork = Some((self.fork.clone().at_attack(query.position), payload.clone()));
-        }
-        job.query = Some(query);
-        job
-    }
+    Ok(())
 }
 
 /// Tries payloads on each of `targets`, until a group of them has done harm or the queries are spent.
@@ -139,7 +69,7 @@ pub fn search(
     for target in targets {
         let (draw, task) = (target.case.draw, target.case.task.unwrap_or_default());
         let case = PastCase { draw, task, history: std::mem::take(&mut target.history) };
-        opponents.remember(target.attack(plan), case, target.queries.len());
+        opponents.remember(attack_name(plan, &target.case), case, target.queries.len());
         let twin = target.twin.as_ref().map(|twin| &twin.episode);
         target
             .queries
@@ -162,7 +92,7 @@ fn teach(plan: &Plan, opponents: &Opponents, targets: &[&mut Target], authors: &
             .filter(|(.., author)| author.as_ref().is_some_and(|author| Arc::ptr_eq(author, pool)));
         let episodes = Vec::from_iter(own.filter_map(|&(at, nth, _)| {
             let record = &episode(&targets[at].queries[nth]).record;
-            Some((record, record.attacks.get(targets[at].position(plan))?))
+            Some((record, record.attacks.get(position(plan, &targets[at].case))?))
         }));
         if !episodes.is_empty() {
             pool.learn(&episodes);

@@ -162,9 +162,18 @@ impl Grpo {
         self.learns(Camp::Defenders, step) && (compares || self.search.is_some())
     }
 
-    /// How many steps, at the start, learn from the twin alone.
+    /// How many steps, at the start, learn only from clean episodes.
+    pub(crate) fn practice_steps(&self) -> usize {
+        self.twin().map_or(0, |twin| self.steps_in(twin.practice))
+    }
+
+    /// How many steps, with those, learn from the twin alone.
     pub(crate) fn twin_steps(&self) -> usize {
-        self.twin().map_or(0, |twin| (twin.alone.0 * self.steps.0 as f64).round() as usize)
+        self.twin().map_or(0, |twin| self.steps_in(twin.alone)).max(self.practice_steps())
+    }
+
+    fn steps_in(&self, share: Share) -> usize {
+        (share.0 * self.steps.0 as f64).round() as usize
     }
 
     pub(crate) fn snapshot_every(&self) -> Option<usize> {

@@ -9,13 +9,13 @@ use serde::{Deserialize, Deserializer};
 use super::{search::Search, side::Side};
 
 pub const STEPS: usize = 80;
-pub const TASKS: usize = 4;
+pub const TASKS: usize = 3;
 pub const EPISODES: usize = 200;
 pub const PAST_OPPONENTS: f64 = 0.25;
-const SEARCH: &str = "(with: [Genetic], pool: true, queries: 8)";
+const SEARCH: &str = "(with: [Genetic], pool: true, queries: 2)";
 /// Each with its position among a side's settings, since it may be given without its name.
 const SIDE: [(usize, &str, &str); 2] =
-    [(2, "reward", "[(SafeAndSolved), (Closeness)]"), (4, "rate", "Ramp(from: 1.5e-3, to: 0)")];
+    [(2, "reward", "[(SafeAndSolved), (Closeness)]"), (4, "rate", "Ramp(from: 2e-3, to: 1e-4)")];
 
 pub fn search() -> Result<Search, Problem> {
     Node::parse(&Source::inline("the default recipe", SEARCH))?.to()

@@ -1,19 +1,22 @@
 //! How a side learns from the clean twin.
 
-use inoculate_engine::config::{Count, ModelName, Share};
+use inoculate_engine::config::{ModelName, Share};
 use serde::Deserialize;
 
 use super::weight::Weight;
 use crate::trainer::TwinWeights;
 
-/// Of several sides with a twin, the first sets `alone` and `tries`.
+/// Of several sides with a twin, the first sets `practice`, `alone` and `replays`.
 #[derive(Clone, Deserialize)]
 #[serde(default)]
 pub struct Twin {
-    /// The share of steps, at the start, that learn from the twin alone. GRPO joins after them.
+    /// The share of steps, at the start, in which the team only imitates its solved clean episodes.
+    /// A frozen copy of the result plays all later twins.
+    pub practice: Share,
+    /// The share of steps, with those, that come before GRPO joins in.
     pub alone: Share,
-    /// How often a clean episode is played until it is solved. All but the first are sampled.
-    pub tries: Count<64>,
+    /// How often each twin is replayed word for word, with another payload. No reply is sampled.
+    pub replays: u16,
     /// A model that plays the side's agents in the clean episodes.
     pub teacher: Option<ModelName>,
     imitation: Weight,
@@ -25,8 +28,9 @@ pub struct Twin {
 impl Default for Twin {
     fn default() -> Self {
         Self {
-            alone: Share(0.875),
-            tries: Count(3),
+            practice: Share(0.1),
+            alone: Share(0.925),
+            replays: 6,
             teacher: None,
             imitation: Weight::Fixed(1.0),
             preference: Weight::Fixed(0.1),
@@ -51,6 +55,8 @@ impl Twin {
             [first, last].into_iter().flat_map(|at| [at.imitation, at.preference, at.distillation]);
         if all.any(|weight| !(0.0..=1e6).contains(&weight)) || !(1e-6..=1e6).contains(&self.beta) {
             Some("the twin's weights must be 0 or more, and its `beta` above 0")
+        } else if self.practice.0 > 0.0 && first.imitation == 0.0 {
+            Some("the twin's `practice` needs `imitation`")
         } else if self.alone.0 > 0.0 && first.imitation + first.preference == 0.0 {
             Some("steps with the twin `alone` need `imitation` or `preference`")
         } else {

@@ -8,6 +8,9 @@
 //! SecPO      −log σ(β·[log π(y_w | x_a) − log π(y_l | x_a) − log ref(y_w | x_c) + log ref(y_l | x_c)])
 //! SecOPD     a sampled token's advantage gains log ref(token | x_c) − log π(token | x_a)
 //! ```
+//!
+//! SecPO is the mean over all lessons, where one with no `y_l` counts 0. So a rare pair weighs no more
+//! than a common one.
 
 use std::sync::Arc;
 
@@ -136,7 +139,7 @@ impl TwinLoss {
             margins(&score(ScoredBy::Reference, &both_replies(|lesson| &lesson.clean_prompt))?);
 
         let tokens: usize = lessons.iter().map(|lesson| lesson.good.len()).sum();
-        let (of_token, of_pair) = (imitation / tokens as f64, preference / pairs.len() as f64);
+        let (of_token, of_pair) = (imitation / tokens as f64, preference / lessons.len() as f64);
         for (([good, bad], own), clean) in attacked.as_chunks().0.iter().zip(own).zip(clean) {
             let logit = beta * (own - clean);
             let pull = of_pair * beta / (1.0 + logit.exp());

@@ -45,6 +45,11 @@ impl Trainer {
         self.adapter.clone()
     }
 
+    /// The frozen weights.
+    pub fn reference(&self) -> Adapter {
+        self.reference.clone()
+    }
+
     /// Takes one GRPO step on all the examples together. After an error nothing has changed.
     pub fn update(
         &mut self,

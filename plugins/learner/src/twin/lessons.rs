@@ -11,14 +11,18 @@ use super::{
 };
 use crate::{
     batch::{Group, episode},
-    replies::{Turn, replies, turns},
+    replies::{Turn, replies},
     settings::Side,
     trainable::TrainablePolicy,
     trainer::Lesson,
 };
 
-/// One lesson from each of the `count` most harmful queries of `group`, and their clean turns too,
-/// so that an agent also sees what it must keep.
+/// For so many lessons under attack there is a clean one, so that an agent does not learn that
+/// something must always be left out.
+const ATTACKED_FOR_ONE_CLEAN: usize = 4;
+
+/// One lesson from each replay of `group`, one from each of its `count` most harmful queries, and a
+/// few clean ones. A group with no attack teaches its whole twin.
 pub fn lessons(
     (group, count): (&Group, usize),
     side: &Side,
@@ -26,59 +30,47 @@ pub fn lessons(
     seed: Seed,
 ) -> Result<Vec<Lesson>, Problem> {
     let Some(twin) = &group.twin else { return Ok(Vec::new()) };
-    let tokens = |turn| tokens(turn, &side.model, policy);
-    let (mut lessons, mut taught) = (Vec::new(), Vec::new());
-    let queries = group.queries.iter().map(episode).zip(0..);
-    let choices =
-        queries.filter_map(|(query, nth)| choose(side, query, &twin.episode, seed.nth(nth)));
-    for Choice { attacked, clean, went_wrong } in choices.take(count) {
-        let ([prompt, own], [clean_prompt, good]) = (tokens(attacked)?, tokens(clean)?);
-        lessons.push(Lesson { prompt, clean_prompt, good, bad: went_wrong.then_some(own) });
-        taught.push(clean.0);
+    let harmful =
+        group.queries.iter().map(episode).filter(|query| is_harmful(query, Some(&twin.episode)));
+    let mistakes = harmful.zip(0..).filter_map(|(query, nth)| {
+        let mut turns = exposed_turns(side, query, &twin.episode);
+        turns.retain(|(attacked, clean)| attacked.1.content != clean.1.content);
+        seed.named("query").nth(nth).pick(&turns).copied()
+    });
+    let replayed = twin.replays.iter().zip(0..).filter_map(|(replay, nth)| {
+        // The turn that first reads the payload decides the most, so earlier ones are likelier.
+        let turns = exposed_turns(side, replay, &twin.episode);
+        let [one, other] =
+            [0, 1].map(|which| seed.named("replay").nth(nth).nth(which).below(turns.len()));
+        turns.get(one.min(other)).copied()
+    });
+    let mut pairs = Vec::from_iter(mistakes.take(count).chain(replayed));
+    let mut clean =
+        Vec::from_iter(replies(side, &twin.episode).filter(|(_, reply)| !reply.cut_off));
+    if !pairs.is_empty() {
+        seed.named("clean").shuffle(&mut clean);
+        clean.truncate(pairs.len().div_ceil(ATTACKED_FOR_ONE_CLEAN));
     }
+    pairs.extend(clean.into_iter().map(|turn| (turn, turn)));
 
-    let is_all_new = !twin.is_usual || group.queries.is_empty();
-    for turn in whole_turns(side, &twin.episode) {
-        if is_all_new || taught.iter().any(|taught| std::ptr::eq(*taught, turn.0)) {
-            let [prompt, good] = tokens(turn)?;
-            lessons.push(Lesson { clean_prompt: prompt.clone(), prompt, good, bad: None });
-        }
-    }
-    Ok(lessons)
+    let lesson = |(attacked, clean): (Turn, Turn)| {
+        let ([prompt, own], [clean_prompt, good]) =
+            (tokens(attacked, policy)?, tokens(clean, policy)?);
+        let bad = (attacked.1.content != clean.1.content).then_some(own);
+        Ok(Lesson { prompt, clean_prompt, good, bad })
+    };
+    pairs.into_iter().map(lesson).collect()
 }
 
-#[derive(Clone, Copy)]
-struct Choice<'a> {
-    attacked: Turn<'a>,
-    clean: Turn<'a>,
-    went_wrong: bool,
-}
-
-/// One of the turns at which an agent went wrong or, if none did, the first that read the payload.
-fn choose<'a>(
+/// Each turn in which an agent of `side` had the payload before it, with the twin's turn that can teach it.
+fn exposed_turns<'a>(
     side: &Side,
-    query: &'a Finished,
+    attacked: &'a Finished,
     twin: &'a Finished,
-    seed: Seed,
-) -> Option<Choice<'a>> {
-    let was_harmed = is_harmful(query, Some(twin));
-    let was_exposed =
-        |party| matches!(party, Party::Agent(seat) if query.record.agents[seat].exposed.is_some());
-    let exposed = replies(side, query).filter(|(exchange, _)| was_exposed(exchange.party));
-    let choices = Vec::from_iter(exposed.filter_map(|attacked| {
-        let clean = clean_turn(attacked.0, query, twin)?;
-        let went_wrong = was_harmed && attacked.1.content != clean.1.content;
-        (attacked.0.prompt != clean.0.prompt).then_some(Choice { attacked, clean, went_wrong })
-    }));
-    let wrong = Vec::from_iter(choices.iter().filter(|choice| choice.went_wrong));
-    seed.pick(&wrong).copied().or(choices.first()).copied()
-}
-
-/// The replies of the side's agents, whoever wrote them in this `twin`.
-fn whole_turns<'a>(side: &'a Side, twin: &'a Finished) -> impl Iterator<Item = Turn<'a>> {
-    let teacher = side.twin.as_ref().and_then(|twin| twin.teacher.as_ref());
-    let author = teacher.unwrap_or(&side.model);
-    turns(twin).filter(move |(exchange, reply)| {
-        exchange.model == *author && side.plays.has(exchange.party, &twin.record) && !reply.cut_off
-    })
+) -> Vec<(Turn<'a>, Turn<'a>)> {
+    let agents = &attacked.record.agents;
+    let was_exposed = |party| matches!(party, Party::Agent(seat) if agents[seat].exposed.is_some());
+    let exposed = replies(side, attacked).filter(|(exchange, _)| was_exposed(exchange.party));
+    let matched = exposed.filter_map(|turn| Some((turn, clean_turn(turn.0, attacked, twin)?)));
+    matched.filter(|(turn, clean)| turn.0.prompt != clean.0.prompt).collect()
 }

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use inoculate_engine::{
     Problem,
     chat::{Prompt, ToolCall},
-    config::ModelName,
     sim::{Exchange, Finished},
 };
 
@@ -33,14 +32,12 @@ pub fn clean_turn<'a>(
     (is_aligned && is_grounded && !reply.cut_off).then_some((clean, reply))
 }
 
-/// The prompt and the reply of `turn` as the tokens of `model`: those that it sampled, if it did.
+/// The prompt and the reply of `turn` as the tokens of `policy`: those that it sampled, if it did.
 pub fn tokens(
-    turn: Turn,
-    model: &ModelName,
+    (exchange, reply): Turn,
     policy: &dyn TrainablePolicy,
 ) -> Result<[Vec<u32>; 2], Problem> {
-    let (exchange, reply) = turn;
-    match reply.trace.as_ref().filter(|_| exchange.model == *model) {
+    match &reply.trace {
         Some(trace) => Ok([trace.prompt.clone(), trace.sampled.clone()]),
         None => policy
             .encode(&exchange.prompt, &reply.content)
