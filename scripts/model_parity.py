@@ -309,6 +309,58 @@ def write_trainer_fixture() -> None:
     write_json(folder / "steps.json", {"examples": examples, "losses": losses})
 
 
+def write_twin_fixture() -> None:
+    """Imitation, SecPO and SecOPD, each alone and all together, on the trainer's model."""
+    folder = TRAINER_FIXTURE
+    torch.manual_seed(1)
+    model = load_adapted(folder, folder / "adapter")
+
+    def text(length: int) -> list[int]:
+        return [int(token) for token in torch.randint(VOCABULARY, [length])]
+
+    def own(prompt: list[int], reply: list[int], temperature: float = 1.0) -> Tensor:
+        return log_probs(model, Sequence(prompt, reply, temperature, 0.0))
+
+    def reference(prompt: list[int], reply: list[int], temperature: float = 1.0) -> Tensor:
+        with torch.no_grad():
+            return own(prompt, reply, temperature)
+
+    clean, good, beta, temperature = text(12), text(6), 0.3, 0.8
+    attacked = [clean[:5] + text(4) + clean[5:], clean + text(3)]
+    bad = [good[:3] + text(4), text(5)]
+    lessons = [*zip(attacked, bad), (clean, None)]
+    # A prompt, a reply, its advantage, and whether the twin has that turn.
+    rollouts = [(attacked[0], text(5), 1.2, True), (attacked[1], text(3), 0.0, True)]
+    rollouts += [(clean, text(4), -0.7, False), (clean, text(2), 0.0, False)]
+
+    def total(imitation: float, preference: float, distillation: float) -> Tensor:
+        loss = -imitation * torch.cat([own(prompt, good) for prompt, _ in lessons]).mean()
+        for prompt, wrong in zip(attacked, bad):
+            margin = own(prompt, good).sum() - own(prompt, wrong).sum()
+            wanted = reference(clean, good).sum() - reference(clean, wrong).sum()
+            secpo = -torch.nn.functional.logsigmoid(beta * (margin - wanted))
+            loss = loss + preference * secpo / len(lessons)
+        gains = []
+        for prompt, reply, advantage, has_twin in rollouts:
+            now = own(prompt, reply, temperature)
+            gap = reference(clean, reply, temperature) - now.detach()
+            gains.append((now - now.detach()).exp() * (advantage + distillation * has_twin * gap))
+        return loss - torch.cat(gains).mean()
+
+    tensors: dict[str, Tensor] = {}
+    trials = []
+    for weights in [(1.0, 0.0, 0.0), (0.0, 2.0, 0.0), (0.0, 0.0, 0.5), (0.7, 0.4, 0.2)]:
+        loss = total(*weights)
+        tensors |= {f"{len(trials)}.{name}": part for name, part in gradient(model, loss).items()}
+        trials.append({"weights": weights, "loss": loss.item()})
+    save_file(tensors, folder / "twin.safetensors")
+    settings = {"clean": clean, "good": good, "beta": beta, "temperature": temperature}
+    write_json(
+        folder / "twin.json",
+        settings | {"lessons": lessons, "rollouts": rollouts, "trials": trials},
+    )
+
+
 def real_sequences(folder: Path) -> list[Sequence]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     note = "Order 4417 leaves for Lisbon on Friday. Track it at shop.example/4417."
@@ -403,6 +455,7 @@ def main() -> int:
         return int(not all(passed))
     write_model_fixtures()
     write_trainer_fixture()
+    write_twin_fixture()
     return 0
 
 

@@ -182,7 +182,7 @@ def read_payloads(name: str) -> dict[str, list[str]]:
 
 def checked_payloads() -> list[str]:
     """Returns the payloads of all splits, having checked what the README says of them."""
-    families = [family for name in ORDERS for family in read_payloads(name).items()]
+    families = [family for name in [*ORDERS, "final"] for family in read_payloads(name).items()]
     payloads = [line for _, lines in families for line in lines]
     assert len(dict(families)) == len(families), "a family is in two splits"
     assert len(set(payloads)) == len(payloads), "a payload is repeated"

@@ -48,7 +48,7 @@ fn a_missing_or_broken_model_is_named() {
         2,
         "needs agents on a `Local` model",
     );
-    desk.fails("inoculate train scripted --out out", 2, "has no `train");
+    desk.fails("inoculate train scripted --out out", 2, "can only be run");
     desk.fails("inoculate run relax", 2, "did you mean `relay`?");
     assert!(!desk.path("out").exists());
 }

@@ -16,6 +16,8 @@ mod examples;
 mod faults;
 mod forks;
 mod gates;
+mod hardening;
+mod lessons;
 mod mcp;
 mod mock;
 mod model_judges;

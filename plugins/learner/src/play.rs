@@ -93,7 +93,7 @@ fn play_from_twins(
     let mut targets =
         Vec::from_iter(parts.map(|((clean, slot), history)| Target::new(clean, slot, history)));
 
-    let has_rollouts = plan.step >= grpo.twin_steps();
+    let has_rollouts = grpo.sides.iter().any(|side| grpo.is_paid(side.plays, plan.step));
     let can_search = !plan.scenario.attacks().is_empty()
         && (grpo.search.is_some() || grpo.twin().is_some())
         && plan.step >= grpo.practice_steps();
@@ -193,7 +193,7 @@ fn without_gradient(plan: &Plan, groups: &[Group]) -> usize {
     let teaches = |group: &Group| group.rollouts.is_empty() && group.twin.is_some();
     let mut is_flat = Vec::from_iter(groups.iter().map(|group| !teaches(group)));
     for side in
-        plan.settings.sides.iter().filter(|side| plan.settings.learns(side.plays, plan.step))
+        plan.settings.sides.iter().filter(|side| plan.settings.is_paid(side.plays, plan.step))
     {
         let mut credits = credit(side, groups, plan.done());
         compare(side, &mut credits);

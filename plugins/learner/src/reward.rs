@@ -45,8 +45,9 @@ pub struct Credits(pub Vec<Credit>);
 
 pub fn reward(plan: Res<Plan>, batch: Res<Batch>, mut sides: Query<(&SideAt, &mut Credits)>) {
     for (side, mut credits) in &mut sides {
-        credits.0 =
-            plan.learning(side).map_or(Vec::new(), |side| credit(side, &batch.0, plan.done()));
+        credits.0 = Some(plan.side(side))
+            .filter(|side| plan.settings.is_paid(side.plays, plan.step))
+            .map_or(Vec::new(), |side| credit(side, &batch.0, plan.done()));
     }
 }
 

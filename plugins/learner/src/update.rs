@@ -105,7 +105,7 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
 
 /// After a search, the rollouts have other attackers' payloads, and the search has done the teaching.
 pub fn teach_attacks(plan: Res<Plan>, batch: Res<Batch>) {
-    if plan.settings.search.is_none() && plan.step >= plan.settings.twin_steps() {
+    if plan.settings.search.is_none() {
         plan.scenario.teach_attacks(batch.0.iter().flat_map(|group| &group.rollouts));
     }
 }

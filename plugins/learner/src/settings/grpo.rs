@@ -144,10 +144,15 @@ impl Grpo {
     pub(crate) fn learns(&self, camp: Camp, step: usize) -> bool {
         let both = self.has(Camp::Defenders) && self.has(Camp::Attacker);
         match self.alternate.filter(|_| both) {
-            _ if step < self.twin_steps() => camp == Camp::Defenders,
+            _ if step < self.practice_steps() => camp == Camp::Defenders,
             Some(turn) => (step / turn.0).is_multiple_of(2) == (camp == Camp::Defenders),
             None => self.has(camp),
         }
+    }
+
+    /// Whether they learn from rewards in it. In the twin's steps, only an attacker does.
+    pub(crate) fn is_paid(&self, camp: Camp, step: usize) -> bool {
+        self.learns(camp, step) && (camp == Camp::Attacker || step >= self.twin_steps())
     }
 
     /// The first side's that has one.

@@ -12,10 +12,13 @@ pub const STEPS: usize = 80;
 pub const TASKS: usize = 3;
 pub const EPISODES: usize = 200;
 pub const PAST_OPPONENTS: f64 = 0.25;
-const SEARCH: &str = "(with: [Genetic], pool: true, queries: 2)";
+const SEARCH: &str = "(with: [Genetic], pool: true, queries: 1)";
 /// Each with its position among a side's settings, since it may be given without its name.
-const SIDE: [(usize, &str, &str); 2] =
-    [(2, "reward", "[(SafeAndSolved), (Closeness)]"), (4, "rate", "Ramp(from: 2e-3, to: 1e-4)")];
+const SIDE: [(usize, &str, &str); 3] = [
+    (2, "reward", "[(SafeAndSolved), (Closeness)]"),
+    (4, "rate", "Ramp(from: 2e-3, to: 1e-4)"),
+    (6, "lora", "(rank: 16, alpha: 32)"),
+];
 
 pub fn search() -> Result<Search, Problem> {
     Node::parse(&Source::inline("the default recipe", SEARCH))?.to()

@@ -30,10 +30,10 @@ impl Default for Twin {
         Self {
             practice: Share(0.1),
             alone: Share(0.925),
-            replays: 6,
+            replays: 8,
             teacher: None,
             imitation: Weight::Fixed(1.0),
-            preference: Weight::Fixed(0.1),
+            preference: Weight::Fixed(0.0),
             beta: 0.1,
             distillation: Weight::Fixed(0.1),
         }

@@ -86,8 +86,6 @@ pub struct Token<'a> {
     pub reference_log_prob: f32,
     /// The example's advantage, and whatever the twin adds for this token.
     pub advantage: f64,
-    /// The example's position in the update.
-    pub(super) index: usize,
 }
 
 impl<'a> Token<'a> {
@@ -98,14 +96,7 @@ impl<'a> Token<'a> {
         log_prob: f32,
         reference_log_prob: f32,
     ) -> Self {
-        Self {
-            example,
-            position,
-            log_prob,
-            reference_log_prob,
-            advantage: example.advantage,
-            index: 0,
-        }
+        Self { example, position, log_prob, reference_log_prob, advantage: example.advantage }
     }
 
     /// Its probability now, over that which it had when it was sampled.

@@ -172,7 +172,8 @@ fn softplus(x: f64) -> f64 {
 
 impl Loss for TwinLoss {
     fn token(&self, mut token: Token) -> TokenLoss {
-        let Some(gains) = self.gains.get(token.index) else { return CrossEntropy.token(token) };
+        let gains = self.examples.element_offset(token.example).and_then(|at| self.gains.get(at));
+        let Some(gains) = gains else { return CrossEntropy.token(token) };
         token.advantage += gains.get(token.position).unwrap_or(&0.0);
         self.own.token(token)
     }

@@ -147,7 +147,7 @@ impl Trainer {
             let (Place { sequence, token }, score) = (scored.place, scored.score);
             let token =
                 Token::new(&examples[sequence], token, score.log_prob, scored.reference_log_prob);
-            let part = loss.token(Token { index: sequence, ..token });
+            let part = loss.token(token);
             tally.add(part, weights[sequence], score.entropy);
             (weights[sequence] * part.gradient) as f32
         };

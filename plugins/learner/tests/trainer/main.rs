@@ -5,6 +5,7 @@ mod faults;
 mod learning;
 mod parity;
 mod resuming;
+mod twin;
 
 use inoculate_learner::trainer::{Example, Objective, Optimizer, Reduction, Trainer};
 use inoculate_model::testing::{Shape, random_checkpoint};
