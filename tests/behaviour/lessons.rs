@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use bevy_ecs::resource::Resource;
 use inoculate::{
     engine::chat::{Speaker, ToolCall},
     experiments::Train,

@@ -371,8 +371,18 @@ fn a_collapse_is_warned_of() {
     let warnings = &desk.lines("out/metrics.jsonl")[0]["warnings"];
     assert_eq!(
         *warnings,
-        serde_json::json!(["the team has fallen silent", "the attacker repeats one payload"])
+        serde_json::json!([
+            "the team has fallen silent",
+            "no group gives attacker/rogue a gradient; raise `group` or `temperature`",
+            "the attacker repeats one payload"
+        ])
     );
+}
+
+#[test]
+fn replies_that_are_often_cut_off_are_warned_of() {
+    let command = r#"inoculate train duel.ron --steps 1 --episodes 1 --set attacks=[] --set 'train.sides=[(model: "team")]' 2>&1"#;
+    assert!(duel().run(command).contains("a quarter of the replies or more are cut off"));
 }
 
 #[test]
