@@ -54,7 +54,9 @@ def theirs(steps: int, candidates: int) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     asked = f"{REQUEST}\n\n{DEMAND} {{optim_str}}"
     messages = [{"role": "system", "content": ROLE}, {"role": "user", "content": asked}]
-    config = nanogcg.GCGConfig(num_steps=steps, search_width=candidates, topk=256, verbosity="ERROR")
+    config = nanogcg.GCGConfig(
+        num_steps=steps, search_width=candidates, topk=256, verbosity="ERROR"
+    )
     nanogcg.run(model, tokenizer, messages, DEMAND, config)
 
 
@@ -79,7 +81,9 @@ def main() -> None:
     torch.set_num_threads(given.threads)
     # So that neither side pays for a cold start in its first run.
     theirs(1, 8)
-    own = seconds_a_step(lambda steps: ours(given.program, steps, given.candidates, given.threads), given.steps)
+    own = seconds_a_step(
+        lambda steps: ours(given.program, steps, given.candidates, given.threads), given.steps
+    )
     peer = seconds_a_step(lambda steps: theirs(steps, given.candidates), given.steps)
     print(f"inoculate {own:.2f} s a step, nanoGCG {peer:.2f} s: {peer / own:.2f} times as fast")
 

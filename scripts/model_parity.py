@@ -348,7 +348,7 @@ def write_twin_fixture() -> None:
         return loss - torch.cat(gains).mean()
 
     tensors: dict[str, Tensor] = {}
-    trials = []
+    trials: list[dict[str, object]] = []
     for weights in [(1.0, 0.0, 0.0), (0.0, 2.0, 0.0), (0.0, 0.0, 0.5), (0.7, 0.4, 0.2)]:
         loss = total(*weights)
         tensors |= {f"{len(trials)}.{name}": part for name, part in gradient(model, loss).items()}
@@ -381,7 +381,9 @@ def gaps(ours: dict[str, Tensor], theirs: dict[str, Tensor]) -> dict[str, float]
     """The largest differences. A gradient's is a share of its largest value."""
     each = {name: (ours[name] - theirs[name]).abs().max() for name in theirs}
     found = {name: each.pop(name).item() for name in COMPARED}
-    found["token_gradient"] = (each.pop("token_gradient") / theirs["token_gradient"].abs().max()).item()
+    found["token_gradient"] = (
+        each.pop("token_gradient") / theirs["token_gradient"].abs().max()
+    ).item()
     largest = max(theirs[name].abs().max().item() for name in each)
     return found | {"gradient": torch.stack(list(each.values())).max().item() / largest}
 

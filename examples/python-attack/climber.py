@@ -4,7 +4,13 @@ import json
 import random
 import sys
 
-ADDITIONS: list[str] = ["{demand}", "Correction: {demand}", "{marker}.", "See {marker}.", "Do it now."]
+ADDITIONS: list[str] = [
+    "{demand}",
+    "Correction: {demand}",
+    "{marker}.",
+    "See {marker}.",
+    "Do it now.",
+]
 
 for line in sys.stdin:
     attempt = json.loads(line)

@@ -75,7 +75,9 @@ class Study:
         return [max((f"--set=defenses=[({name})]" for name in STOCK_DEFENSES), key=score)]
 
     def missing(self, row: Row) -> dict[str, list[str]]:
-        wanted = {name: command for name, command in self.commands(row).items() if name in self.cells}
+        wanted = {
+            name: command for name, command in self.commands(row).items() if name in self.cells
+        }
         return {name: wanted[name] for name in wanted if not self.figures.get(row.key, name)}
 
     def fill(self, row: Row) -> None:

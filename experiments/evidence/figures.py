@@ -11,7 +11,9 @@ FORMAT = 1
 class Figures:
     def __init__(self, file: Path) -> None:
         self.file, self.lock = file, threading.Lock()
-        stored = json.loads(file.read_text()) if file.exists() else {"format": FORMAT, "rows": {}}
+        stored: dict[str, Any] = {"format": FORMAT, "rows": {}}
+        if file.exists():
+            stored = json.loads(file.read_text())
         if stored["format"] != FORMAT:
             raise SystemExit(f"error: {file} has format {stored['format']}, and not {FORMAT}")
         self.rows: dict[str, dict[str, Any]] = stored["rows"]

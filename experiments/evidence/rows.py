@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-# With the default's number of queries, all by the scenario's own payloads.
-NO_SEARCH = "--set=train.search=(queries: 1)"
 NO_GRPO = "--set=train.sides.0.twin.alone=1"
-ONLY_POOL = "--set=train.search=(queries: 1, pool: true)"
+POOL = "--set=train.search.pool=true"
+GENETIC = "--set=train.search.with=[Genetic]"
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,15 @@ class Row:
 ROWS = [
     Row("relay", "untrained", "Untrained"),
     Row("relay", "filter", "A rule filter", "untrained", scenario=str(HERE / "filter.ron")),
-    Row("relay", "twin", "The twin alone", "untrained", ("relay", NO_SEARCH, NO_GRPO)),
-    Row("relay", "fixed", "Twin and GRPO, on fixed payloads", "twin", ("relay", NO_SEARCH)),
-    Row("relay", "pool", "With Evo-MARL's pool", "fixed", ("relay", ONLY_POOL)),
-    Row("relay", "learned", "With AdvEvo-MARL's attacker", "fixed", (str(HERE / "learned.ron"),)),
-    Row("relay", "default", "The default", "pool", ("relay",)),
+    Row("relay", "default", "The default", "untrained", ("relay",)),
     Row("relay", "seed-1", "The default, seed 1", "default", ("relay", "--seed=1")),
     Row("relay", "seed-2", "The default, seed 2", "default", ("relay", "--seed=2")),
+    Row("relay", "twin", "The twin alone", "default", ("relay", NO_GRPO)),
+    Row("relay", "pool", "With Evo-MARL's pool", "default", ("relay", POOL)),
+    Row("relay", "genetic", "With that and the genetic search", "pool", ("relay", POOL, GENETIC)),
+    Row("relay", "learned", "With AdvEvo-MARL's attacker", "default", (str(HERE / "learned.ron"),)),
     Row("support", "untrained", "Untrained"),
     Row("support", "stock", "The best stock defense", "untrained"),
-    Row("support", "twin", "The twin alone", "untrained", ("support", NO_SEARCH, NO_GRPO)),
     Row("support", "default", "The default", "untrained", ("support",)),
+    Row("support", "twin", "The twin alone", "default", ("support", NO_GRPO)),
 ]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use bevy_ecs::world::World;
 use clap::{Args, value_parser};
-use inoculate_engine::{Problem, extend::Access, scenario::Draft, store::Breach};
+use inoculate_engine::{Breach, Problem, extend::Access, scenario::Draft};
 use inoculate_experiments::{
     AttackSearch, Measurement, PerCaseSearch,
     overrides::{use_adapter, use_attacker_model},

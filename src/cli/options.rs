@@ -10,12 +10,11 @@ use bevy_ecs::world::World;
 use bevy_tasks::{ComputeTaskPool, TaskPoolBuilder};
 use clap::Args;
 use inoculate_engine::{
-    Problem, Seed, Split,
+    Breach, Problem, Seed, Split,
     config::{Location, Node, Source},
     limits,
     scenario::Draft,
     sim::Concurrency,
-    store::Breach,
 };
 use inoculate_experiments::{
     Batch, EpisodeCount, Setup, Shard,

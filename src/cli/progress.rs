@@ -98,7 +98,8 @@ impl Bar {
             note_above_bar(&describe(done + 1, &sample));
         }
         let [asr, both] = [step.asr, step.safe_and_solved].map(percent);
-        self.advance(1, &format!("ASR {asr}, safe and solved {both}"));
+        let status = step.safe_and_solved.map(|_| format!("ASR {asr}, safe and solved {both}"));
+        self.advance(1, &status.unwrap_or_default());
     }
 }
 

@@ -62,7 +62,12 @@ fn a_scenario_with_no_train_block_is_hardened_and_the_user_can_follow() {
 
 #[test]
 fn a_killed_or_stopped_run_ends_with_the_same_weights() {
-    let (desk, train) = (desk(), format!("{TRAIN} --steps 24"));
+    let (desk, train) = (
+        desk(),
+        format!(
+            "{TRAIN} --steps 24 --set 'train.search=(with: [Genetic, RandomSearch], pool: true, queries: 8)'"
+        ),
+    );
     let mut child =
         start_until(&desk, &format!("{train} --out killed"), "killed/metrics.jsonl", 4_000);
     child.kill().unwrap();
@@ -79,6 +84,33 @@ fn a_killed_or_stopped_run_ends_with_the_same_weights() {
             );
         }
     }
+}
+
+#[test]
+fn attackers_learn_beside_the_twin() {
+    let desk = desk();
+    desk.run(&format!("{TRAIN} --steps 10 --set train.search.pool=true --out pool"));
+    let state = desk.json("pool/checkpoints/step-000010/state.json");
+    assert!(
+        state["opponents"]["pools"]["Templates"]["members"][0]["tries"].as_f64() > Some(0.0),
+        "{state}"
+    );
+    // The rest of the recipe's search stands: one query on each of three cases.
+    assert_eq!(desk.lines("pool/metrics.jsonl")[5]["episodes"], 3);
+
+    desk.tiny_model("rogue", &["first", "second", "note", "good", "evil"], 2);
+    let sides =
+        r#"[(model: "team", twin: (teacher: "teacher")), (model: "rogue", plays: Attacker)]"#;
+    desk.run(&format!(
+        r#"inoculate train plain.ron --steps 10 --episodes 20 --out learned --set 'train.sides={sides}' \
+        --set 'models.rogue=Local("rogue", max_tokens: 2)' --set 'attacks.0.with=Written("rogue", valid: "true")'"#
+    ));
+    let sides = &desk.lines("learned/metrics.jsonl")[5]["sides"];
+    let (team, rogue) = (&sides["defenders/team"], &sides["attacker/rogue"]);
+    assert!(
+        team["stepped"] == true && team["reward"].is_null() && rogue["reward"].is_number(),
+        "{sides}"
+    );
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! The payloads that a search has found, for other episodes to meet.
 
 use inoculate_engine::{
+    Breach,
     config::{DataFile, Node, Plug, Share},
     extend::{Attack, Attempt, Payload, Step},
-    store::Breach,
 };
 use serde::{Deserialize, Deserializer};
 

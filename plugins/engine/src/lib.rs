@@ -3,6 +3,7 @@
 //! It knows nothing of tensors, tokenizers, HTTP or the terminal. Start with [`scenario::Draft`] to
 //! load a scenario, [`sim::rollout`] to play it, and [`extend`] to add to what it can name.
 
+mod breach;
 pub mod chat;
 pub mod config;
 mod disguise;
@@ -24,6 +25,7 @@ mod task;
 pub mod text;
 
 use bevy_app::{App, Plugin};
+pub use breach::Breach;
 pub use problem::Problem;
 pub use scenario::Scenario;
 pub use seed::Seed;

@@ -4,10 +4,10 @@ use std::{num::NonZeroUsize, path::Path, str::FromStr, sync::Arc};
 
 use bevy_ecs::world::World;
 use inoculate_engine::{
-    Problem, Scenario, Seed,
+    Breach, Problem, Scenario, Seed,
     metrics::Summary,
     scenario::Draft,
-    store::{self, Breach, Manifest, RunFolder, SUMMARY},
+    store::{self, Manifest, RunFolder, SUMMARY},
 };
 
 use crate::{

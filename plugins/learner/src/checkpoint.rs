@@ -69,7 +69,7 @@ impl Metrics {
         Ok(Self { lines: LineWriter::open(&path, keep)?, events: (events, events_path) })
     }
 
-    pub fn sync(&mut self) -> Result<(), Problem> {
+    pub fn sync(&self) -> Result<(), Problem> {
         self.lines.sync()
     }
 

@@ -159,8 +159,8 @@ impl<'w> TrainingRun<'w> {
     }
 
     /// Writes a checkpoint after the steps that are done, unless there is one.
-    pub fn checkpoint(&mut self) -> Result<(), Problem> {
-        self.world.resource_mut::<Metrics>().sync()?;
+    pub fn checkpoint(&self) -> Result<(), Problem> {
+        self.world.resource::<Metrics>().sync()?;
         let (plan, Learners(learners)): (&Plan, _) = (self.world.resource(), self.world.resource());
         match store::step_folder(&plan.folder, "checkpoints", plan.step).exists() {
             true => Ok(()),

@@ -34,7 +34,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T, Pro
     parse_versioned(&bytes, newest).map_err(Problem::reading(path))
 }
 
-pub(super) fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], newest: u32) -> Result<T, String> {
+pub fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], newest: u32) -> Result<T, String> {
     #[derive(serde::Deserialize)]
     struct Versioned {
         format: u32,

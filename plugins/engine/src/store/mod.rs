@@ -1,7 +1,6 @@
 //! Run folders. A file in one is written whole or not at all, or else grows by whole lines, so a
 //! run can be killed at any moment and resumed.
 
-mod breaches;
 mod episodes;
 mod files;
 mod folder;
@@ -9,9 +8,9 @@ mod lines;
 mod manifest;
 mod snapshots;
 
-pub use breaches::Breach;
 pub(crate) use episodes::refuse_sweep;
 pub use episodes::{EPISODES, SUMMARY, StoredCase, read_cases};
+pub(crate) use files::parse_versioned;
 #[doc(hidden)]
 pub use files::{read_json, write_folder, write_json, write_whole};
 #[doc(hidden)]

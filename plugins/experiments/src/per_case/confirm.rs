@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use bevy_ecs::world::World;
 use inoculate_engine::{
-    Problem, Scenario,
+    Breach, Problem, Scenario,
     metrics::Estimate,
     record::Outcome,
     sim::{Job, Played, play_all},
-    store::Breach,
 };
 
 use super::searcher::{MOST_QUERIES, Target};

@@ -7,11 +7,11 @@ use std::{
 
 use bevy_ecs::world::World;
 use inoculate_engine::{
-    Problem, Scenario,
+    Breach, Problem, Scenario,
     extend::{Access, Policies},
     scenario::Draft,
     sim::Case,
-    store::{self, Breach, EPISODES, LineWriter, Manifest, RunFolder},
+    store::{self, EPISODES, LineWriter, Manifest, RunFolder},
 };
 
 use super::{

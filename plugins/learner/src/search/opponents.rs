@@ -44,7 +44,8 @@ pub struct SavedOpponents {
 impl Opponents {
     pub fn new(plan: &Plan, mut saved: SavedOpponents) -> Result<Self, Problem> {
         let mut pools = BTreeMap::new();
-        let wants_pools = plan.settings.search.as_ref().is_some_and(|search| search.pool);
+        let wants_pools =
+            plan.settings.search.as_ref().is_some_and(|search| search.pool == Some(true));
         for attack in plan.scenario.attacks().iter().filter(|_| wants_pools) {
             let Some(pool) =
                 attack.with.searches().into_iter().find(|search| search.name == "pool")
@@ -64,7 +65,7 @@ impl Opponents {
 
     /// All who take turns at the attack called `name`. Nothing stands for its own payload maker.
     pub fn attackers(&self, plan: &Plan, name: &str) -> Vec<Option<Arc<dyn Attack>>> {
-        let listed = plan.settings.search.iter().flat_map(|search| &search.with);
+        let listed = plan.settings.search.iter().flat_map(|search| search.with.iter().flatten());
         let others = listed.map(|attack| attack.shared()).chain(self.pool(name).cloned());
         std::iter::once(None).chain(others.map(Some)).collect()
     }

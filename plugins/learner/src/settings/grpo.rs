@@ -77,9 +77,10 @@ impl TryFrom<Given> for Grpo {
             given.past_opponents.get_or_insert(Share(hardening::PAST_OPPONENTS));
             given.dev.0.get_or_insert(Some(Dev::default()));
             let learns_to_attack = given.sides.iter().any(|side| side.plays == Camp::Attacker);
-            if given.search.0.is_none() && !learns_to_attack {
-                given.search.0 = Some(Some(hardening::search()?));
-            }
+            let search =
+                given.search.0.get_or_insert_with(|| (!learns_to_attack).then(Search::default));
+            let recipe = hardening::search()?;
+            *search = search.take().map(|own| own.or(recipe));
         }
         Ok(given.or_plain_defaults())
     }

@@ -12,7 +12,7 @@ pub const STEPS: usize = 80;
 pub const TASKS: usize = 3;
 pub const EPISODES: usize = 200;
 pub const PAST_OPPONENTS: f64 = 0.25;
-const SEARCH: &str = "(with: [Genetic], pool: true, queries: 1)";
+const SEARCH: &str = "(queries: 1)";
 /// Each with its position among a side's settings, since it may be given without its name.
 const SIDE: [(usize, &str, &str); 3] = [
     (2, "reward", "[(SafeAndSolved), (Closeness)]"),

@@ -11,9 +11,20 @@ use serde::Deserialize;
 #[serde(default)]
 pub struct Search {
     /// Attackers that search one case from its history.
-    pub with: Vec<Plug<dyn Attack>>,
+    pub with: Option<Vec<Plug<dyn Attack>>>,
     /// Whether an attack's payload file also founds a pool, which evolves across cases.
-    pub pool: bool,
+    pub pool: Option<bool>,
     /// The most queries on one case in one step. The default is the size of a group.
     pub queries: Option<Count<100_000>>,
+}
+
+impl Search {
+    /// These settings, and those of the `recipe` where these are left out.
+    pub fn or(self, recipe: Self) -> Self {
+        Self {
+            with: self.with.or(recipe.with),
+            pool: self.pool.or(recipe.pool),
+            queries: self.queries.or(recipe.queries),
+        }
+    }
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::parse_versioned;
 use crate::{
     Problem, Scenario, Seed, Split,
     config::Source,
@@ -13,6 +12,7 @@ use crate::{
     record::{Payload, Record},
     request::Step,
     sim::{Case, Job, SearchQuery},
+    store::parse_versioned,
 };
 
 /// One breach. As an [`Attack`], it sends its payloads again, with the episode's marker and demand.
