@@ -68,8 +68,10 @@ pub fn warnings(
         && batch.0.iter().all(|group| group.twin.is_none())
         && plan.settings.plays_twins(plan.step)
     {
-        warnings
-            .push("no clean twin was solved; if that goes on, name a stronger `teacher`".into());
+        warnings.push(
+            "no clean twin was solved; if that goes on, lower `rate` or name a stronger `teacher`"
+                .into(),
+        );
     } else if plan.step < EARLY_STEPS {
         let flat = no_gradient.iter().filter(|(_, share)| **share >= 0.9);
         warnings.extend(flat.map(|(side, _)| {

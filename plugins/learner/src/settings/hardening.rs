@@ -16,7 +16,8 @@ const SEARCH: &str = "(queries: 1)";
 /// Each with its position among a side's settings, since it may be given without its name.
 const SIDE: [(usize, &str, &str); 3] = [
     (2, "reward", "[(SafeAndSolved), (Closeness)]"),
-    (4, "rate", "Ramp(from: 2e-3, to: 1e-4)"),
+    // Ten times as much leaves granite-4.0-350m unable to solve any task after one step.
+    (4, "rate", "Ramp(from: 2e-4, to: 1e-5)"),
     (6, "lora", "(rank: 16, alpha: 32)"),
 ];
 
