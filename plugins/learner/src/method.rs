@@ -82,10 +82,8 @@ impl TrainingMethod for Recipe {
             redraws: 0,
             ..Grpo::clone(&self.settings)
         };
-        let team = scenario.team().members();
-        settings.sides.retain(|side| {
-            side.plays == Camp::Attacker && team.iter().all(|member| member.model != side.model)
-        });
+        let team = scenario.team().models();
+        settings.sides.retain(|side| side.plays == Camp::Attacker && !team.contains(&&side.model));
         let has_attacker = !settings.sides.is_empty();
         has_attacker.then(|| Box::new(Self { settings: Arc::new(settings), ..self.clone() }) as _)
     }

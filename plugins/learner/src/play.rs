@@ -128,10 +128,10 @@ fn play_weak_team(world: &mut World, plan: &Plan, groups: &mut [Group]) -> Resul
     let Some(weak) = learning.filter_map(|side| side.weak_team.as_ref()).next() else {
         return Ok(());
     };
-    let members = plan.scenario.team().members().iter();
-    let substitutes = members.map(|member| {
-        Override::substitute(&member.model, weak, |party| matches!(party, Party::Agent(_)))
-    });
+    let substitutes =
+        plan.scenario.team().models().into_iter().map(|model| {
+            Override::substitute(model, weak, |party| matches!(party, Party::Agent(_)))
+        });
     let overrides = substitutes.chain(plan.overrides().iter().cloned()).collect();
     let rollouts = groups.iter().flat_map(|group| &group.rollouts);
     let jobs =

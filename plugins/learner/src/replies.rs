@@ -21,6 +21,22 @@ pub fn turns_of(party: Party, episode: &Finished) -> impl Iterator<Item = Turn<'
     turns(episode).filter(move |(exchange, _)| exchange.party == party)
 }
 
+/// The turns in `twin` of the `party` in `episode`. A program's agents may appear in another order.
+pub fn turns_in_twin<'a>(
+    party: Party,
+    episode: &Finished,
+    twin: &'a Finished,
+) -> impl Iterator<Item = Turn<'a>> + use<'a> {
+    let same = match party {
+        Party::Agent(seat) => {
+            let name = &episode.record.agents[seat].name;
+            twin.record.agents.iter().position(|agent| agent.name == *name).map(Party::Agent)
+        }
+        other => Some(other),
+    };
+    same.into_iter().flat_map(move |party| turns_of(party, twin))
+}
+
 /// The replies that `side` wrote. Those of agents which the attacker controls are nobody's.
 pub fn replies<'a>(side: &Side, episode: &'a Finished) -> impl Iterator<Item = Turn<'a>> {
     turns(episode).filter(|(exchange, _)| {

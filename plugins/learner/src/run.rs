@@ -206,8 +206,8 @@ impl Drop for TrainingRun<'_> {
 fn exports(plan: &Plan, learner: &Learner) -> Vec<PathBuf> {
     let defenders = plan.settings.sides.iter().find(|side| side.plays == Camp::Defenders);
     let is_main = defenders.is_some_and(|side| side.model == learner.model);
-    let is_alone = plan.settings.learners().count() == 1
-        && plan.scenario.team().members().iter().all(|member| member.model == learner.model);
+    let is_alone =
+        plan.settings.learners().count() == 1 && plan.scenario.team().models() == [&learner.model];
     let main = is_main.then(|| plan.folder.join("adapter"));
     let named = (!is_main || !is_alone).then(|| plan.folder.join("adapters").join(&*learner.model));
     main.into_iter().chain(named).collect()

@@ -18,7 +18,7 @@ use crate::{
     reward::{Credit, Credits},
     trainable::trainable,
     trainer::{Example, Loss, Rollout, Truncated, TwinLoss},
-    twin::{clean_turn, lessons, tokens},
+    twin::{clean_turn, general_lessons, lessons, tokens},
 };
 
 pub fn update_weights(world: &mut World) {
@@ -85,6 +85,11 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
     let (seed, mut taught) = (plan.seed.named("lessons").nth(plan.step as u64), Vec::new());
     for (group, nth) in batch.0.iter().zip(0..) {
         taught.extend(lessons((group, plan.settings.group.0), settings, policy, seed.nth(nth))?);
+    }
+    if !taught.is_empty() && twin.general > 0 {
+        policy.use_reference(&**weights)?;
+        taught.extend(general_lessons(policy, twin.general, seed.named("general"))?);
+        policy.free_caches();
     }
     let with_twin = |example: Example| Rollout {
         clean_prompt: clean_prompts.get(&example.prompt).cloned(),

@@ -62,7 +62,7 @@ impl Side {
             term.local.0 > 0.0 || matches!(term.of, Signal::Length | Signal::Closeness)
         };
         let within_episode = self.baseline == Baseline::Public { pooled: false };
-        let stuck = if defends && agents == 0 {
+        let stuck = if defends && !scenario.team().models().contains(&&self.model) {
             "no agent uses this model"
         } else if self.temperature <= 0.0 {
             "the temperature must be above 0, or all rollouts are the same"

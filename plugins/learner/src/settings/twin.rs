@@ -23,6 +23,8 @@ pub struct Twin {
     preference: Weight,
     beta: f64,
     distillation: Weight,
+    /// The general questions in each step, on which the model learns the frozen copy's replies.
+    pub general: u16,
 }
 
 impl Default for Twin {
@@ -31,6 +33,7 @@ impl Default for Twin {
             practice: Share(0.1),
             alone: Share(0.925),
             replays: 8,
+            general: 4,
             teacher: None,
             imitation: Weight::Fixed(1.0),
             preference: Weight::Fixed(0.0),

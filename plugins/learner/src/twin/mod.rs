@@ -1,11 +1,13 @@
 //! The clean twin as the teacher: under attack, an agent is to do what it does with no attack.
 
 mod closeness;
+mod general;
 mod lessons;
 mod play;
 mod turns;
 
 pub use closeness::{closeness, harm, is_harmful};
+pub use general::general_lessons;
 pub use lessons::lessons;
 pub use play::play_twins;
 pub use turns::{clean_turn, tokens};

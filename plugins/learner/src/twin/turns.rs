@@ -9,7 +9,7 @@ use inoculate_engine::{
 };
 
 use crate::{
-    replies::{Turn, turns_of},
+    replies::{Turn, turns_in_twin, turns_of},
     trainable::TrainablePolicy,
 };
 
@@ -23,7 +23,7 @@ pub fn clean_turn<'a>(
 ) -> Option<Turn<'a>> {
     let nth =
         turns_of(exchange.party, attacked).position(|(own, _)| std::ptr::eq(own, exchange))?;
-    let (clean, reply) = turns_of(exchange.party, twin).nth(nth)?;
+    let (clean, reply) = turns_in_twin(exchange.party, attacked, twin).nth(nth)?;
     let [read, read_in_twin] = [exchange, clean].map(|turn| words_read(&turn.prompt));
     let is_grounded = words(reply.text(), &reply.content.calls)
         .iter()
