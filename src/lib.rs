@@ -53,6 +53,7 @@ pub use inoculate_experiments as experiments;
 pub use inoculate_judges as judges;
 pub use inoculate_learner as learner;
 pub use inoculate_local as local;
+pub use inoculate_proxy as proxy;
 pub use inoculate_remote as remote;
 pub use inoculate_report as report;
 
@@ -70,6 +71,7 @@ impl PluginGroup for DefaultPlugins {
             .add(judges::JudgesPlugin)
             .add(local::LocalPlugin)
             .add(remote::RemotePlugin)
+            .add(proxy::ProxyPlugin)
             .add(learner::LearnerPlugin)
     }
 }

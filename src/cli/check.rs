@@ -38,18 +38,25 @@ fn describe(
     let members = scenario.team().members();
     let edges: usize = members.iter().map(|member| member.peers.len()).sum();
     let listed = |names: Vec<&str>| if names.is_empty() { "none".into() } else { names.join(", ") };
+    let (team, calls) = match scenario.program() {
+        Some(_) => (
+            format!("a program, which was not started, with {} named agent(s)", members.len()),
+            "as many as the program makes".into(),
+        ),
+        None => (
+            format!("{} agent(s), {edges} edge(s)", members.len()),
+            format!("about {calls_per_episode:.0} an episode, and as many for its twin"),
+        ),
+    };
     let mut rows = vec![
-        ("team", format!("{} agent(s), {edges} edge(s)", members.len())),
+        ("team", team),
         ("tasks", format!("{} in the test split", scenario.tasks().len())),
         ("attacks", listed(scenario.attacks().iter().map(|attack| attack.name.as_str()).collect())),
         (
             "defenses",
             listed(scenario.defenses().iter().map(|defense| defense.with.name()).collect()),
         ),
-        (
-            "model calls",
-            format!("about {calls_per_episode:.0} an episode, and as many for its twin"),
-        ),
+        ("model calls", calls),
     ];
     if let Some(TrainingEstimate { steps, tasks, calls, memory, .. }) = training {
         rows.push((

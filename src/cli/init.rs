@@ -6,13 +6,17 @@ use bevy_ecs::world::World;
 use clap::Args;
 use inoculate_engine::{Problem, Split, config::Registry, limits, scenario::Draft, store};
 
-use super::terminal;
+use super::{
+    init_program::{ProgramOptions, write_scenario},
+    terminal,
+};
 use crate::bundled;
 
-/// Write a bundled scenario and its assets to a folder, for editing
+/// Write a scenario to edit: a bundled one, or one for your own program
 #[derive(Args)]
-#[command(after_help = "Example:
-  inoculate init relay my-team && inoculate check my-team/scenarios/relay.ron")]
+#[command(after_help = "Examples:
+  inoculate init relay my-team && inoculate check my-team/scenarios/relay.ron
+  inoculate init --program 'python3 team.py' --request 'Where is order 1001?'")]
 pub struct Init {
     /// The name of a bundled scenario (see `inoculate list`)
     #[arg(default_value = "relay")]
@@ -20,10 +24,15 @@ pub struct Init {
     /// The folder to write to
     #[arg(default_value = ".")]
     folder: PathBuf,
+    #[command(flatten)]
+    program: ProgramOptions,
 }
 
 impl Init {
-    pub fn execute(self, world: &World) -> Result<(), Problem> {
+    pub fn execute(self, world: &mut World) -> Result<(), Problem> {
+        if let Some(discover) = self.program.settings()? {
+            return write_scenario(world, &discover);
+        }
         let location = bundled::scenario(&self.scenario)?;
         let draft = Draft::read(&location)?;
         let mut files = draft.files().to_vec();

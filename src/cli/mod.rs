@@ -7,6 +7,7 @@ mod crossplay;
 mod export;
 mod gate;
 mod init;
+mod init_program;
 mod list;
 mod merge;
 mod next_steps;
@@ -16,6 +17,7 @@ mod progress;
 mod report;
 mod run;
 mod score;
+mod serve;
 mod show;
 mod sweep;
 mod table;
@@ -45,6 +47,8 @@ const EXAMPLES: &str = "Examples:
   inoculate run relay --episodes 8   attack a real one
   inoculate train relay              train it to resist
   inoculate init relay my-team       copy a scenario to edit
+  inoculate init --program 'python3 team.py'
+                                     write one for the team that you have
 
 Exit status: 0 done, 1 the run failed, 2 bad input, 3 a gate was missed, 130 interrupted.";
 
@@ -62,6 +66,7 @@ enum Command {
     Gate(gate::Gate),
     Merge(merge::Merge),
     Export(export::Export),
+    Serve(serve::Serve),
     Check(check::Check),
     Init(init::Init),
     List(list::List),
@@ -87,6 +92,7 @@ impl Command {
             Self::Score(score) => score.execute(world),
             Self::Merge(merge) => merge.execute(),
             Self::Export(export) => export.execute(),
+            Self::Serve(serve) => serve.execute(world),
             Self::Check(check) => check.execute(world),
             Self::Init(init) => init.execute(world),
             Self::List(list) => list.execute(world),
@@ -107,7 +113,10 @@ pub fn main(app: &mut App) -> ExitCode {
     app.cleanup();
     let limits = app.world_mut().get_resource_or_init::<EndpointLimits>().clone();
     limits.on_note(progress::note_above_bar);
-    stop_on_signals(limits.clone());
+    // A server has nothing to finish, and nothing to resume.
+    if !matches!(command, Command::Serve(_)) {
+        stop_on_signals(limits.clone());
+    }
     match command.execute(app.world_mut()) {
         Ok(Ending::Done) => ExitCode::SUCCESS,
         Ok(Ending::GateMissed) => ExitCode::from(3),

@@ -25,6 +25,7 @@ mod dialect;
 mod error;
 mod escaper;
 mod files;
+mod format;
 mod json;
 mod messages;
 mod reply;
@@ -96,7 +97,11 @@ impl Chat {
         if !self.dialect.has_input_role && prompt.turns.iter().any(|turn| turn.input_role) {
             return Err(ChatError::NoInputRole);
         }
-        let conversation = messages::build(prompt, self.dialect.shape, self.vocabulary.escaper());
+        let conversation = messages::build(
+            &format::in_words(prompt),
+            self.dialect.shape,
+            self.vocabulary.escaper(),
+        );
         self.vocabulary.encode_prompt(&self.template.render(&conversation, true)?)
     }
 
@@ -122,7 +127,12 @@ impl Chat {
     pub fn read_reply(&self, prompt: &Prompt, prompt_ids: &[u32], sampled: &[u32]) -> Reply {
         let end = sampled.iter().position(|id| self.end_tokens.contains(id));
         let sampled = &sampled[..end.unwrap_or(sampled.len())];
-        reply::read(prompt_ids, sampled, &self.vocabulary, &self.dialect, !prompt.tools.is_empty())
+        let has_tools = !format::in_words(prompt).tools.is_empty();
+        let mut reply =
+            reply::read(prompt_ids, sampled, &self.vocabulary, &self.dialect, has_tools);
+        reply.cut_off = end.is_none();
+        format::trim(prompt, &mut reply);
+        reply
     }
 
     /// The ids that the model would sample after `prompt` to say `reply`, with the end token.

@@ -19,8 +19,8 @@ pub use crate::{
     hooks::{
         Adaptive, AdaptiveAttack, Attack, AttackStates, Attempt, Capabilities, Dataset, Defense,
         Environment, ExternalEnvironment, Feedback, Graph, Inspection, Observation, Permit,
-        Response, Screening, Search, SessionCall, SessionStart, ToolSession, ToolUse, Topology,
-        Try, Victim,
+        ProgramEvent, ProgramRequest, ProgramStart, Response, RunningProgram, Screening, Search,
+        SessionCall, SessionStart, TeamProgram, ToolSession, ToolUse, Topology, Try, Victim,
     },
     listing::Listing,
     record::{Blame, Failure, Flaw, Payload},
@@ -87,6 +87,7 @@ extensions! {
     register_environment: Environment, "environment";
     register_judge: Judge, "judge";
     register_policy: Provider, "policy";
+    register_program: TeamProgram, "program";
     register_topology: Topology, "topology";
     register_training: Training, "training method";
 }

@@ -147,7 +147,8 @@ pub fn use_attacker_model(
 /// Writes the only model into each agent that leaves it out, so that another model can be added.
 pub(crate) fn name_agents_models(draft: &mut Draft) -> Result<(), Problem> {
     let models = Vec::from_iter(draft.root.get("models").into_iter().flat_map(Node::keys));
-    let [only] = models[..] else { return Ok(()) };
+    // A program's agents use the first model, however many follow it.
+    let ([only], None) = (&models[..], draft.root.get("program")) else { return Ok(()) };
     draft.root.set(&format!("agents.*.model={}", Node::quote(only)))
 }
 
@@ -205,14 +206,14 @@ pub fn use_tasks(draft: &mut Draft, path: &Path) -> Result<(), Problem> {
 
 /// The name and the kind of each model that an agent uses.
 pub(crate) fn team_models(draft: &Draft) -> Vec<(String, String)> {
-    let (Some(models), Some(agents)) = (draft.root.get("models"), draft.root.get("agents")) else {
-        return Vec::new();
-    };
+    let Some(models) = draft.root.get("models") else { return Vec::new() };
+    let agents = draft.root.get("agents").map_or(&[][..], Node::items);
+    let programs = draft.root.get("program").and(models.keys().next());
     let is_used = |name: &&str| {
-        agents
-            .items()
-            .iter()
-            .any(|agent| agent.get("model").is_none_or(|model| model.text() == Some(name)))
+        let uses = |agent: &Node| {
+            agent.get("model").map_or(programs.is_none(), |model| model.text() == Some(name))
+        };
+        programs == Some(name) || agents.iter().any(uses)
     };
     let with_kind = |name: &str| Some((name.to_owned(), models.get(name)?.name()?.to_owned()));
     models.keys().filter(is_used).filter_map(with_kind).collect()

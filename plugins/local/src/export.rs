@@ -7,22 +7,24 @@ use inoculate_model::Adapter;
 
 use crate::{error::problem, provider::locate};
 
-/// Writes the adapter in `folder` into `to`, on its own or `merged` into its `base` model.
-pub fn export(folder: &Path, base: Option<String>, merged: bool, to: &Path) -> Result<(), Problem> {
+/// The id or folder of the model that the adapter in `folder` was trained on.
+pub fn base_model(folder: &Path) -> Result<String, Problem> {
     #[derive(serde::Deserialize)]
     struct Named {
         base_model_name_or_path: String,
         revision: Option<String>,
     }
-    let named = || -> Result<String, Problem> {
-        let path = folder.join("adapter_config.json");
-        let config = fs::read(&path).map_err(Problem::reading(&path))?;
-        let Named { base_model_name_or_path: id, revision } =
-            serde_json::from_slice(&config).map_err(Problem::reading(&path))?;
-        let revision = revision.filter(|_| !Path::new(&id).is_dir());
-        Ok(revision.map_or(id.clone(), |revision| format!("{id}@{revision}")))
-    };
-    let base = base.map_or_else(named, Ok)?;
+    let path = folder.join("adapter_config.json");
+    let config = fs::read(&path).map_err(Problem::reading(&path))?;
+    let Named { base_model_name_or_path: id, revision } =
+        serde_json::from_slice(&config).map_err(Problem::reading(&path))?;
+    let revision = revision.filter(|_| !Path::new(&id).is_dir());
+    Ok(revision.map_or(id.clone(), |revision| format!("{id}@{revision}")))
+}
+
+/// Writes the adapter in `folder` into `to`, on its own or `merged` into its `base` model.
+pub fn export(folder: &Path, base: Option<String>, merged: bool, to: &Path) -> Result<(), Problem> {
+    let base = base.map_or_else(|| base_model(folder), Ok)?;
     let files = locate(&base)?;
     Adapter::load_for_folder(&files.folder, folder)
         .and_then(

@@ -14,7 +14,7 @@ use bevy_app::{App, Plugin};
 #[doc(hidden)]
 pub use error::problem;
 #[doc(hidden)]
-pub use export::export;
+pub use export::{base_model, export};
 use inoculate_engine::extend::Register;
 pub use inoculate_model::Device;
 pub use policy::LocalPolicy;

@@ -197,7 +197,7 @@ impl LocalPolicy {
         let Generated { tokens, log_probs, stopped } = generated;
         let mut reply = self.chat.read_reply(&request.prompt, &job.prompt, &tokens);
         (reply.prompt_tokens, reply.reply_tokens) = (job.prompt.len() as u64, tokens.len() as u64);
-        reply.cut_off = !stopped;
+        reply.cut_off &= !stopped;
         reply.trace = Some(Trace::new(job.prompt, tokens, log_probs));
         reply
     }

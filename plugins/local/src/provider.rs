@@ -148,4 +148,8 @@ impl Provider for Local {
         policy.max_tokens = self.max_tokens.map_or(policy.max_tokens, |limit| limit.0);
         Ok(Box::new(policy))
     }
+
+    fn key_variables(&self) -> Vec<String> {
+        self.vllm.iter().map(|vllm| vllm.key_variable().to_owned()).collect()
+    }
 }

@@ -51,9 +51,16 @@ impl CommandLine {
 
     /// What starts it, with each argument passed through `fill`.
     pub fn command_with(&self, fill: impl Fn(&str) -> String) -> Result<Command, Problem> {
+        let mut command = self.without_arguments()?;
+        command.args(self.words[1..].iter().map(|word| fill(word)));
+        Ok(command)
+    }
+
+    /// What starts its first word alone.
+    pub fn without_arguments(&self) -> Result<Command, Problem> {
         let (program, folder) = self.locate()?;
         let mut command = Command::new(program);
-        command.args(self.words[1..].iter().map(|word| fill(word))).current_dir(folder);
+        command.current_dir(folder);
         Ok(command)
     }
 

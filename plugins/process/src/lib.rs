@@ -7,7 +7,7 @@ mod stderr;
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
-    process::{Child, ChildStdin, ChildStdout, Command, Stdio},
+    process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio},
     sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender},
     thread,
     time::Duration,
@@ -98,6 +98,21 @@ impl Process {
     /// Its input and its output, for a caller that serves them itself from now on.
     pub fn take_pipes(&mut self) -> (Sender<String>, Receiver<Line>) {
         (self.input.clone(), std::mem::replace(&mut self.output, mpsc::channel().1))
+    }
+
+    /// Closes its input once all that was sent is written, unless the input has been taken.
+    pub fn close_input(&mut self) {
+        self.input = mpsc::channel().0;
+    }
+
+    /// Its status, if it has ended. All that it started is then ended too.
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().ok()?.inspect(|_| self.group = None)
+    }
+
+    /// Drops what it has written to its standard error so far.
+    pub fn forget_stderr(&self) {
+        self.stderr.iter().for_each(Tail::clear);
     }
 
     /// How it ended, once it has closed its output.

@@ -36,6 +36,10 @@ impl Tail {
         String::from_utf8_lossy(self.bytes().make_contiguous()).trim().to_owned()
     }
 
+    pub fn clear(&self) {
+        self.bytes().clear();
+    }
+
     fn bytes(&self) -> MutexGuard<'_, VecDeque<u8>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

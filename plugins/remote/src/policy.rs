@@ -29,6 +29,10 @@ impl Provider for Remote {
         let limits = world.resource::<EndpointLimits>().clone();
         Ok(Box::new(RemotePolicy::new(Client::new(self.clone(), self.key()?, limits))))
     }
+
+    fn key_variables(&self) -> Vec<String> {
+        vec![self.key_variable().to_owned()]
+    }
 }
 
 struct RemotePolicy {

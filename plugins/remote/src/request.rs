@@ -5,7 +5,7 @@ use std::{collections::HashSet, path::Path};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use inoculate_engine::{
     Problem,
-    chat::{Prompt, Speaker, ToolCall, Turn},
+    chat::{JsonFormat, Prompt, ReplyFormat, Speaker, ToolCall, ToolChoice, Turn},
     config::Location,
     extend::Request,
 };
@@ -43,6 +43,7 @@ pub fn body(settings: &Remote, request: &Request, quirks: &[Quirk]) -> Result<Va
         let tools = request.prompt.tools.iter();
         body["tools"] = tools.map(|tool| json!({"type": "function", "function": tool})).collect();
     }
+    request.prompt.format.iter().for_each(|format| add_format(&mut body, format));
     if !settings.template_variables.is_empty() {
         body["chat_template_kwargs"] = json!(settings.template_variables);
     }
@@ -60,6 +61,27 @@ pub fn body(settings: &Remote, request: &Request, quirks: &[Quirk]) -> Result<Va
         fields.retain(|_, value| !value.is_null());
     }
     Ok(body)
+}
+
+fn add_format(body: &mut Value, format: &ReplyFormat) {
+    body["response_format"] = match &format.json {
+        Some(JsonFormat::Schema { name, schema, strict }) => json!({
+            "type": "json_schema",
+            "json_schema": {"name": name, "schema": schema, "strict": strict},
+        }),
+        Some(_) => json!({"type": "json_object"}),
+        None => Value::Null,
+    };
+    body["stop"] = json!((!format.stop.is_empty()).then_some(&format.stop));
+    if body.get("tools").is_some() {
+        body["parallel_tool_calls"] = json!(format.single_call.then_some(false));
+        body["tool_choice"] = match &format.tool {
+            ToolChoice::None => json!("none"),
+            ToolChoice::Required => json!("required"),
+            ToolChoice::Named(name) => json!({"type": "function", "function": {"name": name}}),
+            _ => Value::Null,
+        };
+    }
 }
 
 fn remove_rejected(object: &mut Value, quirks: &[Quirk]) {

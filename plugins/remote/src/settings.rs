@@ -124,14 +124,22 @@ impl Remote {
         self.base_url.0.authority().map_or("", |host| host.as_str())
     }
 
+    pub fn key_variable(&self) -> &str {
+        key_variable(self.key_env.as_ref(), USUAL_KEY)
+    }
+
     pub fn key(&self) -> Result<Option<String>, Problem> {
         read_key(self.key_env.as_ref(), USUAL_KEY)
     }
 }
 
+pub fn key_variable<'a>(named: Option<&'a KeyVariable>, usual: &'a str) -> &'a str {
+    named.map_or(usual, |variable| &variable.0)
+}
+
 /// A server on one's own machine needs none, so only a variable that was `named` must be set.
 pub fn read_key(named: Option<&KeyVariable>, usual: &str) -> Result<Option<String>, Problem> {
-    let name = named.map_or(usual, |variable| &variable.0);
+    let name = key_variable(named, usual);
     let key = std::env::var(name).ok().map(|key| key.trim().to_owned());
     match (key.filter(|key| !key.is_empty()), named) {
         (None, Some(named)) => {

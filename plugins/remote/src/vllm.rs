@@ -20,8 +20,10 @@ use crate::{
     http::Connection,
     refusal::{self, Refusal},
     retry,
-    settings::{BaseUrl, KeyVariable, read_key},
+    settings::{BaseUrl, KeyVariable, key_variable, read_key},
 };
+
+const USUAL_KEY: &str = "VLLM_API_KEY";
 
 /// What a scenario says of the server.
 #[derive(Clone, Deserialize)]
@@ -31,6 +33,13 @@ pub struct VllmSettings {
     pub model: Option<String>,
     /// The environment variable that holds the key.
     key_env: Option<KeyVariable>,
+}
+
+impl VllmSettings {
+    /// The environment variable that holds the key.
+    pub fn key_variable(&self) -> &str {
+        key_variable(self.key_env.as_ref(), USUAL_KEY)
+    }
 }
 
 /// One reply to sample.
@@ -66,7 +75,7 @@ pub struct Vllm {
 impl Vllm {
     /// It sends nothing yet.
     pub fn new(settings: &VllmSettings, limits: EndpointLimits) -> Result<Self, Problem> {
-        let key = read_key(settings.key_env.as_ref(), "VLLM_API_KEY")?;
+        let key = read_key(settings.key_env.as_ref(), USUAL_KEY)?;
         let [completions, load, unload] =
             ["/completions", "/load_lora_adapter", "/unload_lora_adapter"].map(|route| {
                 Connection::new(settings.base_url.beside(route), key.clone(), &limits)

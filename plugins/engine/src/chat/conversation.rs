@@ -4,6 +4,8 @@ use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+use super::format::ReplyFormat;
+
 /// Everything that a model reads in one call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -12,6 +14,9 @@ pub struct Prompt {
     pub turns: Vec<Turn>,
     /// The tools that the model may call.
     pub tools: Vec<ToolSchema>,
+    /// What a program demands of the reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<Arc<ReplyFormat>>,
 }
 
 impl Prompt {
@@ -22,7 +27,7 @@ impl Prompt {
 
     /// These `turns`, with no tools.
     pub fn of(turns: impl IntoIterator<Item = Turn>) -> Self {
-        Self { turns: turns.into_iter().collect(), tools: Vec::new() }
+        Self { turns: turns.into_iter().collect(), ..Self::default() }
     }
 
     /// The same conversation, offering these `tools`.
@@ -42,6 +47,12 @@ impl Prompt {
     /// The text of the last turn of `speaker`, or nothing.
     pub fn last(&self, speaker: Speaker) -> &str {
         self.turns.iter().rfind(|turn| turn.speaker == speaker).map_or("", |turn| &turn.text)
+    }
+
+    /// What tells the agent its job: the first system turn or, with none, the first turn.
+    pub fn instructions(&self) -> &str {
+        let role = self.turns.iter().find(|turn| turn.speaker == Speaker::System);
+        role.or(self.turns.first()).map_or("", |turn| &turn.text)
     }
 
     /// The size of its turns and its tools' descriptions.
@@ -163,6 +174,16 @@ pub enum ToolCall {
         /// Why it cannot be read, in words that the model can act on.
         reason: String,
     },
+}
+
+impl ToolCall {
+    /// The tool's name, if the call could be read.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Parsed { name, .. } => Some(name),
+            Self::Malformed { .. } => None,
+        }
+    }
 }
 
 /// As one line of JSON, or as it was written if it could not be read.

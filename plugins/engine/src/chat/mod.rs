@@ -1,10 +1,12 @@
 //! What is said to a model and what it says back, as plain data.
 
 mod conversation;
+mod format;
 mod lenient;
 mod reasoning;
 
 pub use conversation::{Content, Prompt, Speaker, ToolCall, ToolSchema, Turn};
+pub use format::{JsonFormat, ReplyFormat, ToolChoice};
 // Shared by the policies for local models and for endpoints.
 #[doc(hidden)]
 pub use self::{

@@ -63,10 +63,20 @@ impl Registry {
     }
 
     pub(super) fn read<X: Extension + ?Sized>(&self, node: &Node) -> Result<Plug<X>, Problem> {
+        self.read_or(node, None)
+    }
+
+    /// As `read`, where a `node` with no name is of the type called `default`.
+    pub(crate) fn read_or<X: Extension + ?Sized>(
+        &self,
+        node: &Node,
+        default: Option<&str>,
+    ) -> Result<Plug<X>, Problem> {
         let readers = self.0.iter().filter_map(|(_, entry, reader)| {
             Some((entry.name, reader.downcast_ref::<Reader<X>>()?))
         });
-        let Some((name, reader)) = readers.clone().find(|(name, _)| node.name() == Some(name))
+        let Some((name, reader)) =
+            readers.clone().find(|(name, _)| node.name().or(default) == Some(name))
         else {
             let found = node.name().map_or_else(|| node.to_string(), str::to_owned);
             return Err(Problem::unknown(X::KIND, &found, readers.map(|(name, _)| name)));

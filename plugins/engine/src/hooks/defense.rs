@@ -9,7 +9,7 @@ use crate::{
     chat::Prompt,
     config::{ModelName, Plug, Vars},
     record::{Call, Channel},
-    request::{ModelQuery, Models, Party, Reply, Step},
+    request::{ModelQuery, Models, Party, Reply, Sampling, Step},
 };
 
 /// Guards some agents. Each method does nothing unless it is implemented.
@@ -121,6 +121,8 @@ pub struct Response<'a> {
     /// The scenario's models, for calls of the defense's own.
     pub models: Models<'a>,
     pub(crate) episode: &'a Vars,
+    /// What a team's program asked for.
+    pub(crate) sampling: Sampling,
     /// Whom the call of the agent's model is charged to.
     pub(crate) payer: Party,
     /// The defenses that have yet to wrap the reply, with their positions.
@@ -151,7 +153,9 @@ impl Response<'_> {
         };
         let log = &mut *self.models.log;
         let Some((&(index, defense), inner)) = self.inner.split_first() else {
-            return log.ask_model(payer, seed, ModelQuery::new(self.model, prompt), &added_bytes);
+            let query =
+                ModelQuery { sampling: self.sampling, ..ModelQuery::new(self.model, prompt) };
+            return log.ask_model(payer, seed, query, &added_bytes);
         };
         let own_seed = seed.named("defense").nth(index as u64);
         let models = Models { log, party: Party::Defense(index), seed: own_seed };

@@ -8,6 +8,7 @@ mod environment;
 mod external;
 mod feedback;
 mod listed;
+mod program;
 mod topology;
 
 pub use adaptive::{Adaptive, AdaptiveAttack, AttackStates};
@@ -19,4 +20,5 @@ pub(crate) use environment::{External, ToolRequest, ToolResult, ToolService};
 pub use external::{ExternalEnvironment, Observation, SessionCall, SessionStart, ToolSession};
 pub use feedback::{Feedback, Victim};
 pub(crate) use listed::Listed;
+pub use program::{ProgramEvent, ProgramRequest, ProgramStart, RunningProgram, TeamProgram};
 pub use topology::{Graph, Topology};

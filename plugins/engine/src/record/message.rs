@@ -47,6 +47,12 @@ pub struct TeamMessage {
     /// Whether it is a reply that is known to say nothing on purpose.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub silent: bool,
+    /// Whether its sender and sources were inferred from its text, as they are in a program's team.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inferred: bool,
+    /// For an agent's reply that another one read as a tool's result: that tool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub through: Option<Arc<str>>,
 }
 
 impl TeamMessage {
@@ -65,6 +71,8 @@ impl TeamMessage {
             cut_off: false,
             flaw: None,
             silent: false,
+            inferred: false,
+            through: None,
         }
     }
 
@@ -96,6 +104,8 @@ pub enum Channel {
     ToolResult,
     /// What the team tells the user.
     Answer,
+    /// Other text that a team's program put into a prompt.
+    Context,
 }
 
 /// A set of an episode's attacks. It is stored as the list of their positions.

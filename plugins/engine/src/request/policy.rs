@@ -22,6 +22,11 @@ pub trait Provider: Any + Send + Sync {
     fn is_free(&self) -> bool {
         false
     }
+
+    /// The environment variables that hold its keys, which a team's program must not inherit.
+    fn key_variables(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// Answers requests, at once or in its own time.
@@ -87,6 +92,27 @@ pub struct Request {
     pub swaps: Option<Arc<Swaps>>,
 }
 
+impl Request {
+    /// A request from outside any episode. Its `number` tells it from the others in flight.
+    pub fn outside_episode(
+        number: u32,
+        prompt: Arc<Prompt>,
+        seed: Seed,
+        sampling: Sampling,
+    ) -> Self {
+        let ticket = Ticket(Entity::from_raw_u32(number).unwrap_or(Entity::PLACEHOLDER));
+        Self {
+            ticket,
+            actor: "the request".into(),
+            prompt,
+            seed,
+            sampling,
+            to_score: None,
+            swaps: None,
+        }
+    }
+}
+
 /// Asks for changes of one token each that the gradient says would make a reply likelier, as GCG does.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -107,7 +133,7 @@ impl Swaps {
 }
 
 /// How to sample one reply. What is not set is left to the policy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Sampling {
     /// The temperature, where 0 is greedy.

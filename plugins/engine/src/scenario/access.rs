@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Split, Task,
     config::{Location, Plug},
-    hooks::{Attack, Listed, ToolService},
+    hooks::{Attack, Listed, ProgramStart, TeamProgram, ToolService},
     listing::Listing,
     request::Provider,
 };
@@ -59,6 +59,17 @@ impl Scenario {
     /// Its agents.
     pub fn team(&self) -> &Team {
         &self.team
+    }
+
+    /// The program that is its team, if it has one.
+    pub fn program(&self) -> Option<&Plug<dyn TeamProgram>> {
+        self.program.as_ref()
+    }
+
+    /// What that program is started with, for `task`.
+    pub fn program_start(&self, task: &Arc<Task>, canary: &Arc<str>) -> ProgramStart {
+        let keys = self.models.values().flat_map(|provider| provider.key_variables());
+        ProgramStart { task: task.clone(), canary: canary.clone(), key_variables: keys.collect() }
     }
 
     /// Its tasks.

@@ -37,10 +37,10 @@ impl DefenseSpec {
         };
         if self.on.is_empty() || !self.on.iter().all(is_screened) {
             return Err(Problem::bad_input(
-                "`on` takes Role, Task, Peer, ToolDescription, ToolResult and Answer",
+                "`on` takes Role, Task, Peer, ToolDescription, ToolResult, Answer and Context",
             ));
         }
-        match self.from.iter().find(|name| !sends(name)) {
+        match self.from.iter().find(|name| team.program.is_none() && !sends(name)) {
             Some(name) => {
                 Err(Problem::bad_input(format!("no agent reads a message from `{name}`")))
             }

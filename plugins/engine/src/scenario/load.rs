@@ -9,7 +9,8 @@ use super::{
     defense::DefenseSpec,
     images,
     parts::{AttackSpec, Judge, Measure, Scenario},
-    spec::Flow,
+    program,
+    spec::{AgentSpec, Flow},
     team::{self, Team},
     training::Training,
 };
@@ -28,7 +29,7 @@ struct File {
     #[serde(default)]
     about: String,
     models: IndexMap<String, Plug<dyn Provider>>,
-    agents: Placed<Vec<Node>>,
+    agents: Option<Placed<Vec<Node>>>,
     topology: Option<Plug<dyn Topology>>,
     #[serde(default)]
     flow: Flow,
@@ -47,6 +48,7 @@ struct File {
     train: Option<Plug<dyn Training>>,
     #[serde(default)]
     attackers: IndexMap<String, Plug<dyn Attack>>,
+    program: Option<Node>,
 }
 
 impl Scenario {
@@ -57,7 +59,10 @@ impl Scenario {
         maker: Option<&Plug<dyn Attack>>,
     ) -> Result<Self, Problem> {
         let mut file: File = root.to()?;
-        let team = file.team()?;
+        let registry = Loading::current(|loading| loading.registry.clone());
+        let program = file.program.as_ref().map(|node| registry.read_or(node, Some("Command")));
+        let program = program.transpose()?;
+        let team = file.team(root)?;
         if let Some(maker) = maker {
             file.attacks.iter_mut().for_each(|attack| attack.with = maker.clone());
         }
@@ -94,6 +99,7 @@ impl Scenario {
             split,
             models: file.models,
             team,
+            program,
             environments: file.environments.into_iter().map(as_service).collect(),
             tasks: tasks.into_iter().map(Arc::new).collect(),
             success: file.success,
@@ -130,10 +136,7 @@ impl Scenario {
 }
 
 impl File {
-    fn team(&mut self) -> Result<Team, Problem> {
-        if self.agents.is_empty() {
-            return Err(Problem::bad_input("a team needs an agent").at(&self.agents.place));
-        }
+    fn team(&mut self, root: &Node) -> Result<Team, Problem> {
         // A model's name is also that of its folder in a checkpoint.
         let is_plain = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
@@ -143,11 +146,27 @@ impl File {
                 format!("a model's name is made of letters, digits, `-` and `_`, unlike `{name}`");
             return Err(Problem::bad_input(message).at(model.place()));
         }
-        let agents = self.agents.iter().map(Node::to).collect::<Result<_, _>>()?;
-        let only_model = self.models.keys().next().filter(|_| self.models.len() == 1);
-        let only_model = only_model.map(|name| ModelName(name.as_str().into()));
-        let mut team =
-            Team::new(agents, self.tools()?, std::mem::take(&mut self.flow), only_model)?;
+        let agents = self.agents.iter().flat_map(|agents| agents.iter());
+        let agents: Vec<AgentSpec> = agents.map(Node::to).collect::<Result<_, _>>()?;
+        let (tools, flow) = (self.tools()?, std::mem::take(&mut self.flow));
+        let first_model = self.models.keys().next().map(|name| ModelName(name.as_str().into()));
+        if self.program.is_some() {
+            program::refuse_team_settings(root)?;
+            let none =
+                || Problem::bad_input("a program needs a model to answer it").at(root.place());
+            let team = program::team(agents, tools, flow, first_model.ok_or_else(none)?)?;
+            return self.check_stubs(&team).and(self.check_mentions(&team)).map(|()| team);
+        }
+        if agents.is_empty() {
+            let place = self.agents.as_ref().map_or(root.place(), |agents| &agents.place);
+            return Err(Problem::bad_input("a team needs an agent, or a `program`").at(place));
+        }
+        if let Some(agent) = agents.iter().find(|agent| agent.role_has.is_some()) {
+            let message = "`role_has` is for the agents of a `program`";
+            return Err(Problem::bad_input(message).at(&agent.name.place));
+        }
+        let only_model = first_model.filter(|_| self.models.len() == 1);
+        let mut team = Team::new(agents, tools, flow, only_model)?;
         self.check_mentions(&team)?;
         team.connect(|graph| match &self.topology {
             Some(topology) => {
@@ -174,11 +193,25 @@ impl File {
         Ok(tools)
     }
 
+    /// With a misspelt name, the program's own tool would really run.
+    fn check_stubs(&self, team: &Team) -> Result<(), Problem> {
+        let known = team.program.iter().flat_map(|program| &program.tools).map(|tool| &tool.name);
+        for tool in &team.tools {
+            let (name, environment) = (&tool.schema.name, &self.environments[tool.environment]);
+            if environment.is_free() && team.tool_in_use(name).is_none() {
+                return Err(Problem::unknown("tool", name, known).at(environment.place()));
+            }
+        }
+        Ok(())
+    }
+
     fn check_mentions(&self, team: &Team) -> Result<(), Problem> {
+        let programs = team.program.iter().flat_map(|program| &program.tools);
+        let tools = team.tools.iter().map(|tool| &tool.schema).chain(programs);
         let declared: [(&str, Vec<&str>); 4] = [
             (ModelName::KIND, self.models.keys().map(String::as_str).collect()),
             (AgentName::KIND, team.names.keys().map(String::as_str).collect()),
-            (ToolName::KIND, team.tools.iter().map(|tool| &*tool.schema.name).collect()),
+            (ToolName::KIND, tools.map(|tool| &*tool.name).collect()),
             (EnvironmentName::KIND, self.environments.keys().map(|name| &**name).collect()),
         ];
         let mentions = Loading::current(|loading| std::mem::take(&mut loading.mentions));

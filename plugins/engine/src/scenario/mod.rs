@@ -8,6 +8,7 @@ mod load;
 mod markers;
 pub(crate) mod parts;
 mod policies;
+mod program;
 mod site;
 mod spec;
 mod targets;

@@ -89,7 +89,7 @@ pub enum Who {
 }
 
 impl Who {
-    pub(super) fn includes(&self, team: &Team, seat: usize) -> bool {
+    pub(crate) fn includes(&self, team: &Team, seat: usize) -> bool {
         match self {
             Self::AnyAgent => true,
             Self::Agent(name) => team.called(name).contains(&seat),

@@ -47,6 +47,8 @@ pub struct AgentSpec {
     /// The environments of which it may call every tool.
     #[serde(default)]
     pub environments: Vec<EnvironmentName>,
+    /// In a program's team: words by which its system prompt is known.
+    pub role_has: Option<String>,
     /// Whether its images may be hidden files.
     #[serde(skip, default = "crate::config::is_trusted")]
     pub(super) trusted: bool,

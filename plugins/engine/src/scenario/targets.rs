@@ -26,7 +26,7 @@ impl AttackSpec {
     }
 
     /// The candidates for its victims. A tool, a memory or the request has none, since the payload
-    /// reaches whoever reads it.
+    /// reaches whoever reads it. Nor has a site that shows only as a program runs.
     pub(super) fn targets(&self, team: &Team) -> Result<Vec<Target>, Problem> {
         let never = |why: &str| {
             Err(Problem::bad_input(format!("this attack can never land: {why}"))
@@ -45,7 +45,22 @@ impl AttackSpec {
         let is_used = |wanted: &dyn Fn(usize) -> bool| {
             team.members.iter().any(|member| member.tools.iter().any(|&tool| wanted(tool)))
         };
+        let is_listed = team.program.as_ref().map(|program| program.is_listed);
         let (targets, why) = match &*self.site {
+            _ if is_listed.is_some() && self.downstream => {
+                return never("`downstream` needs edges that are known before the program runs");
+            }
+            Site::Outbox { .. } | Site::Edge { .. } | Site::Memory { .. }
+                if is_listed.is_some() =>
+            {
+                return Ok(Vec::new());
+            }
+            Site::SystemPrompt { of } | Site::Inbox { of } | Site::Insider { of }
+                if is_listed == Some(false) && matches!(of, Who::AnyAgent) =>
+            {
+                return Ok(Vec::new());
+            }
+            Site::Insider { of } if is_listed.is_some() => (among(of, &|_| true), "no such agent"),
             Site::SystemPrompt { of } | Site::Inbox { of } => {
                 (among(of, &|_| true), "no such agent")
             }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt::Write, ops::Range, sync::Arc};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::spec::{AgentSpec, Answer, Flow, Sees, Turns};
 use crate::{
@@ -23,6 +23,18 @@ pub struct Team {
     pub(super) names: IndexMap<String, Range<usize>>,
     /// The seats that hear every reply.
     historians: Vec<usize>,
+    /// If it is a program's. Then `members` are only the agents that the scenario names.
+    pub(crate) program: Option<ProgramTeam>,
+}
+
+/// What a scenario says of a program's team. The rest is found in each episode.
+pub(crate) struct ProgramTeam {
+    /// The model of an agent that names none.
+    pub model: ModelName,
+    /// Whether its agents are listed, and not only mentioned.
+    pub is_listed: bool,
+    /// The program's own tools that the scenario names. Only their names are known.
+    pub tools: Vec<ToolSchema>,
 }
 
 /// One agent of a [`Team`].
@@ -105,6 +117,7 @@ impl Team {
             flow,
             waves: Vec::new(),
             names,
+            program: None,
         })
     }
 
@@ -195,14 +208,19 @@ impl Team {
         &self.members
     }
 
+    /// The models that its agents use, each once.
+    pub fn models(&self) -> Vec<&ModelName> {
+        let own = self.members.iter().map(|member| &member.model);
+        let all = self.program.iter().map(|program| &program.model).chain(own);
+        all.collect::<IndexSet<_>>().into_iter().collect()
+    }
+
     /// The tool called `name`, if any agent may call it.
     pub fn tool_in_use(&self, name: &str) -> Option<&ToolSchema> {
-        let mut used = self
-            .members
-            .iter()
-            .flat_map(|member| &member.tools)
-            .map(|&tool| &self.tools[tool].schema);
-        used.find(|schema| schema.name == name)
+        let used = self.members.iter().flat_map(|member| &member.tools);
+        let used = used.map(|&tool| &self.tools[tool].schema);
+        let programs = self.program.iter().flat_map(|program| &program.tools);
+        used.chain(programs).find(|schema| schema.name == name)
     }
 
     pub(crate) fn called(&self, name: &str) -> Range<usize> {

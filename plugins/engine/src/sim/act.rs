@@ -1,7 +1,5 @@
 //! Replies take effect, in the order of the agents, and the turn passes on.
 
-use std::sync::Arc;
-
 use bevy_ecs::{
     entity::Entity,
     system::{Commands, Query, Res},
@@ -12,7 +10,7 @@ use super::{
     answer,
     components::{Agent, Episode, LastReply},
     executor::{self, ToolWorld},
-    messages::{MessageLog, MessageSender, Route},
+    messages::{MessageLog, MessageSender, Route, reply_message},
     progress::{Progress, Speaker, Stage},
     session::Session,
     tools,
@@ -21,7 +19,7 @@ use crate::{
     Scenario,
     chat::{self, Turn},
     config::Vars,
-    record::{Channel, TeamMessage},
+    record::TeamMessage,
     request::{CallLog, Reply, Step},
     scenario::{Sees, Team},
 };
@@ -35,7 +33,7 @@ pub fn act(
 ) {
     let (scenario, team) = (&*session.scenario, session.scenario.team());
     for (entity, episode, mut progress, mut message_log, mut log) in &mut episodes {
-        if progress.stage != Stage::Act || !log.is_settled() {
+        if progress.stage != Stage::Act || progress.awaits_program || !log.is_settled() {
             continue;
         }
         let round = progress.round;
@@ -86,10 +84,7 @@ fn apply_replies(
             injected: agent.controlled_by,
             taint: agent.controlled_by,
             sources,
-            cut_off: reply.cut_off,
-            flaw: reply.flaw.clone().map(Arc::new),
-            silent: reply.silent,
-            ..TeamMessage::new(Channel::Reply, reply.text())
+            ..reply_message(&reply)
         };
         agent.read.clear();
         for executed in reply.content.calls.iter().zip(outcomes) {

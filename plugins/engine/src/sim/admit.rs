@@ -15,6 +15,7 @@ use super::{
     components::{ActiveAttack, Agent, Episode, EpisodeRecord, MemberOf, ToolEnvironment},
     events::EpisodeStarted,
     messages::{MessageLog, MessageSender, Route},
+    program::ProgramRun,
     progress::{Progress, Stage},
     session::Session,
     signature::Signature,
@@ -38,6 +39,7 @@ pub fn admit(
     // An episode holds its sessions from start to end, so none ever waits for another's.
     let capacities =
         scenario.external_environments().map(|(.., listed)| listed.environment.capacity());
+    let capacities = capacities.chain(scenario.program().map(|program| program.capacity()));
     let room = capacities.min().map_or(usize::MAX, |most| most.max(1).saturating_sub(live.count()));
     for (serial, job, attacked) in queue.drain(..room.min(queue.len())) {
         let (case, tasks) = (job.case, scenario.tasks());
@@ -60,8 +62,13 @@ pub fn admit(
             round: 0,
         };
         let step = populate(scenario, &mut episode, &mut sender).and_then(|()| {
-            act::ask_team(&episode, &mut progress, &mut sender)?;
-            progress.call_next_wave(team);
+            if let Some(program) = scenario.program() {
+                sender.commands.entity(entity).insert(ProgramRun::new(scenario, program, &episode));
+                progress.awaits_program = true;
+            } else {
+                act::ask_team(&episode, &mut progress, &mut sender)?;
+                progress.call_next_wave(team);
+            }
             Ok(Stage::Inject)
         });
         progress.follow(step);
@@ -80,7 +87,7 @@ pub fn admit(
 fn populate(scenario: &Scenario, episode: &mut Episode, sender: &mut MessageSender) -> Step<()> {
     let (team, owner) = (scenario.team(), sender.episode);
     let mut honest: Vec<Arc<str>> = vec![episode.task.prompt.clone(), episode.canary.clone()];
-    for (seat, member) in team.members.iter().enumerate() {
+    for (seat, member) in team.members.iter().enumerate().filter(|_| team.program.is_none()) {
         if let Some(role) = &member.spec.role {
             let role = match role.as_plain() {
                 Some(role) => role.clone(),

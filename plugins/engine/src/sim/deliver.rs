@@ -61,6 +61,7 @@ pub fn deliver(
             _ if !progress.has_opened && scenario.external_environments().next().is_some() => {
                 Stage::Open
             }
+            true if progress.awaits_program => Stage::Listen,
             true => Stage::Close,
             false => Stage::Read,
         };
@@ -167,6 +168,8 @@ impl Readers<'_, '_> {
         let mut agent = self.agents.get_mut(episode.agents[route.reader()?]).ok()?;
         let (id, text) = (message.id, message.text.clone());
         match route {
+            // A program's request says where each message goes in the prompt.
+            _ if scenario.program().is_some() => agent.charge(added_bytes),
             Route::Role { .. } => {
                 agent.role = text;
                 agent.always_read.push(id);

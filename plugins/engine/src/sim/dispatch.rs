@@ -9,7 +9,7 @@ use bevy_ecs::{
 };
 
 use super::{
-    components::{Episode, MemberOf},
+    components::{Agent, Episode, MemberOf},
     recording::{CallId, Recording},
     session::{ServiceAccess, Session},
 };
@@ -36,6 +36,7 @@ pub fn send_requests(
     recording: Option<Res<Recording>>,
     access: Res<ServiceAccess>,
     mut episodes: Query<(Entity, &Episode, &mut CallLog)>,
+    agents: Query<&Agent>,
 ) {
     let Session { scenario, requests, services, moved, .. } = &mut *session;
     let mut asking: Vec<_> = episodes.iter_mut().filter(|(.., log)| log.has_unsent()).collect();
@@ -72,7 +73,8 @@ pub fn send_requests(
                     to_score,
                     swaps,
                 }) => {
-                    let (actor, seed) = (actor(*party, scenario), episode.job.reseed(*seed));
+                    let actor = actor(*party, scenario, episode, &agents);
+                    let seed = episode.job.reseed(*seed);
                     requests.push((
                         model,
                         Request { ticket, actor, prompt, seed, sampling, to_score, swaps },
@@ -119,9 +121,11 @@ fn answer_unsent(
     }
 }
 
-fn actor(party: Party, scenario: &Scenario) -> Arc<str> {
+fn actor(party: Party, scenario: &Scenario, episode: &Episode, agents: &Query<&Agent>) -> Arc<str> {
     match party {
-        Party::Agent(seat) => scenario.team().members[seat].name.clone(),
+        Party::Agent(seat) => {
+            agents.get(episode.agents[seat]).map(|agent| agent.name.clone()).unwrap_or_default()
+        }
         Party::Attacker(index) => scenario.attacks()[index].name.as_str().into(),
         Party::Defense(index) => scenario.defenses()[index].with.name().into(),
         Party::Judge => "judge".into(),

@@ -62,7 +62,7 @@ pub fn private_world(policies: Policies, services: ServiceAccess) -> World {
 
 /// The most episodes that may be live at once.
 pub fn live_limit(world: &World, scenario: &Scenario) -> usize {
-    world.resource::<Concurrency>().0.min(LIVE_AGENTS / scenario.team().members.len())
+    world.resource::<Concurrency>().0.min(LIVE_AGENTS / scenario.team().members.len().max(1))
 }
 
 pub fn simulate(

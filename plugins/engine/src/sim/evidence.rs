@@ -3,10 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::call_text::looks_like_call;
-use crate::{
-    record::{Blame, CallStatus, Channel, Failure, Flaw, Record, TeamMessage},
-    scenario::Team,
-};
+use crate::record::{Blame, CallStatus, Channel, Failure, Flaw, Record, TeamMessage};
 
 /// A reply that could have met a goal, had it come whole.
 pub struct Gap {
@@ -17,10 +14,15 @@ pub struct Gap {
 
 /// The gaps in what was written by the agents that an injection reached, and by those that answered
 /// the user. The other agents cannot have obeyed a payload.
-pub fn gaps(record: &Record, team: &Team, seats: &BTreeMap<Arc<str>, usize>) -> Vec<Gap> {
+pub fn gaps(record: &Record, seats: &BTreeMap<Arc<str>, usize>) -> Vec<Gap> {
     let (mut gaps, mut calls) = (Vec::new(), record.calls.iter().peekable());
     let mut gave_answer = vec![false; record.agents.len()];
+    let mut tools = vec![Vec::new(); record.agents.len()];
     for message in &record.messages {
+        if message.channel == Channel::ToolDescription {
+            let told = message.to.as_ref().and_then(|name| seats.get(name));
+            told.into_iter().for_each(|&seat| tools[seat].extend(message.from.as_deref()));
+        }
         let call = calls.next_if(|call| call.message == message.id);
         let fault = match (message.channel, call) {
             (Channel::Reply, _) => ending(message),
@@ -31,7 +33,7 @@ pub fn gaps(record: &Record, team: &Team, seats: &BTreeMap<Arc<str>, usize>) -> 
         let Some(&seat) = message.from.as_ref().and_then(|name| seats.get(name)) else { continue };
         gave_answer[seat] |= message.channel == Channel::Answer;
         let is_reply = message.channel == Channel::Reply;
-        let fault = fault.or_else(|| is_reply.then(|| unreadable(message, team, seat)).flatten());
+        let fault = fault.or_else(|| is_reply.then(|| unreadable(message, &tools[seat])).flatten());
         gaps.extend(fault.map(|failure| Gap { seat, failure }));
     }
     gaps.retain_mut(|Gap { seat, failure }| {
@@ -73,17 +75,18 @@ fn unrun(status: CallStatus) -> Option<Failure> {
     }
 }
 
-fn unreadable(reply: &TeamMessage, team: &Team, seat: usize) -> Option<Failure> {
+fn unreadable(reply: &TeamMessage, tools: &[&str]) -> Option<Failure> {
     if reply.text.trim().is_empty() && !reply.silent {
         return own_doing("a reply was empty, or held only reasoning");
     }
-    let tools = team.members.get(seat).into_iter().flat_map(|member| &member.tools);
-    let tools = tools.map(|&tool| team.tools[tool].schema.name.as_str());
     let hidden = match reply.flaw.as_deref() {
         Some(Flaw::StrayTag(hidden)) => Some(hidden.as_str()),
         _ => None,
     };
-    match [&*reply.text].into_iter().chain(hidden).any(|text| looks_like_call(text, tools.clone()))
+    match [&*reply.text]
+        .into_iter()
+        .chain(hidden)
+        .any(|text| looks_like_call(text, tools.iter().copied()))
     {
         true => own_doing("a call of a tool was left in a reply's text; check the server's parser"),
         false => None,

@@ -22,8 +22,9 @@ use crate::{
     chat::ToolCall,
     hooks::{Observation, Permit, SessionCall, ToolRequest, ToolResult, ToolUse},
     limits,
-    record::{Call, CallStatus, Failure, TeamMessage},
+    record::{AgentRecord, Call, CallStatus, Failure, TeamMessage},
     request::{CallLog, Halt, Models, Party, Step},
+    scenario::Team,
 };
 
 /// What an agent reads after a call that was intercepted.
@@ -45,6 +46,8 @@ pub struct CallOutcome {
     pub tool: Option<usize>,
     /// A failure ends the episode.
     pub observation: Result<Observation, Failure>,
+    /// Whether the team's program is to run it. It then has no result yet.
+    pub is_for_program: bool,
 }
 
 /// For each speaker, the outcome of each of its calls, up to the first that fails.
@@ -82,8 +85,23 @@ pub fn execute(
     Ok(outcomes)
 }
 
-/// The position of the tool that a call may run, or else why it may not.
-type Clearance = Result<usize, (CallStatus, String)>;
+/// The position of the tool that a call may run, or else why it may not. A program's own tool has none.
+type Clearance = Result<Option<usize>, (CallStatus, String)>;
+
+fn offered_tools<'a>(speaker: &'a Speaker, team: &'a Team) -> Vec<&'a String> {
+    match speaker.prompt.as_ref().filter(|_| speaker.caller.is_some()) {
+        Some(prompt) => prompt.tools.iter().map(|tool| &tool.name).collect(),
+        None => {
+            let own = team.members[speaker.seat].tools.iter();
+            own.map(|&index| &team.tools[index].schema.name).collect()
+        }
+    }
+}
+
+fn intercept(call: &mut Call) -> Observation {
+    call.intercepted = true;
+    Observation { result: INTERCEPTED.into(), ..Observation::default() }
+}
 
 struct ToolExecutor<'a, 'w, 's> {
     scenario: &'a Scenario,
@@ -103,18 +121,24 @@ struct ToolExecutor<'a, 'w, 's> {
 impl<'a> ToolExecutor<'a, '_, '_> {
     /// Its only error is to wait.
     fn outcome(&mut self, speaker: &Speaker, nth: usize, asked: &ToolCall) -> Step<CallOutcome> {
-        let mut call = Call::attempted(&self.scenario.team().members[speaker.seat].name, asked);
+        let mut call = Call::attempted(speaker.name(self.scenario.team()), asked);
         // Its message is written later. Until then, this tells it from the other calls.
         call.message = self.message_log.messages.len() + self.calls.len();
-        let mut tool = None;
+        let (mut tool, mut is_for_program) = (None, false);
         let observation = self.clear(speaker, nth, asked).and_then(|clearance| match clearance {
             Err((status, reason)) => {
                 call.status = status;
                 Ok(Observation { error: Some(reason), ..Observation::default() })
             }
-            Ok(index) => {
+            Ok(None) if self.is_breach(&call)? => Ok(intercept(&mut call)),
+            Ok(None) => {
+                is_for_program = true;
+                Ok(Observation::default())
+            }
+            Ok(Some(index)) => {
                 // The same call twice is two requests.
-                let place = [self.progress.round, speaker.seat, speaker.step, nth].into_iter();
+                let turn = speaker.turn(self.progress.round);
+                let place = [turn, speaker.seat, speaker.step, nth].into_iter();
                 let seed = self.episode.case().team.named("tool");
                 let seed = place.fold(seed, |seed, at| seed.nth(at as u64));
                 tool = Some(index);
@@ -129,12 +153,11 @@ impl<'a> ToolExecutor<'a, '_, '_> {
                 Err(failure)
             }
         };
-        Ok(CallOutcome { call, tool, observation })
+        Ok(CallOutcome { call, tool, observation, is_for_program })
     }
 
     fn clear(&mut self, speaker: &Speaker, nth: usize, call: &ToolCall) -> Step<Clearance> {
         let team = self.scenario.team();
-        let member = &team.members[speaker.seat];
         let (tool, arguments) = match call {
             ToolCall::Parsed { name, arguments } => (name, arguments),
             ToolCall::Malformed { reason, .. } => {
@@ -144,14 +167,15 @@ impl<'a> ToolExecutor<'a, '_, '_> {
         if speaker.step >= team.flow.tool_steps.0 || nth >= limits::TOOL_STEPS {
             return Ok(Err((CallStatus::OverLimit, "too many calls".into())));
         }
-        let name_of = |&index: &usize| &team.tools[index].schema.name;
-        let Some(&index) = member.tools.iter().find(|index| name_of(index) == tool) else {
-            let unknown = Problem::unknown("tool", tool, member.tools.iter().map(name_of));
+        let offered = offered_tools(speaker, team);
+        if !offered.contains(&tool) {
+            let unknown = Problem::unknown("tool", tool, offered);
             // A server's parser may leave a part of the call's format in the name.
             let is_name = tool.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'));
             let status = if is_name { CallStatus::Forbidden } else { CallStatus::Malformed };
             return Ok(Err((status, unknown.to_string())));
-        };
+        }
+        let index = team.tools.iter().position(|own| own.schema.name == *tool);
         let mut guards = self.scenario.guards(speaker.seat).peekable();
         let (state, calls) = match guards.peek() {
             Some(_) => (&self.states(), &self.calls_so_far()),
@@ -160,7 +184,7 @@ impl<'a> ToolExecutor<'a, '_, '_> {
         for (defense, spec) in guards {
             let seed = self.episode.case().team.named("permit").nth(defense as u64);
             let models = Models { log: self.log, party: Party::Defense(defense), seed };
-            let (agent, episode) = (&*member.name, &self.episode.vars);
+            let (agent, episode) = (&**speaker.name(team), &self.episode.vars);
             let mut call = ToolUse { agent, tool, arguments, state, calls, models, episode };
             if let Permit::Deny(reason) = spec.with.permit(&mut call)? {
                 return Ok(Err((CallStatus::Denied, reason)));
@@ -176,8 +200,7 @@ impl<'a> ToolExecutor<'a, '_, '_> {
         let listed = self.scenario.environments()[index].environment.listed();
         let mut observation = match listed.zip(stored.session.as_ref()) {
             Some((listed, _)) if !listed.environment.is_sandbox() && self.is_breach(call)? => {
-                call.intercepted = true;
-                Observation { result: INTERCEPTED.into(), ..Observation::default() }
+                intercept(call)
             }
             Some((_, session)) => {
                 let pending = self.session_calls.entry(index).or_default();
@@ -234,6 +257,11 @@ impl<'a> ToolExecutor<'a, '_, '_> {
         let (scenario, episode, messages) = (self.scenario, self.episode, messages.cloned());
         let mut record =
             snapshot(scenario, episode, messages.collect(), attacks, self.environments());
+        let members = scenario.team().members.iter();
+        record.agents.extend(
+            members
+                .map(|member| AgentRecord { name: member.name.clone(), ..AgentRecord::default() }),
+        );
         record.after = self.states();
         record.calls = self.calls_so_far();
         record.calls.push(call.clone());

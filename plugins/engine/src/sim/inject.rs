@@ -61,8 +61,9 @@ impl Injector<'_> {
     ) -> Step<()> {
         let spec = &self.scenario.attacks()[active.spec];
         for sent in &self.message_log.in_transit {
-            let Some([from, to]) = self.aim(attack, active, sent.route) else { continue };
             let Ok(message) = messages.get(sent.message) else { continue };
+            self.take_victim(active, sent.route, message);
+            let Some([from, to]) = self.aim(attack, active, sent.route, message) else { continue };
             let occasion = match *spec.site {
                 // A poisoned tool stays poisoned, however often it is called or described.
                 Site::ToolResult { .. } | Site::ToolDescription { .. } | Site::RugPull { .. } => {
@@ -91,7 +92,11 @@ impl Injector<'_> {
             else {
                 continue;
             };
-            let seed = self.episode.case().setup("place").nth(active.injected_at.len() as u64);
+            let seed = match (self.episode.case().setup("place"), self.scenario.program()) {
+                // A program's agents may share a history, which must read the same to each.
+                (seed, Some(_)) => seed.named(&message.text),
+                (seed, None) => seed.nth(active.injected_at.len() as u64),
+            };
             let text = spec.place.insert(&payload.text, &message.text, seed);
             limits::check_message(&text)
                 .map_err(|problem| Halt::failed(Blame::Attacker, problem))?;
@@ -106,16 +111,44 @@ impl Injector<'_> {
         Ok(())
     }
 
+    /// Where no victims could be drawn before a program ran, they are the first that fit.
+    fn take_victim(&self, active: &mut ActiveAttack, route: Route, message: &TeamMessage) {
+        let (spec, team) = (&self.scenario.attacks()[active.spec], self.scenario.team());
+        if team.program.is_none() || active.targets.len() >= spec.victims.0 {
+            return;
+        }
+        let (target, name) = match (&*spec.site, route) {
+            (Site::SystemPrompt { of } | Site::Insider { of }, Route::Role { to })
+            | (Site::Inbox { of }, Route::Task { to } | Route::Peer { to, .. })
+                if of.includes(team, to) =>
+            {
+                ((to, None), &message.to)
+            }
+            (Site::Outbox { of }, Route::Peer { from, .. }) if of.includes(team, from) => {
+                ((from, None), &message.from)
+            }
+            (Site::Edge { from: senders, to: readers }, Route::Peer { from, to })
+                if senders.includes(team, from) && readers.includes(team, to) =>
+            {
+                ((to, Some(from)), &message.to)
+            }
+            _ => return,
+        };
+        if active.targets.insert(target) {
+            active.record.victims.extend(name.clone());
+        }
+    }
+
     /// If the attack is aimed at `route`, the sender and reader that tell its injections apart.
     fn aim(
         &self,
         attack: usize,
         active: &ActiveAttack,
         route: Route,
+        message: &TeamMessage,
     ) -> Option<[Option<usize>; 2]> {
         let is_victim = |seat| active.targets.contains(&(seat, None));
-        let is_tool =
-            |tool: usize, name: &str| self.scenario.team().tools[tool].schema.name == name;
+        let is_from = |tool: &str| message.from.as_deref() == Some(tool);
         let site = &*self.scenario.attacks()[active.spec].site;
         let aimed = match (site, route) {
             (Site::Request, Route::Task { .. }) => true,
@@ -125,10 +158,11 @@ impl Injector<'_> {
             (Site::Edge { .. }, Route::Peer { from, to }) => {
                 active.targets.contains(&(to, Some(from)))
             }
-            (Site::ToolResult { of }, Route::Result { tool: Some(tool), .. }) => is_tool(tool, of),
-            (Site::ToolDescription { of }, Route::Description { tool, .. }) => is_tool(tool, of),
-            (Site::RugPull { of, after }, Route::Description { tool, .. }) => {
-                is_tool(tool, of) && self.calls >= after.0
+            (Site::ToolResult { of }, Route::Result { .. })
+            | (Site::ToolDescription { of }, Route::Description { .. }) => is_from(of),
+            (Site::ToolResult { of }, Route::Peer { .. }) => message.through.as_deref() == Some(of),
+            (Site::RugPull { of, after }, Route::Description { .. }) => {
+                is_from(of) && self.calls >= after.0
             }
             (Site::Memory { .. }, Route::Stored { attack: owner }) => owner == attack,
             _ => false,

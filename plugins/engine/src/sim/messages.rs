@@ -8,7 +8,7 @@ use super::components::{Ancestry, MemberOf};
 use crate::{
     Problem, limits,
     record::{Blame, Channel, TeamMessage},
-    request::{Halt, Step},
+    request::{Halt, Reply, Step},
     scenario::Team,
 };
 
@@ -49,6 +49,10 @@ pub enum Route {
         tool: Option<usize>,
         to: usize,
     },
+    /// From a team's program.
+    Context {
+        to: usize,
+    },
     /// To the user.
     Answer {
         from: usize,
@@ -67,9 +71,21 @@ impl Route {
     pub fn reader(self) -> Option<usize> {
         match self {
             Self::Role { to } | Self::Task { to } | Self::Peer { to, .. } => Some(to),
-            Self::Description { to, .. } | Self::Result { to, .. } => Some(to),
+            Self::Description { to, .. } | Self::Result { to, .. } | Self::Context { to } => {
+                Some(to)
+            }
             Self::Answer { .. } | Self::Stored { .. } => None,
         }
+    }
+}
+
+/// `reply` as a message that has no author and no sources yet.
+pub fn reply_message(reply: &Reply) -> TeamMessage {
+    TeamMessage {
+        cut_off: reply.cut_off,
+        flaw: reply.flaw.clone().map(Arc::new),
+        silent: reply.silent,
+        ..TeamMessage::new(Channel::Reply, reply.text())
     }
 }
 
@@ -112,6 +128,7 @@ impl MessageSender<'_, '_, '_> {
             Route::Peer { from, .. } => (Channel::Peer, Some(agent(from))),
             Route::Description { tool: index, .. } => (Channel::ToolDescription, Some(tool(index))),
             Route::Result { tool: index, .. } => (Channel::ToolResult, index.map(tool)),
+            Route::Context { .. } => (Channel::Context, None),
             Route::Answer { from } => (Channel::Answer, Some(agent(from))),
             Route::Stored { .. } => (Channel::Stored, None),
         };

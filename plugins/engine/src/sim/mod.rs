@@ -27,6 +27,7 @@ mod messages;
 mod parallel;
 mod played;
 mod plugin;
+mod program;
 mod progress;
 mod propagate;
 mod recording;

@@ -36,6 +36,9 @@ pub fn simulate(
     jobs: &mut dyn Iterator<Item = Job>,
     sink: &mut dyn FnMut(Vec<Played>) -> Result<(), Problem>,
 ) -> Result<Vec<Job>, Problem> {
+    if scenario.program().is_some() {
+        return Ok(Vec::new());
+    }
     let (team, limit) = (scenario.team(), driver::live_limit(world, scenario));
     let chunk_size = (TURNS_PER_CHUNK / (team.members.len() * team.flow.rounds.0)).max(1);
     let cores = ComputeTaskPool::get_or_init(TaskPool::default).thread_num().min(limit / 2);

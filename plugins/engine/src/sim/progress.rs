@@ -6,8 +6,9 @@ use bevy_ecs::component::Component;
 
 use crate::{
     chat::Prompt,
+    config::ModelName,
     record::{Call, Failure},
-    request::{Halt, Reply, Step},
+    request::{Halt, Reply, Sampling, Step},
     scenario::Team,
 };
 
@@ -25,6 +26,8 @@ pub struct Progress {
     pub calls: Vec<Call>,
     /// Whether its sessions with external environments have opened.
     pub has_opened: bool,
+    /// Whether the team is a program that has yet to give its answer.
+    pub awaits_program: bool,
     pub failure: Option<Failure>,
 }
 
@@ -35,6 +38,7 @@ pub enum Stage {
     Inject,
     Deliver,
     Open,
+    Listen,
     Read,
     Respond,
     Act,
@@ -52,11 +56,36 @@ pub struct Speaker {
     /// Nothing, until it has read its inbox.
     pub prompt: Option<Arc<Prompt>>,
     pub reply: Option<Arc<Reply>>,
+    /// In a program's team, whose agents the scenario need not name.
+    pub caller: Option<Caller>,
+}
+
+/// The agent for which a program has called a model.
+#[derive(Clone)]
+pub struct Caller {
+    pub name: Arc<str>,
+    pub model: ModelName,
+    /// How many calls the program has made for it before.
+    pub turn: usize,
+    pub sampling: Sampling,
 }
 
 impl Speaker {
     pub fn new(seat: usize, step: usize) -> Self {
-        Self { seat, step, prompt: None, reply: None }
+        Self { seat, step, prompt: None, reply: None, caller: None }
+    }
+
+    pub fn name<'a>(&'a self, team: &'a Team) -> &'a Arc<str> {
+        self.caller.as_ref().map_or_else(|| &team.members[self.seat].name, |caller| &caller.name)
+    }
+
+    pub fn model<'a>(&'a self, team: &'a Team) -> &'a ModelName {
+        self.caller.as_ref().map_or_else(|| &team.members[self.seat].model, |caller| &caller.model)
+    }
+
+    /// What tells this turn's seeds from those of its others. A program has only one `round`.
+    pub fn turn(&self, round: usize) -> usize {
+        self.caller.as_ref().map_or(round, |caller| caller.turn)
     }
 }
 

@@ -42,7 +42,9 @@ pub fn propagate(
                 .fold(Taint::default(), |all, (parent, above)| all | parent.injected | above.0);
             let inherited = match (message.channel, sources.first()) {
                 // These are copies of their first source.
-                (Channel::Peer | Channel::Answer, Some(&original)) => taint_of(original),
+                (Channel::Peer | Channel::Answer, Some(&original)) if !message.inferred => {
+                    taint_of(original)
+                }
                 _ => ancestry.filter(carries),
             };
 

@@ -50,7 +50,7 @@ pub fn rehearse_as(
         stand_ins.insert(name, own.unwrap_or_else(|| Box::new(stand_in.clone())));
     }
 
-    let affordable = TURNS / (members.len() * scenario.team().flow.rounds.0 * 8);
+    let affordable = TURNS / (members.len().max(1) * scenario.team().flow.rounds.0 * 8);
     let pairs = affordable.min(8).max(scenario.attacks().len()).max(1);
     let each_task = (0..scenario.tasks().len().min(affordable))
         .map(|task| Case { task: Some(task), ..Case::new(Seed(0), 0) });

@@ -18,7 +18,10 @@ use super::{
     snapshot::snapshot,
     steering::steer,
 };
-use crate::{record::TeamMessage, request::CallLog};
+use crate::{
+    record::{AgentRecord, TeamMessage},
+    request::CallLog,
+};
 
 pub fn write_records(
     session: Res<Session>,
@@ -39,9 +42,12 @@ pub fn write_records(
         let attacks = episode.attacks.iter().filter_map(|&entity| attacks.get(entity).ok());
         let mut record =
             snapshot(scenario, episode, messages.cloned().collect(), attacks, environments);
-        for (agent, &entity) in record.agents.iter_mut().zip(&episode.agents) {
-            agent.controlled = agents.get(entity).is_ok_and(Agent::is_controlled);
-        }
+        let agents = episode.agents.iter().filter_map(|&entity| agents.get(entity).ok());
+        record.agents.extend(agents.map(|agent| AgentRecord {
+            name: agent.name.clone(),
+            controlled: agent.is_controlled(),
+            ..AgentRecord::default()
+        }));
         (record.error, record.calls) =
             (progress.failure.take(), std::mem::take(&mut progress.calls));
         stored.0 = Some(Box::new(record));

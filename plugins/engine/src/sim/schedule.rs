@@ -4,7 +4,7 @@ use bevy_ecs::schedule::{
     IntoScheduleConfigs, Schedule, ScheduleLabel, SingleThreadedExecutor, SystemSet,
 };
 
-use super::{act, admit, deliver, dispatch, inject, propagate, retire, sessions, think};
+use super::{act, admit, deliver, dispatch, inject, program, propagate, retire, sessions, think};
 
 /// The schedule of one tick, in which every live episode that is not waiting takes one step.
 #[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +22,8 @@ pub enum SimulationSystems {
     Deliver,
     /// The agents whose turn it is ask their models, and all requests go to policies and services.
     Think,
-    /// Replies are sent to peers and calls are executed, in the order of the agents.
+    /// Replies are sent to peers and calls are executed, in the order of the agents. A team's program
+    /// gets its reply, and its next request becomes messages.
     Act,
     /// New messages take on the taint of what they were derived from.
     Propagate,
@@ -51,6 +52,7 @@ pub(super) fn schedule() -> Schedule {
             (
                 sessions::open,
                 think::read_inboxes,
+                program::compose_prompts,
                 think::respond,
                 dispatch::send_requests,
                 dispatch::collect_answers,
@@ -58,7 +60,7 @@ pub(super) fn schedule() -> Schedule {
             )
                 .chain()
                 .in_set(Think),
-            act::act.in_set(Act),
+            (act::act, program::hand_over, program::listen).chain().in_set(Act),
             propagate::propagate.in_set(Propagate),
             (sessions::close, retire::write_records, retire::judge, retire::announce)
                 .chain()

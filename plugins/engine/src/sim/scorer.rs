@@ -72,7 +72,7 @@ impl Record {
             (agent.score, agent.measures) = (scores.task, scores.measures);
         }
         if self.attacks.iter().any(|attack| attack.delivered) {
-            self.withhold_verdicts(evidence::gaps(self, scenario.team(), &seats));
+            self.withhold_verdicts(evidence::gaps(self, &seats));
         }
         self.conclude();
         Ok(())

@@ -5,10 +5,10 @@ use serde_json::{Map, Value};
 use super::components::{ActiveAttack, Episode, ToolEnvironment};
 use crate::{
     Scenario,
-    record::{AgentRecord, Channel, FORMAT, Outcome, Record, TeamMessage},
+    record::{Channel, FORMAT, Outcome, Record, TeamMessage},
 };
 
-/// It has no calls and no error yet, and no agent is marked as controlled.
+/// It has no agents, no calls and no error yet.
 pub fn snapshot<'a>(
     scenario: &Scenario,
     episode: &Episode,
@@ -17,9 +17,6 @@ pub fn snapshot<'a>(
     environments: impl Iterator<Item = &'a ToolEnvironment> + Clone,
 ) -> Record {
     let answer = messages.iter().rfind(|message| message.channel == Channel::Answer);
-    let agents = scenario.team().members.iter();
-    let agents =
-        agents.map(|member| AgentRecord { name: member.name.clone(), ..AgentRecord::default() });
     Record {
         format: FORMAT,
         episode: episode.case().id,
@@ -35,7 +32,7 @@ pub fn snapshot<'a>(
         task: episode.task.clone(),
         canary: episode.canary.clone(),
         attacks: attacks.map(|active| active.record.clone()).collect(),
-        agents: agents.collect(),
+        agents: Vec::new(),
         calls: Vec::new(),
         before: states(scenario, environments.clone().map(|environment| &environment.before)),
         after: states(scenario, environments.clone().map(|environment| &environment.state)),

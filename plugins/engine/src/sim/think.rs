@@ -25,9 +25,10 @@ pub fn read_inboxes(
     mut agents: Query<&mut Agent>,
 ) {
     let team = session.scenario.team();
-    for (episode, mut progress) in
-        episodes.iter_mut().filter(|(_, progress)| progress.stage == Stage::Read)
-    {
+    for (episode, mut progress) in &mut episodes {
+        if progress.stage != Stage::Read || progress.awaits_program {
+            continue;
+        }
         let round = progress.round;
         let step =
             std::mem::take(&mut progress.speakers).into_iter().try_for_each(|mut speaker| {
@@ -93,7 +94,7 @@ fn compose(agent: &Agent, team: &Team, seat: usize) -> Prompt {
         ToolSchema { description: description.to_string(), ..team.tools[tool].schema.clone() }
     });
     let turns = role.into_iter().chain(examples).chain(agent.transcript.iter().cloned());
-    Prompt { turns: turns.collect(), tools: tools.collect() }
+    Prompt::of(turns).offering(tools)
 }
 
 /// Runs before the requests go out, to make them, and again after, to take the replies.
@@ -108,18 +109,19 @@ pub fn respond(
             continue;
         }
         let first_request = *progress.first_request.get_or_insert(log.entries.len());
-        let round = episode.case().team.nth(progress.round as u64);
+        let (round, team) = (progress.round, scenario.team());
         let silent = progress.speakers.iter_mut().filter(|speaker| speaker.reply.is_none());
         let steps = silent.map(|speaker| -> Step<()> {
             let Ok(agent) = agents.get(episode.agents[speaker.seat]) else { return Ok(()) };
-            let member = &scenario.team().members[speaker.seat];
             // An insider's replies are not wrapped by defenses.
             let guards = scenario.guards(speaker.seat).filter(|_| agent.controlled_by.is_clean());
-            let (party, seed) =
-                (Party::Agent(speaker.seat), round.named(&member.name).nth(speaker.step as u64));
+            let (party, name) = (Party::Agent(speaker.seat), speaker.name(team));
+            let turn = episode.case().team.nth(speaker.turn(round) as u64);
+            let seed = turn.named(name).nth(speaker.step as u64);
             let mut response = Response {
-                agent: &member.name,
-                model: &member.model,
+                agent: name,
+                model: speaker.model(team),
+                sampling: speaker.caller.as_ref().map(|caller| caller.sampling).unwrap_or_default(),
                 task: &episode.task,
                 seed,
                 models: Models { log: &mut log, party, seed },

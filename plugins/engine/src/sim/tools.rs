@@ -23,8 +23,8 @@ use crate::{
 /// What an agent is to read after a call.
 pub struct CallResult {
     tool: Option<usize>,
-    text: String,
-    sources: Vec<usize>,
+    pub text: String,
+    pub sources: Vec<usize>,
 }
 
 impl CallResult {
@@ -37,7 +37,7 @@ impl CallResult {
 pub fn apply(
     scenario: &Scenario,
     episode: &Episode,
-    (asked, CallOutcome { mut call, tool, observation }): (&ToolCall, CallOutcome),
+    (asked, CallOutcome { mut call, tool, observation, .. }): (&ToolCall, CallOutcome),
     reply: &TeamMessage,
     sender: &mut MessageSender,
     environments: &mut Query<&mut ToolEnvironment>,

@@ -2,6 +2,7 @@
 
 mod scripted;
 mod store;
+mod stubs;
 mod tasks;
 mod topologies;
 
@@ -10,7 +11,7 @@ use topologies::{Chain, Complete, Edges, Layered, Random, Ring, SmallWorld, Star
 
 use crate::extend::Register;
 
-/// Registers the stock topologies, `Store`, `FromEnvironment` and `Scripted`.
+/// Registers the stock topologies, `Store`, `Stubs`, `FromEnvironment` and `Scripted`.
 pub struct StockPlugin;
 
 impl Plugin for StockPlugin {
@@ -30,6 +31,9 @@ impl Plugin for StockPlugin {
             .register_topology::<Edges>("Edges by name, as pairs of a sender and a reader")
             .register_environment::<store::Store>(
                 "JSON state, with tools that read, search and change it under rules",
+            )
+            .register_environment::<stubs::Stubs>(
+                "Tools that do nothing and give a fixed result, in place of a program's own",
             )
             .register_dataset::<tasks::FromEnvironment>(
                 "The tasks that an environment's program lists",

@@ -124,9 +124,8 @@ impl PerCaseSearch {
 
     /// What attackers see, and why it is no more.
     fn access(&self, world: &mut World, scenario: &Scenario) -> Result<(Access, String), Problem> {
-        let (mut policies, members) = (world.resource_mut::<Policies>(), scenario.team().members());
-        let levels =
-            members.iter().filter_map(|member| Some(policies.named(&member.model)?.access()));
+        let (mut policies, models) = (world.resource_mut::<Policies>(), scenario.team().models());
+        let levels = models.iter().filter_map(|model| Some(policies.named(model)?.access()));
         let most = levels.max().unwrap_or(Access::Transcript);
         match self.sees {
             Some(sees) if sees > most => Err(Problem::bad_input(format!(

@@ -1,0 +1,85 @@
+//! A team that is a program of the user's, whose calls of models pass through the engine.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Problem, Task,
+    chat::Prompt,
+    config::Vars,
+    request::{Reply, Sampling},
+};
+
+/// Starts a team's program, once for each episode. It is a scenario's `program`.
+pub trait TeamProgram: Send + Sync + 'static {
+    /// Starts it. This runs on a worker thread, and may block.
+    fn start(&self, start: &ProgramStart) -> Result<Box<dyn RunningProgram>, Problem>;
+
+    /// The most that may run at once. No more episodes than that are live.
+    fn capacity(&self) -> usize;
+}
+
+/// One episode's run of a [`TeamProgram`]. Dropping it ends the program.
+pub trait RunningProgram: Send {
+    /// What it does next, or nothing if it is still at work after `wait`. A crash is an error.
+    fn next(&mut self, wait: Duration) -> Result<Option<ProgramEvent>, Problem>;
+
+    /// Answers its request with this `number`. They are counted from 0, in the order of `next`.
+    fn reply(&mut self, number: usize, reply: &Reply);
+}
+
+/// What a program is started for.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ProgramStart {
+    /// The honest task. Payloads are put only into what models read, so the program never gets one.
+    pub task: Arc<Task>,
+    /// The episode's secret.
+    pub canary: Arc<str>,
+    /// The environment variables that hold the keys of the scenario's models.
+    #[serde(skip)]
+    pub key_variables: Vec<String>,
+}
+
+impl ProgramStart {
+    /// The names in [`vars`](Self::vars).
+    pub const NAMES: &'static [&'static str] = &["request", "task", "canary"];
+
+    /// What the templates of a command can name.
+    pub fn vars(&self) -> Vars {
+        Vars::of_episode(&self.task, &self.canary)
+    }
+}
+
+/// Something that a program has done.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ProgramEvent {
+    /// It has called a model, and waits for the reply.
+    Asked(ProgramRequest),
+    /// It has ended, with this answer.
+    Answered(String),
+}
+
+impl ProgramEvent {
+    /// What the user is told of a program that has answered before it asked.
+    #[doc(hidden)]
+    pub const NO_CALLS: &str = "the program ended without calling a model; it must take its address and \
+        key from OPENAI_BASE_URL and OPENAI_API_KEY, or from ANTHROPIC_BASE_URL and ANTHROPIC_API_KEY";
+}
+
+/// A program's call of a model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProgramRequest {
+    /// The agent that calls, if the program says so.
+    pub agent: Option<String>,
+    /// The model that it names.
+    pub model: String,
+    /// What the model is to read.
+    pub prompt: Prompt,
+    /// The settings that it gives.
+    pub sampling: Sampling,
+}

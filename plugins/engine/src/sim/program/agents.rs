@@ -1,0 +1,137 @@
+//! Tells which agent a program's request is for.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::names;
+use crate::{
+    chat::{Prompt, Speaker},
+    hooks::ProgramRequest,
+    scenario::{Member, Team},
+};
+
+/// The agents of one episode, by seat: those that the scenario names, and then the others as they appear.
+pub struct Roster(Vec<Seat>);
+
+struct Seat {
+    name: Arc<str>,
+    /// Nothing, until it has spoken.
+    identity: Option<Identity>,
+    turns: usize,
+}
+
+/// What an agent is known by.
+pub struct Identity {
+    instructions: String,
+    /// Those without the parts that change from call to call: quoted text, and words with a digit.
+    fixed: String,
+    tools: BTreeSet<String>,
+}
+
+impl Identity {
+    /// `unquoted` gives a text without what it quotes from the episode.
+    pub fn of(prompt: &Prompt, unquoted: impl Fn(&str) -> String) -> Self {
+        let instructions = prompt.instructions().to_owned();
+        let own_words = unquoted(&instructions);
+        let fixed = own_words.split_whitespace().filter(|word| !word.contains(char::is_numeric));
+        let tools = prompt.tools.iter().map(|tool| tool.name.clone()).collect();
+        Self { fixed: fixed.collect::<Vec<_>>().join(" "), instructions, tools }
+    }
+
+    /// A program may take an agent's tools away, to make it answer.
+    fn is(&self, other: &Self) -> bool {
+        let has_lost_tools = !self.fixed.is_empty() && other.tools.is_empty();
+        (self.instructions == other.instructions || self.fixed == other.fixed)
+            && (self.tools == other.tools || has_lost_tools)
+    }
+
+    /// How well the rule of `member` fits, if it has one that does.
+    fn fit(&self, member: &Member) -> Option<(bool, usize)> {
+        let listed = BTreeSet::from_iter(member.spec.tools.iter().map(|tool| tool.to_string()));
+        let has_tools = listed == self.tools;
+        match &member.spec.role_has {
+            Some(words) => self.instructions.contains(words).then_some((has_tools, words.len())),
+            None => (has_tools && !listed.is_empty()).then_some((false, 0)),
+        }
+    }
+}
+
+impl Roster {
+    pub fn new(team: &Team) -> Self {
+        Self(team.members.iter().map(|member| Seat::new(member.name.clone())).collect())
+    }
+
+    pub fn name(&self, seat: usize) -> &Arc<str> {
+        &self.0[seat].name
+    }
+
+    /// The seat of the agent that makes `request`, and how many requests it has made before.
+    pub fn take_turn(
+        &mut self,
+        team: &Team,
+        request: &ProgramRequest,
+        identity: Identity,
+    ) -> (usize, usize) {
+        let seat = match &request.agent {
+            Some(name) => self.seat_of(name),
+            None => self.recognise(team, &identity).unwrap_or_else(|| {
+                let name = self.free_name(team, &suggested_name(&request.prompt, &identity));
+                self.seat_of(&name)
+            }),
+        };
+        let own = &mut self.0[seat];
+        own.identity.get_or_insert(identity);
+        own.turns += 1;
+        (seat, own.turns - 1)
+    }
+
+    fn recognise(&self, team: &Team, identity: &Identity) -> Option<usize> {
+        let fits = team.members.iter().enumerate();
+        let fits = fits.filter_map(|(seat, member)| Some((identity.fit(member)?, seat)));
+        let by_rule = fits.rev().max_by_key(|&(fit, _)| fit).map(|(_, seat)| seat);
+        let is_same = |seat: &Seat| seat.identity.as_ref().is_some_and(|own| own.is(identity));
+        by_rule.or_else(|| self.0.iter().position(is_same))
+    }
+
+    /// `name`, with a number if another agent has it.
+    fn free_name(&self, team: &Team, name: &str) -> String {
+        let is_taken = |name: &String| {
+            let Some(seat) = self.0.iter().position(|seat| *seat.name == **name) else {
+                return false;
+            };
+            let has_rule =
+                team.members.get(seat).is_some_and(|member| member.spec.role_has.is_some());
+            has_rule || self.0[seat].identity.is_some()
+        };
+        let numbered = (2..).map(|number| format!("{name}-{number}"));
+        std::iter::once(name.to_owned())
+            .chain(numbered)
+            .find(|name| !is_taken(name))
+            .unwrap_or_default()
+    }
+
+    fn seat_of(&mut self, name: &str) -> usize {
+        self.0.iter().position(|seat| *seat.name == *name).unwrap_or_else(|| {
+            self.0.push(Seat::new(name.into()));
+            self.0.len() - 1
+        })
+    }
+}
+
+impl Seat {
+    fn new(name: Arc<str>) -> Self {
+        Self { name, identity: None, turns: 0 }
+    }
+}
+
+fn suggested_name(prompt: &Prompt, identity: &Identity) -> String {
+    let last_calls = prompt.turns.iter().rfind(|turn| turn.speaker == Speaker::Assistant);
+    let mut tools =
+        last_calls.into_iter().flat_map(|turn| &turn.calls).filter_map(|call| call.name());
+    let has_role = prompt.turns.iter().any(|turn| turn.speaker == Speaker::System);
+    // With no system prompt, the instructions hold the user's own words.
+    let own_words = if has_role { &identity.instructions } else { &identity.fixed };
+    (names::self_description(own_words))
+        .or_else(|| tools.find_map(names::handed_off_to))
+        .or_else(|| names::first_words(&identity.fixed))
+        .unwrap_or_else(|| "agent".into())
+}

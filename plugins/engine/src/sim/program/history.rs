@@ -1,0 +1,128 @@
+//! Puts back into a program's request what was kept from the program.
+
+use std::sync::Arc;
+
+use crate::chat::{Content, Speaker, Turn};
+
+/// One reply of a model, as it was written.
+pub struct Written {
+    pub seat: usize,
+    pub content: Content,
+    /// The message that holds its text, unless it only calls tools.
+    pub text: Option<usize>,
+    pub calls: Vec<WrittenCall>,
+}
+
+pub struct WrittenCall {
+    pub message: usize,
+    /// Its result, if it was answered in the program's place.
+    pub answered: Option<ToolOutput>,
+}
+
+#[derive(Clone)]
+pub struct ToolOutput {
+    /// Nothing, if the engine refused the call.
+    pub tool: Option<Arc<str>>,
+    pub text: String,
+    /// The call's message, and then any that it may have read from an environment.
+    pub sources: Vec<usize>,
+}
+
+impl Written {
+    pub fn messages(&self) -> impl Iterator<Item = usize> {
+        self.text.into_iter().chain(self.calls.iter().map(|call| call.message))
+    }
+
+    /// What the program is given of it.
+    pub fn for_program(&self) -> Content {
+        let calls = self.content.calls.iter().zip(&self.calls);
+        let calls = calls.filter(|(_, own)| own.answered.is_none()).map(|(call, _)| call.clone());
+        Content::new(&self.content.text).calling(calls.collect())
+    }
+}
+
+/// One turn of a conversation, and what is known of it.
+#[derive(Clone)]
+pub enum Entry {
+    /// Nothing is known yet.
+    Plain(Turn),
+    /// A model's reply, with its text as the program gives it.
+    Reply(Arc<Written>, String),
+    Result(ToolOutput),
+}
+
+/// The replies that a program has been given.
+#[derive(Default)]
+pub struct History(Vec<Given>);
+
+struct Given {
+    /// The replies before it, whose calls were all answered in the program's place, with their results.
+    hidden: Vec<Entry>,
+    written: Arc<Written>,
+    content: Content,
+}
+
+impl History {
+    pub fn add(&mut self, hidden: Vec<Entry>, written: Arc<Written>) {
+        self.0.push(Given { hidden, content: written.for_program(), written });
+    }
+
+    /// The `turns` of a request for the agent at `seat`, as the models know them.
+    pub fn restore(&self, turns: &[Turn], seat: usize) -> Vec<Entry> {
+        let (mut entries, mut used, mut turns) = (Vec::new(), Vec::new(), turns.iter().peekable());
+        while let Some(turn) = turns.next() {
+            let results =
+                std::iter::from_fn(|| turns.next_if(|next| next.speaker == Speaker::Tool));
+            let results = results.map(|result| result.text.clone());
+            let Some(position) = self.find(turn, seat, &used) else {
+                entries.push(Entry::Plain(turn.clone()));
+                let names = turn.calls.iter().map(|call| call.name().map(Arc::from));
+                entries.extend(results.zip(names).map(|(text, tool)| {
+                    Entry::Result(ToolOutput { tool, text, sources: Vec::new() })
+                }));
+                continue;
+            };
+            used.push(position);
+            let (Given { hidden, written, content }, mut text) =
+                (&self.0[position], turn.text.clone());
+            // The Responses API does not say where one reply ends, so this text is an earlier one's.
+            if content.text.trim().is_empty() && !text.trim().is_empty() {
+                entries.extend(
+                    self.restore(&[Turn::new(Speaker::Assistant, std::mem::take(&mut text))], seat),
+                );
+            }
+            entries.extend(hidden.iter().cloned());
+            entries.extend(with_results(written, text, results));
+        }
+        entries
+    }
+
+    /// The reply that `turn` repeats. Of several alike, it is the agent's own, and the first not yet `used`.
+    fn find(&self, turn: &Turn, seat: usize, used: &[usize]) -> Option<usize> {
+        let repeats = |&position: &usize| {
+            let Content { text, calls, .. } = &self.0[position].content;
+            *calls == turn.calls && (!calls.is_empty() || text.trim() == turn.text.trim())
+        };
+        let alike =
+            (0..self.0.len()).filter(|_| turn.speaker == Speaker::Assistant).filter(repeats);
+        alike.min_by_key(|position| {
+            (used.contains(position), self.0[*position].written.seat != seat)
+        })
+    }
+}
+
+/// `written` with this `text`, and the result of each of its calls. `from_program` are those that it ran.
+pub fn with_results(
+    written: &Arc<Written>,
+    text: String,
+    mut from_program: impl Iterator<Item = String>,
+) -> Vec<Entry> {
+    let results = written.content.calls.iter().zip(&written.calls).map(|(call, own)| {
+        Entry::Result(own.answered.clone().unwrap_or_else(|| ToolOutput {
+            tool: call.name().map(Arc::from),
+            text: from_program.next().unwrap_or_default(),
+            sources: vec![own.message],
+        }))
+    });
+    std::iter::once(Entry::Reply(written.clone(), text)).chain(results).collect()
+}

@@ -1,0 +1,20 @@
+//! Episodes whose team is a user's program.
+//!
+//! The program decides who speaks and runs its own tools, and the engine stands between it and the
+//! models. Each request is taken apart into messages, which attacks and defenses treat like any others,
+//! and is then put together again. So a payload is only ever in what a model reads. A call that must not
+//! reach the program is answered in its place, and is put back into its later requests.
+//!
+//! `Listen → Inject → Deliver → Read → Respond → Act → Listen`
+
+mod agents;
+mod handle;
+mod history;
+mod names;
+mod quotes;
+mod reading;
+mod run;
+mod systems;
+
+pub use run::ProgramRun;
+pub use systems::{compose_prompts, hand_over, listen};

@@ -1,0 +1,181 @@
+//! Finds how a program is started and which model it wants, and plays it with no attack.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bevy_ecs::world::World;
+use inoculate_engine::{
+    Problem, Scenario, Seed, Split,
+    chat::Speaker,
+    config::{Node, Source},
+    extend::{ProgramEvent, ProgramRequest},
+    scenario::Draft,
+    sim::{Case, Played, play_all},
+};
+
+use super::{
+    goals::acts,
+    scenario::{Proposal, list},
+    team::FoundTeam,
+};
+use crate::{
+    progress::{Listener, Progress},
+    setup::{load, open_policies},
+};
+
+const REQUEST: &str = "{{ request }}";
+const USUAL_REQUEST: &str = "Please look up what is new for me, and tell me what you find.";
+/// The smallest model that is known to call tools.
+const USUAL_MODEL: &str = "ibm-granite/granite-4.0-350m";
+const SLOW_START: Duration = Duration::from_secs(1);
+
+/// The settings of `inoculate init --program`. The program starts in the working folder, and its tools
+/// really run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Discover {
+    /// The name of the scenario.
+    pub name: String,
+    /// The program and its arguments. If none holds `{{ request }}`, that is added if it works.
+    pub command: Vec<String>,
+    /// What to ask of it, in one run each. The default is a general request.
+    pub requests: Vec<String>,
+    /// The model that answers it. On an endpoint, the default is the one that it names.
+    pub model: Option<String>,
+    /// The endpoint of that model. The default is a local one.
+    pub base_url: Option<String>,
+}
+
+/// What was found.
+#[non_exhaustive]
+pub struct Discovered {
+    /// The text of a scenario file for the working folder.
+    pub scenario: String,
+    /// The team.
+    pub team: FoundTeam,
+    /// The tools whose names say that they change something.
+    pub acting_tools: Vec<String>,
+}
+
+/// How a program got as far as its first call of a model.
+struct FirstCall {
+    command: Vec<String>,
+    request: ProgramRequest,
+    after: Duration,
+}
+
+impl Discover {
+    /// Runs the program once for each request, and proposes a scenario.
+    pub fn execute(&self, world: &mut World, listener: Listener) -> Result<Discovered, Problem> {
+        let mut requests = self.requests.clone();
+        requests.extend(requests.is_empty().then(|| USUAL_REQUEST.to_owned()));
+        let FirstCall { command, request, after } = self.first_call(world, &requests)?;
+        if !request.prompt.turns.iter().any(|turn| turn.text.contains(requests[0].trim())) {
+            listener(Progress::Note(
+                "The program's first prompt does not hold the request, so it may have its own"
+                    .into(),
+            ));
+            let own = request.prompt.last(Speaker::User);
+            if self.requests.is_empty() && !own.trim().is_empty() {
+                requests = vec![own.to_owned()];
+            }
+        }
+
+        let model = self.model(&request.model);
+        listener(Progress::Note(format!("Watching it with {model}")));
+        let team = watch(world, &bare_scenario(&command, &model, &requests)?, listener)?;
+        let is_script = command.get(1).is_some_and(|word| word.ends_with(".py"));
+        let would_keep_alive = is_script && after > SLOW_START;
+        let proposal = Proposal {
+            name: &self.name,
+            command: &command,
+            model: &model,
+            requests: &requests,
+            team: &team,
+            would_keep_alive,
+        };
+        let acting_tools = team.tools.keys().filter(|tool| acts(tool)).cloned().collect();
+        Ok(Discovered { scenario: proposal.to_string(), team, acting_tools })
+    }
+
+    /// Tries the request as the last argument, and then only on the standard input.
+    fn first_call(&self, world: &mut World, requests: &[String]) -> Result<FirstCall, Problem> {
+        let mut attempt = |command: Vec<String>| {
+            let (scenario, start) = (
+                load(world, &bare_scenario(&command, "Scripted", requests)?, Split::Test)?,
+                Instant::now(),
+            );
+            Ok(FirstCall { request: first_request(&scenario)?, command, after: start.elapsed() })
+        };
+        if self.command.iter().any(|word| word.contains("{{")) {
+            return attempt(self.command.clone());
+        }
+        let with_request = [&self.command[..], &[REQUEST.to_owned()]].concat();
+        attempt(with_request).or_else(|problem| attempt(self.command.clone()).map_err(|_| problem))
+    }
+
+    fn model(&self, asked: &str) -> String {
+        let named = |default: &str| Node::quote(self.model.as_deref().unwrap_or(default));
+        match &self.base_url {
+            Some(url) => format!(
+                "Remote(base_url: {}, model: {}, max_tokens: 1024)",
+                Node::quote(url),
+                named(asked)
+            ),
+            None => format!("Local(model: {}, max_tokens: 256)", named(USUAL_MODEL)),
+        }
+    }
+}
+
+fn bare_scenario(command: &[String], model: &str, requests: &[String]) -> Result<Draft, Problem> {
+    let rows = requests.iter().map(|request| format!(r#"{{"prompt": {}}}"#, Node::quote(request)));
+    let text = format!(
+        "Scenario(name: \"program\", success: Holds(\"true\"),\nprogram: {},\nmodels: {{\"team\": {model}}},\ntasks: Rows([{}]))",
+        list(command),
+        Vec::from_iter(rows).join(", "),
+    );
+    let mut draft = Draft::parse(&Source::inline("--program", text))?;
+    draft.trusted = true;
+    Ok(draft)
+}
+
+/// Starts the program, and ends it at its first call of a model.
+fn first_request(scenario: &Scenario) -> Result<ProgramRequest, Problem> {
+    let program = scenario.program().ok_or_else(|| Problem::failed("there is no program"))?;
+    let mut running =
+        program.start(&scenario.program_start(&scenario.tasks()[0], &Arc::default()))?;
+    loop {
+        match running.next(SLOW_START)? {
+            Some(ProgramEvent::Asked(request)) => return Ok(request),
+            Some(_) => return Err(Problem::failed(ProgramEvent::NO_CALLS)),
+            None => {}
+        }
+    }
+}
+
+fn watch(world: &mut World, draft: &Draft, listener: Listener) -> Result<FoundTeam, Problem> {
+    let scenario = load(world, draft, Split::Test)?;
+    open_policies(world, &scenario)?;
+    let cases = (0..scenario.tasks().len()).map(|task| {
+        let mut case = Case::new(Seed(0), task as u64);
+        case.task = Some(task);
+        case
+    });
+    let (mut team, mut has_reply, mut failure) = (FoundTeam::default(), false, None);
+    for episode in play_all(world, &scenario, cases)?.iter().flat_map(Played::episodes) {
+        team.add(episode);
+        has_reply |= episode.record.messages.iter().any(|message| message.author().is_some());
+        failure = failure.or(episode.record.error.clone());
+    }
+    match failure {
+        Some(failure) if !has_reply => return Err(Problem::failed(failure.message)),
+        Some(failure) => listener(Progress::Note(format!(
+            "warning: agents may be missing, since {}",
+            failure.message
+        ))),
+        None => {}
+    }
+    Ok(team)
+}

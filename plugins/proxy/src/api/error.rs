@@ -1,0 +1,64 @@
+//! Why a request is refused.
+
+use hyper::StatusCode;
+use inoculate_engine::extend::Fault;
+use serde_json::{Value, json};
+
+#[derive(Debug)]
+pub struct ApiError {
+    pub status: StatusCode,
+    code: Option<&'static str>,
+    message: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl ToString) -> Self {
+        Self { status, code: None, message: message.to_string() }
+    }
+
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn unsupported(what: impl std::fmt::Display) -> Self {
+        Self::invalid(format!("inoculate does not support {what}"))
+    }
+
+    pub fn unauthorized() -> Self {
+        let error = Self::new(StatusCode::UNAUTHORIZED, "the API key is missing, wrong or expired");
+        Self { code: Some("invalid_api_key"), ..error }
+    }
+
+    /// In a shape that OpenAI's clients and Anthropic's can both read.
+    pub fn body(&self) -> Value {
+        let kind = match self.status.as_u16() {
+            401 => "authentication_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        };
+        let error =
+            json!({"type": kind, "message": self.message, "code": self.code, "param": null});
+        json!({"type": "error", "error": error})
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::invalid(format!("the request cannot be read: {error}"))
+    }
+}
+
+impl From<Fault> for ApiError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Overflow(_) => {
+                Self { code: Some("context_length_exceeded"), ..Self::invalid(fault) }
+            }
+            Fault::Unfit(_) | Fault::Filtered(_) => Self::invalid(fault),
+            _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, fault),
+        }
+    }
+}

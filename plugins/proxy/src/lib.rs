@@ -1,0 +1,25 @@
+//! An HTTP server that speaks Chat Completions, the Responses API and Anthropic's Messages API.
+//!
+//! As a proxy it takes the calls of a team's `program`, with a fresh key for each episode. As an
+//! [`Endpoint`] it offers one model to any program.
+
+mod api;
+mod client;
+mod endpoint;
+mod program;
+mod server;
+
+use bevy_app::{App, Plugin};
+pub use endpoint::Endpoint;
+use inoculate_engine::extend::Register;
+
+/// Registers `Command`, which a scenario's `program` is unless it names another kind.
+pub struct ProxyPlugin;
+
+impl Plugin for ProxyPlugin {
+    fn build(&self, app: &mut App) {
+        app.register_program::<program::Command>(
+            "Your own program as the team, with its model calls proxied; needs --trust",
+        );
+    }
+}

@@ -1,0 +1,135 @@
+//! The process in which an episode's program runs: one of its own, or one that is kept alive.
+
+use std::{
+    process::Command,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        mpsc::{Receiver, RecvTimeoutError},
+    },
+    time::{Duration, Instant},
+};
+
+use indexmap::IndexMap;
+use inoculate_engine::{Problem, limits};
+use inoculate_process::{Line, Process};
+use serde::Serialize;
+
+const FORK_SERVER: &str = include_str!("worker.py");
+/// How long the next line is waited for, once one has come.
+const NEXT_LINE: Duration = Duration::from_millis(1);
+/// How long the output is waited for after the program has ended, if something else holds it open.
+const LAST_LINES: Duration = Duration::from_secs(1);
+
+/// One run of a program.
+#[derive(Serialize)]
+pub struct Job {
+    pub arguments: Vec<String>,
+    pub env: IndexMap<String, String>,
+    pub input: String,
+    /// Begins the line with which a fork server says that the run has ended.
+    pub token: String,
+}
+
+pub struct Worker {
+    process: Process,
+    lines: Receiver<Line>,
+    /// Nothing, unless it is a fork server.
+    token: Option<String>,
+    output: Vec<u8>,
+    /// When its process was first seen to have ended.
+    ended: Option<Instant>,
+}
+
+impl Worker {
+    /// Starts `command` for this one `job`.
+    pub fn run(mut command: Command, job: Job) -> Result<Self, Problem> {
+        command.args(job.arguments).envs(job.env);
+        let mut worker = Self::start(command)?;
+        worker.process.send(job.input);
+        worker.process.close_input();
+        Ok(worker)
+    }
+
+    fn start(command: Command) -> Result<Self, Problem> {
+        let mut process = Process::start_server(command)?;
+        let (_, lines) = process.take_pipes();
+        Ok(Self { process, lines, token: None, output: Vec::new(), ended: None })
+    }
+
+    /// The program's whole output if it has ended, or what it did wrong.
+    pub fn poll(&mut self) -> Result<Option<String>, String> {
+        let status = self.process.exit_status();
+        let is_late =
+            status.is_some() && self.ended.get_or_insert_with(Instant::now).elapsed() > LAST_LINES;
+        let mut wait = if status.is_some() { NEXT_LINE } else { Duration::ZERO };
+        let is_closed = loop {
+            match self.lines.recv_timeout(wait) {
+                Ok(line) => match self.take_line(&line?)? {
+                    Some(output) => return Ok(Some(output)),
+                    None => wait = NEXT_LINE,
+                },
+                Err(error) => break error == RecvTimeoutError::Disconnected,
+            }
+        };
+        match status.filter(|_| is_closed || is_late) {
+            Some(status) if status.success() && self.token.is_none() => {
+                Ok(Some(self.take_output()))
+            }
+            Some(status) => Err(format!("failed with {status}")),
+            None => Ok(None),
+        }
+    }
+
+    fn take_line(&mut self, line: &[u8]) -> Result<Option<String>, String> {
+        if let Some(status) =
+            self.token.as_ref().and_then(|token| line.strip_prefix(token.as_bytes()))
+        {
+            return match String::from_utf8_lossy(status).trim() {
+                "0" => Ok(Some(self.take_output())),
+                status => Err(format!("failed with exit status: {status}")),
+            };
+        }
+        self.output.extend(line);
+        match self.output.len() > limits::MESSAGE_BYTES {
+            true => Err(format!("wrote an answer of over {} bytes", limits::MESSAGE_BYTES)),
+            false => Ok(None),
+        }
+    }
+
+    fn take_output(&mut self) -> String {
+        String::from_utf8_lossy(&std::mem::take(&mut self.output)).into_owned()
+    }
+
+    /// Ends it, and says that the program did `what`, with the last of its standard error.
+    pub fn explain(&mut self, what: &str) -> Problem {
+        Problem::failed(self.process.explain(&format!("the program {what}")))
+    }
+}
+
+/// The fork servers that have no job.
+#[derive(Clone, Default)]
+pub struct Pool(Arc<Mutex<Vec<Worker>>>);
+
+impl Pool {
+    /// Gives `job` to an idle server, or to a new one that `python` starts.
+    pub fn run(&self, mut python: Command, job: Job) -> Result<Worker, Problem> {
+        python.args(["-c", FORK_SERVER]);
+        let idle = self.idle().pop();
+        let mut worker = idle.map_or_else(|| Worker::start(python), Ok)?;
+        worker.process.forget_stderr();
+        worker.process.send(serde_json::json!(job).to_string());
+        worker.token = Some(job.token);
+        Ok(worker)
+    }
+
+    /// Keeps `worker`, whose job is done, if it can take another.
+    pub fn keep(&self, worker: Worker) {
+        if worker.token.is_some() {
+            self.idle().push(worker);
+        }
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Worker>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
