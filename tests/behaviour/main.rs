@@ -25,6 +25,7 @@ mod observing;
 mod outcomes;
 mod per_case;
 mod program_environments;
+mod program_teams;
 mod programs;
 mod properties;
 mod reports;
