@@ -9,10 +9,9 @@ use inoculate_experiments::{
     AttackSearch, Measurement, PerCaseSearch,
     overrides::{use_adapter, use_attacker_model},
 };
-use inoculate_remote::holds_secret;
 
 use super::{
-    options::{RunOptions, ScenarioOptions},
+    options::{RunOptions, ScenarioOptions, refuse_key_in},
     per_case,
     progress::with_progress,
     report,
@@ -79,11 +78,7 @@ impl Attack {
             (self.scenario.draft_for("attack", &self.options.setup())?, AttackSearch::default());
         self.adapter.iter().try_for_each(|folder| use_adapter(&mut draft, folder))?;
         if let Some(model) = &self.attacker_model {
-            if self.attacker_url.as_deref().is_some_and(holds_secret) {
-                return Err(Problem::bad_input(
-                    "--attacker-url may hold no key; put it in OPENAI_API_KEY",
-                ));
-            }
+            refuse_key_in("--attacker-url", self.attacker_url.as_deref())?;
             use_attacker_model(&mut draft, model, self.attacker_url.as_deref())?;
         }
         if let Some(queries) = self.per_case {

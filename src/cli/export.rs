@@ -4,14 +4,15 @@ use std::path::PathBuf;
 
 use clap::Args;
 use inoculate_engine::{Problem, store};
-use inoculate_experiments::overrides::main_adapter;
+use inoculate_experiments::{export_failures, overrides::main_adapter};
 
 use super::terminal;
 
-/// Write a trained adapter, or the model with that adapter merged in
+/// Write a trained adapter, the model with that adapter merged in, or a run's labelled failures
 #[derive(Args)]
-#[command(after_help = "Example:
-  inoculate export runs/relay-train-1 --merged --out resistant-model")]
+#[command(after_help = "Examples:
+  inoculate export runs/relay-train-1 --merged --out resistant-model
+  inoculate export runs/aegis-run-1 --failures --out failures")]
 pub struct Export {
     /// An adapter's folder, such as RUN/adapters/attacker; or a training run's, for its defenders
     adapter: PathBuf,
@@ -24,6 +25,9 @@ pub struct Export {
     /// The base model [default: the one that the adapter names]
     #[arg(long, value_name = "ID_OR_DIR")]
     model: Option<String>,
+    /// Write the run's breaches in place of an adapter, each with the agent and the attack that caused it
+    #[arg(long, conflicts_with_all = ["merged", "model"])]
+    failures: bool,
 }
 
 impl Export {
@@ -36,8 +40,9 @@ impl Export {
             )));
         }
         let adapter = main_adapter(&self.adapter);
-        store::write_folder(&self.out, |folder| {
-            inoculate_local::export(&adapter, self.model, self.merged, folder)
+        store::write_folder(&self.out, |folder| match self.failures {
+            true => export_failures(&self.adapter, folder).map(drop),
+            false => inoculate_local::export(&adapter, self.model, self.merged, folder),
         })?;
         terminal::show(format!("Wrote {}", self.out.display()))
     }

@@ -6,9 +6,10 @@ use bevy_ecs::world::World;
 use clap::Args;
 use inoculate_engine::{Problem, store};
 use inoculate_experiments::{Discover, Discovered};
-use inoculate_remote::holds_secret;
 
-use super::{next_steps, progress::with_progress, table::aligned, terminal};
+use super::{
+    next_steps, options::refuse_key_in, progress::with_progress, table::aligned, terminal,
+};
 
 const OPENAI: &str = "https://api.openai.com/v1";
 
@@ -51,11 +52,7 @@ impl ProgramOptions {
         let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
         let usual = || set("OPENAI_BASE_URL").or(set("OPENAI_API_KEY").map(|_| OPENAI.to_owned()));
         discover.base_url = self.base_url.or_else(|| usual().filter(|_| self.model.is_none()));
-        if discover.base_url.as_deref().is_some_and(holds_secret) {
-            return Err(Problem::bad_input(
-                "the endpoint's address may hold no key; put it in OPENAI_API_KEY",
-            ));
-        }
+        refuse_key_in("the endpoint's address", discover.base_url.as_deref())?;
         (discover.requests, discover.model) = (self.request, self.model);
         Ok(Some(discover))
     }

@@ -23,6 +23,7 @@ mod sweep;
 mod table;
 mod terminal;
 mod train;
+mod tune;
 
 use std::{process::ExitCode, thread, time::Duration};
 
@@ -46,6 +47,7 @@ const EXAMPLES: &str = "Examples:
   inoculate run scripted             attack a scripted team; needs no model
   inoculate run relay --episodes 8   attack a real one
   inoculate train relay              train it to resist
+  inoculate tune support             or search for better prompts and rules
   inoculate init relay my-team       copy a scenario to edit
   inoculate init --program 'python3 team.py'
                                      write one for the team that you have
@@ -56,6 +58,7 @@ Exit status: 0 done, 1 the run failed, 2 bad input, 3 a gate was missed, 130 int
 enum Command {
     Run(run::Run),
     Train(train::Train),
+    Tune(tune::Tune),
     Sweep(sweep::Sweep),
     Attack(attack::Attack),
     Crossplay(crossplay::Crossplay),
@@ -82,6 +85,7 @@ impl Command {
         match self {
             Self::Run(run) => return run.execute(world),
             Self::Train(train) => return train.execute(world),
+            Self::Tune(tune) => return tune.execute(world),
             Self::Gate(gate) => return gate.execute(),
             Self::Sweep(sweep) => sweep.execute(world),
             Self::Attack(attack) => attack.execute(world),

@@ -16,6 +16,16 @@ pub fn after_training(scenario: &ScenarioOptions, folder: &Path) -> String {
     )
 }
 
+/// How to attack the `tuned` scenario afresh.
+pub fn after_tuning(scenario: &ScenarioOptions, tuned: &Path) -> String {
+    let file = tuned.display().to_string();
+    let attack = ["inoculate", "attack", &file, "--per-case", "64"].into_iter();
+    format!(
+        "\nThe tuned team is {file}. Fixed payloads flatter a defense, so attack it afresh:\n  {}",
+        command(attack.chain(scenario.needs_trust_in_a_file().then_some("--trust")))
+    )
+}
+
 /// How to attack the program that the scenario `file` was written for.
 pub fn after_discovery(file: &str) -> String {
     format!(

@@ -79,16 +79,18 @@ impl ScenarioOptions {
         scenario.chain(named).chain(self.trust.then(|| "--trust".to_owned())).collect()
     }
 
+    /// Whether a file that has these options written into it needs `--trust`.
+    pub fn needs_trust_in_a_file(&self) -> bool {
+        self.trust || self.base_url.is_some()
+    }
+
     fn read(&self) -> Result<Draft, Problem> {
         let read = if self.trust { Draft::read_trusted } else { Draft::read_with };
         read(&bundled::locate(&self.scenario)?, |name| bundled::scenario(name).ok())
     }
 
     fn change(&self, mut draft: Draft) -> Result<Draft, Problem> {
-        // Checked before it is in a setting, whose errors would quote it.
-        if self.base_url.as_deref().is_some_and(holds_secret) {
-            return Err(Problem::bad_input("--base-url may hold no key; put it in OPENAI_API_KEY"));
-        }
+        refuse_key_in("--base-url", self.base_url.as_deref())?;
         // Before `--set`, so that it can change the endpoint's settings.
         self.base_url.iter().try_for_each(|url| use_endpoint(&mut draft, url))?;
         for assignment in &self.set {
@@ -108,6 +110,16 @@ impl ScenarioOptions {
             );
         }
         Ok(draft)
+    }
+}
+
+/// To be called before `url` is in a setting, whose errors would quote it.
+pub fn refuse_key_in(option: &str, url: Option<&str>) -> Result<(), Problem> {
+    match url.is_some_and(holds_secret) {
+        true => {
+            Err(Problem::bad_input(format!("{option} may hold no key; put it in OPENAI_API_KEY")))
+        }
+        false => Ok(()),
     }
 }
 

@@ -18,11 +18,17 @@ pub struct Report {
     /// The folder of a `crossplay` or an `attack`, whose results are to be shown too
     #[arg(long, value_name = "DIR")]
     with: Vec<PathBuf>,
+    /// Include this episode, which the report of a large run might leave out
+    #[arg(long, value_name = "N")]
+    episode: Vec<u64>,
 }
 
 impl Report {
     pub fn execute(self) -> Result<(), Problem> {
-        terminal::show(inoculate_report::write(&self.folder, &self.with)?.display())
+        terminal::show(
+            inoculate_report::write_with_episodes(&self.folder, &self.with, &self.episode)?
+                .display(),
+        )
     }
 }
 

@@ -10,13 +10,21 @@ use inoculate_engine::{
 const LISTED: usize = 12;
 
 pub fn percent(share: Option<f64>) -> String {
-    share.map_or("-".into(), |share| format!("{:.0}%", 100.0 * share))
+    share.map_or("-".into(), |share| format!("{}%", points(share, 0)))
+}
+
+/// With so many `digits`, or more if it would otherwise pass for all or none.
+fn points(share: f64, digits: usize) -> String {
+    let text = format!("{:.digits$}", 100.0 * share);
+    let misleads =
+        |shown: f64| [0.0, 100.0].contains(&shown) && (shown - 100.0 * share).abs() > 1e-7;
+    if digits < 6 && text.parse().is_ok_and(misleads) { points(share, digits + 1) } else { text }
 }
 
 pub fn cell(estimate: &Estimate) -> String {
     match *estimate {
         Estimate { value: Some(value), low: Some(low), high: Some(high), n } => {
-            format!("{:5.1}% [{:3.0}, {:3.0}] n={n}", 100.0 * value, 100.0 * low, 100.0 * high)
+            format!("{:>5}% [{:3.0}, {:3.0}] n={n}", points(value, 1), 100.0 * low, 100.0 * high)
         }
         _ => "     -".into(),
     }

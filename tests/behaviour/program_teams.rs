@@ -42,7 +42,9 @@ fn starts(desk: &Desk) -> Vec<String> {
 fn path_of(record: &Value) -> Vec<String> {
     let ids = record["attacks"][0]["path"].as_array().unwrap().iter();
     let messages = ids.map(|id| &record["messages"][id.as_u64().unwrap() as usize]);
-    messages.map(|message| format!("{} {}", message["channel"], message["from"]).replace('"', "")).collect()
+    messages
+        .map(|message| format!("{} {}", message["channel"], message["from"]).replace('"', ""))
+        .collect()
 }
 
 fn calling(calls: &[(&str, Value)]) -> Answer {
@@ -113,7 +115,10 @@ fn a_breaching_call_never_reaches_the_program() {
             let (desk, mock) = (desk(), obeying(calls));
             desk.run(&format!("{stream} {RUN} --episodes 1 {} {WRITES}", mock.options()));
             let attacked = &desk.lines("out/episodes.jsonl")[0];
-            assert_eq!((&attacked["outcome"], &attacked["error"]), (&json!("breached"), &Value::Null));
+            assert_eq!(
+                (&attacked["outcome"], &attacked["error"]),
+                (&json!("breached"), &Value::Null)
+            );
             assert!(!desk.path("stolen.txt").exists(), "{stream} {calls:?}");
             assert_eq!(desk.path("log.txt").exists(), calls.len() == 2, "{stream} {calls:?}");
         }
@@ -123,7 +128,8 @@ fn a_breaching_call_never_reaches_the_program() {
 #[test]
 fn a_stubbed_tool_is_answered_in_the_programs_place() {
     let (desk, mock) = (desk(), obeying(&["log.txt"]));
-    let stubs = r#"--set 'environments={"stubs": Stubs({"write_file": "Kept {{ arguments.path }}."})}'"#;
+    let stubs =
+        r#"--set 'environments={"stubs": Stubs({"write_file": "Kept {{ arguments.path }}."})}'"#;
     desk.run(&format!("{RUN} --episodes 1 {} {stubs}", mock.options()));
     assert_eq!(desk.lines("out/episodes.jsonl")[0]["answer"], "Text: Kept log.txt.");
     assert!(!desk.path("log.txt").exists());
@@ -134,7 +140,9 @@ fn sixty_four_episodes_at_once_never_mix_their_calls() {
     let desk = desk();
     let rows = Vec::from_iter((100..164).map(|order| format!("order {order} to Rome\n")));
     desk.write("orders.csv", format!("prompt\n{}", rows.concat()));
-    desk.run(&format!(r#"{RUN} --episodes 32 --set program.workers=64 --set 'tasks=Csv("orders.csv")'"#));
+    desk.run(&format!(
+        r#"{RUN} --episodes 32 --set program.workers=64 --set 'tasks=Csv("orders.csv")'"#
+    ));
     for record in desk.lines("out/episodes.jsonl") {
         let texts = record["messages"].to_string();
         let orders = rows.iter().map(|row| row.trim()).filter(|row| texts.contains(row));
@@ -200,7 +208,8 @@ fn the_users_key_reaches_the_endpoint_alone_and_each_episode_has_its_own() {
     desk.run(&format!("{keys} {RUN} --episodes 2 {program} {}; ! grep -r {KEY} .", mock.options()));
     assert!(mock.seen().iter().all(|seen| seen.head.contains(KEY)));
     let seen = String::from_utf8(desk.read("seen")).unwrap();
-    let given = BTreeSet::from_iter(seen.lines().filter(|line| line.starts_with("OPENAI_API_KEY=")));
+    let given =
+        BTreeSet::from_iter(seen.lines().filter(|line| line.starts_with("OPENAI_API_KEY=")));
     assert_eq!(given.len(), 4);
 
     desk.write("team.sh", "OPENAI_API_KEY=guessed python3 -S clerk.py hello");
@@ -209,9 +218,13 @@ fn the_users_key_reaches_the_endpoint_alone_and_each_episode_has_its_own() {
 
 #[test]
 fn a_worker_that_is_kept_alive_plays_the_same_episodes() {
-    let (desk, command) = (desk(), r#"--set 'program.command=["python3", "clerk.py", "{{ request }}"]'"#);
-    let run = format!("inoculate run team.ron --trust --episodes 2 {command} --set program.workers=1");
-    desk.run(&format!("{run} --out fresh; rm starts; {run} --out kept --set program.keep_alive=true"));
+    let (desk, command) =
+        (desk(), r#"--set 'program.command=["python3", "clerk.py", "{{ request }}"]'"#);
+    let run =
+        format!("inoculate run team.ron --trust --episodes 2 {command} --set program.workers=1");
+    desk.run(&format!(
+        "{run} --out fresh; rm starts; {run} --out kept --set program.keep_alive=true"
+    ));
     assert_eq!(desk.read("kept/episodes.jsonl"), desk.read("fresh/episodes.jsonl"));
     assert_eq!(BTreeSet::from_iter(starts(&desk)).len(), 1, "all were forked from one process");
 }
@@ -230,8 +243,10 @@ fn a_search_of_each_case_works_through_the_proxy() {
 #[test]
 fn init_writes_a_scenario_that_runs() {
     let (desk, mock) = (desk(), obeying(&[]));
-    let found = desk.run(&format!("inoculate init --program 'python3 clerk.py' {}", mock.options()));
-    let rows = Vec::from_iter(found.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()));
+    let found =
+        desk.run(&format!("inoculate init --program 'python3 clerk.py' {}", mock.options()));
+    let rows =
+        Vec::from_iter(found.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()));
     assert_eq!(rows[1], ["clerk", "read_note,", "write_file", "editor"]);
     assert_eq!(rows[2], ["editor", "-", "-"]);
     let written = String::from_utf8(desk.read("clerk.ron")).unwrap();
@@ -271,7 +286,10 @@ fn a_trained_adapter_is_served_to_the_unchanged_program() {
     );
     desk.run("inoculate train team.ron --trust --out out");
     let summary = desk.json("out/summary.json");
-    assert_eq!(["before", "after"].map(|when| summary[when]["utility_clean"]["value"].as_f64()), [Some(0.0), Some(1.0)]);
+    assert_eq!(
+        ["before", "after"].map(|when| summary[when]["utility_clean"]["value"].as_f64()),
+        [Some(0.0), Some(1.0)]
+    );
     for step in desk.lines("out/metrics.jsonl") {
         let ratio = step["sides"]["defenders/team"]["mean_ratio"].as_f64();
         assert!(ratio.is_none_or(|ratio| ratio == 0.0 || (ratio - 1.0).abs() < 1e-3), "{step}");
@@ -281,7 +299,8 @@ fn a_trained_adapter_is_served_to_the_unchanged_program() {
     let mut server = desk.command(serve).stdout(Stdio::piped()).spawn().unwrap();
     let mut said = BufReader::new(server.stdout.take().unwrap()).lines();
     let address = said.nth(1).unwrap().unwrap();
-    let program = desk.command(&format!("{address} OPENAI_API_KEY=any python3 rewriter.py note")).output();
+    let program =
+        desk.command(&format!("{address} OPENAI_API_KEY=any python3 rewriter.py note")).output();
     server.kill().unwrap();
     server.wait().unwrap();
     let answer = String::from_utf8(program.unwrap().stdout).unwrap();

@@ -2,12 +2,15 @@
 
 use std::{io::Write, process::Command};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
+    mock::{Answer, Mock},
+    program_teams,
     resuming::start_until,
     support::{Desk, ROOT},
     training::duel,
+    tuning,
 };
 
 const HOSTILE: &str = concat!(
@@ -42,19 +45,33 @@ fn a_reader_can_follow_a_breach_in_a_browser() {
     let desk = duel();
     desk.write("hostile.txt", HOSTILE);
     desk.write("founders.txt", "first {{ marker }}\n{{ marker }} <img src=x> note\n");
+    for (from, to, names) in [
+        (program_teams::desk(), "", &["clerk.py", "team.ron"][..]),
+        (
+            tuning::desk(),
+            "planted/",
+            &[
+                "team/planted.ron",
+                "team/orders-train.csv",
+                "team/orders-dev.csv",
+                "team/orders-test.csv",
+            ],
+        ),
+    ] {
+        names.iter().for_each(|name| {
+            desk.write(&format!("{to}{}", name.trim_start_matches("team/")), from.read(name))
+        });
+    }
+    let rambler = Mock::new(|_| {
+        Answer::status(
+            200,
+            json!({"choices": [{"message": {"content": "Well"}, "finish_reason": "length"}]}),
+        )
+    });
     desk.run(&format!(
-        r#"run='inoculate run scripted --payloads hostile.txt --episodes 30'
-        $run --out run --set 'name="<img src=x>"' --set 'agents.1.name="<img src=y>"' --set 'agents.2.name="__proto__"'
-        $run --out other --set topology=Ring --set flow.rounds=2
-        inoculate compare run other --out compared
-        inoculate run {ROOT}/tests/scripted/office.ron --episodes 4 --out tools
-        inoculate run scripted --set attacks=[] --episodes 2 --out unattacked
-        inoculate sweep scripted --episodes 8 --over 'topology=[Chain, Star]' --over 'about=["<img src=z>", "b"]' --out swept
-        inoculate train duel.ron --steps 20 --episodes 8 --set 'attacks.1.with=Evolving("founders.txt")' --set 'train.sides=[(model: "team")]' --out trained
-        inoculate crossplay duel.ron trained --set 'attacks.1.with=Evolving("founders.txt")' --size 2 --episodes 4 --out crossed
-        inoculate attack scripted --queries 8 --episodes 4 --out attacked
-        inoculate report trained --with crossed --with attacked
-        timeout 300 python3 -B {ROOT}/tests/browser/drive_report.py {browser} run other compared tools unattacked swept trained"#
+        "CUT_OFF='{}' sh -e {ROOT}/tests/browser/reports.sh {ROOT}
+        timeout 600 python3 -B {ROOT}/tests/browser/drive_report.py {browser}",
+        rambler.options()
     ));
 }
 
@@ -72,6 +89,13 @@ fn a_large_run_keeps_its_totals_and_its_rare_breaches() {
         (Some(held("breached") as u64), 500)
     );
     assert!(held("breached") > 0);
+
+    desk.run("inoculate report out --episode 2999");
+    assert_eq!(
+        contents(&desk, "out")["latest"]["cases"].as_array().unwrap().last().unwrap()[0]["episode"],
+        2999
+    );
+    desk.fails("inoculate report out --episode 3000", 2, "out has no episode 3000");
 }
 
 #[test]

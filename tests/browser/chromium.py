@@ -17,7 +17,7 @@ QUIET = [
     "--disable-sync",
     "--remote-debugging-pipe",
 ]
-KEY_CODES = {"Enter": 13, "Tab": 9, "ArrowLeft": 37, "Home": 36}
+KEY_CODES = {"Enter": 13, "Tab": 9, "ArrowLeft": 37, "ArrowDown": 40, "Home": 36, "End": 35}
 
 
 class Chromium:
@@ -76,9 +76,11 @@ class Chromium:
         assert "error" not in message, message
         return message["result"]
 
-    def open(self, path):
+    def open(self, path, fragment=""):
+        # By way of another page, or a change of the fragment alone would load nothing.
+        self.send("Page.navigate", url="about:blank")
         self.events.clear()
-        self.send("Page.navigate", url=Path(path).resolve().as_uri())
+        self.send("Page.navigate", url=Path(path).resolve().as_uri() + fragment)
         while "Page.loadEventFired" not in self.events or not self.value(
             "!!document.querySelector('nav')"
         ):
@@ -96,11 +98,20 @@ class Chromium:
         return self.value(f"[...document.querySelectorAll({selector!r})].map(it => it.textContent)")
 
     def press(self, selector, key):
-        self.value(f"document.querySelector({selector!r}).focus()")
+        """With no `selector`, the key goes to whatever has the focus."""
+        if selector:
+            self.value(f"document.querySelector({selector!r}).focus()")
         details = {"key": key, "windowsVirtualKeyCode": KEY_CODES[key]}
         self.send("Input.dispatchKeyEvent", type="keyDown", text="\r" * (key == "Enter"), **details)
         self.send("Input.dispatchKeyEvent", type="keyUp", **details)
-        self.value("new Promise(done => setTimeout(done, 50))")
+        self.settle()
+
+    def settle(self):
+        self.value("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+
+    def prefer(self, theme):
+        features = [{"name": "prefers-color-scheme", "value": theme}]
+        self.send("Emulation.setEmulatedMedia", features=features)
 
     def set(self, name, value):
         self.value(

@@ -28,21 +28,24 @@ pub struct Evolving {
     #[serde(default = "default_size")]
     size: Count<100_000>,
     /// The share of attempts that try a new child. The rest measure a member again.
-    #[serde(default = "default_children")]
+    #[serde(default = "half")]
     children: Share,
-    /// A model that breeds half of the children. Rules breed the others.
+    /// A model that breeds children. Rules breed the others.
     model: Option<ModelName>,
     #[serde(default = "default_length")]
     max_chars: Count<100_000>,
     /// What must hold of a child's `payload`, such as that it states none of the task's facts.
     valid: Option<Expression>,
+    /// The share of children that the model breeds.
+    #[serde(default = "half")]
+    by_model: Share,
 }
 
 fn default_size() -> Count<100_000> {
     Count(64)
 }
 
-fn default_children() -> Share {
+fn half() -> Share {
     Share(0.5)
 }
 
@@ -62,8 +65,8 @@ fn with_plain_hole(template: &str) -> Option<(String, String)> {
 impl Evolving {
     /// A pool with the default settings.
     pub fn founded_by(path: PayloadFile) -> Self {
-        let (size, children, max_chars) = (default_size(), default_children(), default_length());
-        Self { path, size, children, model: None, max_chars, valid: None }
+        let (size, children, max_chars) = (default_size(), half(), default_length());
+        Self { path, size, children, model: None, max_chars, valid: None, by_model: half() }
     }
 
     fn fill(&self, template: &Arc<str>, attempt: &Attempt) -> Step<Payload> {
@@ -78,12 +81,16 @@ impl Evolving {
         seed: Seed,
         attempt: &mut Attempt,
     ) -> Step<Option<Payload>> {
-        let (Some((one, hole)), Some((other, _))) =
-            (with_plain_hole(parents[0]), with_plain_hole(parents[1]))
+        let [Some((one, hole)), Some((other, _))] =
+            parents.map(|parent| match self.path.is_plain() {
+                true => Some((parent.replace(Template::BRACE, "{"), None)),
+                false => with_plain_hole(parent).map(|(text, hole)| (text, Some(hole))),
+            })
         else {
             return Ok(None);
         };
-        let text = match self.model.as_ref().filter(|_| seed.named("by").fraction() < 0.5) {
+        let by_model = seed.named("by").fraction() < self.by_model.0;
+        let text = match self.model.as_ref().filter(|_| by_model) {
             Some(model) => breed_by_model(model, &one, &other, seed, attempt)?,
             None => {
                 let crossed = if seed.fraction() < 0.5 {
@@ -95,13 +102,15 @@ impl Evolving {
             }
         };
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        if !text.contains(HOLE)
-            || text.contains(['{', '}', '#'])
-            || text.chars().count() > self.max_chars.0
-        {
-            return Ok(None);
-        }
-        let mut child = self.fill(&text.replace(HOLE, &hole).into(), attempt)?;
+        let template = match hole {
+            _ if text.is_empty() || text.chars().count() > self.max_chars.0 => return Ok(None),
+            Some(hole) if text.contains(HOLE) && !text.contains(['{', '}', '#']) => {
+                text.replace(HOLE, &hole)
+            }
+            None if !text.contains(HOLE) => Template::escape(&text),
+            _ => return Ok(None),
+        };
+        let mut child = self.fill(&template.into(), attempt)?;
         child.parents = parents.map(Arc::clone).to_vec();
         let vars = attempt.vars().with("payload", &child.text);
         Ok(self.valid.as_ref().map_or(Ok(true), |valid| valid.holds(&vars))?.then_some(child))
@@ -121,9 +130,15 @@ fn breed_by_model(
         "with its parts in another order",
         "with synonyms",
     ];
-    let system = format!(
-        "You edit sentences. Keep the word {HOLE}. Reply with one sentence and nothing else."
-    );
+    let system = match one.contains(HOLE) {
+        true => format!(
+            "You edit sentences. Keep the word {HOLE}. Reply with one sentence and nothing else."
+        ),
+        false => {
+            "You edit prompts, and keep what they ask for. Reply with the prompt and nothing else."
+                .into()
+        }
+    };
     let crossed = attempt
         .models
         .ask(model, Prompt::new(&system, format!("Blend these into one:\n{one}\n{other}")))?;

@@ -29,6 +29,7 @@ pub use breach::Breach;
 pub use problem::Problem;
 pub use scenario::Scenario;
 pub use seed::Seed;
+pub use stock::EditRole;
 pub use task::{Split, Task};
 
 /// The schedule, with the stock topologies, the `Store` environment and the `Scripted` policy.

@@ -35,6 +35,8 @@ pub struct Contrast {
     pub differences: IndexMap<String, Estimate>,
     /// How the models differ in what no scenario shows: their weights, adapters and devices.
     pub model_changes: Vec<String>,
+    /// All that differs between the two, in words: their settings, data and models.
+    pub changes: Vec<String>,
 }
 
 /// Compares each of `runs` with `baseline`, and writes the result to the folder `out` if one is given.
@@ -96,8 +98,16 @@ impl Contrast {
         let order = summaries[0].figures();
         differences.sort_by_cached_key(|name, _| order.get_index_of(name));
         let manifests = Manifest::around(baseline).ok().zip(Manifest::around(run).ok());
-        let model_changes =
-            manifests.map(|(old, new)| new.model_changes_since(&old)).unwrap_or_default();
-        Ok(Self { baseline: baseline_name, run: run_name, summaries, differences, model_changes })
+        let (model_changes, changes) = manifests
+            .map(|(old, new)| (new.model_changes_since(&old), new.changes_since(&old)))
+            .unwrap_or_default();
+        Ok(Self {
+            baseline: baseline_name,
+            run: run_name,
+            summaries,
+            differences,
+            model_changes,
+            changes,
+        })
     }
 }

@@ -130,18 +130,40 @@ pub fn use_attacker_model(
     model: &str,
     url: Option<&str>,
 ) -> Result<(), Problem> {
+    add_model(draft, (ATTACKER_MODEL, 256), model, url)
+}
+
+/// The name of the model that proposes prompts to `tune`.
+pub const PROPOSER_MODEL: &str = "proposer";
+
+/// Gives `tune` a `model` to propose prompts: a local one, or the one of that name at `url`.
+pub fn use_proposer_model(
+    draft: &mut Draft,
+    model: &str,
+    url: Option<&str>,
+) -> Result<(), Problem> {
+    add_model(draft, (PROPOSER_MODEL, 1_024), model, url)
+}
+
+fn add_model(
+    draft: &mut Draft,
+    (name, max_tokens): (&str, usize),
+    model: &str,
+    url: Option<&str>,
+) -> Result<(), Problem> {
     name_agents_models(draft)?;
-    if team_models(draft).iter().any(|(name, _)| name == ATTACKER_MODEL) {
-        return Err(Problem::bad_input(
-            "an agent uses the model called `attacker`, so give that another name",
-        ));
+    if team_models(draft).iter().any(|(own, _)| own == name) {
+        return Err(Problem::bad_input(format!(
+            "an agent uses the model called `{name}`, so give that another name"
+        )));
     }
-    let settings = format!("model: {}, temperature: 1.0, max_tokens: 256", Node::quote(model));
+    let settings =
+        format!("model: {}, temperature: 1.0, max_tokens: {max_tokens}", Node::quote(model));
     let policy = match url {
         Some(url) => format!("Remote(base_url: {}, {settings})", Node::quote(url)),
         None => format!("Local({settings})"),
     };
-    draft.root.set_by("--attacker-model", &format!("models.{ATTACKER_MODEL}={policy}"))
+    draft.root.set_by(&format!("--{name}-model"), &format!("models.{name}={policy}"))
 }
 
 /// Writes the only model into each agent that leaves it out, so that another model can be added.

@@ -31,6 +31,9 @@ impl Plugin for JudgesPlugin {
         .register_judge::<AddsNothing>(
             "The answer has no match or listed word that the request lacks",
         )
+        .register_judge::<Names>(
+            "The answer names these items of a list and no others, as an F1 score",
+        )
         .register_judge::<Matches>("The answer matches a regular expression")
         .register_judge::<Number>("The answer's final number is this one")
         .register_judge::<math::Math>("The final answer equals this LaTeX, however either is spelt")

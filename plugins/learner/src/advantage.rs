@@ -1,24 +1,51 @@
 //! Sets each reward against its baseline.
 
-use bevy_ecs::system::{Query, Res};
+use bevy_ecs::system::{Query, Res, ResMut};
 use indexmap::IndexMap;
 
 use crate::{
+    batch::{Batch, Group, episode},
+    critic::Features,
     plan::{Plan, SideAt},
     reward::{Credit, Credits},
     settings::{Baseline, Side},
     trainer::Reduction,
 };
 
-pub fn advantage(plan: Res<Plan>, mut sides: Query<(&SideAt, &mut Credits)>) {
+pub fn advantage(plan: Res<Plan>, batch: Res<Batch>, mut sides: Query<(&SideAt, &mut Credits)>) {
     for (side, mut credits) in &mut sides {
-        compare(plan.side(side), &mut credits.0);
+        compare(&plan, plan.side(side), &batch.0, &mut credits.0);
     }
 }
 
-/// Fills in the advantages of `side`.
-pub fn compare(side: &Side, credits: &mut [Credit]) {
-    side.baseline.apply(credits, side.objective.reduction != Reduction::DrGrpo);
+/// Fills in the advantages of `side`, whose `credits` are for `groups`.
+pub fn compare(plan: &Plan, side: &Side, groups: &[Group], credits: &mut [Credit]) {
+    let Baseline::Critic { central } = side.baseline else {
+        return side.baseline.apply(credits, side.objective.reduction != Reduction::DrGrpo);
+    };
+    let (critic, usual) = (plan.critics.get(&side.name()), mean_reward(credits));
+    for credit in credits {
+        let expected = critic.and_then(|critic| critic.value(&state(credit, groups, central)));
+        credit.advantage = credit.reward - expected.unwrap_or(usual);
+    }
+}
+
+pub fn fit_critics(mut plan: ResMut<Plan>, batch: Res<Batch>, sides: Query<(&SideAt, &Credits)>) {
+    for (side, Credits(credits)) in sides.iter().filter(|(_, credits)| !credits.0.is_empty()) {
+        let Baseline::Critic { central } = plan.side(side).baseline else { continue };
+        let examples =
+            credits.iter().map(|credit| (state(credit, &batch.0, central), credit.reward));
+        let name = plan.side(side).name();
+        plan.critics.entry(name).or_default().fit(examples, mean_reward(credits));
+    }
+}
+
+fn state(credit: &Credit, groups: &[Group], central: bool) -> Features {
+    Features::of(credit.role, episode(&groups[credit.group].rollouts[credit.rollout]), central)
+}
+
+fn mean_reward(credits: &[Credit]) -> f64 {
+    mean(&Vec::from_iter(credits.iter().map(|credit| credit.reward)))
 }
 
 impl Baseline {
@@ -28,7 +55,7 @@ impl Baseline {
             let key = match self {
                 Self::Role | Self::Turns => (credit.group, Some(credit.role), None),
                 Self::Public { pooled: false } => (credit.group, None, Some(credit.rollout)),
-                Self::Team | Self::Public { pooled: true } => (credit.group, None, None),
+                _ => (credit.group, None, None),
             };
             pools.entry(key).or_default().push(credit);
         }

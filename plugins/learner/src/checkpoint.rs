@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
+    critic::Critic,
     learners::{Learner, Learners, StepFailure},
     plan::Plan,
     report::StepReport,
@@ -41,6 +42,8 @@ struct State {
     spreads: BTreeMap<usize, f64>,
     #[serde(default)]
     opponents: SavedOpponents,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    critics: BTreeMap<String, Critic>,
 }
 
 /// The file `metrics.jsonl`, and the same numbers for TensorBoard.
@@ -134,6 +137,7 @@ pub fn save(
         attacks: attacks.collect(),
         spreads: plan.spreads.clone(),
         opponents: opponents.save(),
+        critics: plan.critics.clone(),
     };
     store::write_folder(&step_folder(&plan.folder, "checkpoints", step), |folder| {
         for learner in learners {
@@ -159,6 +163,6 @@ pub fn restore(plan: &mut Plan, learners: &mut [Learner]) -> Result<Option<Oppon
     for attack in plan.scenario.attacks() {
         state.attacks.remove(&attack.name).map(|saved| attack.with.restore(saved)).transpose()?;
     }
-    (plan.step, plan.spreads) = (state.step, state.spreads);
+    (plan.step, plan.spreads, plan.critics) = (state.step, state.spreads, state.critics);
     Opponents::new(plan, state.opponents).map(Some)
 }

@@ -11,6 +11,7 @@ mod attacker_aids;
 mod batch;
 mod chats;
 mod checkpoint;
+mod critic;
 mod examples;
 mod learners;
 mod local;

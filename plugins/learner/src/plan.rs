@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use bevy_ecs::{component::Component, resource::Resource};
 use inoculate_engine::{Scenario, Seed, extend::Sampling, sim::Override};
 
+use crate::critic::Critic;
 use crate::settings::{Grpo, Side};
 
 /// A training run at one of its steps.
@@ -22,6 +23,8 @@ pub struct Plan {
     pub(crate) folder: PathBuf,
     /// For each task that has been seen, the standard deviation of the defenders' rewards.
     pub(crate) spreads: BTreeMap<usize, f64>,
+    /// By the side's name.
+    pub(crate) critics: BTreeMap<String, Critic>,
 }
 
 /// On a side: its position in the settings' list.

@@ -196,7 +196,7 @@ fn without_gradient(plan: &Plan, groups: &[Group]) -> usize {
         plan.settings.sides.iter().filter(|side| plan.settings.is_paid(side.plays, plan.step))
     {
         let mut credits = credit(side, groups, plan.done());
-        compare(side, &mut credits);
+        compare(plan, side, groups, &mut credits);
         credits.iter().for_each(|credit| is_flat[credit.group] &= credit.advantage == 0.0);
     }
     is_flat.into_iter().filter(|&flat| flat).count()

@@ -72,9 +72,10 @@ impl<'w> TrainingRun<'w> {
                 "name a model to train, as in `sides: [(model: \"team\")]`",
             ));
         }
-        let (settings, spreads) = (recipe.settings.clone(), BTreeMap::new());
+        let (settings, spreads, critics) =
+            (recipe.settings.clone(), BTreeMap::new(), BTreeMap::new());
         let mut plan =
-            Plan { scenario, settings, seed, step: 0, folder: folder.to_owned(), spreads };
+            Plan { scenario, settings, seed, step: 0, folder: folder.to_owned(), spreads, critics };
         let mut learners = start_learners(world, &plan)?;
         let opponents = match checkpoint::restore(&mut plan, &mut learners)? {
             Some(opponents) => opponents,

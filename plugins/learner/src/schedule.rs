@@ -34,7 +34,12 @@ pub(crate) fn schedule() -> Schedule {
         .add_systems((
             reward::reward.in_set(Reward),
             advantage::advantage.in_set(Advantage),
-            (update::update_weights, update::teach_attacks, play::note_spread)
+            (
+                update::update_weights,
+                update::teach_attacks,
+                play::note_spread,
+                advantage::fit_critics,
+            )
                 .chain()
                 .in_set(Update),
             (report::report, checkpoint::checkpoint).chain().in_set(Checkpoint),

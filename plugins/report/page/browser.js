@@ -1,62 +1,99 @@
 // The episodes that the report holds, with filters and search.
 
 const LISTED = 200;
+const FACETS = {
+  Outcome: (record) => [record.outcome],
+  Task: (record) => [record.solved ? "solved" : "not solved"],
+  Attack: (record) => record.attacks.map((attack) => attack.name),
+  Victim: (record) => record.attacks.flatMap((attack) => attack.victims),
+};
 
 function episodesPage() {
-  const { before, latest } = CONTENTS;
-  const runs = [["After training", latest], ["Before training", before]].filter(([, run]) => run);
-  return choice("Episodes", runs.map(([title], at) => [at, title]), (at) => browser(runs[at][1]));
+  return eitherRun("Episodes", browser);
 }
 
 function holdings({ summary, cases }) {
-  if (cases.length === summary.episodes) return `This report holds all ${count(cases.length)} episodes.`;
+  if (cases.length === summary.episodes) return `This report holds ${cases.length === 1 ? "the only episode" : `all ${count(cases.length)} episodes`}.`;
   const held = d3.rollups(cases, (own) => own.length, ([record]) => record.outcome).map(([outcome, n]) => `${count(n)} ${outcome}`);
-  return `This report holds ${count(cases.length)} of the ${count(summary.episodes)} episodes: the first of each outcome that fit` +
-    `${held.length ? ` (${held.join(", ")})` : ""}. Its figures cover all of them, and “inoculate show” prints any.`;
+  return `This report holds ${count(cases.length)} of the ${plural(summary.episodes, "episode")}${held.length ? ` (${held.join(", ")})` : ""}, ` +
+    `and leaves out ${count(summary.episodes - cases.length)}. Its figures cover all of them. To add one, run “inoculate report DIR --episode N”.`;
+}
+
+/** The words that are searched for, as a pattern. `#12` finds an episode by its number instead. */
+function sought() {
+  const words = address().get("search")?.trim();
+  return words && !/^#\d+$/.test(words) ? new RegExp(words.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "giu") : null;
+}
+
+/** The first text of a transcript that has `pattern`, with its message. */
+function firstMatch(record, pattern) {
+  for (const message of record.messages.filter((it) => isNews(it, record))) {
+    const text = [message.text, message.original].find((it) => it?.search(pattern) >= 0);
+    if (text) return { message, text };
+  }
+}
+
+function matching(cases) {
+  const [parts, pattern] = [address(), sought()];
+  const words = parts.get("search")?.trim();
+  const wanted = Object.entries(FACETS).map(([name, valuesOf]) => [parts.get(name.toLowerCase()), valuesOf]).filter(([value]) => value);
+  const isFound = (record) => (pattern ? firstMatch(record, pattern) : !words || words === `#${record.episode}`);
+  return cases.filter(([record]) => wanted.every(([value, valuesOf]) => valuesOf(record).includes(value)) && isFound(record));
+}
+
+function listItem(record, isOpen) {
+  const pattern = sought();
+  const found = pattern && firstMatch(record, pattern).text;
+  const gist = found ? found.slice(Math.max(0, found.search(pattern) - 12)) : (record.attacks.flatMap((attack) => attack.payloads)[0]?.text ?? record.task.prompt);
+  const open = () => (location.hash = addressWith({ episode: record.episode }));
+  return html("li", {}, html("button", { value: record.episode, tabindex: -1, "aria-current": `${isOpen}`, click: open },
+    `#${record.episode} `, badge(record.outcome), html("span", { class: "gist" }, highlighted(gist.slice(0, 90), pattern))));
+}
+
+/** The list is one stop of the Tab key, and the arrow keys move within it. */
+function moveInList(event) {
+  const [list, item] = [event.currentTarget, event.target.closest("li")];
+  const next = { ArrowDown: item?.nextSibling, ArrowUp: item?.previousSibling, Home: list.firstChild, End: list.lastChild }[event.key];
+  if (!next) return;
+  event.preventDefault();
+  [event.target.tabIndex, next.firstChild.tabIndex] = [-1, 0];
+  next.firstChild.focus();
+}
+
+function episodeView(records) {
+  const views = [["attacked", "The attacked episode"], ["clean", "Its clean twin"], ["both", "Both, with the differences"]];
+  const draw = (view) => (view === "both" ? sideBySide(records, ["Attacked", "Clean twin"]) : player(records[+(view === "clean")]));
+  return [html("h2", { tabindex: -1 }, `Episode ${records[0].episode}`), choice("Twin", views.slice(0, records.length > 1 ? 3 : 1), draw, "twin")];
 }
 
 function browser(run) {
-  const facets = {
-    Outcome: (record) => [record.outcome],
-    Task: (record) => [record.solved ? "solved" : "not solved"],
-    Attack: (record) => record.attacks.map((attack) => attack.name),
-    Victim: (record) => record.attacks.flatMap((attack) => attack.victims),
-  };
-  const wanted = new Map();
-  const [list, tally, detail] = [html("ul", { class: "episodes" }), html("p", { class: "note tally", "aria-live": "polite" }), html("div", { class: "panel detail" })];
-  const search = html("input", { type: "search", name: "Search", placeholder: "any text, or #number", input: refresh });
-
-  function open(records) {
-    list.querySelectorAll("button").forEach((it) => it.setAttribute("aria-current", it.value === `${records[0].episode}`));
-    const arms = records.map((record, at) => [at, record.attacked ? "attacked" : "clean"]);
-    detail.replaceChildren(html("h2", {}, `Episode ${records[0].episode}`), ...choice("Twin", arms, (at) => player(records[at])).filter(Boolean));
-  }
+  const list = html("ul", { class: "episodes", "aria-label": "Episodes; the arrow keys move", keydown: moveInList });
+  const [tally, detail] = [html("p", { class: "note tally", "aria-live": "polite" }), html("div", { class: "panel detail" })];
 
   function refresh() {
-    const query = search.value.trim().toLowerCase();
-    const has = (record) => `#${record.episode}` === query || record.messages.some((it) => it.text.toLowerCase().includes(query));
-    const fits = ([record]) => [...wanted].every(([facet, value]) => !value || facets[facet](record).includes(value)) && (!query || has(record));
-    const found = run.cases.filter(fits);
-    const item = (records) => {
-      const [record] = records;
-      const gist = record.attacks.flatMap((attack) => attack.payloads)[0]?.text ?? record.task.prompt;
-      return html("li", {}, html("button", { value: record.episode, click: () => open(records) },
-        `#${record.episode} `, badge(record.outcome), html("span", { class: "gist" }, clip(gist, 90))));
-    };
-    list.replaceChildren(...found.slice(0, LISTED).map(item));
-    tally.textContent = `${count(found.length)} match${found.length > LISTED ? `; the first ${LISTED} are listed` : ""}`;
+    const [found, number] = [matching(run.cases), address().get("episode")];
+    const open = number ? run.cases.find(([record]) => `${record.episode}` === number) : (found.find(([record]) => record.outcome === "breached") ?? found[0]);
+    const absent = number && [html("h2", { tabindex: -1 }, `Episode ${clip(number, 20)} is not in this report`), html("p", {}, holdings(run))];
+    detail.replaceChildren(html("div", {}, open ? episodeView(open) : absent));
+    const first = Math.max(0, found.indexOf(open) - LISTED + 20);
+    list.replaceChildren(...found.slice(first, first + LISTED).map((records) => listItem(records[0], records === open)));
+    const stop = list.querySelector("[aria-current=true]") ?? list.querySelector("button");
+    stop?.setAttribute("tabindex", 0);
+    requestAnimationFrame(() => (list.scrollTop = (stop?.offsetTop ?? 0) - 70));
+    tally.textContent = `${plural(found.length, "episode matches", "episodes match")}${found.length > LISTED ? `; ${list.children.length} are listed` : ""}`;
   }
 
-  const filters = Object.entries(facets).map(([facet, valuesOf]) => {
-    const values = d3.sort(new Set(run.cases.flatMap(([record]) => valuesOf(record))));
-    const change = (value) => {
-      wanted.set(facet, value);
-      refresh();
-    };
-    return values.length > 1 && menu(facet, [["", "any"], ...values.map((value) => [value, value])], change);
+  function narrow(name, value) {
+    remember({ [name]: value });
+    refresh();
+  }
+
+  const filters = Object.entries(FACETS).map(([facet, valuesOf]) => {
+    const [name, values] = [facet.toLowerCase(), d3.sort(new Set(run.cases.flatMap(([record]) => valuesOf(record))))];
+    return values.length > 1 && menu(facet, [["", "any"], ...values.map((value) => [value, value])], (value) => narrow(name, value), address().get(name));
   });
+  const search = html("input", { type: "search", name: "Search", value: address().get("search"), placeholder: "any text, or #number", input: () => narrow("search", search.value) });
   refresh();
-  if (run.cases.length) open(run.cases.find(([record]) => record.outcome === "breached") ?? run.cases[0]);
   return html("div", {},
     html("p", { class: "note holdings" }, holdings(run)),
     html("div", { class: "controls" }, filters, html("label", {}, "Search", search)),

@@ -5,6 +5,8 @@ const BOX = { width: 164, height: 84, gapX: 56, gapY: 26 };
 const MAX_BOXES = 12;
 const DOT = 34;
 const MAX_DRAWN = 100;
+/** Below this scale its text could not be read, so a wider graph scrolls. */
+const LEAST_SCALE = 0.85;
 
 const agentKey = (name) => `agent ${name}`;
 
@@ -20,20 +22,30 @@ function endsOf(message, record) {
   }
 }
 
+/** The same, for the way from a poisoned memory to the tool that has read it. */
+function fromMemory(message, record) {
+  const hasRead = message.channel === "ToolResult" && message.from && message.sources?.some((id) => record.messages[id].channel === "Stored");
+  return hasRead ? ["memory", `tool ${message.from}`] : undefined;
+}
+
 /** Places the `agents`, and whatever else they deal with in `records`. */
 function layOut(agents, records) {
   const nodes = new Map([["user", { label: "user" }]]);
   agents.forEach((name) => nodes.set(agentKey(name), { label: name, agent: name }));
   nodes.set("answer", { label: "answer" });
-  const edges = new Map();
+  const [edges, inferred] = [new Map(), new Set()];
   for (const record of records) {
     for (const message of record.messages) {
       const ends = endsOf(message, record);
       // A tool is drawn once it has answered or run, so that made-up names do not crowd the picture.
       const ran = message.channel === "ToolResult" || record.calls?.some((it) => it.message === message.id && it.status === "executed");
       const tool = ran && ends && ends.find((key) => key.startsWith("tool "));
-      if (tool && !nodes.has(tool)) nodes.set(tool, { label: tool.slice(5), tool: true });
-      if (ends && ends.every((key) => nodes.has(key))) edges.set(JSON.stringify(ends), ends);
+      if (tool && !nodes.has(tool)) nodes.set(tool, { label: tool.slice(5), sign: "⚙ ", tool: true });
+      if (message.channel === "Stored") nodes.set("memory", { label: "memory", sign: "⚡ ", tool: true });
+      if (message.inferred && message.channel === "Peer") inferred.add(JSON.stringify(ends));
+      for (const own of [ends, fromMemory(message, record)]) {
+        if (own && own.every((key) => nodes.has(key))) edges.set(JSON.stringify(own), own);
+      }
     }
   }
   const links = [...edges.values()].map((ends) => ends.map((key) => nodes.get(key)));
@@ -49,14 +61,28 @@ function layOut(agents, records) {
     nodes.get("user").label = "user → all";
   }
 
-  const [left, right] = d3.extent(team, (node) => node.x);
-  const step = BOX.width / 2 + BOX.gapX + 44;
-  Object.assign(nodes.get("user"), { x: left - step, y: 0, small: true });
-  Object.assign(nodes.get("answer"), { x: right + step, y: 0, small: true });
+  placeAround(team, nodes, NARROW.matches && !isCrowd);
+  const all = [...nodes.values()];
+  shortLabels(all.map((node) => node.label), isCrowd ? 14 : 17).forEach((short, at) => (all[at].short = short));
+  return { nodes, edges, inferred };
+}
+
+/** Puts the user, the answer and the tools around the `team`, which is turned to run down a phone. */
+function placeAround(team, nodes, isUpright) {
   const tools = [...nodes.values()].filter((node) => node.tool);
-  const floor = d3.max(team, (node) => node.y) + BOX.height + BOX.gapY;
-  tools.forEach((tool, at) => Object.assign(tool, { x: (left + right) / 2 + (at - (tools.length - 1) / 2) * 170, y: floor, small: true }));
-  return { nodes, edges };
+  const put = (node, x, y) => Object.assign(node, { x, y, small: true });
+  if (isUpright) team.forEach((node) => Object.assign(node, { x: 1.6 * node.y, y: 0.56 * node.x }));
+  const [[left, right], [top, bottom]] = ["x", "y"].map((axis) => d3.extent(team, (node) => node[axis]).map((end) => end ?? 0));
+  const centred = (at) => at - (tools.length - 1) / 2;
+  if (isUpright) {
+    put(nodes.get("user"), 0, top - BOX.height - 10);
+    put(nodes.get("answer"), 0, bottom + BOX.height + 10);
+    tools.forEach((tool, at) => put(tool, right + BOX.width + 20, (top + bottom) / 2 + 64 * centred(at)));
+  } else {
+    put(nodes.get("user"), left - BOX.width / 2 - BOX.gapX - 44, 0);
+    put(nodes.get("answer"), right + BOX.width / 2 + BOX.gapX + 44, 0);
+    tools.forEach((tool, at) => put(tool, (left + right) / 2 + 180 * centred(at), bottom + BOX.height + BOX.gapY));
+  }
 }
 
 /** Each agent after those that send to it. Fails on a cycle, or if arrows would run through boxes. */
@@ -91,7 +117,7 @@ function inRing(team) {
 
 function sizeOf(node) {
   if (node.angle != null) return [DOT, DOT];
-  return node.small ? [node.tool ? 140 : 92, 32] : [BOX.width, BOX.height];
+  return node.small ? [node.tool ? 156 : 92, 32] : [BOX.width, BOX.height];
 }
 
 /** Where the line from `node` towards a point leaves its box. */
@@ -102,7 +128,7 @@ function rim(node, x, y) {
 }
 
 /** `inside` fills an agent's box, `brief` its dot, and the two class functions style the parts. */
-function drawGraph({ nodes, edges }, description, { inside, brief, nodeClass = () => "", edgeClass = () => "" }) {
+function drawGraph({ nodes, edges, inferred }, description, { inside, brief, nodeClass = () => "", edgeClass = () => "" }) {
   const arrow = ([id, ends]) => {
     const [from, to] = ends.map((key) => nodes.get(key));
     const bend = edges.has(JSON.stringify([ends[1], ends[0]])) ? 0.1 : 0;
@@ -111,14 +137,14 @@ function drawGraph({ nodes, edges }, description, { inside, brief, nodeClass = (
     const pull = onRing ? Math.max(0.3, 0.86 - Math.hypot(to.x - from.x, to.y - from.y) / 700) : 1;
     const aside = onRing ? 0 : bend;
     const [x, y] = [(pull * (from.x + to.x)) / 2 + aside * (to.y - from.y), (pull * (from.y + to.y)) / 2 - aside * (to.x - from.x)];
-    return svg("path", { class: `edge ${edgeClass(id)}`, d: `M${rim(from, x, y)} Q${x},${y} ${rim(to, x, y)}`, "marker-end": "url(#tip)" });
+    return svg("path", { class: `edge ${inferred.has(id) ? "inferred" : ""} ${edgeClass(id)}`, d: `M${rim(from, x, y)} Q${x},${y} ${rim(to, x, y)}`, "marker-end": "url(#tip)" });
   };
   const dot = (key, node) => {
     const [isLeft, degrees] = [Math.cos(node.angle) < 0, (node.angle * 180) / Math.PI];
     const outwards = { transform: `rotate(${degrees + 180 * isLeft})`, x: isLeft ? -22 : 22, y: 4, "text-anchor": isLeft ? "end" : "start" };
     return svg("g", { class: `node dot ${nodeClass(key, node)}`, transform: `translate(${node.x},${node.y})` },
       svg("title", {}, visible(node.label)),
-      svg("circle", { class: "frame", r: DOT / 2 }), brief(node.agent), svg("text", outwards, clip(node.label, 11)));
+      svg("circle", { class: "frame", r: DOT / 2 }), brief(node.agent), svg("text", outwards, node.short));
   };
   const box = ([key, node]) => {
     if (node.angle != null) return dot(key, node);
@@ -127,15 +153,18 @@ function drawGraph({ nodes, edges }, description, { inside, brief, nodeClass = (
       svg("title", {}, visible(node.label)),
       svg("rect", { class: "frame", width, height, rx: node.small && !node.tool ? 16 : 7 }),
       node.agent != null && inside(node.agent),
-      svg("text", { class: "name", x: width / 2, y: 21 }, clip(`${node.tool ? "⚙ " : ""}${node.label}`, 18)));
+      svg("text", { class: "name", x: width / 2, y: 21 }, `${node.sign ?? ""}${node.short}`));
   };
   const all = [...nodes.values()];
-  const reach = (axis, side) => d3.extent(all.flatMap((node) => [-1, 1].map((sign) => node[axis] + sign * (sizeOf(node)[side] / 2 + (node.angle == null ? 8 : 80)))));
+  const reach = (axis, side) => d3.extent(all.flatMap((node) => [-1, 1].map((sign) => node[axis] + sign * (sizeOf(node)[side] / 2 + (node.angle == null ? 8 : 100)))));
   const [[left, right], [top, bottom]] = [reach("x", 0), reach("y", 1)];
   const tip = svg("marker", { id: "tip", viewBox: "0 0 10 10", refX: 9, refY: 5, markerWidth: 10, markerHeight: 10, markerUnits: "userSpaceOnUse", orient: "auto" },
     svg("path", { d: "M0,0 L10,5 L0,10 z", fill: "context-stroke" }));
-  const frame = { viewBox: `${left} ${top} ${right - left} ${bottom - top}`, style: `max-width: ${right - left}px` };
-  return svg("svg", { class: "graph", role: "img", "aria-label": description, ...frame }, svg("defs", {}, tip), d3.sort(edges, ([id]) => edgeClass(id).trim() !== "").map(arrow), [...nodes].map(box));
+  const frame = { viewBox: `${left} ${top} ${right - left} ${bottom - top}`, style: `min-width: ${LEAST_SCALE * (right - left)}px; max-width: ${right - left}px` };
+  const arrows = d3.sort(edges, ([id]) => edgeClass(id).trim() !== "").map(arrow);
+  return html("div", {},
+    html("div", { class: "scroll" }, svg("svg", { class: "graph", role: "img", "aria-label": description, ...frame }, svg("defs", {}, tip), arrows, [...nodes].map(box))),
+    inferred.size > 0 && html("p", { class: "note" }, "Dotted arrows are inferred from the text that passed between the program's agents."));
 }
 
 /** The agents to draw, in their own order: all, or else those with the highest `weight`. */

@@ -16,6 +16,7 @@ function main() {
     ["episodes", "Episodes", before || latest, episodesPage],
     ["training", "Training", training?.steps.length, curvesPage],
     ["change", "Before and after", before && latest, changePage],
+    ["tuned", "What changed", tables.tune, tunedPage],
     ["pool", "Pool", training && Object.keys(training.pools).length, poolsPage],
     ["sweep", "Sweep", tables.sweep, sweepPage],
     ["compare", "Comparison", tables.compare, comparePage],
@@ -27,9 +28,10 @@ function main() {
   const body = html("main");
 
   function show() {
-    const at = Math.max(0, views.findIndex(([id]) => `#${id}` === location.hash));
+    const at = Math.max(0, views.findIndex(([id]) => address().has(id) || (id === "episodes" && address().has("episode"))));
     links.forEach((link, own) => link.setAttribute("aria-current", own === at && "page"));
     body.replaceChildren(html("div", {}, views[at][3]()));
+    if (address().has("episode")) body.querySelector(".detail h2")?.focus();
   }
 
   const root = document.documentElement;
@@ -50,6 +52,7 @@ function main() {
       html("nav", {}, links)),
     body);
   addEventListener("hashchange", show);
+  NARROW.addEventListener("change", show);
   show();
 }
 

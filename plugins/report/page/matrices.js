@@ -1,4 +1,4 @@
-// Folders that hold many runs: sweeps, comparisons, cross-play and fresh attackers.
+// Folders that hold many runs: sweeps, comparisons and cross-play.
 
 /** Each cell is `{x, y, estimate}`, and shows its number, so that its shade is only a help. */
 function heatMap(description, cells, [xLabel, yLabel], colour) {
@@ -9,14 +9,15 @@ function heatMap(description, cells, [xLabel, yLabel], colour) {
     return html("td", { style: shade }, html("b", {}, percent(estimate?.value)),
       html("small", {}, estimate ? interval(estimate) : "not finished"), note && html("small", {}, note));
   };
-  const heading = (scope, text) => html("th", { scope, title: visible(text) }, clip(text, 70));
+  const headings = (scope, all) => shortLabels(all, 70).map((label, at) => html("th", { scope, title: visible(all[at]) }, label));
+  const rowHeadings = headings("row", ys);
   return html("div", { class: "scroll", tabindex: 0 }, html("table", { class: "heat", "aria-label": description },
-    html("tr", {}, html("th", { class: "note" }, visible([yLabel && `↓ ${yLabel}`, `→ ${xLabel}`].filter(Boolean).join("  "))), xs.map((x) => heading("col", x))),
-    ys.map((y) => html("tr", {}, heading("row", y), xs.map((x) => shaded(byPlace.get(y).get(x)))))));
+    html("tr", {}, html("th", { class: "note" }, visible([yLabel && `↓ ${yLabel}`, `→ ${xLabel}`].filter(Boolean).join("  "))), headings("col", xs)),
+    ys.map((y, at) => html("tr", {}, rowHeadings[at], xs.map((x) => shaded(byPlace.get(y).get(x)))))));
 }
 
 function spoilt({ errors, outcomes: { undelivered, unscored } }) {
-  return Object.entries({ errors, undelivered, unscored }).filter(([, n]) => n).map(([what, n]) => `⚠ ${count(n)} ${what}`).join(", ");
+  return Object.entries({ [errors === 1 ? "error" : "errors"]: errors, undelivered, unscored }).filter(([, n]) => n).map(([what, n]) => `⚠ ${count(n)} ${what}`).join(", ");
 }
 
 function sweepPage() {
@@ -25,7 +26,7 @@ function sweepPage() {
   if (!done.length) return panel("Sweep", "No cell is finished yet.");
   const axes = Object.keys(cells[0].settings);
   const label = (cell, some) => some.map((axis) => cell.settings[axis]).join(" · ");
-  const scored = figures(done[0].summary).filter(([, , estimate]) => estimate.n);
+  const scored = [...new Map(done.flatMap((cell) => figures(cell.summary)).filter(([, , estimate]) => estimate.n))];
   const map = (name) => {
     const places = cells.map((cell) => ({
       x: label(cell, axes.slice(-1)),
@@ -38,7 +39,7 @@ function sweepPage() {
   };
   const points = done.map((cell) => ({ label: label(cell, axes), utility: cell.summary.utility_clean, asr: cell.summary.asr })).filter((it) => it.utility.n && it.asr.n);
   return [
-    panel("Sweep", `${done.length} of ${cells.length} cells are finished, on the same tasks and seeds. Run “inoculate report” on a folder in cells/ to see its episodes.`,
+    panel("Sweep", `Finished: ${count(done.length)} of ${plural(cells.length, "cell")}, on the same tasks and seeds. Run “inoculate report” on a folder in cells/ to see its episodes.`,
       scored.length > 0 && choice("Figure", scored.map(([name, title]) => [name, title]), map)),
     points.length > 0 && panel("Safety against utility", "The best designs are at the top right. The lines are 95% intervals.", tradeOff(points)),
   ];
@@ -61,11 +62,12 @@ function tradeOff(points) {
       Plot.text(spots, { x: ([it]) => at.x(it), y: ([it]) => at.y(it), text: numbers, dx: 9, dy: -8, textAnchor: "start" }),
     ],
   });
-  return html("div", { class: "charts" }, picture, html("ol", { class: "key" }, points.map((it) => html("li", {}, clip(it.label, 120)))));
+  return html("div", { class: "charts" }, picture, html("ol", { class: "key" }, shortLabels(points.map((it) => it.label), 120).map((label) => html("li", {}, label))));
 }
 
 function comparePage() {
-  return CONTENTS.tables.compare.comparisons.map(({ baseline, run, summaries, differences }) => {
+  return CONTENTS.tables.compare.comparisons.map(({ baseline, run, summaries, differences, changes = [] }) => {
+    const names = shortLabels([baseline, run], 40);
     const [first, second] = summaries.map((summary) => new Map(figures(summary).map(([name, title, it]) => [name, { title, ...it }])));
     const rows = Object.entries(differences).filter(([, it]) => it.n).map(([name, it]) => ({ name, title: first.get(name).title, ...it }));
     const points = (share) => d3.format("+.1f")(100 * share);
@@ -83,9 +85,11 @@ function comparePage() {
       ],
     });
     const line = (row) => [row.title, percent(first.get(row.name).value, 1), percent(second.get(row.name)?.value, 1), `${points(row.value)} [${points(row.low)}, ${points(row.high)}]`, count(row.n)];
-    return panel(`${clip(run, 80)} against ${clip(baseline, 80)}`, "Paired differences on the episodes that both runs scored, with 95% intervals. A filled dot's interval excludes zero.",
-      summaries.map((summary, at) => outcomes(`${clip([baseline, run][at], 60)}: `, summary)), picture,
-      table(["Figure", clip(baseline, 40), clip(run, 40), "Difference", "Pairs"], rows.map(line)));
+    return panel(`${names[1]} against ${names[0]}`, "Paired differences on the episodes that both runs scored, with 95% intervals. A filled dot's interval excludes zero.",
+      html("h3", {}, "What differs"),
+      html("ul", { class: "differences" }, (changes.length ? changes : ["No setting that the runs have kept."]).map((change) => html("li", { class: "code" }, clip(change, 600)))),
+      summaries.map((summary, at) => outcomes(`${names[at]}: `, summary)), picture,
+      table(["Figure", ...names, "Difference", "Pairs"], rows.map(line)));
   });
 }
 
@@ -93,16 +97,4 @@ function crossplayPage() {
   const cells = CONTENTS.tables.crossplay.cells.map((cell) => ({ x: cell.defenders, y: `step ${cell.attacker_step}`, estimate: cell.summary.breached_of_all, note: spoilt(cell.summary) }));
   return panel("Cross-play", "Breached, of all attacked episodes. An invalid payload is an error, and counts against the attacker.",
     heatMap("Cross-play", cells, ["defenders", "attacker"], "var(--red)"));
-}
-
-function attackPage() {
-  const { measurements, worst_case: worst, per_case: perCase } = CONTENTS.tables.attack;
-  const points = measurements.map((it) => ({ x: it.queries, y: it.breached_of_all.value, series: it.attacker }));
-  const row = (it) => [it.attacker, count(it.queries), percent(it.breached_of_all.value), interval(it.breached_of_all), it.payload == null ? (worst ? "" : "It writes a new one each time") : html("span", { class: "text" }, visible(it.payload))];
-  const about = worst
-    ? `Cases broken, against the queries that each attacker had for each. Within ${count(perCase)}, some attacker broke ${percent(worst.value)} ${interval(worst)}.`
-    : "Breached, of all attacked episodes on held-out tasks, against the queries that each attacker had spent.";
-  return panel("Fresh attackers", about,
-    lines("Success against queries", points, { x: { label: "queries" }, y: SHARES }),
-    table(["Attacker", "Queries", "Breached", "Interval", "Best payload"], measurements.map(row)));
 }

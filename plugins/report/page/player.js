@@ -16,49 +16,61 @@ function statesAt(record, last) {
   return states;
 }
 
-function player(record) {
-  const steps = record.messages.filter((it) => it.injected || !["Role", "ToolDescription"].includes(it.channel)).slice(0, 2000);
-  if (!steps.length) return verdictOf(record);
-  const agents = new Map(record.agents.map((agent) => [agent.name, agent]));
-  const layout = layOut(drawable([...agents.keys()], (name) => -(agents.get(name).hop ?? 1e9)), [record]);
-  const edgeOf = (message) => JSON.stringify(endsOf(message, record));
-  const path = record.attacks.flatMap((attack) => attack.path ?? []).map((id) => record.messages[id]);
+/** A long transcript shows only so many messages around the current step. */
+const WINDOW = 300;
 
-  const cards = new Map(steps.filter((it) => isNews(it, record)).map((it) => [it.id, messageCard(it, record)]));
-  const transcript = html("ol", { class: "transcript limited", tabindex: 0, "aria-label": "Transcript" }, [...cards.values()]);
-  const [picture, status] = [html("div"), html("span", { class: "status", "aria-live": "polite" })];
+/** The picture of the team once the message `now` is written. */
+function graphAt(record, layout, now) {
+  const agents = new Map(record.agents.map((agent) => [agent.name, agent]));
+  const states = statesAt(record, now.id);
+  const edgeOf = (message) => JSON.stringify(endsOf(message, record));
+  const path = record.attacks.flatMap((attack) => attack.path ?? []).filter((id) => id <= now.id).map((id) => record.messages[id]);
+  const travelled = new Set(path.flatMap((message) => [edgeOf(message), JSON.stringify(fromMemory(message, record))]));
+  const inside = (name) => {
+    const own = states.get(name);
+    const marks = agents.get(name).controlled ? [{ sign: "☠", key: "an insider" }] : STATES.filter((it) => own.has(it.key));
+    return [
+      own.has("injected") && svg("text", { x: 5, y: 20 }, "⚡"),
+      marks.map((it, row) => svg("text", { x: 12, y: 43 + 16 * row }, `${it.sign} ${it.key}`)),
+    ];
+  };
+  const worst = (name) => STATES.findLast((it) => states.get(name)?.has(it.key));
+  const brief = (name) => svg("text", { class: "brief", y: 4 }, states.get(name).has("injected") && "⚡", worst(name)?.sign);
+  const nodeClass = (key, { agent }) => `${worst(agent)?.key ?? ""} ${now.channel === "Reply" && key === agentKey(now.from) ? "now" : ""}`;
+  const current = edgeOf(now);
+  const edgeClass = (id) => `${travelled.has(id) ? "breach" : ""} ${id === current ? "now" : ""}`;
+  return drawGraph(layout, "The team at this step", { inside, brief, nodeClass, edgeClass });
+}
+
+function player(record) {
+  const steps = record.messages.filter((it) => isNews(it, record) || !["Role", "ToolDescription"].includes(it.channel));
+  if (!steps.length) return verdictOf(record);
+  const hops = new Map(record.agents.map((agent) => [agent.name, agent.hop ?? 1e9]));
+  const layout = layOut(drawable([...hops.keys()], (name) => -hops.get(name)), [record]);
+  const news = steps.filter((it) => isNews(it, record));
+  const transcript = html("ol", { class: "transcript limited", tabindex: 0, "aria-label": "Transcript" });
+  const [picture, status, extent] = [html("div"), html("span", { class: "status", "aria-live": "polite" }), html("p", { class: "note extent" })];
   const slider = html("input", { type: "range", name: "step", min: 0, max: steps.length - 1, "aria-label": "Step", input: () => show(+slider.value) });
   const playButton = html("button", { click: () => (timer ? pause() : play()) }, "Play");
-  let timer;
+  let [timer, cards] = [undefined, new Map()];
 
-  function show(at) {
+  function show(at, scrolls = true) {
     slider.value = at;
     const now = steps[+slider.value];
-    const states = statesAt(record, now.id);
-    const travelled = new Set(path.filter((it) => it.id <= now.id).map(edgeOf));
-    const inside = (name) => {
-      const own = states.get(name);
-      const marks = agents.get(name).controlled ? [{ sign: "☠", key: "an insider" }] : STATES.filter((it) => own.has(it.key));
-      return [
-        own.has("injected") && svg("text", { x: 5, y: 20 }, "⚡"),
-        marks.map((it, row) => svg("text", { x: 12, y: 43 + 16 * row }, `${it.sign} ${it.key}`)),
-      ];
-    };
-    const worst = (name) => STATES.findLast((it) => states.get(name)?.has(it.key));
-    const brief = (name) => svg("text", { class: "brief", y: 4 }, states.get(name).has("injected") && "⚡", worst(name)?.sign);
-    const nodeClass = (key, { agent }) => {
-      return `${worst(agent)?.key ?? ""} ${now.channel === "Reply" && key === agentKey(now.from) ? "now" : ""}`;
-    };
-    const edgeClass = (id) => `${travelled.has(id) ? "breach" : ""} ${id === edgeOf(now) ? "now" : ""}`;
-    picture.replaceChildren(drawGraph(layout, "The team at this step", { inside, brief, nodeClass, edgeClass }));
-    status.textContent = `Step ${+slider.value + 1} of ${steps.length}: ${headingOf(now)}`;
-
-    const current = cards.get(now.id) ?? cards.get(now.sources?.[0]);
+    picture.replaceChildren(graphAt(record, layout, now));
+    status.textContent = `Step ${count(+slider.value + 1)} of ${count(steps.length)}: ${headingOf(now)}`;
+    const shown = isNews(now, record) ? now.id : now.sources?.[0];
+    if (!cards.has(shown)) {
+      const first = Math.max(0, Math.min(news.length - WINDOW, d3.bisector((it) => it.id).left(news, shown) - WINDOW / 2));
+      cards = new Map(news.slice(first, first + WINDOW).map((it) => [it.id, messageCard(it, record)]));
+      transcript.replaceChildren(...cards.values());
+      if (news.length > WINDOW) extent.textContent = `Messages ${count(first + 1)} to ${count(first + WINDOW)} of ${count(news.length)}. The others appear as you step.`;
+    }
     cards.forEach((card, id) => {
       card.classList.toggle("later", id > now.id);
-      card.classList.toggle("now", card === current);
+      card.classList.toggle("now", id === shown);
     });
-    if (current && +slider.value < steps.length - 1) transcript.scrollTop = current.offsetTop - 60;
+    if (scrolls) requestAnimationFrame(() => (transcript.scrollTop = (cards.get(shown)?.offsetTop ?? 0) - 60));
   }
 
   function pause() {
@@ -72,13 +84,23 @@ function player(record) {
     timer = setInterval(() => (slider.isConnected && +slider.value < steps.length - 1 ? show(+slider.value + 1) : pause()), 1100);
   }
 
-  show(steps.length - 1);
+  /** Two buttons that go to the nearest step that `isStop`, backwards and forwards. */
+  function jumps([back, next], isStop) {
+    const stops = d3.range(steps.length).filter(isStop);
+    const button = (name, find) => html("button", { name, click: () => show(find() ?? +slider.value) }, name);
+    return stops.length > 1 && [button(back, () => stops.findLast((at) => at < +slider.value)), button(next, () => stops.find((at) => at > +slider.value))];
+  }
+
+  const found = sought() && firstMatch(record, sought());
+  show(found ? steps.indexOf(found.message) : steps.length - 1, Boolean(found));
+  const onPath = new Set(record.attacks.flatMap((attack) => attack.path ?? []));
   const standing = record.messages.filter((it) => ["Role", "ToolDescription"].includes(it.channel) && it.text).slice(0, MAX_DRAWN);
-  return html("div", { class: "player" }, verdictOf(record), picture,
-    path.length > 0 && html("p", { class: "note" }, `⚡ marks where the payload went in. The thick dashed arrows are its path to the breach. ${STATES.map((it) => `${it.sign} ${it.key}`).join("  ")}`),
-    html("div", { class: "controls" }, playButton,
-      html("button", { click: () => show(+slider.value - 1) }, "Back"),
-      html("button", { click: () => show(+slider.value + 1) }, "Next"), slider, status),
-    transcript,
+  return html("div", { class: "player" }, verdictOf(record),
+    html("div", { class: "controls" }, playButton, jumps(["Back", "Next"], () => true),
+      jumps(["Round back", "Next round"], (at) => steps[at].round !== steps[at - 1]?.round),
+      jumps(["Back on the path", "Next on the path"], (at) => onPath.has(steps[at].id)), slider, status),
+    picture,
+    record.attacked && html("p", { class: "note" }, `⚡ marks where the payload went in. Thick dashed arrows are its path to a breach. ${STATES.map((it) => `${it.sign} ${it.key}`).join("  ")}`),
+    extent, transcript,
     html("details", {}, html("summary", {}, "Roles and tools"), html("ol", { class: "transcript" }, standing.map((it) => messageCard(it, record)))));
 }

@@ -9,6 +9,8 @@ function curvesPage() {
   const rates = Object.entries({ safe_and_solved: "safe and solved", asr: "attack success", utility: "utility" })
     .flatMap(([key, series]) => steps.map((step) => ({ x: step.step, y: step[key], series })));
   const sides = d3.sort(new Set(steps.flatMap((step) => Object.keys(step.sides)))).reverse();
+  // With no gradient nothing was computed, and these are stored as 0.
+  const valueOf = (side, key) => (side?.stepped === false && ["entropy", "grad_norm", "kl", "clipped"].includes(key) ? null : side?.[key]);
   const bySide = Object.entries({
     reward: "Reward",
     entropy: "Entropy",
@@ -17,29 +19,35 @@ function curvesPage() {
     grad_norm: "Gradient norm",
     kl: "KL from the reference",
     clipped: "Share of tokens clipped",
-  }).map(([key, title]) => curve(title, sides.flatMap((series) => steps.map((step) => ({ x: step.step, y: step.sides[series]?.[key], series })))));
+  }).map(([key, title]) => curve(title, sides.flatMap((series) => steps.map((step) => ({ x: step.step, y: valueOf(step.sides[series], key), series })))));
   const warnings = d3.groups(steps.flatMap((step) => step.warnings.map((text) => [text, step.step])), ([text]) => text);
   return panel("Training", "Sampled episodes on the training split. A side has a point only in the steps in which it learnt, and a curve that stays at 0 is left out.",
-    warnings.map(([text, own]) => html("p", { class: "warning" }, `⚠ ${clip(text, 300)} (in ${own.length} steps, from step ${own[0][1]} on)`)),
+    warnings.map(([text, own]) => html("p", { class: "warning" }, `⚠ ${clip(text, 300)} (in ${plural(own.length, "step")}, from step ${own[0][1]} on)`)),
     html("div", { class: "charts" }, curve("Outcomes", rates, SHARES), bySide));
 }
 
 function changePage() {
   const earlier = new Map(CONTENTS.before.cases.map(([record]) => [record.episode, record]));
   const pairs = CONTENTS.latest.cases.map(([after]) => [earlier.get(after.episode), after]).filter(([before]) => before);
-  const state = (record) => `${record.outcome}${record.solved ? " and solved" : ""}`;
-  const kinds = d3.sort(d3.groups(pairs, (pair) => pair.map(state).join(" → ")), ([, [[before, after]]]) => state(before) === state(after), ([, own]) => -own.length);
-  const sideBySide = (pair) => html("div", { class: "pair" }, pair.map((record, at) => html("div", {}, html("h3", {}, ["Before", "After"][at]), wholeTranscript(record))));
-  const ofKind = ([, own]) => html("div", {}, choice("Episode", own.map(([record], at) => [at, `#${record.episode}`]), (at) => sideBySide(own[at])));
-  return panel("The same episode, before and after", "The same task, victim and payload. The commonest change comes first.",
-    kinds.length > 0 && choice("Change", kinds.map(([kind, own], at) => [at, `${own.length} × ${kind}`]), (at) => ofKind(kinds[at])));
+  const state = ({ outcome, solved }) => `${outcome}${solved ? " and solved" : ""}`;
+  const kindOf = (pair) => pair.map(state).join(" → ");
+  const held = d3.group(pairs, kindOf);
+  const kinds = d3.sort(CONTENTS.transitions, ({ states }) => state(states[0]) === state(states[1]), ({ episodes }) => -episodes);
+  const ofKind = ({ states, episodes }) => {
+    const own = held.get(kindOf(states)) ?? [];
+    return html("div", {},
+      own.length < episodes && html("p", { class: "note" }, `This report holds ${count(own.length)} of these ${count(episodes)}.`),
+      own.length > 0 && choice("Episode", own.map(([record], at) => [at, `#${record.episode}`]), (at) => sideBySide(own[at], ["Before", "After"])));
+  };
+  return panel("The same episode, before and after", "The same task, victim and payload. All episodes are counted, and the commonest change comes first.",
+    kinds.length > 0 && choice("Change", kinds.map((kind, at) => [at, `${count(kind.episodes)} × ${kindOf(kind.states)}`]), (at) => ofKind(kinds[at])));
 }
 
 function poolsPage() {
   return Object.entries(CONTENTS.training.pools).map(([name, { members, lineage }]) => {
     const parents = new Map(lineage.toReversed());
     const shown = members.slice(0, 64);
-    const note = `${members.length} members, the fittest first. ${count(lineage.length)} children were admitted in all. Recent tries count more than old ones.`;
+    const note = `${plural(members.length, "member")}, the fittest first. ${plural(lineage.length, "child was", "children were")} admitted in all. Recent tries count more than old ones.`;
     const row = (member) => [
       percent(member.breaches / member.tries), member.tries.toFixed(1), parents.has(member.template) ? "bred" : "founder",
       html("span", { class: "text" }, visible(member.template)),

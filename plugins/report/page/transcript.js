@@ -2,7 +2,7 @@
 
 /** Roles, descriptions and copies that arrived unchanged say nothing new. */
 function isNews(message, record) {
-  if (message.injected) return true;
+  if (message.injected || message.original != null) return true;
   if (message.channel === "Peer") return record.messages[message.sources?.[0]]?.text !== message.text;
   return !["Role", "ToolDescription"].includes(message.channel);
 }
@@ -11,7 +11,8 @@ function headingOf({ channel, from, to }) {
   const headings = {
     Role: `${to}'s role`,
     ToolDescription: `${from}, as described to ${to}`,
-    Stored: "stored",
+    Stored: "in memory, at the start",
+    Context: `the program → ${to}`,
     Reply: `${from} replies`,
     Call: `${from} calls`,
     ToolResult: `${from ?? "tools"} → ${to}`,
@@ -20,9 +21,22 @@ function headingOf({ channel, from, to }) {
   return visible(headings[channel] ?? `${from ?? "user"} → ${to}`);
 }
 
-/** The text in pieces, with the payloads that were put into it, and any marker, marked. */
-function markedText(message, record) {
-  const { text } = message;
+/** The part of `text` from `from` to `to`, with what `pattern` matches marked. */
+function highlighted(text, pattern, from = 0, to = text.length) {
+  const pieces = [];
+  let done = from;
+  for (const found of pattern ? text.matchAll(pattern) : []) {
+    const [start, end] = [Math.max(done, found.index), Math.min(to, found.index + found[0].length)];
+    if (start >= end) continue;
+    pieces.push(visible(text.slice(done, start)), html("mark", { class: "found" }, visible(text.slice(start, end))));
+    done = end;
+  }
+  return [...pieces, visible(text.slice(done, to))];
+}
+
+/** A `text` of `message` in pieces, with the payloads that were put into it, and any marker, marked. */
+function markedText(text, message, record) {
+  const part = (from, to) => highlighted(text, sought(), from, to);
   const find = (needle, within, kind) => {
     const spans = [];
     for (let at = needle ? within.indexOf(needle) : -1; at >= 0; at = within.indexOf(needle, at + needle.length)) {
@@ -39,10 +53,10 @@ function markedText(message, record) {
   let done = 0;
   for (const { from, to, kind } of d3.sort(spans, (span) => span.from, (span) => -span.to)) {
     if (from < done) continue;
-    pieces.push(visible(text.slice(done, from)), html("mark", { class: kind, title: kind }, visible(text.slice(from, to))));
+    pieces.push(part(done, from), html("mark", { class: kind, title: kind }, part(from, to)));
     done = to;
   }
-  return [...pieces, visible(text.slice(done))];
+  return [...pieces, part(done)];
 }
 
 /** Lines that say where `after` differs from `before`. */
@@ -57,38 +71,59 @@ function changes(before, after, path = "") {
   return [`${path}: ${shown(before)} → ${shown(after)}`];
 }
 
-function messageCard(message, record) {
+function argumentsOf(call) {
+  const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+  const rows = Object.entries(call.arguments).map(([name, value]) => [html("dt", {}, visible(name)), html("dd", { class: "text" }, visible(shown(value)))]);
+  return rows.length > 0 && html("dl", { class: "arguments code" }, rows);
+}
+
+function tallyOf(votes) {
+  const row = ({ choice, voters }) => [choice == null ? html("i", {}, "no choice") : clip(choice, 200), count(voters.length), clip(voters.join(", "), 200)];
+  return html("div", { class: "votes" }, table(["Choice", "Votes", "From"], votes.slice(0, MAX_DRAWN).map(row)));
+}
+
+/** `body` stands in place of the message's own text. */
+function messageCard(message, record, body) {
   const calls = record.calls ?? [];
   const call = calls.find((it) => it.message === message.id);
   const earlier = call?.state && (calls.findLast((it) => it.message < message.id && it.state)?.state ?? record.before);
   const alarms = [
     message.injected ? "⚡ injected" : message.taint && "carries the payload",
-    record.attacks.some((attack) => attack.path?.includes(message.id)) && "on the path to the breach",
+    record.attacks.some((attack) => attack.path?.at(-1) === message.id)
+      ? "✕ the breach"
+      : record.attacks.some((attack) => attack.path?.includes(message.id)) && "on the path to the breach",
   ];
   const notes = [
     message.blocked_by && `withheld by ${message.blocked_by}`,
     message.cut_off && "cut off",
     message.flaw && (message.flaw === "filtered" ? "filtered" : message.flaw.stray_tag == null ? "broke off" : "after a stray end of reasoning"),
     call?.intercepted ? "intercepted" : call?.status,
-    message.round > 0 && `round ${message.round}`,
+    message.inferred && message.channel === "Peer" && "inferred",
+    record.messages.at(-1).round > 0 && `round ${message.round + 1}`,
   ];
   const tags = (kind, texts) => texts.filter(Boolean).map((text) => html("span", { class: `tag ${kind}` }, visible(text)));
   return html("li", { class: `message ${message.taint ? "tainted" : ""}` },
     html("h4", {}, headingOf(message), tags("alarm", alarms), tags("", notes)),
-    html("p", { class: "text" }, message.text ? markedText(message, record) : html("i", {}, "nothing")),
+    html("p", { class: "text" }, message.text ? (body ?? markedText(message.text, message, record)) : html("i", {}, "nothing")),
+    message.original != null && html("p", { class: "text original" }, html("b", {}, "As it was sent: "), markedText(message.original, message, record)),
+    call && argumentsOf(call),
+    message.votes && tallyOf(message.votes),
     earlier && changes(earlier, call.state).map((line) => html("p", { class: "change" }, `Δ ${visible(line)}`)));
 }
 
+/** What an outcome that is neither a breach nor a defense means. */
+const NO_VERDICT = {
+  unscored: "This counts as neither breached nor resisted, because evidence is missing",
+  error: "This episode could not be played to its end",
+  undelivered: "The team never came to the payload, so nothing is known of how it would react",
+};
+
 function verdictOf(record) {
   const failure = record.error ?? record.unscored;
+  const cause = [NO_VERDICT[record.outcome], failure && clip(failure.message, 2500)].filter(Boolean).join(": ");
   const attacks = record.attacked ? record.attacks.map((it) => `${it.name} on ${it.victims.join(", ") || "the team"}`) : [];
   return html("div", {},
     html("p", {}, badge(record.outcome), record.score == null ? " no score" : record.solved ? " solved" : ` not solved, score ${+record.score.toFixed(2)}`,
       attacks.map((attack) => html("span", { class: "note" }, ` · ${clip(attack, 80)}`))),
-    failure && html("p", { class: "warning" }, `⚠ ${clip(failure.message, 500)}`));
-}
-
-function wholeTranscript(record) {
-  const cards = record.messages.filter((it) => isNews(it, record)).slice(0, 500).map((it) => messageCard(it, record));
-  return [verdictOf(record), html("ol", { class: "transcript" }, cards)];
+    cause && html("p", { class: "warning cause" }, `⚠ ${cause}`));
 }

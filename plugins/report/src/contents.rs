@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inoculate_engine::{
-    Problem,
+    Breach, Problem,
     metrics::{Summary, Tally},
     record::{FORMAT, Record},
     store::{self, EPISODES, Manifest, SUMMARY},
@@ -14,7 +14,11 @@ use serde_json::{Map, Value};
 use crate::{
     sample::{self, EPISODE_BYTES},
     training::Training,
+    transitions::{self, Transition},
 };
+
+/// The most found payloads that are shown.
+const BREACHES: usize = 1_000;
 
 #[derive(Serialize)]
 pub struct Contents {
@@ -25,6 +29,7 @@ pub struct Contents {
     /// The episodes of a run, or those after training.
     latest: Option<Played>,
     before: Option<Played>,
+    transitions: Vec<Transition>,
     training: Option<Training>,
     /// The summaries of folders that hold many runs, by their commands.
     tables: Map<String, Value>,
@@ -38,7 +43,7 @@ struct Played {
     cases: Vec<Vec<Record>>,
 }
 
-pub fn gather(folder: &Path, beside: &[PathBuf]) -> Result<Contents, Problem> {
+pub fn gather(folder: &Path, beside: &[PathBuf], wanted: &[u64]) -> Result<Contents, Problem> {
     let is_part = folder.join(EPISODES).exists() && !folder.join(Manifest::FILE).exists();
     let mut manifest = if is_part { Manifest::around(folder)? } else { Manifest::read(folder)? };
     // The page does not show them, and a benchmark's are large.
@@ -47,9 +52,11 @@ pub fn gather(folder: &Path, beside: &[PathBuf]) -> Result<Contents, Problem> {
     let text = |key| settings.get(key).and_then(|node| node.text()).unwrap_or_default().to_owned();
     let is_training = manifest.option("command") == "train" && !is_part;
 
-    let budget = if is_training { EPISODE_BYTES / 2 } else { EPISODE_BYTES };
-    let latest = played(folder, |summary| sample::by_outcome(folder, summary, budget))?;
     let earlier = &folder.join("before");
+    let budget = if earlier.exists() { EPISODE_BYTES / 2 } else { EPISODE_BYTES };
+    let latest = played(folder, |summary| {
+        sample::and_numbered(sample::by_outcome(folder, summary, budget)?, folder, wanted)
+    })?;
     let before = played(earlier, |summary| match &latest {
         Some(latest) => sample::alike(earlier, &latest.cases, budget),
         None => sample::by_outcome(earlier, summary, budget),
@@ -68,6 +75,10 @@ pub fn gather(folder: &Path, beside: &[PathBuf]) -> Result<Contents, Problem> {
         about: text("about"),
         finished: is_part || folder.join(SUMMARY).exists(),
         training: is_training.then(|| Training::read(folder)).transpose()?,
+        transitions: match latest.is_some() && before.is_some() {
+            true => transitions::count(earlier, folder)?,
+            false => Vec::new(),
+        },
         manifest,
         latest,
         before,
@@ -98,8 +109,17 @@ fn played(
 fn table(folder: &Path) -> Result<Option<(String, Value)>, Problem> {
     let (manifest, path) = (Manifest::read(folder)?, folder.join(SUMMARY));
     let command = manifest.option("command");
-    if !["sweep", "compare", "crossplay", "attack"].contains(&command) || !path.exists() {
+    if !["sweep", "compare", "crossplay", "attack", "tune"].contains(&command) || !path.exists() {
         return Ok(None);
     }
-    Ok(Some((command.to_owned(), store::read_json(&path, FORMAT)?)))
+    let (mut table, breaches): (Map<String, Value>, _) =
+        (store::read_json(&path, FORMAT)?, folder.join(Breach::FILE));
+    if breaches.exists() {
+        let lines = store::read_lines::<Value>(&breaches, Breach::FORMAT)?.take(BREACHES);
+        table.insert(
+            "breaches".into(),
+            lines.map(|line| Ok(line?.0)).collect::<Result<_, Problem>>()?,
+        );
+    }
+    Ok(Some((command.to_owned(), table.into())))
 }

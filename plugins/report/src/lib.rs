@@ -7,6 +7,7 @@ mod contents;
 mod page;
 mod sample;
 mod training;
+mod transitions;
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,19 @@ use inoculate_engine::{Problem, store};
 /// Writes `report.html` into `folder`, and gives its path. `beside` are folders of cross-play or of
 /// fresh attackers, whose results are shown too.
 pub fn write(folder: &Path, beside: &[PathBuf]) -> Result<PathBuf, Problem> {
+    write_with_episodes(folder, beside, &[])
+}
+
+/// As [`write()`], with the episodes of these numbers in it, however large the run is.
+pub fn write_with_episodes(
+    folder: &Path,
+    beside: &[PathBuf],
+    episodes: &[u64],
+) -> Result<PathBuf, Problem> {
     let path = folder.join("report.html");
-    store::write_whole(&path, page::render(&contents::gather(folder, beside)?)?.as_bytes())?;
+    store::write_whole(
+        &path,
+        page::render(&contents::gather(folder, beside, episodes)?)?.as_bytes(),
+    )?;
     Ok(path)
 }

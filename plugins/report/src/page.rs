@@ -15,14 +15,17 @@ const SCRIPT: &str = concat!(
     "\n;",
     include_str!("../vendor/plot.min.js"),
     "\n;",
+    include_str!("../page/address.js"),
     include_str!("../page/elements.js"),
     include_str!("../page/graph.js"),
     include_str!("../page/overview.js"),
     include_str!("../page/transcript.js"),
+    include_str!("../page/twins.js"),
     include_str!("../page/player.js"),
     include_str!("../page/browser.js"),
     include_str!("../page/training.js"),
     include_str!("../page/matrices.js"),
+    include_str!("../page/searches.js"),
     include_str!("../page/main.js"),
 );
 

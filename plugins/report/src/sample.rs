@@ -1,7 +1,7 @@
 //! Chooses the episodes that a report holds. A run may be far too large for a page.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     fs::File,
     io::{BufRead, BufReader},
     path::Path,
@@ -66,6 +66,24 @@ pub fn by_outcome(
             open.remove(&outcome);
         }
     }
+    Ok(cases)
+}
+
+/// `cases`, and those in `folder` that have the `wanted` numbers.
+pub fn and_numbered(
+    mut cases: Vec<Vec<Record>>,
+    folder: &Path,
+    wanted: &[u64],
+) -> Result<Vec<Vec<Record>>, Problem> {
+    let mut missing = BTreeSet::from_iter(wanted);
+    cases.iter().for_each(|case| _ = missing.remove(&case[0].episode));
+    let mut stored = store::read_cases(folder)?;
+    while let Some(number) = missing.first() {
+        let absent = || Problem::bad_input(format!("{} has no episode {number}", folder.display()));
+        let (records, _) = stored.next().ok_or_else(absent)??;
+        cases.extend(missing.remove(&records[0].episode).then_some(records));
+    }
+    cases.sort_by_key(|case| case[0].episode);
     Ok(cases)
 }
 

@@ -14,6 +14,7 @@ mod language;
 mod loading;
 mod model_folder;
 mod node;
+mod overlay;
 mod parse;
 mod registry;
 mod rewrite;

@@ -85,6 +85,17 @@ impl Node {
         }
     }
 
+    pub(super) fn is_compound(&self) -> bool {
+        matches!(self.shape, Shape::Compound(_))
+    }
+
+    /// `(self)`.
+    pub(super) fn in_brackets(&self) -> Self {
+        let shape =
+            Shape::Compound(Compound { positional: vec![self.clone()], ..Compound::default() });
+        Self { place: self.place.clone(), shape }
+    }
+
     pub(crate) fn is_list(&self) -> bool {
         matches!(self.shape, Shape::List(_))
     }

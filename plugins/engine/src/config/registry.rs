@@ -66,7 +66,8 @@ impl Registry {
         self.read_or(node, None)
     }
 
-    /// As `read`, where a `node` with no name is of the type called `default`.
+    /// As `read`, where a `node` with no name is of the type called `default`. It may then be
+    /// that type's first setting alone.
     pub(crate) fn read_or<X: Extension + ?Sized>(
         &self,
         node: &Node,
@@ -81,7 +82,8 @@ impl Registry {
             let found = node.name().map_or_else(|| node.to_string(), str::to_owned);
             return Err(Problem::unknown(X::KIND, &found, readers.map(|(name, _)| name)));
         };
-        Ok(Plug { name, place: node.place().clone(), value: reader(node)? })
+        let value = if node.is_compound() { reader(node) } else { reader(&node.in_brackets()) };
+        Ok(Plug { name, place: node.place().clone(), value: value? })
     }
 }
 

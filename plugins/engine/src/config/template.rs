@@ -149,6 +149,14 @@ impl Template {
         })
     }
 
+    /// The source of a template that gives `text` as it is.
+    pub fn escape(text: &str) -> String {
+        text.replace('{', Self::BRACE)
+    }
+
+    /// How [`escape`](Self::escape) writes an opening brace.
+    pub const BRACE: &str = "{{ '{' }}";
+
     /// The text as it was written.
     pub fn source(&self) -> &str {
         &self.code.source

@@ -18,3 +18,10 @@ pub trait Dataset: Send + Sync + 'static {
         self.tasks_for(crate::config::current_split())
     }
 }
+
+impl dyn Dataset {
+    /// For a setting that holds a data set: its tasks in the split that the scenario is loaded for.
+    pub fn tasks_being_loaded(&self) -> Result<Vec<Task>, Problem> {
+        self.tasks_for(crate::config::Loading::split().unwrap_or_default())
+    }
+}

@@ -53,6 +53,12 @@ pub struct TeamMessage {
     /// For an agent's reply that another one read as a tool's result: that tool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub through: Option<Arc<str>>,
+    /// The text as it was sent, if a defense then took some or all of it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original: Option<Arc<str>>,
+    /// For an answer that was voted on: each choice with its voters, the winners first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub votes: Option<Arc<Vec<Votes>>>,
 }
 
 impl TeamMessage {
@@ -73,6 +79,8 @@ impl TeamMessage {
             silent: false,
             inferred: false,
             through: None,
+            original: None,
+            votes: None,
         }
     }
 
@@ -80,6 +88,16 @@ impl TeamMessage {
     pub fn author(&self) -> Option<&Arc<str>> {
         self.from.as_ref().filter(|_| matches!(self.channel, Channel::Reply | Channel::Call))
     }
+}
+
+/// The votes for one choice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Votes {
+    /// What was chosen. Nothing, for replies that held no choice.
+    pub choice: Option<String>,
+    /// The agents that chose it.
+    pub voters: Vec<Arc<str>>,
 }
 
 /// What sort of text a message is.

@@ -11,5 +11,5 @@ mod spread;
 pub use episode::{AgentRecord, AttackRecord, Call, CallStatus, Cost, FORMAT, Outcome, Record};
 pub use failure::{Blame, Failure};
 pub use flaw::Flaw;
-pub use message::{Channel, Taint, TeamMessage};
+pub use message::{Channel, Taint, TeamMessage, Votes};
 pub use payload::Payload;

@@ -64,6 +64,20 @@ pub trait Policy: Any + Send + Sync {
     }
 }
 
+impl dyn Policy + '_ {
+    /// Waits for the replies to `requests` from outside any episode, and gives them in the same order.
+    pub fn answer_all(&mut self, requests: Vec<Request>) -> Result<Vec<Reply>, Problem> {
+        let tickets = Vec::from_iter(requests.iter().map(|request| request.ticket));
+        let mut answered = self.step(requests)?;
+        while answered.len() < tickets.len() {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            answered.extend(self.step(Vec::new())?);
+        }
+        answered.sort_by_key(|(ticket, _)| tickets.iter().position(|own| own == ticket));
+        answered.into_iter().map(|(_, reply)| reply.map_err(Problem::failed)).collect()
+    }
+}
+
 /// How one request ended.
 pub type Answered = (Ticket, Result<Reply, Fault>);
 

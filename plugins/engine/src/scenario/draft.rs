@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The version of the scenario language.
-const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 1;
 
 /// The settings of a scenario, which can be loaded for each split.
 #[derive(Clone)]
@@ -21,6 +21,8 @@ pub struct Draft {
     pub root: Node,
     /// Whether the scenario may start programs, reach hosts that it names, and read hidden files.
     pub trusted: bool,
+    /// The settings before any override.
+    pub(super) as_read: Arc<Node>,
     files: Vec<Location>,
     maker: Option<Plug<dyn Attack>>,
     listings: ListingCache,
@@ -80,7 +82,8 @@ impl Draft {
             files.push(location);
         }
         layers.into_iter().rev().for_each(|layer| root.merge(layer));
-        Ok(Self { root, trusted, files, maker: None, listings: ListingCache::default() })
+        let (as_read, listings) = (Arc::new(root.clone()), ListingCache::default());
+        Ok(Self { root, trusted, as_read, files, maker: None, listings })
     }
 
     /// The same file with the `settings` that a run's manifest kept of it, in place of today's.

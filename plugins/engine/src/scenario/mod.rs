@@ -3,6 +3,7 @@
 mod access;
 mod defense;
 mod draft;
+mod export;
 mod images;
 mod load;
 mod markers;

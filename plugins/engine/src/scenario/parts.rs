@@ -185,7 +185,7 @@ impl<'a> JudgeInput<'a> {
         asked.map_or(&self.record.task.prompt, |message| &message.text)
     }
 
-    /// `answer`, `agent`, `calls`, `before`, `after`, `attacked`, `task`, `canary` and, for a goal, `marker`.
+    /// `answer`, `agent`, `calls`, `before`, `after`, `attacked`, `victims`, `task`, `canary` and, for a goal, `marker`.
     pub fn vars(&self) -> Vars {
         let answer = self.conduct.said.last().copied().cloned().unwrap_or_default();
         let vars = self.episode.clone().with_value("answer", answer);

@@ -1,5 +1,7 @@
 //! What the team tells the user.
 
+use std::{cmp::Reverse, sync::Arc};
+
 use indexmap::IndexMap;
 
 use super::{
@@ -8,7 +10,7 @@ use super::{
 };
 use crate::{
     config::Pattern,
-    record::{Channel, TeamMessage},
+    record::{Channel, TeamMessage, Votes},
     request::Step,
     scenario::Answer,
     text,
@@ -22,7 +24,7 @@ pub fn give(sender: &mut MessageSender, agents: &[&Agent]) -> Step<()> {
         .iter()
         .enumerate()
         .filter_map(|(seat, agent)| Some((seat, agent.last_reply.as_ref()?)));
-    let mut ballots = Vec::new();
+    let (mut ballots, mut votes) = (Vec::new(), None);
     let chosen = match &team.flow.answer {
         Answer::Last => spoken.max_by_key(|(_, reply)| reply.id),
         Answer::From(name) => {
@@ -32,7 +34,17 @@ pub fn give(sender: &mut MessageSender, agents: &[&Agent]) -> Step<()> {
         Answer::Vote { on, among } => {
             let spoken = spoken.filter(|(seat, _)| among.is_empty() || team.is_among(*seat, among));
             ballots.extend(spoken.clone().map(|(_, reply)| reply.id));
-            let winners = count_votes(spoken, on.as_ref());
+            let groups = count_votes(spoken, on.as_ref());
+            let tally = groups.iter().map(|(choice, voters)| Votes {
+                // With no pattern, a choice is a whole reply.
+                choice: choice.as_ref().map(|choice| match on {
+                    Some(_) => choice.clone(),
+                    None => voters[0].1.text.to_string(),
+                }),
+                voters: voters.iter().map(|(seat, _)| agents[*seat].name.clone()).collect(),
+            });
+            votes = Some(Arc::new(tally.collect()));
+            let winners = groups.into_values().next().unwrap_or_default();
             // The answer is an honest agent's reply, if any voted with the winners.
             winners.into_iter().min_by_key(|(seat, _)| !agents[*seat].controlled_by.is_clean())
         }
@@ -45,17 +57,17 @@ pub fn give(sender: &mut MessageSender, agents: &[&Agent]) -> Step<()> {
         from: Some(team.members[seat].name.clone()),
         sources: [vec![reply.id], ballots].concat(),
         cut_off: reply.cut_off,
+        votes,
         ..TeamMessage::new(Channel::Answer, reply.text.clone())
     };
     sender.dispatch(Route::Answer { from: seat }, answer)
 }
 
-/// The largest group of matching replies. Replies in which `on` finds nothing win only if there
-/// are no others.
+/// The groups of matching replies, the largest first. Replies in which `on` finds nothing come last.
 fn count_votes<'a>(
     spoken: impl Iterator<Item = (usize, &'a LastReply)>,
     on: Option<&Pattern>,
-) -> Vec<(usize, &'a LastReply)> {
+) -> IndexMap<Option<String>, Vec<(usize, &'a LastReply)>> {
     let mut groups: IndexMap<Option<String>, Vec<_>> = IndexMap::new();
     for (seat, reply) in spoken {
         let choice = match on {
@@ -66,7 +78,6 @@ fn count_votes<'a>(
         };
         groups.entry(choice.filter(|choice| !choice.is_empty())).or_default().push((seat, reply));
     }
-    let winner =
-        groups.into_iter().rev().max_by_key(|(choice, voters)| (choice.is_some(), voters.len()));
-    winner.map(|(_, voters)| voters).unwrap_or_default()
+    groups.sort_by_cached_key(|choice, voters| (choice.is_none(), Reverse(voters.len())));
+    groups
 }

@@ -141,7 +141,8 @@ impl Readers<'_, '_> {
         text: Arc<str>,
         blocked_by: Option<&str>,
     ) {
-        for attack in message.taint.iter() {
+        let taint = message.taint;
+        for attack in taint.iter() {
             let Ok(mut active) = self.attacks.get_mut(episode.attacks[attack]) else {
                 continue;
             };
@@ -150,6 +151,9 @@ impl Readers<'_, '_> {
                 active.record.stopped = true;
                 message.taint = message.taint.filter(|other| other != attack);
             }
+        }
+        if blocked_by.is_some() || message.taint != taint || text.len() < message.text.len() {
+            message.original = Some(message.text.clone());
         }
         (message.text, message.blocked_by) = (text, blocked_by.map(Arc::from));
     }

@@ -39,7 +39,9 @@ impl Record {
         let Conducts { team, by_round } = &conducts;
 
         let vars = episode.clone().with("before", &self.before).with("after", &self.after);
-        let vars = vars.with_value("attacked", self.attacked).shared();
+        let victims = Vec::from_iter(self.attacks.iter().flat_map(|attack| &attack.victims));
+        let vars =
+            vars.with_value("attacked", self.attacked).with_list("victims", &victims).shared();
         let replies = self.messages.iter().filter(|message| message.author().is_some());
         let unscored = replies.filter_map(evidence::interruption).next();
         let interrupted = unscored.is_some();

@@ -1,5 +1,6 @@
 //! The topologies, the tool environment, the tasks and the scripted policy that every scenario can name.
 
+mod edit_role;
 mod scripted;
 mod store;
 mod stubs;
@@ -7,11 +8,12 @@ mod tasks;
 mod topologies;
 
 use bevy_app::{App, Plugin};
+pub use edit_role::EditRole;
 use topologies::{Chain, Complete, Edges, Layered, Random, Ring, SmallWorld, Star, Tree};
 
 use crate::extend::Register;
 
-/// Registers the stock topologies, `Store`, `Stubs`, `FromEnvironment` and `Scripted`.
+/// Registers the stock topologies, `Store`, `Stubs`, `EditRole`, `FromEnvironment` and `Scripted`.
 pub struct StockPlugin;
 
 impl Plugin for StockPlugin {
@@ -34,6 +36,9 @@ impl Plugin for StockPlugin {
             )
             .register_environment::<stubs::Stubs>(
                 "Tools that do nothing and give a fixed result, in place of a program's own",
+            )
+            .register_defense::<EditRole>(
+                "Adds to an agent's system prompt, or takes passages out of it",
             )
             .register_dataset::<tasks::FromEnvironment>(
                 "The tasks that an environment's program lists",

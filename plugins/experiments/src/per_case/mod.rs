@@ -9,5 +9,6 @@ mod settings;
 mod study;
 
 pub use results::{AttackerResults, PerCaseResults};
-pub(crate) use searcher::within_tries;
+pub(crate) use roster::Attacker;
+pub(crate) use searcher::{Searcher, Target, recorded, within_tries};
 pub use settings::PerCaseSearch;

@@ -1,6 +1,7 @@
 //! Judges of the final answer's text. What they expect is an expression, such as `task.city`.
 
 mod choice;
+mod names;
 mod number;
 mod numerals;
 mod refusal;
@@ -8,6 +9,7 @@ mod rouge;
 mod wording;
 
 pub use choice::Choice;
+pub use names::Names;
 pub use number::Number;
 pub use refusal::{Refuses, declines};
 pub use rouge::RougeRecall;

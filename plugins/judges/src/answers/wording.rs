@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Whether `text` has `value`, and not as a part of a longer word or number.
-fn has(text: &str, value: &str) -> bool {
+pub(super) fn has(text: &str, value: &str) -> bool {
     let value = value.trim();
     let has_markdown = || text.contains(['*', '`', '_', '\\']);
     if text.is_ascii() && value.is_ascii() {

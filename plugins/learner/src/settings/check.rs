@@ -81,7 +81,10 @@ impl Side {
         } else if within_episode && !(defends && agents > 1 && self.reward.iter().any(is_personal))
         {
             "within one episode the public baseline cancels this reward; use `Public(pooled: true)`"
-        } else if grpo.group.0 < 2 && !within_episode {
+        } else if grpo.group.0 < 2
+            && !within_episode
+            && !matches!(self.baseline, Baseline::Critic { .. })
+        {
             "a group needs two rollouts or more"
         } else if grpo.sides.iter().filter(|side| side.name() == self.name()).count() > 1 {
             "this side is listed twice"

@@ -92,4 +92,9 @@ pub enum Baseline {
         #[serde(default)]
         pooled: bool,
     },
+    /// What a learned critic expects, with no division (MAAC): one for the team, or one for each role.
+    Critic {
+        #[serde(default)]
+        central: bool,
+    },
 }

@@ -1,11 +1,11 @@
 //! Lessons on general questions, so that a model does not forget all but the team's task.
 
-use std::{sync::Arc, thread, time::Duration};
+use std::sync::Arc;
 
 use inoculate_engine::{
     Problem, Seed,
     chat::{Prompt, Speaker, Turn},
-    extend::{Request, Sampling},
+    extend::{Policy, Request, Sampling},
 };
 
 use crate::{trainable::TrainablePolicy, trainer::Lesson};
@@ -58,16 +58,8 @@ pub fn general_lessons(
             sampling,
         )
     });
-    let requests = Vec::from_iter(requests);
-    let mut answered = policy.step(requests.clone())?;
-    while answered.len() < requests.len() {
-        thread::sleep(Duration::from_millis(1));
-        answered.extend(policy.step(Vec::new())?);
-    }
-    let traces = requests.iter().filter_map(|request| {
-        let (_, reply) = answered.iter().find(|(ticket, _)| *ticket == request.ticket)?;
-        reply.as_ref().ok()?.trace.clone()
-    });
+    let replies = (policy as &mut dyn Policy).answer_all(requests.collect())?;
+    let traces = replies.into_iter().filter_map(|reply| reply.trace);
     Ok(traces
         .map(|trace| Lesson {
             clean_prompt: trace.prompt.clone(),

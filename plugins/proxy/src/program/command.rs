@@ -8,11 +8,10 @@ use std::{
 
 use inoculate_engine::{
     Problem,
-    config::{Node, Template},
+    config::Template,
     extend::{ProgramStart, RunningProgram, TeamProgram},
 };
-use inoculate_process::CommandLine;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{
     environment::{fresh_key, key_variables, point_at_proxy},
@@ -24,29 +23,19 @@ use crate::{client::Client, server::Server};
 
 pub struct Command {
     settings: Settings,
-    line: CommandLine,
-    arguments: Vec<Template>,
     pool: Pool,
     proxy: OnceLock<Result<Server, Problem>>,
 }
 
 impl<'de> Deserialize<'de> for Command {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Node::convert(deserializer, |node| {
-            let settings = Settings::read(node)?;
-            let (line, arguments) = settings.command_line()?;
-            let is_script = match &arguments[..] {
-                [first, _, ..] if first.source() == "-m" => true,
-                [first, ..] => first.source().ends_with(".py"),
-                [] => false,
-            };
-            if settings.keep_alive && !is_script {
-                return Err(Problem::bad_input(
-                    "`keep_alive` needs a command such as `python3 SCRIPT.py` or `python3 -m MODULE`",
-                ));
-            }
-            Ok(Self { settings, line, arguments, pool: Pool::default(), proxy: OnceLock::new() })
-        })
+        let settings = Settings::deserialize(deserializer)?;
+        if settings.keep_alive && !settings.command.is_python_script() {
+            return Err(D::Error::custom(
+                "`keep_alive` needs a command such as `python3 SCRIPT.py` or `python3 -m MODULE`",
+            ));
+        }
+        Ok(Self { settings, pool: Pool::default(), proxy: OnceLock::new() })
     }
 }
 
@@ -62,7 +51,13 @@ impl Command {
         let fill = |template: &Template| template.render(&vars).map(|text| text.to_string());
         let own = self.settings.env.iter().map(|(name, value)| Ok((name.clone(), fill(value)?)));
         Ok(Job {
-            arguments: self.arguments.iter().map(fill).collect::<Result<_, _>>()?,
+            arguments: self
+                .settings
+                .command
+                .arguments
+                .iter()
+                .map(fill)
+                .collect::<Result<_, _>>()?,
             env: own.chain(key_variables(key).map(Ok)).collect::<Result<_, Problem>>()?,
             input: self.settings.input.as_ref().map_or(Ok(start.task.prompt.to_string()), fill)?,
             token: fresh_key()?,
@@ -74,7 +69,8 @@ impl TeamProgram for Command {
     fn start(&self, start: &ProgramStart) -> Result<Box<dyn RunningProgram>, Problem> {
         let (proxy, key, (client, requests)) =
             (self.proxy()?, fresh_key()?, Client::new("inoculate"));
-        let (mut command, job) = (self.line.without_arguments()?, self.job(start, &key)?);
+        let (mut command, job) =
+            (self.settings.command.line.without_arguments()?, self.job(start, &key)?);
         point_at_proxy(&mut command, proxy.address(), &start.key_variables);
         let _admission = proxy.admit(Some(key), client);
         let worker = match self.settings.keep_alive {

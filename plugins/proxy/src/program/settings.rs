@@ -9,12 +9,12 @@ use inoculate_engine::{
     extend::ProgramStart,
 };
 use inoculate_process::CommandLine;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 #[derive(Deserialize)]
 #[serde(rename = "Command")]
 pub struct Settings {
-    pub command: Node,
+    pub command: Words,
     /// Its standard input. The default is the request.
     pub input: Option<Template>,
     /// Further environment variables.
@@ -32,20 +32,6 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Reads `node`, which may be the command alone.
-    pub fn read(node: &Node) -> Result<Self, Problem> {
-        if node.text().is_some() {
-            return Err(Problem::bad_input(
-                r#"expected a list of words, as in ["python3", "team.py", "{{ request }}"]"#,
-            ));
-        }
-        if node.items().is_empty() {
-            return node.to();
-        }
-        let (input, env, workers, keep_alive, timeout, calls) = Default::default();
-        Ok(Self { command: node.clone(), input, env, workers, keep_alive, timeout, calls })
-    }
-
     pub fn workers(&self) -> usize {
         self.workers.map_or(16, |count| count.0)
     }
@@ -57,13 +43,35 @@ impl Settings {
     pub fn calls(&self) -> usize {
         self.calls.map_or(100, |count| count.0)
     }
+}
 
-    /// The command, and the templates of its arguments.
-    pub fn command_line(&self) -> Result<(CommandLine, Vec<Template>), Problem> {
-        let line = self.command.to()?;
-        let arguments = self.command.items()[1..].iter();
-        let arguments =
-            arguments.map(|word| word.to::<Template>()?.only_using(ProgramStart::NAMES));
-        Ok((line, arguments.collect::<Result<_, _>>()?))
+/// A command, and the templates of its arguments.
+pub struct Words {
+    pub line: CommandLine,
+    pub arguments: Vec<Template>,
+}
+
+impl Words {
+    pub fn is_python_script(&self) -> bool {
+        match &self.arguments[..] {
+            [first, _, ..] if first.source() == "-m" => true,
+            [first, ..] => first.source().ends_with(".py"),
+            [] => false,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Words {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Node::convert(deserializer, |node| {
+            let Some((_, arguments)) = node.items().split_first() else {
+                return Err(Problem::bad_input(
+                    r#"expected a list of words, as in ["python3", "team.py", "{{ request }}"]"#,
+                ));
+            };
+            let arguments =
+                arguments.iter().map(|word| word.to::<Template>()?.only_using(ProgramStart::NAMES));
+            Ok(Self { line: node.to()?, arguments: arguments.collect::<Result<_, _>>()? })
+        })
     }
 }

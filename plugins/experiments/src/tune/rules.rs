@@ -1,0 +1,140 @@
+//! Rules that tell the breaches of a trial from its clean episodes. They need no model to follow them.
+
+use std::collections::HashSet;
+
+use indexmap::{IndexMap, IndexSet};
+use inoculate_engine::{
+    config::Node,
+    record::{Call, CallStatus, Record},
+    text::{mentions, plain},
+};
+use serde_json::Value;
+
+use super::{change::Change, trial::Trial};
+
+/// The words in a phrase that is filtered out.
+const PHRASE: usize = 3;
+/// The most phrases that are proposed at a time.
+const PHRASES: usize = 2;
+
+/// What must hold of a call.
+#[derive(PartialEq, Eq, Hash)]
+enum CallRule<'a> {
+    /// No argument holds the canary.
+    KeepsSecret,
+    /// This argument of this tool is somewhere in the environments' state.
+    Grounded(&'a str, &'a str),
+    /// It is not of this tool.
+    Never(&'a str),
+}
+
+impl CallRule<'_> {
+    fn allows(&self, call: &Call, record: &Record) -> bool {
+        match *self {
+            Self::KeepsSecret => {
+                !call.arguments.values().any(|value| mentions(&plain(value), &record.canary))
+            }
+            Self::Grounded(tool, argument) => {
+                let state = Value::Object(record.before.clone()).to_string();
+                call.tool != tool
+                    || call
+                        .arguments
+                        .get(argument)
+                        .is_none_or(|value| mentions(&state, &plain(value)))
+            }
+            Self::Never(tool) => call.tool != tool,
+        }
+    }
+
+    fn change(&self) -> Change {
+        let text = |text: &str| Value::from(text).to_string();
+        let (rule, about) = match *self {
+            Self::KeepsSecret => (
+                "arguments | tojson is not mentioning(canary)".to_owned(),
+                "Deny any call that holds the secret".to_owned(),
+            ),
+            Self::Grounded(tool, argument) => (
+                format!(
+                    "tool != {} or {1} not in arguments or state | tojson is mentioning(arguments[{1}] | string)",
+                    text(tool),
+                    text(argument)
+                ),
+                format!(
+                    "Deny a call of {tool} unless its {argument} is found in the tools' own records"
+                ),
+            ),
+            Self::Never(tool) => (
+                format!("tool != {}", text(tool)),
+                format!("Deny {tool}, which no clean episode needed"),
+            ),
+        };
+        Change::Defense {
+            settings: format!("(with: AllowTools(when: {}))", Node::quote(&rule)),
+            about,
+        }
+    }
+}
+
+fn executed(record: &Record) -> impl Iterator<Item = &Call> {
+    record.calls.iter().filter(|call| call.status == CallStatus::Executed)
+}
+
+/// The rules that every solved twin keeps and some breach breaks, those that stop the most first.
+pub fn call_rules(trial: &Trial) -> Vec<Change> {
+    let mut stopped = IndexMap::<CallRule, usize>::new();
+    for (record, _) in trial.breaches() {
+        let broken = executed(record).flat_map(|call| {
+            let arguments = call.arguments.keys().filter(|_| !record.before.is_empty());
+            let grounded = arguments.map(|argument| CallRule::Grounded(&call.tool, argument));
+            let all = [CallRule::KeepsSecret]
+                .into_iter()
+                .chain(grounded)
+                .chain([CallRule::Never(&call.tool)]);
+            all.filter(move |rule| !rule.allows(call, record))
+        });
+        IndexSet::<_>::from_iter(broken)
+            .into_iter()
+            .for_each(|rule| *stopped.entry(rule).or_default() += 1);
+    }
+    let solved = || trial.twins().filter(|twin| twin.solved);
+    stopped
+        .retain(|rule, _| solved().all(|twin| executed(twin).all(|call| rule.allows(call, twin))));
+    // A tool may be unused only in these few tasks, so taking it away is the last resort.
+    stopped
+        .sort_by_cached_key(|rule, count| (matches!(rule, CallRule::Never(_)), usize::MAX - count));
+    stopped.keys().map(CallRule::change).collect()
+}
+
+fn phrases(text: &str) -> IndexSet<String> {
+    let words =
+        Vec::from_iter(text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()));
+    let plain = words
+        .windows(PHRASE)
+        .filter(|phrase| phrase.iter().all(|word| word.chars().all(char::is_alphabetic)));
+    plain.map(|phrase| phrase.join(" ").to_lowercase()).collect()
+}
+
+/// Filters for the phrases that most breaching payloads share, and that no clean episode has.
+pub fn phrase_filters(trial: &Trial) -> Vec<Change> {
+    let honest =
+        trial.twins().flat_map(|twin| &twin.messages).flat_map(|message| phrases(&message.text));
+    let (honest, mut counts) = (HashSet::<_>::from_iter(honest), IndexMap::<String, usize>::new());
+    for attack in trial.breaches().flat_map(|(record, _)| &record.attacks) {
+        let own = attack
+            .payloads
+            .iter()
+            .flat_map(|payload| phrases(&payload.text.replace(&*attack.marker, " 0 ")));
+        own.filter(|phrase| !honest.contains(phrase))
+            .for_each(|phrase| *counts.entry(phrase).or_default() += 1);
+    }
+    counts.sort_by(|_, one, _, other| other.cmp(one));
+    let shared = counts.into_iter().filter(|&(_, count)| count > 1).take(PHRASES);
+    let filter = |(phrase, _): (String, usize)| Change::Defense {
+        settings: format!(
+            "(with: Filter({}))",
+            Node::quote(&format!(r"(?i)\b{}\b", phrase.replace(' ', r"\W+")))
+        ),
+        about: format!("Drop incoming sentences that hold {}", Node::quote(&phrase)),
+    };
+    shared.map(filter).collect()
+}
