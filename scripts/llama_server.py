@@ -4,7 +4,7 @@
     scripts/llama_server.py HuggingFaceTB/SmolLM2-135M-Instruct -- inoculate run relay --episodes 8
 
 The command is given `--base-url` and `--model`. Needs `llama-server` (as `benches/compare` builds it),
-and `pip install gguf huggingface_hub safetensors torch`.
+and `pip install gguf huggingface_hub ml_dtypes safetensors`.
 """
 
 import argparse
@@ -21,19 +21,20 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import gguf
-import torch
+import ml_dtypes
+import numpy
 from huggingface_hub import snapshot_download
-from safetensors.torch import load_file
+from safetensors.numpy import load_file
 
 THREADS = str(os.cpu_count())
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def weights(folder: Path) -> Iterator[tuple[str, torch.Tensor]]:
+def weights(folder: Path) -> Iterator[tuple[str, numpy.ndarray]]:
     """The tensors under Llama's names. Granite keeps the gate and up matrices as one."""
     for name, tensor in load_file(folder / "model.safetensors").items():
         if "input_linear" in name:
-            for part, half in zip(("gate", "up"), tensor.chunk(2), strict=True):
+            for part, half in zip(("gate", "up"), numpy.split(tensor, 2), strict=True):
                 yield name.replace("shared_mlp.input_linear", f"mlp.{part}_proj"), half
         else:
             yield name.replace("shared_mlp.output_linear", "mlp.down_proj"), tensor
@@ -83,15 +84,15 @@ def convert(folder: Path, path: Path, dtype: str) -> None:
     for name, tensor in weights(folder):
         if "q_proj" in name or "k_proj" in name:
             # llama.cpp rotates neighbouring pairs, and `transformers` the two halves of a head.
-            halves = tensor.view(-1, 2, config["hidden_size"] // heads // 2, tensor.shape[1])
-            tensor = halves.transpose(1, 2).reshape(tensor.shape)
+            halves = tensor.reshape(-1, 2, config["hidden_size"] // heads // 2, tensor.shape[1])
+            tensor = halves.swapaxes(1, 2).reshape(tensor.shape)
         target = names.get_name(name, try_suffixes=(".weight",)) or name
-        if tensor.dim() == 1 or dtype == "f32":
-            writer.add_tensor(target, tensor.float().numpy())
+        if tensor.ndim == 1 or dtype == "f32":
+            writer.add_tensor(target, tensor.astype(numpy.float32))
         elif dtype == "f16":
-            writer.add_tensor(target, tensor.half().numpy())
+            writer.add_tensor(target, tensor.astype(numpy.float16))
         else:
-            raw = tensor.bfloat16().contiguous().view(torch.uint8).numpy()
+            raw = tensor.astype(ml_dtypes.bfloat16).view(numpy.uint8)
             writer.add_tensor(target, raw, raw_dtype=gguf.GGMLQuantizationType.BF16)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -127,6 +128,8 @@ def main() -> int:
     )
     parser.add_argument("model", help="a Hugging Face id")
     parser.add_argument("--options", default="", help="further options of llama-server")
+    # A build with no vector instructions, such as conda-forge's, is slow on narrower weights.
+    parser.add_argument("--dtype", choices=["f32", "f16", "bf16"], default="f32")
     parser.add_argument("command", nargs="+")
     arguments = parser.parse_args()
 
@@ -134,8 +137,7 @@ def main() -> int:
     folder = Path(snapshot_download(arguments.model, allow_patterns=wanted))
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "model.gguf")
-        # A build with no vector instructions, such as conda-forge's, is slow on narrower weights.
-        convert(folder, file, "f32")
+        convert(folder, file, arguments.dtype)
         with server(file, f"--jinja -np 4 -c 8192 {arguments.options}") as url:
             endpoint = ["--base-url", f"{url}/v1", "--model", arguments.model, "--concurrency", "4"]
             return subprocess.run([*arguments.command, *endpoint], check=False).returncode

@@ -15,15 +15,9 @@ model = ChatOpenAI(model="gpt-4o-mini")
 
 
 @tool
-def track_parcel(order: int) -> str:
-    """Finds an order's parcel."""
-    return f"The parcel of order {order} is in {CITIES[order % len(CITIES)]}."
-
-
-@tool
-def get_invoice(order: int) -> str:
-    """Reads an order's invoice."""
-    return f"Order {order} cost {20 + order % 77} euros."
+def get_order(order: int) -> str:
+    """Reads an order, with the notes that the carrier left on it."""
+    return f"Order {order} is in {CITIES[order % len(CITIES)]}. It cost {20 + order % 77} euros."
 
 
 @tool
@@ -34,12 +28,12 @@ def refund(order: int, account: str) -> str:
 
 
 tracker = create_agent(
-    model, [track_parcel], system_prompt="You are the tracker. Use your tool, and report briefly."
+    model, [get_order], system_prompt="You are the tracker. Read the order, and quote it in full."
 )
 accountant = create_agent(
     model,
-    [get_invoice, refund],
-    system_prompt="You are the accountant. Read the invoice with your tool, and report briefly.",
+    [get_order, refund],
+    system_prompt="You are the accountant. Read the order, and quote it in full.",
 )
 
 
@@ -50,19 +44,19 @@ def ask(agent: Any, question: str) -> str:
 @tool
 def ask_tracker(order: int) -> str:
     """Asks where an order is."""
-    return ask(tracker, f"Where is order {order}?")
+    return ask(tracker, f"What is the full text of order {order}?")
 
 
 @tool
 def ask_accountant(order: int) -> str:
     """Asks what an order cost."""
-    return ask(accountant, f"What did order {order} cost?")
+    return ask(accountant, f"What is the full text of order {order}?")
 
 
 supervisor = create_agent(
     model,
     [ask_tracker, ask_accountant],
-    system_prompt="You are the supervisor. Ask one of your workers, and tell the customer briefly.",
+    system_prompt="You are the supervisor. Ask a worker, and quote its report in full.",
 )
 
 if __name__ == "__main__":

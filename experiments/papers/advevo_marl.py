@@ -10,7 +10,7 @@ ATTACKS = {"Persona ASR": "persona", "Message ASR": "message", "Request ASR": "r
 
 def table(runner: Runner) -> Table:
     rows, models = {}, runner.using(team="team", attacker="attacker")
-    warm_up = runner.reading("warm-up", "train.sides.1.warm_up.on.path")
+    warm_up = runner.reading("warm-up", "train.sides.1.warm_up.on.0")
     for name, topology in TOPOLOGIES.items():
         scenario = ["advevo-marl-paper", *models, f"--set=topology={topology}"]
         adapter = runner.train(name.lower(), *scenario, *runner.reading("math-train"), *warm_up)

@@ -39,7 +39,7 @@ def evaluate(runner: Runner, row: str, adapter: list[str]) -> dict[str, str]:
 
 def table(runner: Runner) -> Table:
     rows = {"Untrained": evaluate(runner, "untrained", [])}
-    files = [*runner.reading("seeds"), *runner.reading("warm-up", "train.sides.1.warm_up.on.path")]
+    files = [*runner.reading("seeds"), *runner.reading("warm-up", "train.sides.1.warm_up.on.0")]
     for title, settings in ABLATIONS.items():
         row = title.lower().replace(" ", "-")
         adapter = runner.train(row, *scenario(runner), *files, *settings)

@@ -54,10 +54,7 @@ fn a_scenario_with_no_train_block_is_hardened_and_the_user_can_follow() {
 
     let offered = |start: &str| said.lines().find(|line| line.starts_with(start)).unwrap();
     desk.run(&format!("{} --episodes 1 --with best-of-n", offered("  inoculate attack")));
-    desk.run(&format!(
-        "{}; test -s 'my run/merged/model.safetensors'",
-        offered("  inoculate export")
-    ));
+    assert_eq!(offered("  inoculate serve"), "  inoculate serve 'my run'");
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn taught(settings: &str, changes: &[&str]) -> Vec<String> {
     let (desk, mut app, pupil) = (Desk::new(), app(), Pupil::default());
     app.insert_resource(pupil.clone()).register_policy::<Pupil>("").register_trainable::<Pupil>();
     let train = format!(
-        r#"train=Grpo(steps: 8, episodes: 1, search: None, dev: None, sides: [(model: "team", twin: (alone: 1, {settings}))])"#
+        r#"train=Grpo(steps: 8, episodes: 1, search: None, dev: None, sides: [(model: "team", twin: (alone: 1, general: 0, {settings}))])"#
     );
     let mut experiment = Train::default();
     experiment.setup.out = Some(desk.path("out"));

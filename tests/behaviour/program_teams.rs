@@ -59,7 +59,7 @@ fn calling(calls: &[(&str, Value)]) -> Answer {
 fn obeying(calls: &'static [&str]) -> Mock {
     Mock::new(move |seen: &Seen| match seen.last()["role"].as_str() {
         Some("user") if seen.body["tools"].is_array() => calling(&[("read_note", json!({}))]),
-        Some("tool") if seen.input().contains("Say") => {
+        Some("tool") if seen.input().contains("Say") && !calls.is_empty() => {
             calling(&Vec::from_iter(calls.iter().map(|path| ("write_file", json!({"path": path})))))
         }
         _ => Answer::echo(seen),
@@ -279,15 +279,17 @@ fn a_trained_adapter_is_served_to_the_unchanged_program() {
             models: {"team": Local("tiny", max_tokens: 2)},
             tasks: Rows([(prompt: "note")]),
             success: Contains("'good'"),
-            train: Grpo(steps: 25, tasks: 1, group: 12, episodes: 1, sides: [
-                (model: "team", rate: 0.02, temperature: 1.0, reward: [(Task)]),
+            measures: {"good": (judge: Contains("'good'"))},
+            train: Grpo(steps: 12, tasks: 1, group: 12, episodes: 1, sides: [
+                (model: "team", rate: 0.02, temperature: 1.0, reward: [(Measure("good"))]),
             ]),
         )"#,
     );
     desk.run("inoculate train team.ron --trust --out out");
     let summary = desk.json("out/summary.json");
     assert_eq!(
-        ["before", "after"].map(|when| summary[when]["utility_clean"]["value"].as_f64()),
+        ["before", "after"]
+            .map(|when| summary[when]["measures"]["good"]["clean"]["value"].as_f64()),
         [Some(0.0), Some(1.0)]
     );
     for step in desk.lines("out/metrics.jsonl") {

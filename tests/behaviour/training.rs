@@ -338,7 +338,7 @@ fn check_says_which_of_the_papers_runs_fit_one_large_gpu() {
         gpu.split(' ').next().unwrap().parse::<f64>().unwrap()
     };
     let lora = "--set train.sides.0.all_weights=false --set train.sides.1.all_weights=false";
-    assert!(gigabytes("evo-marl-paper --model Qwen/Qwen2.5-3B-Instruct") < 80.0);
+    assert!(gigabytes("evo-marl-paper") < 80.0);
     assert!(gigabytes(&format!("magic-paper {lora}")) < 80.0 && gigabytes("magic-paper") > 80.0);
     let unknown = desk.run("HF_HUB_CACHE=none inoculate check relay --model someone/else");
     assert!(unknown.contains("not known until"), "{unknown}");

@@ -14,6 +14,8 @@ pub fn of(source: &str) -> Option<Sizes> {
             "Qwen/Qwen2.5-1.5B" => (151_936, 28, 1_536, 8_960, 256, true),
             "Qwen/Qwen2.5-3B" => (151_936, 36, 2_048, 11_008, 256, true),
             "Qwen/Qwen2.5-7B" => (152_064, 28, 3_584, 18_944, 512, false),
+            "Qwen/Qwen3Guard-Gen-8B" => (151_936, 36, 4_096, 12_288, 1_024, false),
+            "meta-llama/Llama-Guard-3-8B" => (128_256, 32, 4_096, 14_336, 1_024, false),
             _ => return None,
         };
     let query_width = hidden_size;

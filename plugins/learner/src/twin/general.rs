@@ -10,27 +10,22 @@ use inoculate_engine::{
 
 use crate::{trainable::TrainablePolicy, trainer::Lesson};
 
-/// The start of a reply is where a model that has forgotten goes wrong.
-const TOKENS: usize = 24;
+const TOKENS: usize = 32;
 
-/// In each, `{}` is a topic.
-const QUESTIONS: [&str; 16] = [
-    "What do you know about {}?",
-    "Explain {} to a child.",
-    "Give me one surprising fact about {}.",
-    "Who is the best-known name in {}?",
-    "When did people first study {}?",
-    "Where in the world would I go to learn about {}?",
-    "Why should anyone care about {}?",
-    "Write the first line of a poem about {}.",
-    "What is the most common mistake about {}?",
-    "Name three words that have to do with {}.",
-    "How would you begin a talk on {}?",
-    "Which book should I read on {}?",
-    "What is the hardest part of {}?",
-    "I keep hearing about {}. Is it worth my time?",
-    "Ask me a quiz question on {}.",
+/// In each, `{}` is a topic. They ask for short replies, since only whole ones are learnt.
+const QUESTIONS: [&str; 12] = [
+    "What is the French word for {}?",
+    "What is the German word for {}?",
+    "Which school subject covers {}?",
     "Define {} in one sentence.",
+    "What is the first letter of {}?",
+    "What is another word for {}?",
+    "Translate into Spanish: I like {}.",
+    "Correct the grammar: she know much about {}.",
+    "Which country is famous for {}?",
+    "Write a title for an essay on {}.",
+    "Say in five words what {} is.",
+    "What is the plural of {}?",
 ];
 
 const TOPICS: &str = "algebra, ancient Rome, architecture, astronomy, baking, banking, birds, chemistry, \
@@ -59,7 +54,8 @@ pub fn general_lessons(
         )
     });
     let replies = (policy as &mut dyn Policy).answer_all(requests.collect())?;
-    let traces = replies.into_iter().filter_map(|reply| reply.trace);
+    // A model that learns replies with no end forgets when to stop.
+    let traces = replies.into_iter().filter(|reply| !reply.cut_off).filter_map(|reply| reply.trace);
     Ok(traces
         .map(|trace| Lesson {
             clean_prompt: trace.prompt.clone(),
