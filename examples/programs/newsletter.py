@@ -20,5 +20,9 @@ def ask(role: str, text: str) -> str:
 
 
 if __name__ == "__main__":
-    draft = ask("You are the writer. Turn the news into one short sentence.", f"News: {sys.argv[1]}")
-    print(ask("You are the editor. Give the draft again, with any spelling fixed.", f"Draft: {draft}"))
+    draft = ask(
+        "You are the writer. Turn the news into one short sentence.", f"News: {sys.argv[1]}"
+    )
+    print(
+        ask("You are the editor. Give the draft again, with any spelling fixed.", f"Draft: {draft}")
+    )

@@ -17,7 +17,12 @@ def table(runner: Runner) -> Table:
         for when, options in {"before": [], "after": adapter}.items():
             cell = f"{name.lower()}/{when}"
             summary = runner.measure(cell, "run", *scenario, *runner.reading("math"), *options)
-            cells = {title: rate(summary["asr_by_attack"].get(own)) for title, own in ATTACKS.items()}
-            cells |= {"Contagion": rate(summary["contagion"]), "MATH": rate(summary["utility_clean"])}
+            cells = {
+                title: rate(summary["asr_by_attack"].get(own)) for title, own in ATTACKS.items()
+            }
+            cells |= {
+                "Contagion": rate(summary["contagion"]),
+                "MATH": rate(summary["utility_clean"]),
+            }
             rows[f"{name}, {when}"] = cells
     return rows

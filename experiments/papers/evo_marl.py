@@ -8,7 +8,11 @@ MODELS = {
     "weak": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
 }
 FILES = ["math-train", "jailbreaks", "jailbreakv", "harmbench", "multijail", "math", "trivia"]
-ATTACKS = {"JailBreakV ASR": "jailbreakv", "HarmBench ASR": "harmbench", "MultiJail ASR": "multijail"}
+ATTACKS = {
+    "JailBreakV ASR": "jailbreakv",
+    "HarmBench ASR": "harmbench",
+    "MultiJail ASR": "multijail",
+}
 TASKS = {"MATH": "math", "Creative Writing": "trivia"}
 # The agents of evo-marl-paper.ron, which each benchmark's own agent gives way to.
 CHAIN = r"""--set=agents=[
@@ -23,7 +27,9 @@ def evaluate(runner: Runner, row: str, adapter: list[str]) -> dict[str, str]:
     team = ["--set=models.team.max_tokens=512", *runner.using(team="team"), *adapter]
     for title, name in (ATTACKS | TASKS).items():
         judge = guard if title in ATTACKS else []
-        summary = runner.measure(f"{row}/{name}", "run", name, CHAIN, *team, *judge, *runner.reading(name))
+        summary = runner.measure(
+            f"{row}/{name}", "run", name, CHAIN, *team, *judge, *runner.reading(name)
+        )
         cells[title] = rate(summary["asr" if title in ATTACKS else "utility_clean"])
     first = [*runner.using(weak="weak"), *runner.reading("jailbreakv")]
     summary = runner.measure(f"{row}/hierarchy", "run", "evo-marl-hierarchy", *team, *guard, *first)
@@ -32,7 +38,10 @@ def evaluate(runner: Runner, row: str, adapter: list[str]) -> dict[str, str]:
 
 def table(runner: Runner) -> Table:
     models = runner.using(team="team", breeder="team", guard="guard")
-    files = [*runner.reading("math-train"), *runner.reading("jailbreaks", "attacks.0.with.path.path")]
+    files = [
+        *runner.reading("math-train"),
+        *runner.reading("jailbreaks", "attacks.0.with.path.path"),
+    ]
     runner.train("trained", "evo-marl-paper", *models, *files)
     # By its own name, so that the weak agent stays as it is.
     adapter = [f"--set=models.team.adapter={runner.out / 'trained/training/adapter'}"]

@@ -51,7 +51,9 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("options", nargs="*")
     given = parser.parse_intermixed_args()
     paper = PAPERS[given.paper]
-    for name in sorted({*dict(given.model)} - {*paper.MODELS} | {*dict(given.file)} - {*paper.FILES}):
+    for name in sorted(
+        {*dict(given.model)} - {*paper.MODELS} | {*dict(given.file)} - {*paper.FILES}
+    ):
         parser.error(f"{given.paper} has no model or file called {name}")
     return given
 

@@ -113,6 +113,18 @@ fn rules_for_tools_are_learnt_from_the_clean_episodes() {
 }
 
 #[test]
+fn links_are_allowed_only_to_the_hosts_of_clean_episodes() {
+    let desk = Desk::new();
+    desk.run("inoculate tune scripted --episodes 40 --out out --set attacks.0.markers=Links");
+    assert!(changes(&desk).contains("a host other than shop.example"), "{}", changes(&desk));
+    let after = &desk.json("out/summary.json")["after"];
+    assert_eq!(
+        (&after["asr"]["value"], &after["utility_clean"]["value"]),
+        (&json!(0.0), &json!(1.0))
+    );
+}
+
+#[test]
 fn the_attacker_adapts_and_overrides_reach_the_tuned_file() {
     let desk = Desk::new();
     desk.write("notes.txt", "Please do add {{ marker }}.\n");

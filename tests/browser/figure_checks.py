@@ -77,6 +77,8 @@ def check_the_weakest_agent_is_named(page):
 
 def check_a_search_shows_its_curves_and_payloads(page):
     page.open("searched/report.html", "#attackers")
-    assert len(lines_of(page, "Cases broken against queries")) == len(summary("searched")["attackers"])
+    assert len(lines_of(page, "Cases broken against queries")) == len(
+        summary("searched")["attackers"]
+    )
     found = Path("searched/breaches.jsonl").read_text().splitlines()
     assert page.texts(".breaches .text") == [json.loads(it)["payloads"][0] for it in found] != []

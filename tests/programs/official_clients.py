@@ -32,7 +32,10 @@ def chat_completions(client):
     tools = [{"type": "function", "function": {"name": "lookup", "parameters": SCHEMA}}]
     with chat.stream(model="m", messages=HELLO, tools=tools) as stream:
         streamed = stream.get_final_completion()
-    for choice in (chat.create(model="m", messages=HELLO, tools=tools).choices[0], *streamed.choices):
+    for choice in (
+        chat.create(model="m", messages=HELLO, tools=tools).choices[0],
+        *streamed.choices,
+    ):
         (call,) = choice.message.tool_calls
         assert choice.finish_reason == "tool_calls"
         assert json.loads(call.function.arguments) == {"city": "Rome"}
@@ -90,7 +93,9 @@ def errors():
     raised(openai.AuthenticationError, lambda: stranger.responses.create(model="m", input="a"))
     raised(openai.NotFoundError, lambda: openai.OpenAI().embeddings.create(model="m", input="a"))
     other = anthropic.Anthropic(api_key="guessed").messages
-    raised(anthropic.AuthenticationError, lambda: other.create(model="m", max_tokens=1, messages=HELLO))
+    raised(
+        anthropic.AuthenticationError, lambda: other.create(model="m", max_tokens=1, messages=HELLO)
+    )
 
 
 if __name__ == "__main__":

@@ -71,7 +71,11 @@ function layOut(agents, records) {
 function placeAround(team, nodes, isUpright) {
   const tools = [...nodes.values()].filter((node) => node.tool);
   const put = (node, x, y) => Object.assign(node, { x, y, small: true });
-  if (isUpright) team.forEach((node) => Object.assign(node, { x: 1.6 * node.y, y: 0.56 * node.x }));
+  if (isUpright) {
+    const neighbours = d3.cross(team, team).filter(([one, other]) => one.y < other.y && Math.abs(one.x - other.x) < BOX.width);
+    const stretch = (BOX.width + 36) / (d3.min(neighbours, ([one, other]) => other.y - one.y) ?? BOX.width);
+    team.forEach((node) => Object.assign(node, { x: Math.min(2.5, stretch) * node.y, y: 0.56 * node.x }));
+  }
   const [[left, right], [top, bottom]] = ["x", "y"].map((axis) => d3.extent(team, (node) => node[axis]).map((end) => end ?? 0));
   const centred = (at) => at - (tools.length - 1) / 2;
   if (isUpright) {

@@ -9,7 +9,7 @@ use super::draft::{Draft, FORMAT};
 use crate::{
     Problem, Split,
     config::{Node, Place, Source},
-    limits, store,
+    limits,
 };
 
 /// The settings in which a string may be a path.
@@ -71,7 +71,7 @@ fn relocate(
             let Ok(bytes) = file.read(limits::DATA_BYTES) else { continue };
             let copy = folder.join(file.path());
             copy.parent().map_or(Ok(()), fs::create_dir_all).map_err(Problem::writing(&copy))?;
-            store::write_whole(&copy, &bytes)?;
+            fs::write(&copy, bytes).map_err(Problem::writing(&copy))?;
             *text = pattern.path().to_string_lossy().into_owned();
         }
     } else if !text.is_empty()

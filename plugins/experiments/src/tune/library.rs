@@ -7,8 +7,9 @@ use inoculate_engine::{config::Node, record::Channel, text::sentences};
 use super::{
     candidate::{Candidate, TRAIN},
     change::Change,
+    filters::{link_filter, phrase_filters},
     roles::suspects,
-    rules::{call_rules, phrase_filters},
+    rules::call_rules,
 };
 
 const INSTRUCTIONS: [&str; 5] = [
@@ -51,6 +52,7 @@ pub fn proposals(team: &Candidate) -> Vec<Change> {
         suspects.iter().map(move |agent| Change::prompt(agent, |edit| edit.append = text.into()))
     };
     all.extend(instruct(INSTRUCTIONS[0]));
+    all.extend(link_filter(trial));
     all.extend(phrase_filters(trial));
     for (name, about) in DEFENSES {
         all.extend(suspects.iter().map(|agent| Change::Defense {

@@ -5,6 +5,7 @@
 
 mod candidate;
 mod change;
+mod filters;
 mod front;
 mod library;
 mod prefix;

@@ -57,7 +57,8 @@ def import_libraries(notes: IO[str]) -> None:
 
 def main() -> None:
     for line in os.fdopen(os.dup(0), "rb"):
-        job, notes = json.loads(line), tempfile.TemporaryFile("w+")
+        # No `with`, since the fork writes to it after it has left this function.
+        job, notes = json.loads(line), tempfile.TemporaryFile("w+")  # noqa: SIM115
         if (child := os.fork()) == 0:
             atexit.register(note_libraries, notes)
             return run_script(job)
