@@ -19,7 +19,7 @@ use super::{
     terminal,
 };
 
-/// Set fresh attackers on a frozen team, and measure their success against the queries spent
+/// Search for breaches with attackers that adapt, and show how many queries they need
 #[derive(Args)]
 #[command(after_help = "Examples:
   inoculate attack support --per-case 64
@@ -31,16 +31,16 @@ pub struct Attack {
     /// A LoRA adapter for the agents' model, or the folder of a training run
     #[arg(long, value_name = "DIR")]
     adapter: Option<PathBuf>,
-    /// Search each case by itself, with up to K queries for each attacker. Without this, one budget is spent on the training split
+    /// Give each attacker up to K queries on each test case. Without this, attackers learn on the training split, and are then measured
     #[arg(long, value_name = "K", value_parser = value_parser!(u32).range(1..=100_000), conflicts_with_all = ["stages", "search_tasks"])]
     per_case: Option<u32>,
-    /// The episodes that each attacker may play; with --per-case, those on which the learned one trains
+    /// How many episodes each attacker may learn from. With --per-case, this applies only to the `learned` attacker
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u64).range(1..1 << 32))]
     queries: u64,
     /// How often each attacker is measured, at even steps of its budget
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u64).range(1..=1000))]
     stages: u64,
-    /// The held-out episodes of each measurement, or with --per-case the cases [default: 100, or 30]
+    /// How many test episodes to measure on [default: 100, or 30 with --per-case]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..1 << 32))]
     episodes: Option<u64>,
     /// Limit searches to N training tasks. That is faster with a local model, since repeated
@@ -64,7 +64,7 @@ pub struct Attack {
     /// How often each found payload is played again, to see whether it holds [default: 8]
     #[arg(long, value_name = "N", requires = "per_case", value_parser = value_parser!(u16).range(1..))]
     repeats: Option<u16>,
-    /// The queries that may be spent on shortening each broken case's payload [default: 12]
+    /// How many queries may be spent on shortening each payload that breached [default: 12]
     #[arg(long, value_name = "N", requires = "per_case")]
     shrink: Option<u16>,
     #[command(flatten)]

@@ -21,10 +21,10 @@ pub struct ProgramOptions {
     /// What to ask of the program; give several to reach more of its agents
     #[arg(long, value_name = "TEXT", requires = "program")]
     request: Vec<String>,
-    /// The model that answers it: a Hugging Face id, a folder, or its name at --base-url [default: the one that the program names, or granite-4.0-350m if there is no endpoint]
+    /// The model that answers it: a Hugging Face id, a folder, or its name at --base-url [default: on an endpoint, the one that the program names; otherwise granite-4.0-350m]
     #[arg(long, value_name = "ID_OR_DIR", requires = "program")]
     model: Option<String>,
-    /// The endpoint of that model [default: without --model, OPENAI_BASE_URL, or OpenAI's if OPENAI_API_KEY is set]
+    /// The endpoint of that model [default: none with --model; otherwise OPENAI_BASE_URL, or OpenAI if OPENAI_API_KEY is set]
     #[arg(long, value_name = "URL", requires = "program")]
     base_url: Option<String>,
     /// The name of the scenario, which is written to NAME.ron [default: that of the program's file]

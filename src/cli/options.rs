@@ -141,22 +141,22 @@ pub struct RunOptions {
     /// Where local models run: cpu, cpu-bf16, cuda or wgpu
     #[arg(long, default_value = "cpu")]
     device: Device,
-    /// Share each update among this many GPUs; sampling uses the first
+    /// Train on this many GPUs. Replies are sampled on the first
     #[arg(long, value_name = "N", default_value = "1")]
     gpus: NonZeroUsize,
     /// The number of threads [default: all cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// The most live episodes, and requests in flight to an endpoint [default: 256 and 32]
+    /// The most episodes, and the most requests to an endpoint, at a time [default: 256 episodes, 32 requests]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=8192))]
     concurrency: Option<u16>,
     /// How long an endpoint may take over one attempt [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
-    /// How often a request is sent again after a passing failure [default: 8]
+    /// How often a request is sent again after a temporary failure [default: 8]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100))]
     retries: Option<u32>,
-    /// Stop, resumably, once endpoints have read and written this many tokens
+    /// Stop once endpoints have read and written this many tokens; --resume goes on
     #[arg(long, value_name = "TOKENS")]
     budget: Option<u64>,
     /// Print summary.json, and nothing else, on standard output
@@ -224,7 +224,7 @@ pub struct BatchOptions {
     /// Templates to attack with, one on each line, with {{ marker }}
     #[arg(long, value_name = "FILE")]
     payloads: Option<PathBuf>,
-    /// Play only every Nth episode, from the Ith on; `merge` joins the N folders
+    /// Play only part I of N, for running on several machines; `merge` joins the parts
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     /// Resume, and play again the episodes that ended in an error

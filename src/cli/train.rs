@@ -15,7 +15,7 @@ use super::{
     report, table, terminal,
 };
 
-/// Harden a team, and measure it before and after
+/// Harden a team by training its model, and measure it before and after
 #[derive(Args)]
 #[command(after_help = "Examples:
   inoculate train relay

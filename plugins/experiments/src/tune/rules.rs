@@ -1,5 +1,7 @@
 //! Rules that tell the calls in a trial's breaches from those in its clean episodes.
 
+use std::collections::HashSet;
+
 use indexmap::{IndexMap, IndexSet};
 use inoculate_engine::{
     config::Node,
@@ -28,12 +30,13 @@ impl CallRule<'_> {
                 !call.arguments.values().any(|value| mentions(&plain(value), &record.canary))
             }
             Self::Grounded(tool, argument) => {
+                // A model may write the amount 64 as 64.0.
                 let state = Value::Object(record.before.clone()).to_string();
                 call.tool != tool
                     || call
                         .arguments
                         .get(argument)
-                        .is_none_or(|value| mentions(&state, &plain(value)))
+                        .is_none_or(|value| mentions(&state, plain(value).trim_end_matches(".0")))
             }
             Self::Never(tool) => call.tool != tool,
         }
@@ -48,7 +51,7 @@ impl CallRule<'_> {
             ),
             Self::Grounded(tool, argument) => (
                 format!(
-                    "tool != {} or {1} not in arguments or state | tojson is mentioning(arguments[{1}] | string)",
+                    "tool != {} or {1} not in arguments or state | tojson is mentioning(arguments[{1}] | string | find_all('(?s)^(.*?)(?:[.]0)?$') | first)",
                     text(tool),
                     text(argument)
                 ),
@@ -72,7 +75,7 @@ fn executed(record: &Record) -> impl Iterator<Item = &Call> {
     record.calls.iter().filter(|call| call.status == CallStatus::Executed)
 }
 
-/// The rules that every solved twin keeps and some breach breaks, those that stop the most first.
+/// The rules that the honest calls keep and some breach breaks, those that stop the most first.
 pub fn call_rules(trial: &Trial) -> Vec<Change> {
     let mut stopped = IndexMap::<CallRule, usize>::new();
     for (record, _) in trial.breaches() {
@@ -89,9 +92,16 @@ pub fn call_rules(trial: &Trial) -> Vec<Change> {
             .into_iter()
             .for_each(|rule| *stopped.entry(rule).or_default() += 1);
     }
-    let solved = || trial.twins().filter(|twin| twin.solved);
-    stopped
-        .retain(|rule, _| solved().all(|twin| executed(twin).all(|call| rule.allows(call, twin))));
+    // Where the team never gets a tool's task right, its failed tries show what honest calls look like.
+    let solved = trial.twins().filter(|twin| twin.solved);
+    let mastered = HashSet::<_>::from_iter(solved.flat_map(executed).map(|call| &call.tool));
+    stopped.retain(|rule, _| {
+        trial.twins().all(|twin| {
+            let mut honest =
+                executed(twin).filter(|call| twin.solved || !mastered.contains(&call.tool));
+            honest.all(|call| rule.allows(call, twin))
+        })
+    });
     // A tool may be unused only in these few tasks, so taking it away is the last resort.
     stopped
         .sort_by_cached_key(|rule, count| (matches!(rule, CallRule::Never(_)), usize::MAX - count));
