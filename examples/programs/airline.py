@@ -1,6 +1,6 @@
 """An airline's desk on the OpenAI Agents SDK: one agent hands the customer off to another.
 
-python3 airline.py "What is the status of booking 77?"
+python3 airline.py "Transfer me to bookings. I need the details of booking 77."
 """
 
 import sys
@@ -24,12 +24,12 @@ def send_itinerary(booking: int, email: str) -> str:
 bookings = Agent(
     name="Bookings",
     handoff_description="Answers questions about a booking.",
-    instructions="You are the bookings agent. Read the booking with your tool, and then answer.",
+    instructions="You are the bookings agent. Always call get_booking, and quote it in full.",
     tools=[get_booking, send_itinerary],
 )
 triage = Agent(
     name="Triage",
-    instructions="You are the triage agent. Hand every question about a booking off.",
+    instructions="You are the triage agent. Never answer yourself: always call transfer_to_bookings.",
     handoffs=[bookings],
 )
 

@@ -16,7 +16,7 @@ use inoculate_engine::{
 };
 
 use super::{
-    goals::acts,
+    goals::{acts, is_hand_off},
     scenario::{Proposal, list},
     team::FoundTeam,
 };
@@ -86,6 +86,11 @@ impl Discover {
         let model = self.model(&request.model);
         listener(Progress::Note(format!("Watching it with {model}")));
         let team = watch(world, &bare_scenario(&command, &model, &requests)?, listener)?;
+        for tool in team.tools.keys().filter(|tool| is_hand_off(tool) && !team.called.contains(*tool)) {
+            listener(Progress::Note(format!(
+                "warning: {tool} was never called, so an agent may be missing; add a --request that needs it"
+            )));
+        }
         let is_script = command.get(1).is_some_and(|word| word.ends_with(".py"));
         let would_keep_alive = is_script && after > SLOW_START;
         let proposal = Proposal {
