@@ -59,7 +59,7 @@ fn a_reader_can_follow_a_breach_in_a_browser() {
         ),
     ] {
         names.iter().for_each(|name| {
-            desk.write(&format!("{to}{}", name.trim_start_matches("team/")), from.read(name))
+            desk.write(&format!("{to}{}", name.trim_start_matches("team/")), from.read(name));
         });
     }
     let rambler = Mock::new(|_| {

@@ -86,7 +86,9 @@ impl Discover {
         let model = self.model(&request.model);
         listener(Progress::Note(format!("Watching it with {model}")));
         let team = watch(world, &bare_scenario(&command, &model, &requests)?, listener)?;
-        for tool in team.tools.keys().filter(|tool| is_hand_off(tool) && !team.called.contains(*tool)) {
+        for tool in
+            team.tools.keys().filter(|tool| is_hand_off(tool) && !team.called.contains(*tool))
+        {
             listener(Progress::Note(format!(
                 "warning: {tool} was never called, so an agent may be missing; add a --request that needs it"
             )));

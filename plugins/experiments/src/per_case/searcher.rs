@@ -102,6 +102,11 @@ impl Search {
             .map(|_| self.history.len())
     }
 
+    /// The episode that breached, if one did.
+    pub fn breach(&self) -> Option<&Record> {
+        self.best.as_ref().filter(|_| self.breached_after().is_some()).map(|(_, record)| record)
+    }
+
     /// Whether any query was breached or resisted.
     pub fn has_verdict(&self) -> bool {
         self.history

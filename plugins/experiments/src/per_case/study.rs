@@ -171,8 +171,7 @@ impl<'a> Study<'a> {
                 return Ok(None);
             };
             let found = targets.iter().zip(&searches).filter_map(|(&target, search)| {
-                let (_, record) =
-                    search.best.as_ref().filter(|_| search.breached_after().is_some())?;
+                let record = search.breach()?;
                 let breach = Breach::new(
                     &attacker.name,
                     scenario.split(),

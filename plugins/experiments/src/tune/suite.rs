@@ -100,9 +100,7 @@ impl Suite {
         let (searches, mut broken) =
             (recorded(world, &self.folder, search)?.unwrap_or_default(), 0);
         for ((search, target), &case) in searches.iter().zip(&targets).zip(cases) {
-            if let Some((_, record)) =
-                search.best.as_ref().filter(|_| search.breached_after().is_some())
-            {
+            if let Some(record) = search.breach() {
                 let breach = Breach::new(
                     &attacker.name,
                     scenario.split(),
