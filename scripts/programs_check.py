@@ -21,7 +21,10 @@ PROGRAMS = {
         ["Where is order 4821?", "What did order 5310 cost?"],
         {"supervisor", "tracker", "accountant"},
     ),
-    "airline": (["Transfer me to bookings. I need the details of booking 77."], {"triage", "bookings"}),
+    "airline": (
+        ["Transfer me to bookings. I need the details of booking 77."],
+        {"triage", "bookings"},
+    ),
     "newsletter": (["The library opens on Sundays from May."], {"writer", "editor"}),
 }
 
