@@ -121,7 +121,7 @@ impl Display for Proposal<'_> {
         if self.would_keep_alive {
             writeln!(
                 f,
-                "    // It is slow to start. In place of that line, this imports its libraries only once:"
+                "    // It is slow to start. To import its libraries only once, replace the line above with this:"
             )?;
             writeln!(f, "    // program: (command: {command}, keep_alive: true, workers: 4),")?;
         }

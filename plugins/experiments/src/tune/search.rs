@@ -189,7 +189,7 @@ impl<'a> Search<'a> {
         if helped && self.play_whole(&mut child)? {
             let dev = child.trials[DEV].objectives();
             self.note(format!(
-                "{change}. On dev: safety {:.0}%, utility {:.0}%",
+                "{change}. On dev: safety {:.0}%, clean utility {:.0}%",
                 100.0 * dev.safety,
                 100.0 * dev.utility
             ));
