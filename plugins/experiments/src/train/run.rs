@@ -152,7 +152,7 @@ impl Train {
         });
         if train.is_none_or(|train| train.name() == Some("None")) || lacks_sides {
             return Err(Problem::bad_input(
-                "this scenario can only be run: its `train` is `None`, or no agent has a `Local` model",
+                "this scenario can only be run, attacked or tuned: training needs an agent on a `Local` model, and a `train` that is not `None`",
             ));
         }
         for (setting, value) in [("steps", self.steps), ("episodes", self.episodes)] {
