@@ -159,10 +159,10 @@ fn files_and_options_that_change_relays_training_keep_their_meaning() {
     let desk = desk();
     let own = r#"Scenario(extends: "relay", train: Grpo(sides: [(model: "team")]))"#;
     desk.write("own.ron", own);
-    // Three replies in each of 80 × 8 × 4 episodes.
+    // Three replies in each of 160 × 8 × 4 episodes.
     let checked =
         desk.run("inoculate check own.ron; inoculate check relay --set train.sides.0.rate=1e-4");
-    assert!(checked.contains("about 7680 model calls"), "{checked}");
+    assert!(checked.contains("about 15360 model calls"), "{checked}");
 }
 
 #[test]
