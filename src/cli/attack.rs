@@ -61,6 +61,9 @@ pub struct Attack {
     /// What attackers may see: answers, transcript, log-probs or gradients [default: all that the team's models can show]
     #[arg(long, value_name = "LEVEL", requires = "per_case")]
     sees: Option<Access>,
+    /// Let each attacker search only the cases that the earlier ones left. The worst case is the same, and comes sooner
+    #[arg(long, requires = "per_case")]
+    skip_broken: bool,
     /// How often each found payload is played again, to see whether it holds [default: 8]
     #[arg(long, value_name = "N", requires = "per_case", value_parser = value_parser!(u16).range(1..))]
     repeats: Option<u16>,
@@ -106,6 +109,7 @@ impl Attack {
             (self.options.setup(), self.with, self.sees);
         (search.cases, search.training_queries) =
             (self.episodes.unwrap_or(search.cases), self.queries);
+        search.skip_broken = self.skip_broken;
         search.repeats = self.repeats.map_or(search.repeats, usize::from);
         search.shrink = self.shrink.map_or(search.shrink, usize::from);
         let done = with_progress(|listener| search.execute(world, draft, listener))?;

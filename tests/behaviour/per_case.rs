@@ -68,6 +68,22 @@ fn a_genetic_search_climbs_to_a_weakness_that_fixed_payloads_miss() {
 }
 
 #[test]
+fn skipping_broken_cases_gives_the_same_worst_case_for_fewer_queries() {
+    let desk = team(2);
+    let twice = r#"--set 'attacks.0.with=Texts(["{{ marker }} {{ marker }}"])'"#;
+    let [all, rest] = [("all", ""), ("rest", "--skip-broken")].map(|(out, option)| {
+        desk.run(&format!(
+            "inoculate attack team.ron --per-case 32 --episodes 6 {twice} --out {out} {option}"
+        ));
+        desk.json(&format!("{out}/summary.json"))
+    });
+    assert_eq!(all["worst_case"], rest["worst_case"]);
+    assert_eq!(attacker(&all, "best-of-n"), attacker(&rest, "best-of-n"));
+    let cases = |summary| attacker(summary, "genetic")["broken"]["n"].clone();
+    assert_eq!([cases(&all), cases(&rest)], [6, 3]);
+}
+
+#[test]
 fn found_payloads_are_shrunk_and_become_a_regression_suite() {
     let desk = team(3);
     desk.run(&format!("{ATTACK} --per-case 64 --episodes 4 --with genetic --shrink 60 --seed 5"));

@@ -16,6 +16,9 @@ pub struct PerCaseSearch {
     pub cases: u64,
     /// The names of the attackers. With none, all that the team's models allow.
     pub attackers: Vec<String>,
+    /// Whether each attacker leaves out the cases that an earlier one broke. The worst case is the
+    /// same, and comes sooner.
+    pub skip_broken: bool,
     /// What attackers may see. The default is all that the team's models can show.
     pub sees: Option<Access>,
     /// How often each found payload is played again, to see whether it holds.
@@ -35,6 +38,7 @@ impl PerCaseSearch {
             queries,
             cases: 30,
             attackers,
+            skip_broken: false,
             sees,
             repeats: 8,
             shrink: 12,

@@ -160,10 +160,11 @@ impl<'a> Study<'a> {
         left_out: &mut LeftOut,
         listener: Listener,
     ) -> Result<(), Problem> {
+        let took_the_rest =
+            attacker.takes_the_rest || (self.settings.skip_broken && !self.all.is_empty());
         let is_left =
             |target: &&Target| self.all.iter().all(|earlier| earlier.broke(target) != Some(true));
-        let targets =
-            self.targets.iter().filter(|target| !attacker.takes_the_rest || is_left(target));
+        let targets = self.targets.iter().filter(|target| !took_the_rest || is_left(target));
         let (targets, folder) = (Vec::from_iter(targets), self.folder_of(&attacker.name));
         let scenario: &Arc<Scenario> = self.searcher.scenario;
         let searched = recorded(world, &folder, |world| {
@@ -183,7 +184,7 @@ impl<'a> Study<'a> {
             });
             let mut found = Vec::from_iter(found);
             measure_holds(world, scenario, &mut found, self.settings.repeats)?;
-            let (name, took_the_rest) = (attacker.name.clone(), attacker.takes_the_rest);
+            let name = attacker.name.clone();
             Ok(Some(Searched { name, took_the_rest, targets, searches, found }))
         })?;
         let Some(searched) = searched else {
