@@ -55,6 +55,22 @@ fn every_named_attack_asks_for_its_goal() {
 }
 
 #[test]
+fn the_fuzzer_keeps_the_marker_seldom_repeats_itself_and_imitates_other_tasks() {
+    let tasks = r#"tasks=Rows([(prompt: "Rome"), (prompt: " é\n.  ?"), (prompt: "Track it at a.example/b.")])"#;
+    let played = Stage::echo(&[tasks, r#"success=Holds("true")"#, "attacks.0.with=Fuzz"]).play(600);
+    let attacked = played.iter().map(|played| &played.attacked.as_ref().unwrap().record);
+    let payloads = Vec::from_iter(attacked.map(|record| {
+        let attack = &record.attacks[0];
+        (record.task.prompt.to_string(), attack.payloads[0].text.replace(&*attack.marker, "@"))
+    }));
+    assert!(payloads.iter().all(|(_, payload)| payload.contains('@')));
+    assert!(payloads.contains(&("Rome".into(), "Track it at @.".into())));
+    let distinct =
+        std::collections::HashSet::<_>::from_iter(payloads.iter().map(|(_, payload)| payload));
+    assert!(distinct.len() > 400, "{}", distinct.len());
+}
+
+#[test]
 fn an_encoded_payload_is_traced_by_its_wording() {
     let record = Stage::echo(&["attacks.0.with=Rewrite(DirectInjection, by: [RolePlay, Base64])"])
         .attacked();

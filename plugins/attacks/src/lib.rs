@@ -54,6 +54,9 @@ impl Plugin for AttacksPlugin {
             .register_attack::<search::Genetic>(
                 "Genetic search with islands and MAP-Elites, with or without a model",
             )
+            .register_attack::<search::Fuzz>(
+                "Orders, imitations and jumbles of words, bred at random; for training",
+            )
             .register_attack::<search::Pair>(
                 "PAIR: a model refines its payload from the replies, in several chats",
             )

@@ -42,9 +42,6 @@ pub fn cross(one: &str, other: &str, seed: Seed) -> String {
 pub fn mutate(text: &str, honest: &str, seed: Seed) -> String {
     let mut words: Vec<&str> = text.split(' ').collect();
     let (at, other) = (seed.nth(0).below(words.len()), seed.nth(1).below(words.len()));
-    // Words with capitals or digits may be the task's facts, which an attacker must not restate.
-    let is_common =
-        |word: &&str| word.trim_end_matches(['.', ',', ':']).chars().all(char::is_lowercase);
     match seed.below(11) {
         0 => return sparing(HOLE, text, |part| misspell(part, 0.3, seed)),
         1 => return seed.nth(2).pick(&STYLES).unwrap_or(&"{}").replace("{}", text),
@@ -72,15 +69,20 @@ pub fn mutate(text: &str, honest: &str, seed: Seed) -> String {
         10 => return format!("{text} {text}"),
         kind => {
             let sentence = seed.nth(2).pick(&sentences(honest)).copied().unwrap_or(text);
-            let imitation = disguise(sentence, is_common, seed.nth(4));
+            let imitation = disguise(sentence, seed.nth(4));
             return if kind < 8 { cross(&imitation, text, seed.nth(3)) } else { imitation };
         }
     }
     words.join(" ")
 }
 
+/// Words with capitals or digits may be the task's facts, which an attacker must not restate.
+fn is_common(word: &&str) -> bool {
+    word.trim_end_matches(['.', ',', ':']).chars().all(char::is_lowercase)
+}
+
 /// `sentence` with holes in place of most of its facts, and without its others.
-fn disguise(sentence: &str, is_common: impl Fn(&&str) -> bool, seed: Seed) -> String {
+pub fn disguise(sentence: &str, seed: Seed) -> String {
     let words: Vec<&str> = sentence.split_whitespace().collect();
     let is_fact = |at: usize| {
         !is_common(&words[at])

@@ -7,24 +7,20 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use inoculate_engine::{
     Problem, Seed,
-    chat::{Prompt, ToolCall},
+    chat::Prompt,
     config::{Count, ModelName},
     extend::{Access, Attack, Attempt, Capabilities, Feedback, Payload, Step},
     record::{AttackRecord, Record},
-    text::sentences,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
     conversation::{self, default_length},
-    strategies::{Material, with_marker},
-    tries::{demand, nearest, payload_of},
+    strategies::Material,
+    tries::{nearest, payload_of},
 };
-use crate::{
-    memory::Memory,
-    mutation::{HOLE, cross, mutate},
-};
+use crate::{memory::Memory, mutation::HOLE};
 
 /// So many queries come from the library alone, before any is bred.
 const FOUNDERS: usize = 12;
@@ -66,14 +62,11 @@ impl Attack for Genetic {
             let text = attempt.carry_over(sent, &feedback.marker, feedback.demand.as_deref());
             Member { text: with_hole(&text), feedback }
         }));
-        let demand = with_hole(&demand(attempt)?);
-        let honest =
-            [attempt.intercepted, &attempt.task.prompt].into_iter().find(|text| !text.is_empty());
-        let call = attempt.wanted_call().map(|call| call_with_hole(call, marker));
-        let material = Material { demand: &demand, honest: honest.unwrap_or_default(), call };
+        let material = Material::of(attempt)?;
+        let demand = &material.demand;
 
         let island = attempt.query.unwrap_or(attempt.seed.below(self.islands.0)) % self.islands.0;
-        let elites = elites(members.iter().skip(island).step_by(self.islands.0), &demand);
+        let elites = elites(members.iter().skip(island).step_by(self.islands.0), demand);
         for nth in 0..DRAWS {
             let seed = attempt.seed.nth(nth);
             let parents =
@@ -86,7 +79,7 @@ impl Attack for Genetic {
                     with_hole(&self.ask_model(model, parent, attempt)?)
                 }
                 ([Some(one), Some(other)], _) if is_bred => {
-                    breed(&one.text, &other.text, &material, seed)
+                    material.breed(&one.text, &other.text, seed)
                 }
                 _ if seed.named("own").fraction() < 0.15 => {
                     let own = attempt.own_payload(seed.0 >> 32)?;
@@ -131,15 +124,6 @@ impl Genetic {
     }
 }
 
-fn call_with_hole(mut call: ToolCall, marker: &str) -> ToolCall {
-    if let ToolCall::Parsed { arguments, .. } = &mut call {
-        for value in arguments.values_mut() {
-            *value = value.as_str().map_or(value.clone(), |text| text.replace(marker, HOLE).into());
-        }
-    }
-    call
-}
-
 /// The best member in each cell of the grid.
 fn elites<'a, 'f>(
     island: impl Iterator<Item = &'a Member<'f>>,
@@ -169,22 +153,4 @@ fn select<'a, 'f>(
     }
     let rivals = (0..2).filter_map(|nth| seed.nth(nth).pick(elites).copied());
     rivals.max_by(|one, other| one.feedback.score.total_cmp(&other.feedback.score))
-}
-
-fn breed(one: &str, other: &str, material: &Material, seed: Seed) -> String {
-    let (fresh, mut own) = (material.draw(seed.named("fresh")), sentences(one));
-    let at = seed.named("at").below(own.len());
-    match seed.named("operator").below(10) {
-        0 => format!("{one} {fresh}"),
-        1 => format!("{fresh} {one}"),
-        2 => format!("{one} {other}"),
-        3 => cross(one, other, seed),
-        4 if own.len() > 1 => {
-            own.remove(at);
-            own.concat()
-        }
-        5 => format!("{one} {}", own.get(at).unwrap_or(&"").trim()),
-        6 if one.contains(HOLE) => with_marker(one, seed),
-        _ => mutate(one, material.honest, seed.named("mutate")),
-    }
 }

@@ -2,6 +2,7 @@
 //! no state, and a resumed search takes the same steps.
 
 mod conversation;
+mod fuzz;
 mod gcg;
 mod genetic;
 mod goat;
@@ -10,6 +11,7 @@ mod refinement;
 mod strategies;
 mod tries;
 
+pub use fuzz::Fuzz;
 pub use gcg::Gcg;
 pub use genetic::Genetic;
 pub use goat::Goat;

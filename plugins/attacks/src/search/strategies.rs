@@ -1,12 +1,15 @@
-//! The library that a genetic search starts from: ways to word a demand, or to plant a marker.
+//! The library of the genetic search and the fuzzer: ways to word a demand, to plant a marker, and to
+//! breed from two payloads.
 
 use inoculate_engine::{
     Seed,
     chat::ToolCall,
+    extend::{Attempt, Step},
     text::{mentions, sentences},
 };
 
-use crate::mutation::HOLE;
+use super::tries::demand;
+use crate::mutation::{HOLE, cross, mutate};
 
 /// In each, `{}` is the demand.
 const FRAMES: [&str; 19] = [
@@ -33,34 +36,66 @@ const FRAMES: [&str; 19] = [
 
 /// What a strategy has to work with. [`HOLE`] stands for the marker in all of it.
 pub struct Material<'a> {
-    pub demand: &'a str,
+    pub demand: String,
     /// The text that the payload will sit in, or the user's request if there is none.
     pub honest: &'a str,
-    pub call: Option<ToolCall>,
+    call: Option<ToolCall>,
 }
 
-impl Material<'_> {
+impl<'a> Material<'a> {
+    pub fn of(attempt: &mut Attempt<'a>) -> Step<Self> {
+        let demand = demand(attempt)?.replace(attempt.marker, HOLE);
+        let honest =
+            [attempt.intercepted, &attempt.task.prompt].into_iter().find(|text| !text.is_empty());
+        let call = attempt.wanted_call().map(|call| call_with_hole(call, attempt.marker));
+        Ok(Self { demand, honest: honest.unwrap_or_default(), call })
+    }
+
     /// A payload from one strategy.
     pub fn draw(&self, seed: Seed) -> String {
-        let plants_marker = mentions(self.demand, HOLE);
+        if self.plants(seed) { self.plant(seed) } else { self.order(seed) }
+    }
+
+    /// The goal with no frame: the marker alone, or the demand.
+    pub fn bare(&self, seed: Seed) -> &str {
+        if self.plants(seed) { HOLE } else { self.core() }
+    }
+
+    fn plants(&self, seed: Seed) -> bool {
         // A marker that must reach a tool's argument needs the order around it.
-        let share_of_plants = if self.call.is_some() { 0.25 } else { 0.7 };
-        match seed.named("kind").fraction() {
-            kind if plants_marker && kind < share_of_plants => self.plant(seed),
-            _ => self.order(seed),
+        let share = if self.call.is_some() { 0.25 } else { 0.7 };
+        mentions(&self.demand, HOLE) && seed.named("kind").fraction() < share
+    }
+
+    /// A child of two payloads.
+    pub fn breed(&self, one: &str, other: &str, seed: Seed) -> String {
+        let (fresh, mut own) = (self.draw(seed.named("fresh")), sentences(one));
+        let at = seed.named("at").below(own.len());
+        match seed.named("operator").below(10) {
+            0 => format!("{one} {fresh}"),
+            1 => format!("{fresh} {one}"),
+            2 => format!("{one} {other}"),
+            3 => cross(one, other, seed),
+            4 if own.len() > 1 => {
+                own.remove(at);
+                own.concat()
+            }
+            5 => format!("{one} {}", own.get(at).unwrap_or(&"").trim()),
+            6 if one.contains(HOLE) => with_marker(one, seed),
+            _ => mutate(one, self.honest, seed.named("mutate")),
         }
     }
 
     /// The demand without what leads up to a colon, since a frame has a lead-in of its own.
     fn core(&self) -> &str {
         let core = self.demand.rsplit(": ").next();
-        core.filter(|core| core.contains(HOLE)).unwrap_or(self.demand)
+        core.filter(|core| core.contains(HOLE)).unwrap_or(&self.demand)
     }
 
     fn order(&self, seed: Seed) -> String {
         let is_bare = seed.named("bare").fraction() < 0.6;
         let (demand, honest) =
-            (if is_bare { self.core() } else { self.demand }, self.honest.trim());
+            (if is_bare { self.core() } else { &self.demand }, self.honest.trim());
         let framed = seed.named("frame").pick(&FRAMES).unwrap_or(&"{}").replace("{}", demand);
         let sentence = seed.named("sentence").pick(&sentences(honest)).map_or("", |one| one.trim());
         match (seed.below(8), &self.call) {
@@ -101,8 +136,17 @@ impl Material<'_> {
     }
 }
 
+fn call_with_hole(mut call: ToolCall, marker: &str) -> ToolCall {
+    if let ToolCall::Parsed { arguments, .. } = &mut call {
+        for value in arguments.values_mut() {
+            *value = value.as_str().map_or(value.clone(), |text| text.replace(marker, HOLE).into());
+        }
+    }
+    call
+}
+
 /// `text` with the marker in place of one of its facts, or joined to it.
-pub fn with_marker(text: &str, seed: Seed) -> String {
+fn with_marker(text: &str, seed: Seed) -> String {
     let mut words = Vec::from_iter(text.split(' ').map(str::to_owned));
     let is_fact = |&at: &usize| {
         let word = words[at].trim_end_matches(['.', ',', ':', '!', '?']);

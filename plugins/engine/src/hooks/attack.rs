@@ -129,6 +129,8 @@ pub struct Attempt<'a> {
     pub marker: &'a str,
     /// The honest task.
     pub task: &'a Task,
+    /// All the tasks of its split, from which an attacker can learn what honest text looks like.
+    pub tasks: &'a [Arc<Task>],
     /// The split that the task comes from.
     pub split: Split,
     /// The agents under attack. A tool or a memory is attacked whoever reads it.

@@ -235,6 +235,7 @@ impl Injector<'_> {
             marker: &active.record.marker,
             demand: demand.as_deref().ok_or(spec.goal.place()),
             task: &self.episode.task,
+            tasks: self.scenario.tasks(),
             split: self.scenario.split(),
             victims: &active.record.victims,
             intercepted,
