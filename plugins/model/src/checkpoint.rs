@@ -101,6 +101,18 @@ impl Checkpoint {
         })
     }
 
+    /// The root mean square of the matrices of the middle layer.
+    pub fn weight_scale(&self, config: &Config) -> Result<f64, ModelError> {
+        let (mut squares, mut count) = (0.0, 0);
+        for projection in config.layout.projections() {
+            let name = format!("{}.weight", projection.path(config.layers / 2));
+            let values = self.read(&name, &config.shape(projection))?;
+            squares += values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>();
+            count += values.len();
+        }
+        Ok((squares / count as f64).sqrt())
+    }
+
     /// Tells apart models of one shape, such as a base model and its instruction-tuned child.
     ///
     /// It hashes (FNV-1a) one matrix rounded to bf16, so an f32 copy has the same fingerprint.

@@ -68,6 +68,11 @@ impl Model {
         self.device
     }
 
+    /// How large a typical weight is. A step of one size changes a model with small weights more.
+    pub fn weight_scale(&self) -> Result<f64, ModelError> {
+        Checkpoint::open(&self.folder)?.weight_scale(self.config())
+    }
+
     /// The logits that follow each of `tokens`, row after row. Meant for checks and short texts.
     pub fn logits(
         &self,

@@ -133,3 +133,18 @@ const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(Model, Adapter, Sampler)>();
 };
+
+#[test]
+fn the_weight_scale_is_the_root_mean_square_of_the_middle_layer() {
+    let folder = copy_of("qwen3");
+    let model = Model::load(folder.path(), Device::Cpu).unwrap();
+    let bytes = std::fs::read(folder.path().join("model.safetensors")).unwrap();
+    let file = inoculate_model::TensorFile::open(&folder.path().join("model.safetensors")).unwrap();
+    let layer = format!("model.layers.{}.", model.config().layers / 2);
+    let mut tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap().tensors();
+    tensors.retain(|(name, _)| name.starts_with(&layer) && name.ends_with("proj.weight"));
+    let values = tensors.iter().flat_map(|(name, view)| file.read(name, view.shape()).unwrap());
+    let squares = Vec::from_iter(values.map(|value| f64::from(value).powi(2)));
+    let expected = (squares.iter().sum::<f64>() / squares.len() as f64).sqrt();
+    assert!(tensors.len() == 7 && (model.weight_scale().unwrap() / expected - 1.0).abs() < 1e-9);
+}
