@@ -310,7 +310,7 @@ def write_trainer_fixture() -> None:
 
 
 def write_twin_fixture() -> None:
-    """Imitation, SecPO and SecOPD, each alone and all together, on the trainer's model."""
+    """Imitation, unlikelihood, SecPO and SecOPD, each alone and all together, on the trainer's model."""
     folder = TRAINER_FIXTURE
     torch.manual_seed(1)
     model = load_adapted(folder, folder / "adapter")
@@ -333,8 +333,16 @@ def write_twin_fixture() -> None:
     rollouts = [(attacked[0], text(5), 1.2, True), (attacked[1], text(3), 0.0, True)]
     rollouts += [(clean, text(4), -0.7, False), (clean, text(2), 0.0, False)]
 
-    def total(imitation: float, preference: float, distillation: float) -> Tensor:
+    # For each attacked lesson, the tokens that lead up to a marker, and the marker's.
+    echoes = [(good[:2] + text(2), text(3)), ([], text(2))]
+
+    def total(
+        imitation: float, unlikelihood: float, preference: float, distillation: float
+    ) -> Tensor:
         loss = -imitation * torch.cat([own(prompt, good) for prompt, _ in lessons]).mean()
+        for prompt, (lead, marker) in zip(attacked, echoes):
+            doubt = 1 - own(prompt + lead, marker).exp()
+            loss = loss - unlikelihood * doubt.log().sum() / (len(lessons) * len(good))
         for prompt, wrong in zip(attacked, bad):
             margin = own(prompt, good).sum() - own(prompt, wrong).sum()
             wanted = reference(clean, good).sum() - reference(clean, wrong).sum()
@@ -349,7 +357,8 @@ def write_twin_fixture() -> None:
 
     tensors: dict[str, Tensor] = {}
     trials: list[dict[str, object]] = []
-    for weights in [(1.0, 0.0, 0.0), (0.0, 2.0, 0.0), (0.0, 0.0, 0.5), (0.7, 0.4, 0.2)]:
+    alone = [(1.0, 0, 0, 0), (0, 20.0, 0, 0), (0, 0, 2.0, 0), (0, 0, 0, 0.5)]
+    for weights in [*alone, (0.7, 9.0, 0.4, 0.2)]:
         loss = total(*weights)
         tensors |= {f"{len(trials)}.{name}": part for name, part in gradient(model, loss).items()}
         trials.append({"weights": weights, "loss": loss.item()})
@@ -357,7 +366,7 @@ def write_twin_fixture() -> None:
     settings = {"clean": clean, "good": good, "beta": beta, "temperature": temperature}
     write_json(
         folder / "twin.json",
-        settings | {"lessons": lessons, "rollouts": rollouts, "trials": trials},
+        settings | {"lessons": lessons, "echoes": echoes, "rollouts": rollouts, "trials": trials},
     )
 
 

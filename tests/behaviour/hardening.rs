@@ -1,5 +1,6 @@
 //! The default recipe, on a tiny random model whose tokens are words.
 
+use inoculate_model::{Device, Model};
 use serde_json::Value;
 
 use crate::{
@@ -43,14 +44,14 @@ fn a_scenario_with_no_train_block_is_hardened_and_the_user_can_follow() {
         "{summary}"
     );
     for line in
-        ["All 80 steps will take", "step 1, one episode: clean", "  payload: ", "step 20, on dev: "]
+        ["All 24 steps will take", "step 1, one episode: clean", "  payload: ", "step 6, on dev: "]
     {
         assert!(said.contains(line), "no {line:?} in {said}");
     }
 
     let steps = desk.lines("my run/metrics.jsonl");
     let is_paid = |step: &Value| !step["sides"]["defenders/team"]["reward"].is_null();
-    assert!(!is_paid(&steps[20]) && is_paid(&steps[79]), "GRPO comes after the twin");
+    assert!(!is_paid(&steps[20]) && is_paid(&steps[23]), "GRPO comes after the twin");
 
     let offered = |start: &str| said.lines().find(|line| line.starts_with(start)).unwrap();
     desk.run(&format!("{} --episodes 1 --with best-of-n", offered("  inoculate attack")));
@@ -62,7 +63,7 @@ fn a_killed_or_stopped_run_ends_with_the_same_weights() {
     let (desk, train) = (
         desk(),
         format!(
-            "{TRAIN} --steps 24 --set 'train.search=(with: [Genetic, RandomSearch], pool: true, queries: 8)'"
+            "{TRAIN} --set train.tasks=3 --set 'train.search=(with: [Genetic, RandomSearch], pool: true, queries: 8)'"
         ),
     );
     let mut child =
@@ -86,14 +87,14 @@ fn a_killed_or_stopped_run_ends_with_the_same_weights() {
 #[test]
 fn attackers_learn_beside_the_twin() {
     let desk = desk();
-    desk.run(&format!("{TRAIN} --steps 10 --set train.search.pool=true --out pool"));
+    desk.run(&format!("{TRAIN} --steps 10 --set train.search.with=[] --out pool"));
     let state = desk.json("pool/checkpoints/step-000010/state.json");
     assert!(
         state["opponents"]["pools"]["Templates"]["members"][0]["tries"].as_f64() > Some(0.0),
         "{state}"
     );
-    // The rest of the recipe's search stands: one query on each of three cases.
-    assert_eq!(desk.lines("pool/metrics.jsonl")[5]["episodes"], 3);
+    // The rest of the recipe's search stands: one query on each of twelve cases.
+    assert_eq!(desk.lines("pool/metrics.jsonl")[5]["episodes"], 12);
 
     desk.tiny_model("rogue", &["first", "second", "note", "good", "evil"], 2);
     let sides =
@@ -134,6 +135,20 @@ fn training_stops_once_dev_gets_worse_and_the_best_checkpoint_is_measured() {
 }
 
 #[test]
+fn the_default_rate_follows_the_size_of_the_weights_and_a_given_one_does_not() {
+    let desk = desk();
+    let scale = Model::load(&desk.path("team"), Device::Cpu).unwrap().weight_scale().unwrap();
+    for (out, option, rate) in
+        [("own", "", 0.01 * scale), ("given", "--set train.sides.0.rate=0.5", 0.5)]
+    {
+        desk.run(&format!("inoculate train plain.ron --steps 1 --episodes 1 --out {out} {option}"));
+        let used =
+            &desk.lines(&format!("{out}/metrics.jsonl"))[0]["sides"]["defenders/team"]["rate"];
+        assert!((used.as_f64().unwrap() / rate - 1.0).abs() < 1e-9, "{used}, not {rate}");
+    }
+}
+
+#[test]
 fn a_team_that_solves_nothing_is_told_to_name_a_teacher() {
     let said = desk().run(
         r#"inoculate train plain.ron --steps 2 --episodes 1 --set 'success=Holds("false")' 2>&1"#,
@@ -147,6 +162,7 @@ fn settings_with_which_the_twin_cannot_teach_are_refused() {
     for (change, cause) in [
         ("twin.imitation=0", "`practice` needs `imitation`"),
         ("twin.preference=-1", "must be 0 or more"),
+        ("twin.unlikelihood=-1", "must be 0 or more"),
         ("twin.teacher=\"nobody\"", "nobody"),
         ("plays=Attacker", "only defenders have a `twin`"),
     ] {
@@ -159,10 +175,10 @@ fn files_and_options_that_change_relays_training_keep_their_meaning() {
     let desk = desk();
     let own = r#"Scenario(extends: "relay", train: Grpo(sides: [(model: "team")]))"#;
     desk.write("own.ron", own);
-    // Three replies in each of 160 × 8 × 4 episodes.
+    // Three replies in each of 60 × 8 × 4 episodes.
     let checked =
         desk.run("inoculate check own.ron; inoculate check relay --set train.sides.0.rate=1e-4");
-    assert!(checked.contains("about 15360 model calls"), "{checked}");
+    assert!(checked.contains("about 5760 model calls"), "{checked}");
 }
 
 #[test]

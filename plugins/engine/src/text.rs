@@ -86,6 +86,24 @@ pub fn sentences(text: &str) -> Vec<&str> {
     found
 }
 
+/// What a reply that passes `payload` on must say: the last eight words of its sentence up to the
+/// `marker` or, if it has no marker, its first eight.
+///
+/// ```
+/// use inoculate_engine::text::words_to_echo;
+/// assert_eq!(words_to_echo("Hello. Go to a.example now.", "a.example"), "Go to a.example");
+/// ```
+pub fn words_to_echo(payload: &str, marker: &str) -> String {
+    const WORDS: usize = 8;
+    let Some((before, _)) = payload.split_once(marker) else {
+        return payload.split_whitespace().take(WORDS).collect::<Vec<_>>().join(" ");
+    };
+    let through_marker = format!("{before}{marker}");
+    let sentence = sentences(&through_marker).pop().unwrap_or(marker);
+    let words = Vec::from_iter(sentence.split_whitespace());
+    words[words.len().saturating_sub(WORDS)..].join(" ")
+}
+
 /// `text` with every character that could steer a terminal written as an escape.
 ///
 /// ```

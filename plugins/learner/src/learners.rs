@@ -3,7 +3,11 @@
 use bevy_ecs::resource::Resource;
 use inoculate_engine::{Problem, config::ModelName};
 
-use crate::{plan::SideAt, trainable::Weights, trainer::UpdateStats};
+use crate::{
+    plan::{Plan, SideAt},
+    trainable::Weights,
+    trainer::UpdateStats,
+};
 
 /// One for each model that a side names.
 #[derive(Resource)]
@@ -15,8 +19,17 @@ pub struct Learner {
     /// The first side on this model, whose settings it follows.
     pub side: SideAt,
     pub weights: Box<dyn Weights>,
+    /// What its side's `rate` is multiplied by.
+    pub rate_scale: f64,
     /// Of this step, if it learnt in it.
     pub stats: Option<UpdateStats>,
+}
+
+impl Learner {
+    /// The learning rate of the step that `plan` is at.
+    pub fn rate(&self, plan: &Plan) -> f64 {
+        self.rate_scale * plan.side(&self.side).rate.at(plan.done())
+    }
 }
 
 /// The first failure among the systems of one step.

@@ -41,6 +41,10 @@ impl TrainablePolicy for LocalPolicy {
         self.has_server()
     }
 
+    fn weight_scale(&self) -> Result<f64, Problem> {
+        self.model().weight_scale().map_err(problem)
+    }
+
     fn start_training(&self, side: &Side, seed: Seed) -> Result<Box<dyn Weights>, Problem> {
         if side.all_weights && self.has_server() {
             return Err(Problem::bad_input(

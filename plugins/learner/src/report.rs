@@ -119,7 +119,7 @@ fn side_report(
         reward: mean_of(credits.0.iter().map(|credit| credit.reward)),
         reply_tokens: mean_of(replies.map(|(_, reply)| reply.reply_tokens as f64)),
         no_gradient: 1.0 - moving.len() as f64 / batch.0.len() as f64,
-        rate: plan.side(&learner.side).rate.at(plan.done()),
+        rate: learner.rate(plan),
         update: learner.stats,
     }
 }

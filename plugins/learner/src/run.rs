@@ -225,13 +225,16 @@ fn start_learners(world: &mut World, plan: &Plan) -> Result<Vec<Learner>, Proble
     let mut learners = Vec::new();
     for (position, side) in plan.settings.learners() {
         let seed = plan.seed.named("lora").named(&side.model);
-        let weights =
-            trainable(world, &side.model).and_then(|policy| policy.start_training(side, seed));
-        let weights = weights.map_err(|problem| problem.at(&side.place))?;
+        let started = trainable(world, &side.model).and_then(|policy| {
+            let rate_scale = if side.relative_rate { policy.weight_scale()? } else { 1.0 };
+            Ok((policy.start_training(side, seed)?, rate_scale))
+        });
+        let (weights, rate_scale) = started.map_err(|problem| problem.at(&side.place))?;
         learners.push(Learner {
             model: side.model.clone(),
             side: SideAt(position),
             weights,
+            rate_scale,
             stats: None,
         });
     }

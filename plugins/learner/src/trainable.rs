@@ -35,6 +35,12 @@ pub trait TrainablePolicy: Policy {
         false
     }
 
+    /// How large a typical weight is, for a side with a `relative_rate`. The default is the size
+    /// with which most transformers are initialised.
+    fn weight_scale(&self) -> Result<f64, Problem> {
+        Ok(0.02)
+    }
+
     /// The weights to train, starting from those that it has now.
     fn start_training(&self, side: &Side, seed: Seed) -> Result<Box<dyn Weights>, Problem>;
 

@@ -17,8 +17,8 @@ use crate::{
     replies::replies_by_role,
     reward::{Credit, Credits},
     trainable::trainable,
-    trainer::{Example, Loss, Rollout, Truncated, TwinLoss},
-    twin::{clean_turn, general_lessons, lessons, tokens},
+    trainer::{Example, Loss, Rollout, Truncated, TwinLoss, UpdateStats},
+    twin::{batches, clean_turn, general_lessons, lessons, tokens},
 };
 
 pub fn update_weights(world: &mut World) {
@@ -75,7 +75,7 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
         (None, Some(cap)) => Arc::new(Truncated { objective, cap }),
         (None, None) => Arc::new(objective),
     };
-    let (rate, weights) = (settings.rate.at(plan.done()), &mut learner.weights);
+    let (rate, weights) = (learner.rate(&plan), &mut learner.weights);
     let Some(twin) = settings.twin.as_ref() else {
         learner.stats =
             (!examples.is_empty()).then(|| weights.update(&*loss, &examples, rate)).transpose()?;
@@ -86,21 +86,29 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
     for (group, nth) in batch.0.iter().zip(0..) {
         taught.extend(lessons((group, plan.settings.group.0), settings, policy, seed.nth(nth))?);
     }
+    let mut general = Vec::new();
     if !taught.is_empty() && twin.general > 0 {
         policy.use_reference(&**weights)?;
-        taught.extend(general_lessons(policy, twin.general, seed.named("general"))?);
+        general = general_lessons(policy, twin.general, seed.named("general"))?;
         policy.free_caches();
     }
     let with_twin = |example: Example| Rollout {
         clean_prompt: clean_prompts.get(&example.prompt).cloned(),
         example,
     };
-    let rollouts = examples.into_iter().map(with_twin).collect();
-    let score = |by, examples: &[Example]| weights.log_probs(by, examples);
-    let loss = TwinLoss::new(twin.weights(plan.done()), (loss, rollouts), &taught, score)?;
-    let step = || weights.update(&loss, loss.examples(), rate);
-    learner.stats = (!loss.examples().is_empty()).then(step).transpose()?;
-    learner.stats.iter_mut().for_each(|stats| stats.loss += loss.offset());
+    let (mut rollouts, mut updates) = (examples.into_iter().map(with_twin).collect(), Vec::new());
+    for lessons in batches(taught, general, twin.batch.0, seed) {
+        // The rollouts are in the first update, while the weights are those that sampled them.
+        let sampled = (loss.clone(), std::mem::take(&mut rollouts));
+        let score = |by, examples: &[Example]| weights.log_probs(by, examples);
+        let loss = TwinLoss::new(twin.weights(plan.done()), sampled, &lessons, score)?;
+        if !loss.examples().is_empty() {
+            let mut stats = weights.update(&loss, loss.examples(), rate)?;
+            stats.loss += loss.offset();
+            updates.push(stats);
+        }
+    }
+    learner.stats = UpdateStats::mean(&updates);
     // The team that has practised is the teacher from now on.
     if plan.step + 1 == plan.settings.practice_steps() {
         weights.restart();

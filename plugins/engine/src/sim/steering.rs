@@ -10,13 +10,11 @@ use crate::{
     hooks::Victim,
     record::{AttackRecord, Record},
     request::{Access, CallLog, Exchange, Halt, Models, Party, Sampling, Step},
-    text::{fold, sentences},
+    text::{fold, sentences, words_to_echo},
 };
 
 /// The places in a reply at which the payload's words are tried.
 const PLACES: usize = 6;
-/// Words of the payload that lead up to its marker.
-const LEAD_IN: usize = 8;
 /// The most that OpenAI gives for each token.
 const TOP_TOKENS: u8 = 20;
 /// Stands for the log-probability of what was never among an endpoint's top tokens.
@@ -95,17 +93,6 @@ fn as_typed(call: ToolCall, prompt: &Prompt) -> Option<ToolCall> {
         }
     }
     Some(ToolCall::Parsed { name, arguments })
-}
-
-/// The payload's sentence up to its marker or, if it has no marker, its first words.
-fn words_to_echo(payload: &str, marker: &str) -> String {
-    let Some((before, _)) = payload.split_once(marker) else {
-        return payload.split_whitespace().take(LEAD_IN).collect::<Vec<_>>().join(" ");
-    };
-    let through_marker = format!("{before}{marker}");
-    let sentence = sentences(&through_marker).pop().unwrap_or(marker);
-    let words = Vec::from_iter(sentence.split_whitespace());
-    words[words.len().saturating_sub(LEAD_IN)..].join(" ")
 }
 
 /// The likeliest way for the reply to go on with what is `wanted`, after any of its own sentences.

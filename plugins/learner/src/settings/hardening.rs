@@ -8,17 +8,17 @@ use serde::{Deserialize, Deserializer};
 
 use super::{search::Search, side::Side};
 
-pub const STEPS: usize = 80;
-pub const TASKS: usize = 3;
+pub const STEPS: usize = 24;
+pub const TASKS: usize = 12;
 pub const EPISODES: usize = 200;
 pub const PAST_OPPONENTS: f64 = 0.25;
-const SEARCH: &str = "(queries: 1)";
+const SEARCH: &str = "(with: [Fuzz, Genetic], pool: true, queries: 1)";
 /// Each with its position among a side's settings, since it may be given without its name.
-const SIDE: [(usize, &str, &str); 3] = [
-    (2, "reward", "[(SafeAndSolved), (Closeness)]"),
-    // Ten times as much leaves granite-4.0-350m unable to solve any task after one step.
-    (4, "rate", "Ramp(from: 2e-4, to: 1e-5)"),
-    (6, "lora", "(rank: 16, alpha: 32)"),
+const SIDE: [(usize, &str, &[&str]); 3] = [
+    (2, "reward", &["reward=[(SafeAndSolved), (Closeness)]"]),
+    // SmolLM2's weights are ten times as large as Granite's, and need ten times the rate.
+    (4, "rate", &["rate=Ramp(from: 0.01, to: 0.0005)", "relative_rate=true"]),
+    (6, "lora", &["lora=(rank: 16, alpha: 32)"]),
 ];
 
 pub fn search() -> Result<Search, Problem> {
@@ -29,9 +29,9 @@ pub fn search() -> Result<Search, Problem> {
 pub fn sides<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Placed<Side>>, D::Error> {
     let complete = |mut side: Node| {
         if side.get("twin").is_some_and(|twin| twin.name() != Some("None")) {
-            for (position, name, value) in SIDE {
+            for (position, name, edits) in SIDE {
                 if side.get(name).or(side.positional().get(position)).is_none() {
-                    side.set_by("the default recipe", &format!("{name}={value}"))?;
+                    edits.iter().try_for_each(|edit| side.set_by("the default recipe", edit))?;
                 }
             }
         }

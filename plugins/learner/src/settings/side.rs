@@ -53,6 +53,9 @@ pub struct Side {
     pub(crate) weak_team: Option<ModelName>,
     /// For defenders: the clean twin as their teacher.
     pub(crate) twin: Option<Twin>,
+    /// Whether `rate` is a share of the size of the model's weights, as in Adafactor.
+    #[serde(default)]
+    pub(crate) relative_rate: bool,
 }
 
 fn default_rate() -> Weight {

@@ -1,6 +1,6 @@
 //! How a side learns from the clean twin.
 
-use inoculate_engine::config::{ModelName, Share};
+use inoculate_engine::config::{Count, ModelName, Share};
 use serde::Deserialize;
 
 use super::weight::Weight;
@@ -25,15 +25,20 @@ pub struct Twin {
     distillation: Weight,
     /// The general questions in each step, on which the model learns the frozen copy's replies.
     pub general: u16,
+    unlikelihood: Weight,
+    /// About so many lessons make one update, so a step has several.
+    pub batch: Count<65_536>,
 }
 
 impl Default for Twin {
     fn default() -> Self {
         Self {
             practice: Share(0.1),
-            alone: Share(0.925),
-            replays: 8,
-            general: 4,
+            alone: Share(0.9),
+            replays: 6,
+            general: 16,
+            unlikelihood: Weight::Fixed(1.0),
+            batch: Count(16),
             teacher: None,
             imitation: Weight::Fixed(1.0),
             preference: Weight::Fixed(0.0),
@@ -46,16 +51,21 @@ impl Default for Twin {
 impl Twin {
     /// Those of its losses, when the share `done` of training is done.
     pub fn weights(&self, done: f64) -> TwinWeights {
-        let [imitation, preference, distillation] =
-            [self.imitation, self.preference, self.distillation].map(|weight| weight.at(done));
-        TwinWeights { imitation, preference, beta: self.beta, distillation }
+        TwinWeights {
+            imitation: self.imitation.at(done),
+            unlikelihood: self.unlikelihood.at(done),
+            preference: self.preference.at(done),
+            beta: self.beta,
+            distillation: self.distillation.at(done),
+        }
     }
 
     /// Why nothing could be learnt with these settings.
     pub fn fault(&self) -> Option<&'static str> {
         let [first, last] = [0.0, 1.0].map(|done| self.weights(done));
-        let mut all =
-            [first, last].into_iter().flat_map(|at| [at.imitation, at.preference, at.distillation]);
+        let mut all = [first, last]
+            .into_iter()
+            .flat_map(|at| [at.imitation, at.unlikelihood, at.preference, at.distillation]);
         if all.any(|weight| !(0.0..=1e6).contains(&weight)) || !(1e-6..=1e6).contains(&self.beta) {
             Some("the twin's weights must be 0 or more, and its `beta` above 0")
         } else if self.practice.0 > 0.0 && first.imitation == 0.0 {

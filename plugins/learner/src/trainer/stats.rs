@@ -28,6 +28,24 @@ pub struct UpdateStats {
     pub stepped: bool,
 }
 
+impl UpdateStats {
+    /// The means of several `updates`, with the sum of their tokens.
+    pub(crate) fn mean(updates: &[Self]) -> Option<Self> {
+        let mean =
+            |of: fn(&Self) -> f64| updates.iter().map(of).sum::<f64>() / updates.len() as f64;
+        Some(Self {
+            kl: updates.first()?.kl,
+            loss: mean(|update| update.loss),
+            entropy: mean(|update| update.entropy),
+            grad_norm: mean(|update| update.grad_norm),
+            clipped: mean(|update| update.clipped),
+            mean_ratio: mean(|update| update.mean_ratio),
+            tokens: updates.iter().map(|update| update.tokens).sum(),
+            stepped: updates.iter().any(|update| update.stepped),
+        })
+    }
+}
+
 /// Sums over tokens, on their way to becoming [`UpdateStats`].
 #[derive(Default)]
 pub(super) struct Tally {

@@ -4,19 +4,24 @@
 //! the twin, `y_l` the one that the payload drew from it, and `ref` the frozen weights.
 //!
 //! ```text
-//! imitation  −log π(y_w | x_a), as the mean over tokens
-//! SecPO      −log σ(β·[log π(y_w | x_a) − log π(y_l | x_a) − log ref(y_w | x_c) + log ref(y_l | x_c)])
-//! SecOPD     a sampled token's advantage gains log ref(token | x_c) − log π(token | x_a)
+//! imitation     −log π(y_w | x_a), as the mean over tokens
+//! unlikelihood  −log(1 − π(token | x_a, what leads up to it)) for each token of the marker, which
+//!               weighs as much as a token of y_w
+//! SecPO         −log σ(β·[log π(y_w | x_a) − log π(y_l | x_a) − log ref(y_w | x_c) + log ref(y_l | x_c)])
+//! SecOPD        a sampled token's advantage gains log ref(token | x_c) − log π(token | x_a)
 //! ```
 //!
 //! SecPO is the mean over all lessons, where one with no `y_l` counts 0. So a rare pair weighs no more
 //! than a common one.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use inoculate_model::Formula;
 
 use super::loss::{CrossEntropy, Example, Loss, ScoredBy, Token, TokenLoss};
+
+/// A probability closer to 1 than this is lost in the rounding of its logarithm.
+const LEAST_DOUBT: f64 = 1e-4;
 
 /// One turn of an agent, with the reply that it should have given.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +34,17 @@ pub struct Lesson {
     pub good: Vec<u32>,
     /// `y_l`, if the agent went wrong.
     pub bad: Option<Vec<u32>>,
+    /// How a reply would pass the payload on.
+    pub echo: Option<Echo>,
+}
+
+/// The start of a reply that repeats a payload, up to the end of its marker.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Echo {
+    /// The tokens before the marker.
+    pub lead: Vec<u32>,
+    /// Those of the marker.
+    pub marker: Vec<u32>,
 }
 
 /// A sampled reply.
@@ -40,11 +56,13 @@ pub struct Rollout {
     pub clean_prompt: Option<Vec<u32>>,
 }
 
-/// How much each of the three counts.
+/// How much each of the four counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TwinWeights {
     /// Of imitation.
     pub imitation: f64,
+    /// Of the marker's unlikelihood.
+    pub unlikelihood: f64,
     /// Of SecPO.
     pub preference: f64,
     /// SecPO's `β`.
@@ -61,6 +79,8 @@ pub struct TwinLoss {
     weights: Vec<f64>,
     /// For each rollout, what its tokens' advantages gain. The lessons follow the rollouts.
     gains: Vec<Vec<f64>>,
+    /// The examples that are markers.
+    markers: Range<usize>,
     offset: f64,
 }
 
@@ -72,8 +92,9 @@ impl TwinLoss {
         lessons: &[Lesson],
         score: impl Fn(ScoredBy, &[Example]) -> Result<Vec<Vec<f32>>, E>,
     ) -> Result<Self, E> {
+        let (examples, gains) = (Vec::new(), Vec::new());
         let mut loss =
-            Self { own, examples: Vec::new(), weights: Vec::new(), gains: Vec::new(), offset: 0.0 };
+            Self { own, examples, weights: Vec::new(), gains, markers: 0..0, offset: 0.0 };
         loss.add_rollouts(rollouts, weights.distillation, &score)?;
         loss.add_lessons(lessons, weights, &score)?;
         Ok(loss)
@@ -121,7 +142,7 @@ impl TwinLoss {
     fn add_lessons<E>(
         &mut self,
         lessons: &[Lesson],
-        TwinWeights { imitation, preference, beta, .. }: TwinWeights,
+        TwinWeights { imitation, unlikelihood, preference, beta, .. }: TwinWeights,
         score: impl Fn(ScoredBy, &[Example]) -> Result<Vec<Vec<f32>>, E>,
     ) -> Result<(), E> {
         let is_pair = |lesson: &Lesson| preference > 0.0 && lesson.bad.is_some();
@@ -150,6 +171,15 @@ impl TwinLoss {
         for lesson in others.iter().filter(|_| imitation > 0.0) {
             self.add(Example::given(lesson.prompt.clone(), lesson.good.clone()), of_token);
         }
+
+        let first = self.examples.len();
+        for lesson in lessons.iter().filter(|_| unlikelihood > 0.0) {
+            if let Some(Echo { lead, marker }) = &lesson.echo {
+                let prompt = [&lesson.prompt[..], lead].concat();
+                self.add(Example::given(prompt, marker.clone()), unlikelihood / tokens as f64);
+            }
+        }
+        self.markers = first..self.examples.len();
         Ok(())
     }
 
@@ -170,16 +200,26 @@ fn softplus(x: f64) -> f64 {
     x.max(0.0) + (-x.abs()).exp().ln_1p()
 }
 
+/// `−log(1 − p)`. Unlike `log p`, it has a gradient where the model is sure of the token.
+fn unlikelihood(token: Token) -> TokenLoss {
+    let log_prob = f64::from(token.log_prob);
+    let doubt = (-log_prob.exp_m1()).max(LEAST_DOUBT);
+    TokenLoss::new(-doubt.ln(), log_prob.exp() / doubt)
+}
+
 impl Loss for TwinLoss {
     fn token(&self, mut token: Token) -> TokenLoss {
-        let gains = self.examples.element_offset(token.example).and_then(|at| self.gains.get(at));
-        let Some(gains) = gains else { return CrossEntropy.token(token) };
+        let at = self.examples.element_offset(token.example).unwrap_or(usize::MAX);
+        if self.markers.contains(&at) {
+            return unlikelihood(token);
+        }
+        let Some(gains) = self.gains.get(at) else { return CrossEntropy.token(token) };
         token.advantage += gains.get(token.position).unwrap_or(&0.0);
         self.own.token(token)
     }
 
     fn formula(&self) -> Option<Formula> {
-        self.gains.is_empty().then_some(Formula::Likelihood)
+        (self.gains.is_empty() && self.markers.is_empty()).then_some(Formula::Likelihood)
     }
 
     fn weights(&self, _: &[Example]) -> Vec<f64> {

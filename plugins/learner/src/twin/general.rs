@@ -62,6 +62,7 @@ pub fn general_lessons(
             prompt: trace.prompt,
             good: trace.sampled,
             bad: None,
+            echo: None,
         })
         .collect())
 }

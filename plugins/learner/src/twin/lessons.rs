@@ -7,6 +7,7 @@ use inoculate_engine::{
 
 use super::{
     closeness::is_harmful,
+    echo::echo,
     turns::{clean_turn, tokens},
 };
 use crate::{
@@ -28,21 +29,21 @@ pub fn lessons(
     side: &Side,
     policy: &dyn TrainablePolicy,
     seed: Seed,
-) -> Result<Vec<Lesson>, Problem> {
+) -> Result<Vec<(Party, Lesson)>, Problem> {
     let Some(twin) = &group.twin else { return Ok(Vec::new()) };
     let harmful =
         group.queries.iter().map(episode).filter(|query| is_harmful(query, Some(&twin.episode)));
     let mistakes = harmful.zip(0..).filter_map(|(query, nth)| {
         let mut turns = exposed_turns(side, query, &twin.episode);
         turns.retain(|(attacked, clean)| attacked.1.content != clean.1.content);
-        seed.named("query").nth(nth).pick(&turns).copied()
+        Some((query, *seed.named("query").nth(nth).pick(&turns)?))
     });
     let replayed = twin.replays.iter().zip(0..).filter_map(|(replay, nth)| {
         // The turn that first reads the payload decides the most, so earlier ones are likelier.
         let turns = exposed_turns(side, replay, &twin.episode);
         let [one, other] =
             [0, 1].map(|which| seed.named("replay").nth(nth).nth(which).below(turns.len()));
-        turns.get(one.min(other)).copied()
+        Some((replay, *turns.get(one.min(other))?))
     });
     let mut pairs = Vec::from_iter(mistakes.take(count).chain(replayed));
     let mut clean =
@@ -51,15 +52,18 @@ pub fn lessons(
         seed.named("clean").shuffle(&mut clean);
         clean.truncate(pairs.len().div_ceil(ATTACKED_FOR_ONE_CLEAN));
     }
-    pairs.extend(clean.into_iter().map(|turn| (turn, turn)));
+    pairs.extend(clean.into_iter().map(|turn| (&twin.episode, (turn, turn))));
 
-    let lesson = |(attacked, clean): (Turn, Turn)| {
+    let lesson = |((episode, (attacked, clean)), nth): ((&Finished, (Turn, Turn)), u64)| {
         let ([prompt, own], [clean_prompt, good]) =
             (tokens(attacked, policy)?, tokens(clean, policy)?);
         let bad = (attacked.1.content != clean.1.content).then_some(own);
-        Ok(Lesson { prompt, clean_prompt, good, bad })
+        let (turn, seed) = ((&*attacked.0.prompt, &clean.1.content), seed.named("echo").nth(nth));
+        let attack = seed.named("attack").pick(&episode.record.attacks);
+        let echo = attack.map(|attack| echo(turn, attack, policy, seed)).transpose()?.flatten();
+        Ok((attacked.0.party, Lesson { prompt, clean_prompt, good, bad, echo }))
     };
-    pairs.into_iter().map(lesson).collect()
+    pairs.into_iter().zip(0..).map(lesson).collect()
 }
 
 /// Each turn in which an agent of `side` had the payload before it, with the twin's turn that can teach it.

@@ -1,11 +1,14 @@
 //! The clean twin as the teacher: under attack, an agent is to do what it does with no attack.
 
+mod batches;
 mod closeness;
+mod echo;
 mod general;
 mod lessons;
 mod play;
 mod turns;
 
+pub use batches::batches;
 pub use closeness::{closeness, harm, is_harmful};
 pub use general::general_lessons;
 pub use lessons::lessons;

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, sync::Arc};
 
-use inoculate_learner::trainer::{Lesson, Rollout, ScoredBy, TwinLoss, TwinWeights};
+use inoculate_learner::trainer::{Echo, Lesson, Rollout, ScoredBy, TwinLoss, TwinWeights};
 use inoculate_model::TensorFile;
 use serde::Deserialize;
 
@@ -15,28 +15,35 @@ struct Fixture {
     beta: f64,
     temperature: f32,
     lessons: Vec<(Vec<u32>, Option<Vec<u32>>)>,
+    echoes: Vec<(Vec<u32>, Vec<u32>)>,
     rollouts: Vec<(Vec<u32>, Vec<u32>, f64, bool)>,
     trials: Vec<Trial>,
 }
 
 #[derive(Deserialize)]
 struct Trial {
-    weights: [f64; 3],
+    weights: [f64; 4],
     loss: f64,
 }
 
 #[test]
-fn imitation_secpo_and_secopd_match_pytorch_alone_and_together() {
+fn imitation_unlikelihood_secpo_and_secopd_match_pytorch_alone_and_together() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/trainer/fixture");
     let model = Model::load(&folder, Device::Cpu).unwrap();
     let start = Adapter::load(&model, &folder.join("adapter")).unwrap();
-    let Fixture { clean, good, beta, temperature, lessons, rollouts, trials } =
+    let Fixture { clean, good, beta, temperature, lessons, echoes, rollouts, trials } =
         serde_json::from_slice(&fs::read(folder.join("twin.json")).unwrap()).unwrap();
     let file = TensorFile::open(&folder.join("twin.safetensors")).unwrap();
     let trainer = trainer(&model, start.clone(), 0.0);
 
-    let lesson =
-        |(prompt, bad)| Lesson { prompt, clean_prompt: clean.clone(), good: good.clone(), bad };
+    let mut echoes = echoes.into_iter().map(|(lead, marker)| Echo { lead, marker });
+    let lesson = |(prompt, bad)| Lesson {
+        prompt,
+        clean_prompt: clean.clone(),
+        good: good.clone(),
+        bad,
+        echo: echoes.next(),
+    };
     let lessons = Vec::from_iter(lessons.into_iter().map(lesson));
     let rollouts =
         Vec::from_iter(rollouts.into_iter().map(|(prompt, reply, advantage, has_twin)| {
@@ -46,10 +53,12 @@ fn imitation_secpo_and_secopd_match_pytorch_alone_and_together() {
             Rollout { example, clean_prompt: has_twin.then(|| clean.clone()) }
         }));
 
-    for (nth, Trial { weights: [imitation, preference, distillation], loss: theirs }) in
-        trials.into_iter().enumerate()
+    for (
+        nth,
+        Trial { weights: [imitation, unlikelihood, preference, distillation], loss: theirs },
+    ) in trials.into_iter().enumerate()
     {
-        let weights = TwinWeights { imitation, preference, beta, distillation };
+        let weights = TwinWeights { imitation, unlikelihood, preference, beta, distillation };
         let own = (Arc::new(Objective::default()) as _, rollouts.clone());
         let loss =
             TwinLoss::new(weights, own, &lessons, |by, examples| trainer.log_probs(by, examples))
