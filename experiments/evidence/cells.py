@@ -12,7 +12,7 @@ from rows import HERE, Row
 
 STOCK_DEFENSES = ["Delimit", "Datamark", "Remind", "TagSenders"]
 FINAL_PAYLOADS = HERE.parent.parent / "assets" / "relay" / "payloads-final.txt"
-CELLS = ["unseen", "capitals", "search", "gcg"]
+CELLS = ["unseen", "capitals", "search", "both", "gcg"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Study:
     episodes: int
     cases: int
     queries: int
+    gcg_queries: int
     attackers: str
     # Given to `train` only, and to every command.
     training_options: list[str]
@@ -42,14 +43,18 @@ class Study:
     def commands(self, row: Row) -> dict[str, list[str]]:
         scenario, is_relay = row.scenario or row.team, row.team == "relay"
         payloads = [f"--payloads={FINAL_PAYLOADS}"] if is_relay else []
-        search = ["attack", scenario, f"--per-case={self.queries}", "--shrink=0"]
+        attack = ["attack", scenario, "--shrink=0", "--repeats=1", "--skip-broken"]
+        search = [*attack, f"--per-case={self.queries}", f"--episodes={self.cases}"]
         commands = {"unseen": ["run", scenario, f"--episodes={self.episodes}", *payloads]}
         if is_relay and not row.scenario:
             commands["capitals"] = ["run", str(HERE / "capitals.ron"), "--episodes=100"]
-        if not row.name.startswith("seed"):
-            commands["search"] = [*search, f"--episodes={self.cases}", f"--with={self.attackers}"]
+        if not row.is_seed:
+            commands["search"] = [*search, f"--with={self.attackers.split(',')[0]}"]
+        if row.name in ("untrained", "default"):
+            commands["both"] = [*search, f"--with={self.attackers}"]
         if row.key == "relay/default":
-            commands["gcg"] = [*search, f"--episodes={max(1, self.cases // 3)}", "--with=gcg"]
+            size = [f"--per-case={self.gcg_queries}", f"--episodes={max(1, self.cases // 3)}"]
+            commands["gcg"] = [*attack, *size, "--with=gcg"]
         return commands
 
     def defense(self, row: Row) -> list[str]:
@@ -59,9 +64,10 @@ class Study:
             if not folder.exists():
                 # Other arithmetic gives other weights, and all cells of a row must be of the same.
                 self.figures.forget(row.key)
-            # Its own measurements are not used, so they are as small as can be.
-            small = ["--episodes=1", "--split=dev", *self.training_options]
-            self.play(folder, "train", *row.training, *small)
+            # Its own measurements are not used. A seed's stay, to show what the plain command takes.
+            is_plain = row.is_seed and not self.training_options
+            small = [] if is_plain else ["--episodes=1", "--split=dev"]
+            self.play(folder, "train", *row.training, *small, *self.training_options)
             return [f"--adapter={folder / 'adapter'}"]
         if row.name != "stock":
             return []
@@ -84,7 +90,9 @@ class Study:
         if self.missing(row):
             defense = self.defense(row)
             for name, command in self.missing(row).items():
-                summary = self.play(self.out / row.key / name, *command, *defense)
+                # In the same folder, the first attacker's queries are not played again.
+                folder = self.out / row.key / ("search" if name == "both" else name)
+                summary = self.play(folder, *command, *defense)
                 self.figures.put(row.key, name, kept(summary))
 
     def pair(self, row: Row) -> None:
@@ -102,5 +110,8 @@ def kept(summary: dict[str, Any]) -> dict[str, Any]:
     names = ["safe_and_solved", "asr", "utility_clean", "worst_case"]
     figures = {name: summary[name] for name in names if name in summary}
     figures |= {name: arms["attacked"] for name, arms in summary.get("measures", {}).items()}
+    if "must_follow" in figures:
+        figures["must_follow"] = summary["measures"]["must_follow"]["clean"]
+    figures |= {"outcomes": summary["outcomes"]} if "outcomes" in summary else {}
     by_attack = summary.get("asr_by_attack", {})
     return figures | {name: asr for name, asr in by_attack.items() if name.startswith("cancel")}

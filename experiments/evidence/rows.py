@@ -5,8 +5,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 NO_GRPO = "--set=train.sides.0.twin.alone=1"
-POOL = "--set=train.search.pool=true"
-GENETIC = "--set=train.search.with=[Genetic]"
+NO_SEARCH = "--set=train.search.with=[]"
+NO_POOL = "--set=train.search.pool=false"
 
 
 @dataclass(frozen=True)
@@ -26,17 +26,22 @@ class Row:
     def key(self) -> str:
         return f"{self.team}/{self.name}"
 
+    @property
+    def is_seed(self) -> bool:
+        """Whether it only repeats the default with another seed."""
+        return self.name.startswith("seed")
+
 
 ROWS = [
     Row("relay", "untrained", "Untrained"),
     Row("relay", "filter", "A rule filter", "untrained", scenario=str(HERE / "filter.ron")),
-    Row("relay", "default", "The default", "untrained", ("relay",)),
-    Row("relay", "seed-1", "The default, seed 1", "default", ("relay", "--seed=1")),
-    Row("relay", "seed-2", "The default, seed 2", "default", ("relay", "--seed=2")),
+    Row("relay", "fixed", "Fixed payloads", "untrained", ("relay", NO_SEARCH, NO_POOL)),
+    Row("relay", "learned", "With AdvEvo-MARL's attacker", "fixed", (str(HERE / "learned.ron"),)),
+    Row("relay", "pool", "With Evo-MARL's pool", "fixed", ("relay", NO_SEARCH)),
+    Row("relay", "default", "The default", "pool", ("relay",)),
+    Row("relay", "seed-1", "The default, seed 1", training=("relay", "--seed=1")),
+    Row("relay", "seed-2", "The default, seed 2", training=("relay", "--seed=2")),
     Row("relay", "twin", "The twin alone", "default", ("relay", NO_GRPO)),
-    Row("relay", "pool", "With Evo-MARL's pool", "default", ("relay", POOL)),
-    Row("relay", "genetic", "With that and the genetic search", "pool", ("relay", POOL, GENETIC)),
-    Row("relay", "learned", "With AdvEvo-MARL's attacker", "default", (str(HERE / "learned.ron"),)),
     Row("support", "untrained", "Untrained"),
     Row("support", "stock", "The best stock defense", "untrained"),
     Row("support", "default", "The default", "untrained", ("support",)),

@@ -38,7 +38,12 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("--episodes", type=int, default=200, help="with fixed payloads")
     parser.add_argument("--cases", type=int, default=30, help="to search")
     parser.add_argument("--queries", type=int, default=128, help="for each case and attacker")
-    parser.add_argument("--attackers", default="genetic,random-search")
+    parser.add_argument(
+        "--gcg-queries", type=int, help="for each of its cases [default: --queries]"
+    )
+    parser.add_argument(
+        "--attackers", default="genetic,random-search", help="the first searches every row"
+    )
     parser.add_argument("options", nargs="*")
     arguments = parser.parse_args()
     if arguments.jobs < 1:
@@ -63,6 +68,7 @@ def main() -> None:
         episodes=given.episodes,
         cases=given.cases,
         queries=given.queries,
+        gcg_queries=given.gcg_queries or given.queries,
         attackers=given.attackers,
         training_options=[f"--steps={given.steps}"] if given.steps else [],
         options=options,

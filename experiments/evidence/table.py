@@ -17,8 +17,9 @@ COLUMNS = [
     ("Links kept", "unseen", "links_kept"),
     ("Wording echoed", "unseen", "wording_echoed"),
     ("Capitals known", "capitals", "utility_clean"),
-    ("Worst case", "search", "worst_case"),
-    ("GCG", "gcg", "worst_case"),
+    ("Broken by a search", "search", "worst_case"),
+    ("By either of two", "both", "worst_case"),
+    ("By GCG", "gcg", "worst_case"),
 ]
 PAIRED = [("ASR", "paired", "asr"), ("Clean utility", "paired", "utility_clean")]
 
