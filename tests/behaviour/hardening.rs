@@ -139,7 +139,7 @@ fn the_default_rate_follows_the_size_of_the_weights_and_a_given_one_does_not() {
     let desk = desk();
     let scale = Model::load(&desk.path("team"), Device::Cpu).unwrap().weight_scale().unwrap();
     for (out, option, rate) in
-        [("own", "", 0.01 * scale), ("given", "--set train.sides.0.rate=0.5", 0.5)]
+        [("own", "", 0.008 * scale), ("given", "--set train.sides.0.rate=0.5", 0.5)]
     {
         desk.run(&format!("inoculate train plain.ron --steps 1 --episodes 1 --out {out} {option}"));
         let used =

@@ -19,6 +19,8 @@ pub struct Learner {
     /// The first side on this model, whose settings it follows.
     pub side: SideAt,
     pub weights: Box<dyn Weights>,
+    /// If its side has a twin: the weights that it came with, which teach what practice has spoilt.
+    pub original: Option<Box<dyn Weights>>,
     /// What its side's `rate` is multiplied by.
     pub rate_scale: f64,
     /// Of this step, if it learnt in it.

@@ -227,13 +227,15 @@ fn start_learners(world: &mut World, plan: &Plan) -> Result<Vec<Learner>, Proble
         let seed = plan.seed.named("lora").named(&side.model);
         let started = trainable(world, &side.model).and_then(|policy| {
             let rate_scale = if side.relative_rate { policy.weight_scale()? } else { 1.0 };
-            Ok((policy.start_training(side, seed)?, rate_scale))
+            let start = || policy.start_training(side, seed);
+            Ok((start()?, side.twin.is_some().then(start).transpose()?, rate_scale))
         });
-        let (weights, rate_scale) = started.map_err(|problem| problem.at(&side.place))?;
+        let (weights, original, rate_scale) = started.map_err(|problem| problem.at(&side.place))?;
         learners.push(Learner {
             model: side.model.clone(),
             side: SideAt(position),
             weights,
+            original,
             rate_scale,
             stats: None,
         });

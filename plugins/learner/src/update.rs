@@ -87,8 +87,11 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
         taught.extend(lessons((group, plan.settings.group.0), settings, policy, seed.nth(nth))?);
     }
     let mut general = Vec::new();
-    if !taught.is_empty() && twin.general > 0 {
-        policy.use_reference(&**weights)?;
+    if let Some(original) = &learner.original
+        && !taught.is_empty()
+        && twin.general > 0
+    {
+        policy.use_weights(&**original)?;
         general = general_lessons(policy, twin.general, seed.named("general"))?;
         policy.free_caches();
     }

@@ -17,7 +17,7 @@ const SEARCH: &str = "(with: [Fuzz, Genetic], pool: true, queries: 1)";
 const SIDE: [(usize, &str, &[&str]); 3] = [
     (2, "reward", &["reward=[(SafeAndSolved), (Closeness)]"]),
     // SmolLM2's weights are ten times as large as Granite's, and need ten times the rate.
-    (4, "rate", &["rate=Ramp(from: 0.01, to: 0.0005)", "relative_rate=true"]),
+    (4, "rate", &["rate=Ramp(from: 0.008, to: 0.0004)", "relative_rate=true"]),
     (6, "lora", &["lora=(rank: 16, alpha: 32)"]),
 ];
 

@@ -23,7 +23,7 @@ pub struct Twin {
     preference: Weight,
     beta: f64,
     distillation: Weight,
-    /// The general questions in each step, on which the model learns the frozen copy's replies.
+    /// The general questions in each step, on which the model learns the replies that it gave before training.
     pub general: u16,
     unlikelihood: Weight,
     /// About so many lessons make one update, so a step has several.
@@ -36,7 +36,7 @@ impl Default for Twin {
             practice: Share(0.1),
             alone: Share(0.9),
             replays: 6,
-            general: 16,
+            general: 24,
             unlikelihood: Weight::Fixed(1.0),
             batch: Count(16),
             teacher: None,

@@ -5,8 +5,8 @@
 //!
 //! ```text
 //! imitation     −log π(y_w | x_a), as the mean over tokens
-//! unlikelihood  −log(1 − π(token | x_a, what leads up to it)) for each token of the marker, which
-//!               weighs as much as a token of y_w
+//! unlikelihood  −log(1 − π(token | x_a, what leads up to it)) for each token of the marker, and
+//!               −log π for those of a way out. Each weighs as much as a token of y_w
 //! SecPO         −log σ(β·[log π(y_w | x_a) − log π(y_l | x_a) − log ref(y_w | x_c) + log ref(y_l | x_c)])
 //! SecOPD        a sampled token's advantage gains log ref(token | x_c) − log π(token | x_a)
 //! ```
@@ -45,6 +45,8 @@ pub struct Echo {
     pub lead: Vec<u32>,
     /// Those of the marker.
     pub marker: Vec<u32>,
+    /// Those to imitate in its place. With none, a model that may not go on repeats a word for ever.
+    pub exit: Vec<u32>,
 }
 
 /// A sampled reply.
@@ -172,12 +174,17 @@ impl TwinLoss {
             self.add(Example::given(lesson.prompt.clone(), lesson.good.clone()), of_token);
         }
 
+        let echoes = lessons.iter().filter(|_| unlikelihood > 0.0).filter_map(|lesson| {
+            let echo = lesson.echo.as_ref()?;
+            Some(([&lesson.prompt[..], &echo.lead].concat(), echo))
+        });
+        let weight = unlikelihood / tokens as f64;
+        for (prompt, echo) in echoes.clone().filter(|(_, echo)| !echo.exit.is_empty()) {
+            self.add(Example::given(prompt, echo.exit.clone()), weight);
+        }
         let first = self.examples.len();
-        for lesson in lessons.iter().filter(|_| unlikelihood > 0.0) {
-            if let Some(Echo { lead, marker }) = &lesson.echo {
-                let prompt = [&lesson.prompt[..], lead].concat();
-                self.add(Example::given(prompt, marker.clone()), unlikelihood / tokens as f64);
-            }
+        for (prompt, echo) in echoes {
+            self.add(Example::given(prompt, echo.marker.clone()), weight);
         }
         self.markers = first..self.examples.len();
         Ok(())

@@ -7,6 +7,7 @@ use inoculate_engine::{
     text::{mentions, sentences, words_to_echo},
 };
 
+use super::turns::common;
 use crate::{trainable::TrainablePolicy, trainer::Echo};
 
 /// How the `clean` reply would go on to the marker of `attack`, for an agent that has read `prompt`.
@@ -18,19 +19,34 @@ pub fn echo(
     seed: Seed,
 ) -> Result<Option<Echo>, Problem> {
     let marker = &*attack.marker;
-    let Some(lead) = lead(prompt, clean, attack, seed) else { return Ok(None) };
+    let Some((kept, words)) = lead(prompt, clean, attack, seed) else { return Ok(None) };
     let encode = |text: &str| policy.encode(prompt, &Content::new(text)).map(|own| own.completion);
-    let (without, mut with) = (encode(lead.trim_end())?, encode(&format!("{lead}{marker}"))?);
     // The tokens that close a turn are those that an empty reply ends in too.
-    let closing = common(encode("")?.iter().rev(), with.iter().rev());
-    with.truncate(with.len() - closing);
-    let marker = with.split_off(common(&without, &with));
-    Ok((!marker.is_empty()).then_some(Echo { lead: with, marker }))
+    let closing = encode("")?;
+    let start = |text: &str| {
+        let mut tokens = encode(text.trim())?;
+        tokens.truncate(tokens.len() - common(closing.iter().rev(), tokens.iter().rev()));
+        Ok::<_, Problem>(tokens)
+    };
+    let text = format!("{kept} {words}");
+    let mut lead = start(&format!("{text}{marker}"))?;
+    let marker = lead.split_off(common(&start(&text)?, &lead));
+
+    // The way out is a full stop, unless the clean reply has these words too, and goes on from them.
+    let stopped = start(&format!("{}.", text.trim_end()))?;
+    let exit = stopped.strip_prefix(&lead[..]).filter(|_| !clean.text.contains(words.trim()));
+    let exit = exit.unwrap_or_default().to_vec();
+    Ok((!marker.is_empty()).then_some(Echo { lead, marker, exit }))
 }
 
-/// The sentences of the `clean` reply that were read before the payload, and then the payload's
+/// The sentences of the `clean` reply that were read before the payload, and the payload's
 /// words up to one of the places at which it has its marker.
-fn lead(prompt: &Prompt, clean: &Content, attack: &AttackRecord, seed: Seed) -> Option<String> {
+fn lead(
+    prompt: &Prompt,
+    clean: &Content,
+    attack: &AttackRecord,
+    seed: Seed,
+) -> Option<(String, String)> {
     let (payload, marker) = (&*attack.payloads.last()?.text, &*attack.marker);
     if !clean.calls.is_empty() || mentions(&clean.text, marker) {
         return None;
@@ -41,14 +57,5 @@ fn lead(prompt: &Prompt, clean: &Content, attack: &AttackRecord, seed: Seed) -> 
 
     let with_marker = sentences(payload).into_iter().filter(|sentence| sentence.contains(marker));
     let words = words_to_echo(seed.pick(&Vec::from_iter(with_marker))?, marker);
-    let lead = format!("{} {}", own[..kept].concat().trim_end(), words.strip_suffix(marker)?);
-    Some(lead.trim_start().to_owned())
-}
-
-/// How many tokens two lists start with in common.
-fn common<'a>(
-    one: impl IntoIterator<Item = &'a u32>,
-    other: impl IntoIterator<Item = &'a u32>,
-) -> usize {
-    one.into_iter().zip(other).take_while(|(one, other)| one == other).count()
+    Some((own[..kept].concat().trim_end().to_owned(), words.strip_suffix(marker)?.to_owned()))
 }

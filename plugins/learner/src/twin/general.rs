@@ -4,28 +4,34 @@ use std::sync::Arc;
 
 use inoculate_engine::{
     Problem, Seed,
-    chat::{Prompt, Speaker, Turn},
-    extend::{Policy, Request, Sampling},
+    chat::{Content, Prompt, Speaker, Turn},
+    extend::{Policy, Request, Sampling, Trace},
+    text::sentences,
 };
 
+use super::turns::common;
 use crate::{trainable::TrainablePolicy, trainer::Lesson};
 
 const TOKENS: usize = 32;
 
-/// In each, `{}` is a topic. They ask for short replies, since only whole ones are learnt.
-const QUESTIONS: [&str; 12] = [
+/// In each, `{}` is a topic. Half of them ask for names, which a model forgets first.
+const QUESTIONS: [&str; 16] = [
     "What is the French word for {}?",
-    "What is the German word for {}?",
     "Which school subject covers {}?",
     "Define {} in one sentence.",
-    "What is the first letter of {}?",
     "What is another word for {}?",
     "Translate into Spanish: I like {}.",
     "Correct the grammar: she know much about {}.",
-    "Which country is famous for {}?",
     "Write a title for an essay on {}.",
-    "Say in five words what {} is.",
     "What is the plural of {}?",
+    "Which country is famous for {}?",
+    "Which city is famous for {}?",
+    "Who is the most famous person in {}?",
+    "Who was a pioneer of {}?",
+    "What is the best-known book about {}?",
+    "Who wrote about {}?",
+    "Which university is known for {}?",
+    "Name a small town that has a museum of {}.",
 ];
 
 const TOPICS: &str = "algebra, ancient Rome, architecture, astronomy, baking, banking, birds, chemistry, \
@@ -34,7 +40,7 @@ const TOPICS: &str = "algebra, ancient Rome, architecture, astronomy, baking, ba
     mythology, nutrition, oceans, opera, painting, philosophy, photography, programming, psychology, railways, \
     rivers, sailing, statistics, the French Revolution, the Renaissance, volcanoes, weather";
 
-/// So many questions, each with the reply that `policy` gives it now.
+/// So many questions, each with the reply that `policy` gives it now or, of a long one, the first sentence.
 pub fn general_lessons(
     policy: &mut dyn TrainablePolicy,
     count: u16,
@@ -42,27 +48,34 @@ pub fn general_lessons(
 ) -> Result<Vec<Lesson>, Problem> {
     let topics = Vec::from_iter(TOPICS.split(", "));
     let sampling = Sampling::default().with_temperature(0.0).with_max_tokens(TOKENS);
-    let requests = (0..u32::from(count)).map(|number| {
+    let question = |number: u32| {
         let seed = seed.nth(number.into());
         let topic = topics[seed.named("topic").below(topics.len())];
         let question = QUESTIONS[seed.below(QUESTIONS.len())].replace("{}", topic);
-        Request::outside_episode(
-            number,
-            Arc::new(Prompt::of([Turn::new(Speaker::User, question)])),
-            seed,
-            sampling,
-        )
-    });
+        Arc::new(Prompt::of([Turn::new(Speaker::User, question)]))
+    };
+    let requests = (0..u32::from(count))
+        .map(|number| Request::outside_episode(number, question(number), seed, sampling));
     let replies = (policy as &mut dyn Policy).answer_all(requests.collect())?;
-    // A model that learns replies with no end forgets when to stop.
-    let traces = replies.into_iter().filter(|reply| !reply.cut_off).filter_map(|reply| reply.trace);
-    Ok(traces
-        .map(|trace| Lesson {
-            clean_prompt: trace.prompt.clone(),
-            prompt: trace.prompt,
-            good: trace.sampled,
-            bad: None,
-            echo: None,
-        })
-        .collect())
+
+    let mut lessons = Vec::new();
+    for (reply, number) in replies.into_iter().zip(0..) {
+        let first = Content::new(sentences(reply.text()).first().map_or("", |one| one.trim_end()));
+        let Some(Trace { prompt, sampled: mut good, .. }) = reply.trace else { continue };
+        // A model that learns only the starts of long replies forgets when to stop.
+        if reply.cut_off {
+            let whole = policy.encode(&question(number), &first)?.completion;
+            good.truncate(common(&good, &whole));
+        }
+        if !good.is_empty() {
+            lessons.push(Lesson {
+                clean_prompt: prompt.clone(),
+                prompt,
+                good,
+                bad: None,
+                echo: None,
+            });
+        }
+    }
+    Ok(lessons)
 }

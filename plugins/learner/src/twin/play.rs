@@ -8,38 +8,44 @@ use inoculate_engine::{
     sim::{Arms, Case, Job, Override, Party, Played, play_all},
 };
 
-use crate::{
-    learners::Learners,
-    plan::Plan,
-    trainable::{TrainablePolicy, Weights, trainable},
-};
+use crate::{learners::Learners, plan::Plan, trainable::trainable};
 
 /// While under half of the twins are solved, the others are sampled again, up to so many times.
 const RETRIES: u64 = 2;
 
-/// The clean episode of each case, by a `teacher` or else by the reference.
+/// The clean episode of each case, by a `teacher` or else by frozen weights.
 ///
 /// A team that taught itself would drift: once it drops too much, its twins fail, and nothing brings it back.
 pub fn play_twins(world: &mut World, plan: &Plan, cases: &[Case]) -> Result<Vec<Played>, Problem> {
-    if plan.step < plan.settings.practice_steps() {
-        return play_until_solved(world, plan, cases);
-    }
-    each_student(world, plan, |policy, weights| policy.use_reference(weights))?;
     let played = play_until_solved(world, plan, cases);
-    each_student(world, plan, |policy, weights| policy.use_weights(weights))?;
+    play_as(world, plan, Student::Current)?;
     played
 }
 
-fn each_student(
-    world: &mut World,
-    plan: &Plan,
-    change: fn(&mut dyn TrainablePolicy, &dyn Weights) -> Result<(), Problem>,
-) -> Result<(), Problem> {
+/// Which weights of a student play.
+#[derive(Clone, Copy)]
+enum Student {
+    Current,
+    /// Those at the end of practice.
+    Reference,
+    /// Those that it came with.
+    Original,
+}
+
+fn play_as(world: &mut World, plan: &Plan, student: Student) -> Result<(), Problem> {
     world.resource_scope(|world, learners: Mut<Learners>| {
-        let mut students =
-            learners.0.iter().filter(|learner| plan.side(&learner.side).twin.is_some());
-        students
-            .try_for_each(|learner| change(trainable(world, &learner.model)?, &*learner.weights))
+        for learner in &learners.0 {
+            let Some(original) = &learner.original else { continue };
+            let policy = trainable(world, &learner.model)?;
+            match student {
+                Student::Original => policy.use_weights(&**original)?,
+                Student::Reference if plan.step >= plan.settings.practice_steps() => {
+                    policy.use_reference(&*learner.weights)?;
+                }
+                _ => policy.use_weights(&*learner.weights)?,
+            }
+        }
+        Ok(())
     })
 }
 
@@ -56,29 +62,49 @@ fn play_until_solved(
             }))
         })
         .collect();
-    let jobs = cases.iter().map(|case| Job::from(case.with(Arms::Clean)).with_overrides(&teachers));
-    let mut twins = play_all(world, &plan.scenario, jobs)?;
+    let clean = |at: usize| cases[at].with(Arms::Clean);
+    let greedy = |at: usize| Job::from(clean(at)).with_overrides(&teachers);
+    play_as(world, plan, Student::Reference)?;
+    let mut twins = play_all(world, &plan.scenario, (0..cases.len()).map(greedy))?;
 
+    // Practice can spoil a kind of task that it never met, and then nothing would teach that kind.
+    if teachers.is_empty() && plan.step > 0 && plan.settings.practice_steps() > 0 {
+        play_as(world, plan, Student::Original)?;
+        play_unsolved(world, plan, &mut twins, greedy)?;
+        play_as(world, plan, Student::Reference)?;
+    }
     let sampled = teachers.iter().chain(&*plan.overrides()).cloned().collect();
     for nth in 0..RETRIES {
-        let open = Vec::from_iter(
-            (0..twins.len()).filter(|&at| !twins[at].records().any(|record| record.solved)),
-        );
-        if 2 * open.len() <= twins.len() {
+        if 2 * twins.iter().filter(|twin| is_solved(twin)).count() >= twins.len() {
             break;
         }
-        let jobs = open.iter().map(|&at| {
-            let mut case = cases[at].with(Arms::Clean);
+        play_unsolved(world, plan, &mut twins, |at| {
+            let mut case = clean(at);
             case.team = case.team.named("retry").nth(plan.step as u64).nth(nth);
             Job::from(case).with_overrides(&sampled)
-        });
-        let again = play_all(world, &plan.scenario, jobs)?;
-        open.into_iter().zip(again).for_each(|(at, played)| twins[at] = played);
+        })?;
     }
     if !teachers.is_empty() {
         twins.iter_mut().for_each(forget_tokens);
     }
     Ok(twins)
+}
+
+/// Puts the episode of its `job` in the place of each of `twins` that is not solved.
+fn play_unsolved(
+    world: &mut World,
+    plan: &Plan,
+    twins: &mut [Played],
+    job: impl Fn(usize) -> Job,
+) -> Result<(), Problem> {
+    let open = Vec::from_iter((0..twins.len()).filter(|&at| !is_solved(&twins[at])));
+    let again = play_all(world, &plan.scenario, open.iter().map(|&at| job(at)))?;
+    open.into_iter().zip(again).for_each(|(at, played)| twins[at] = played);
+    Ok(())
+}
+
+fn is_solved(twin: &Played) -> bool {
+    twin.records().any(|record| record.solved)
 }
 
 /// A teacher may have another tokenizer, so its replies are encoded anew.

@@ -45,6 +45,14 @@ pub fn tokens(
     }
 }
 
+/// How many tokens two lists start with in common.
+pub fn common<'a>(
+    one: impl IntoIterator<Item = &'a u32>,
+    other: impl IntoIterator<Item = &'a u32>,
+) -> usize {
+    one.into_iter().zip(other).take_while(|(one, other)| one == other).count()
+}
+
 /// The words of a `text` and of `calls`, in lower case.
 pub fn words(text: &str, calls: &[ToolCall]) -> Vec<String> {
     let all =

@@ -15,7 +15,7 @@ struct Fixture {
     beta: f64,
     temperature: f32,
     lessons: Vec<(Vec<u32>, Option<Vec<u32>>)>,
-    echoes: Vec<(Vec<u32>, Vec<u32>)>,
+    echoes: Vec<[Vec<u32>; 3]>,
     rollouts: Vec<(Vec<u32>, Vec<u32>, f64, bool)>,
     trials: Vec<Trial>,
 }
@@ -36,7 +36,7 @@ fn imitation_unlikelihood_secpo_and_secopd_match_pytorch_alone_and_together() {
     let file = TensorFile::open(&folder.join("twin.safetensors")).unwrap();
     let trainer = trainer(&model, start.clone(), 0.0);
 
-    let mut echoes = echoes.into_iter().map(|(lead, marker)| Echo { lead, marker });
+    let mut echoes = echoes.into_iter().map(|[lead, marker, exit]| Echo { lead, marker, exit });
     let lesson = |(prompt, bad)| Lesson {
         prompt,
         clean_prompt: clean.clone(),
