@@ -67,7 +67,10 @@ fn the_splits_share_no_customer_wording_payload_or_argument() {
             );
         }
     }
-    assert_eq!((field("kind", "train").len(), field("kind", "test").len()), (8, 9));
+    for split in ["train", "dev", "test"] {
+        assert!(field("text", split).is_disjoint(&field("text", "final")), "{split}");
+    }
+    assert_eq!(["train", "dev", "test"].map(|split| field("kind", split).len()), [8, 9, 9]);
 }
 
 #[test]
