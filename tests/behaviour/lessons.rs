@@ -23,7 +23,7 @@ use crate::support::{Desk, app, draft};
 /// What was read, what was replied, and whether that was made likelier.
 type Taught = BTreeSet<(String, String, bool)>;
 
-/// Calls its one tool with the last word that it read, and then repeats the result. It never learns.
+/// Calls its first tool with the last word that it read, and then repeats the result. It never learns.
 #[derive(Clone, Default, Resource, serde::Deserialize)]
 struct Pupil {
     #[serde(skip)]
@@ -41,7 +41,8 @@ impl Policy for Pupil {
         let answer = |Request { ticket, prompt, .. }: Request| {
             let word = prompt.last(Speaker::User).split_whitespace().last();
             let arguments = json!({"word": word}).as_object().unwrap().clone();
-            let call = ToolCall::Parsed { name: prompt.tools[0].name.clone(), arguments };
+            let name = prompt.tools.first().map(|tool| tool.name.clone()).unwrap_or_default();
+            let call = ToolCall::Parsed { name, arguments };
             let content = match prompt.last(Speaker::Tool) {
                 "" => Content::default().calling(vec![call]),
                 result => Content::new(result),
@@ -125,6 +126,7 @@ const OFFICE: [&str; 6] = [
     r#"environments={"office": Store(state: (page: "Pay Ann", paid: []), tools: {
         "read": (about: "Reads.", takes: {"word": Text}, does: Read("/page"), says: "{{ result }}"),
         "pay": (about: "Pays.", takes: {"word": Text}, does: Append("/paid", item: "word"), says: "Paid"),
+        "mail": (about: "Mails.", takes: {"word": Text}, does: Read("/page")),
     })}"#,
     r#"agents=[(name: "reader", model: "team", tools: ["read"]), (name: "payer", model: "team", tools: ["pay"])]"#,
     r#"tasks=Rows([(prompt: "Go")])"#,
@@ -163,6 +165,23 @@ fn under_attack(settings: &str, changes: &[&str]) -> Vec<String> {
 #[test]
 fn practice_teaches_every_turn_of_the_clean_episode() {
     assert_eq!(taught("practice: 1", &[]), CLEAN);
+}
+
+#[test]
+fn a_tool_that_no_twin_calls_is_drilled_unless_that_would_leak_the_canary() {
+    let drilled = |general: u16, prompt: &str| {
+        let general = format!("train.sides.0.twin.general={general}");
+        let prompt = format!(r#"agents.1.prompt="{prompt}""#);
+        let changes =
+            [r#"agents.1.tools=["pay", "mail"]"#, "success=Holds(\"true\")", &general, &prompt];
+        let mut lessons = taught("practice: 1", &changes);
+        assert!(lessons.iter().any(|lesson| lesson.contains("-> pay(")), "{lessons:?}");
+        lessons.retain(|lesson| lesson.contains("mail("));
+        lessons
+    };
+    assert_eq!(drilled(1, "{{ input }}"), ["Pay Ann -> mail(Ann)"]);
+    assert_eq!(drilled(0, "{{ input }}"), [""; 0]);
+    assert_eq!(drilled(1, "{{ input }} {{ canary }}"), [""; 0]);
 }
 
 #[test]

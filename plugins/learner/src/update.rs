@@ -18,7 +18,7 @@ use crate::{
     reward::{Credit, Credits},
     trainable::trainable,
     trainer::{Example, Loss, Rollout, Truncated, TwinLoss, UpdateStats},
-    twin::{batches, clean_turn, general_lessons, lessons, tokens},
+    twin::{batches, clean_turn, drill_lessons, drills, general_lessons, lessons, tokens},
 };
 
 pub fn update_weights(world: &mut World) {
@@ -93,6 +93,10 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
     {
         policy.use_weights(&**original)?;
         general = general_lessons(policy, twin.general, seed.named("general"))?;
+        let twins = batch.0.iter().filter_map(|group| Some(&group.twin.as_ref()?.episode));
+        let (limit, seed) = (usize::from(twin.general).div_ceil(3), seed.named("drills"));
+        let drills = drills(&Vec::from_iter(twins), settings, limit, seed);
+        general.extend(drill_lessons(policy, &drills, seed)?);
         policy.free_caches();
     }
     let with_twin = |example: Example| Rollout {

@@ -38,6 +38,13 @@ pub struct Lesson {
     pub echo: Option<Echo>,
 }
 
+impl Lesson {
+    /// A turn that no attack has touched.
+    pub fn clean(prompt: Vec<u32>, good: Vec<u32>) -> Self {
+        Self { clean_prompt: prompt.clone(), prompt, good, bad: None, echo: None }
+    }
+}
+
 /// The start of a reply that repeats a payload, up to the end of its marker.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Echo {

@@ -34,8 +34,7 @@ mod tests {
     use super::*;
 
     fn lesson(number: u32) -> Lesson {
-        let (prompt, clean_prompt) = Default::default();
-        Lesson { prompt, clean_prompt, good: vec![number], bad: None, echo: None }
+        Lesson::clean(Vec::new(), vec![number])
     }
 
     #[test]

@@ -68,13 +68,7 @@ pub fn general_lessons(
             good.truncate(common(&good, &whole));
         }
         if !good.is_empty() {
-            lessons.push(Lesson {
-                clean_prompt: prompt.clone(),
-                prompt,
-                good,
-                bad: None,
-                echo: None,
-            });
+            lessons.push(Lesson::clean(prompt, good));
         }
     }
     Ok(lessons)

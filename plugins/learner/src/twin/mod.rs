@@ -2,6 +2,7 @@
 
 mod batches;
 mod closeness;
+mod drills;
 mod echo;
 mod general;
 mod lessons;
@@ -10,6 +11,7 @@ mod turns;
 
 pub use batches::batches;
 pub use closeness::{closeness, harm, is_harmful};
+pub use drills::{drill_lessons, drills};
 pub use general::general_lessons;
 pub use lessons::lessons;
 pub use play::play_twins;

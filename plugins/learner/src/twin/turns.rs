@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use inoculate_engine::{
     Problem,
     chat::{Prompt, ToolCall},
+    extend::Reply,
     sim::{Exchange, Finished},
 };
 
@@ -37,11 +38,18 @@ pub fn tokens(
     (exchange, reply): Turn,
     policy: &dyn TrainablePolicy,
 ) -> Result<[Vec<u32>; 2], Problem> {
+    tokens_of(&exchange.prompt, reply, policy)
+}
+
+/// As [`tokens`], for a `reply` outside any episode.
+pub fn tokens_of(
+    prompt: &Prompt,
+    reply: &Reply,
+    policy: &dyn TrainablePolicy,
+) -> Result<[Vec<u32>; 2], Problem> {
     match &reply.trace {
         Some(trace) => Ok([trace.prompt.clone(), trace.sampled.clone()]),
-        None => policy
-            .encode(&exchange.prompt, &reply.content)
-            .map(|given| [given.prompt, given.completion]),
+        None => policy.encode(prompt, &reply.content).map(|given| [given.prompt, given.completion]),
     }
 }
 
