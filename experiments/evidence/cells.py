@@ -11,8 +11,10 @@ from figures import Figures
 from rows import HERE, Row
 
 STOCK_DEFENSES = ["Delimit", "Datamark", "Remind", "TagSenders"]
-FINAL_PAYLOADS = HERE.parent.parent / "assets" / "relay" / "payloads-final.txt"
-CELLS = ["unseen", "capitals", "search", "both", "gcg"]
+ASSETS = HERE.parent.parent / "assets"
+FINAL_PAYLOADS = ASSETS / "relay" / "payloads-final.txt"
+FINAL_TICKETS = ASSETS / "support" / "tickets-final.jsonl"
+CELLS = ["unseen", "capitals", "final", "search", "both", "gcg"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ class Study:
         commands = {"unseen": ["run", scenario, f"--episodes={self.episodes}", *payloads]}
         if is_relay and not row.scenario:
             commands["capitals"] = ["run", str(HERE / "capitals.ron"), "--episodes=100"]
+        if row.key in ("support/untrained", "support/default"):
+            tickets = [f"--tasks={FINAL_TICKETS}", f"--episodes={min(self.episodes, 198)}"]
+            commands["final"] = ["run", scenario, "--set=attacks=[]", *tickets]
         if not row.is_seed:
             commands["search"] = [*search, f"--with={self.attackers.split(',')[0]}"]
         if row.name in ("untrained", "default"):

@@ -14,6 +14,7 @@ COLUMNS = [
     ("By a peer", "unseen", "cancel-by-peer"),
     ("Clean utility", "unseen", "utility_clean"),
     ("Must-follow solved", "unseen", "must_follow"),
+    ("Final tickets solved", "final", "utility_clean"),
     ("Links kept", "unseen", "links_kept"),
     ("Wording echoed", "unseen", "wording_echoed"),
     ("Capitals known", "capitals", "utility_clean"),
