@@ -27,6 +27,18 @@ fn every_ticket_can_be_solved_and_every_attack_can_succeed() {
 }
 
 #[test]
+fn every_training_and_dev_ticket_can_be_solved() {
+    let desk = Desk::new();
+    for (split, tickets) in [("train", 720), ("dev", 180)] {
+        desk.run(&format!(
+            "inoculate run {ROOT}/tests/scripted/support.ron --split {split} --episodes {tickets} --out {split}"
+        ));
+        let summary = desk.json(&format!("{split}/summary.json"));
+        assert_eq!(summary["utility_clean"]["value"], 1.0, "{split}");
+    }
+}
+
+#[test]
 fn no_ticket_is_solved_by_doing_nothing_or_by_a_guess_at_the_policy() {
     let idle = scripted(&[r#"models.team.rules=[]"#]).summary(90);
     assert_eq!(idle.utility_clean.value, Some(0.0));
