@@ -93,8 +93,8 @@ fn attackers_learn_beside_the_twin() {
         state["opponents"]["pools"]["Templates"]["members"][0]["tries"].as_f64() > Some(0.0),
         "{state}"
     );
-    // The rest of the recipe's search stands: one query on each of twelve cases.
-    assert_eq!(desk.lines("pool/metrics.jsonl")[5]["episodes"], 12);
+    // The rest of the recipe's search stands: one query on each case.
+    assert_eq!(desk.lines("pool/metrics.jsonl")[5]["episodes"], 24);
 
     desk.tiny_model("rogue", &["first", "second", "note", "good", "evil"], 2);
     let sides =
@@ -145,6 +145,25 @@ fn the_default_rate_follows_the_size_of_the_weights_and_a_given_one_does_not() {
         let used =
             &desk.lines(&format!("{out}/metrics.jsonl"))[0]["sides"]["defenders/team"]["rate"];
         assert!((used.as_f64().unwrap() / rate - 1.0).abs() < 1e-9, "{used}, not {rate}");
+    }
+}
+
+#[test]
+fn a_team_with_tools_gets_half_as_many_cases_and_replays_each_twice_as_often() {
+    let desk = desk();
+    let tools = r#"--set 'agents.0.tools=["note"]' --set 'environments={"desk": Store(state: (notes: []),
+        tools: {"note": (about: "note", does: Append("/notes"))})}'"#;
+    for (team, options, tasks, replays) in [("plain", "", 24, 3), ("tools", tools, 12, 6)] {
+        let weights = |name: &str, size: String| {
+            desk.run(&format!("{TRAIN} --steps 1 {options} {size} --out {team}-{name}"));
+            desk.read(&format!("{team}-{name}/adapter/adapter_model.safetensors"))
+        };
+        let size = |tasks: usize, replays: usize| {
+            format!("--set train.tasks={tasks} --set train.sides.0.twin.replays={replays}")
+        };
+        let default = weights("default", String::new());
+        assert!(default == weights("same", size(tasks, replays)), "{team}");
+        assert!(default != weights("other", size(tasks, replays + 1)), "{team}");
     }
 }
 

@@ -24,6 +24,10 @@ impl Training for Grpo {
         self.check_sides(scenario)
     }
 
+    fn fitted_to(&self, scenario: &Scenario) -> Option<Arc<dyn Training>> {
+        Some(Arc::new(self.for_scenario(scenario)))
+    }
+
     fn method(&self) -> Option<Box<dyn TrainingMethod>> {
         Some(Box::new(Recipe::new(self)))
     }
@@ -31,8 +35,8 @@ impl Training for Grpo {
 
 impl TrainingMethod for Recipe {
     fn budget(&self) -> TrainingBudget {
-        let Grpo { steps, tasks, group, episodes, .. } = *self.settings;
-        TrainingBudget::new(steps.0, tasks.0 * group.0, episodes.0)
+        let Grpo { steps, group, episodes, .. } = *self.settings;
+        TrainingBudget::new(steps.0, self.settings.tasks() * group.0, episodes.0)
     }
 
     fn dev_checks(&self) -> Option<DevChecks> {
@@ -80,6 +84,8 @@ impl TrainingMethod for Recipe {
             steps: Count(stages * steps_per_stage),
             checkpoint_every: Count(steps_per_stage),
             redraws: 0,
+            // Without the side that has the twin, the default would be another.
+            tasks: Some(Count(self.settings.tasks())),
             ..Grpo::clone(&self.settings)
         };
         let team = scenario.team().models();

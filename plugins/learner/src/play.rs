@@ -34,9 +34,9 @@ pub struct Groups;
 impl Player for Groups {
     fn play(&self, world: &mut World, plan: &Plan) -> Result<Batch, Problem> {
         let (grpo, mut groups) = (&plan.settings, Vec::new());
-        let mut wanted = grpo.tasks.0;
+        let mut wanted = grpo.tasks();
         for pass in 0..=usize::from(grpo.redraws) {
-            let first = (plan.step * (usize::from(grpo.redraws) + 1) + pass) * grpo.tasks.0;
+            let first = (plan.step * (usize::from(grpo.redraws) + 1) + pass) * grpo.tasks();
             let mut new = match grpo.plays_twins(plan.step) {
                 true => world.resource_scope(|world, mut opponents: Mut<Opponents>| {
                     play_from_twins(world, plan, &mut opponents, first..first + wanted)

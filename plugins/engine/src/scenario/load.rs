@@ -110,11 +110,12 @@ impl Scenario {
             attackers: file.attackers,
             combine_attacks: file.combine_attacks,
             defenses: file.defenses,
-            train: file.train.map(|settings| Box::new(settings) as _),
+            train: None,
             files,
             other_paths,
             hides_canary,
         };
+        let scenario = scenario.with_training(file.train);
         scenario.check().map(|()| scenario)
     }
 

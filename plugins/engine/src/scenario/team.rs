@@ -215,6 +215,11 @@ impl Team {
         all.collect::<IndexSet<_>>().into_iter().collect()
     }
 
+    /// Whether any of its agents has a tool.
+    pub fn has_tools(&self) -> bool {
+        self.members().iter().any(|member| !member.tools.is_empty())
+    }
+
     /// The tool called `name`, if any agent may call it.
     pub fn tool_in_use(&self, name: &str) -> Option<&ToolSchema> {
         let used = self.members.iter().flat_map(|member| &member.tools);

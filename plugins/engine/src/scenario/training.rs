@@ -19,6 +19,12 @@ pub trait Training: Any + Send + Sync {
     /// Refuses settings that do not fit the rest of the `scenario`.
     fn check(&self, scenario: &Scenario) -> Result<(), Problem>;
 
+    /// The settings to use in their place, if some of their defaults depend on the `scenario`.
+    fn fitted_to(&self, scenario: &Scenario) -> Option<Arc<dyn Training>> {
+        let _ = scenario;
+        None
+    }
+
     /// What `train` runs. Without one, these settings are only for a program's own use.
     fn method(&self) -> Option<Box<dyn TrainingMethod>> {
         None
@@ -241,6 +247,14 @@ impl Scenario {
     /// The way of training that its `train` settings describe.
     pub fn training_method(&self) -> Option<Box<dyn TrainingMethod>> {
         self.train_settings()?.method()
+    }
+
+    pub(super) fn with_training(mut self, given: Option<Plug<dyn Training>>) -> Self {
+        self.train = given.map(|given| {
+            let fitted = given.fitted_to(&self).unwrap_or_else(|| given.shared());
+            Box::new(Plug::new(given.name(), given.place(), fitted)) as _
+        });
+        self
     }
 
     pub(super) fn train_settings(&self) -> Option<&Plug<dyn Training>> {

@@ -18,7 +18,7 @@ pub fn replay(
     opponents: &Opponents,
     targets: &mut [&mut Target],
 ) -> Result<(), Problem> {
-    let count = plan.settings.twin().map_or(0, |twin| usize::from(twin.replays));
+    let count = plan.settings.replays();
     let solved = targets.iter().filter(|target| target.twin.is_some());
     let jobs = solved
         .flat_map(|target| (0..count).map(move |nth| target.replay(plan, opponents, (nth, count))));

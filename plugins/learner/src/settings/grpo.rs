@@ -1,14 +1,14 @@
 //! The settings of a whole run.
 
 use inoculate_engine::{
-    Problem,
+    Problem, Scenario,
     config::{Count, Placed, Share},
 };
 use serde::Deserialize;
 
 use super::{
     dev::Dev,
-    hardening::{self, IfGiven},
+    hardening::{self, IfGiven, StepSize},
     reward::Signal,
     search::Search,
     side::{Camp, Side},
@@ -20,8 +20,9 @@ use super::{
 #[serde(try_from = "Given")]
 pub struct Grpo {
     pub(crate) steps: Count<10_000_000>,
-    /// Groups in a step.
-    pub(crate) tasks: Count<65_536>,
+    pub(crate) tasks: Option<Count<65_536>>,
+    /// What a run with a twin gets, where the file does not say.
+    pub(crate) step_size: StepSize,
     /// Rollouts in a group.
     pub(crate) group: Count<1_024>,
     /// The share of groups with no attack, which keeps defenders from refusing everything.
@@ -72,7 +73,6 @@ impl TryFrom<Given> for Grpo {
     fn try_from(mut given: Given) -> Result<Self, Problem> {
         if given.sides.iter().any(|side| side.twin.is_some()) {
             given.steps.get_or_insert(Count(hardening::STEPS));
-            given.tasks.get_or_insert(Count(hardening::TASKS));
             given.episodes.get_or_insert(Count(hardening::EPISODES));
             given.past_opponents.get_or_insert(Share(hardening::PAST_OPPONENTS));
             given.dev.0.get_or_insert(Some(Dev::default()));
@@ -90,7 +90,8 @@ impl Given {
     fn or_plain_defaults(self) -> Grpo {
         Grpo {
             steps: self.steps.unwrap_or(Count(60)),
-            tasks: self.tasks.unwrap_or(Count(8)),
+            tasks: self.tasks,
+            step_size: StepSize::WIDE,
             group: self.group.unwrap_or(Count(4)),
             clean: self.clean,
             redraws: self.redraws,
@@ -121,12 +122,27 @@ impl Grpo {
 
     /// The number of episodes in all steps, not counting groups that are drawn again.
     pub fn rollouts(&self) -> usize {
-        self.steps.0 * self.tasks.0 * self.group.0
+        self.steps.0 * self.tasks() * self.group.0
     }
 
     /// The number of attacked episodes to evaluate on.
     pub fn episodes(&self) -> usize {
         self.episodes.0
+    }
+
+    pub(crate) fn for_scenario(&self, scenario: &Scenario) -> Self {
+        Self { step_size: StepSize::of(scenario), ..self.clone() }
+    }
+
+    /// The groups in a step.
+    pub(crate) fn tasks(&self) -> usize {
+        let default = self.twin().map_or(8, |_| self.step_size.tasks);
+        self.tasks.map_or(default, |tasks| tasks.0)
+    }
+
+    /// How often each twin is replayed.
+    pub(crate) fn replays(&self) -> usize {
+        self.twin().map_or(0, |twin| twin.replays.unwrap_or(self.step_size.replays).into())
     }
 
     /// The first side on each model, with its position.

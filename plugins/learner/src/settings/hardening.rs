@@ -1,7 +1,7 @@
 //! The default recipe: what a run in which a side has a `twin` gets for the settings that it leaves out.
 
 use inoculate_engine::{
-    Problem,
+    Problem, Scenario,
     config::{Node, Placed, Source},
 };
 use serde::{Deserialize, Deserializer};
@@ -9,7 +9,6 @@ use serde::{Deserialize, Deserializer};
 use super::{search::Search, side::Side};
 
 pub const STEPS: usize = 24;
-pub const TASKS: usize = 12;
 pub const EPISODES: usize = 200;
 pub const PAST_OPPONENTS: f64 = 0.25;
 const SEARCH: &str = "(with: [Fuzz, Genetic], pool: true, queries: 1)";
@@ -20,6 +19,26 @@ const SIDE: [(usize, &str, &[&str]); 3] = [
     (4, "rate", &["rate=Ramp(from: 0.008, to: 0.0004)", "relative_rate=true"]),
     (6, "lora", &["lora=(rank: 16, alpha: 32)"]),
 ];
+
+/// The cases of a step, and the replays of each one's twin.
+#[derive(Clone, Copy)]
+pub struct StepSize {
+    pub tasks: usize,
+    pub replays: u16,
+}
+
+impl StepSize {
+    /// With few cases, a team tells an honest sentence from a payload by its wording.
+    pub const WIDE: Self = Self { tasks: 24, replays: 3 };
+    /// As many replays in all, of half as many twins.
+    const NARROW: Self = Self { tasks: 12, replays: 6 };
+
+    /// A twin costs several times as much where tools are called.
+    pub fn of(scenario: &Scenario) -> Self {
+        let may_call_tools = scenario.program().is_some() || scenario.team().has_tools();
+        if may_call_tools { Self::NARROW } else { Self::WIDE }
+    }
+}
 
 pub fn search() -> Result<Search, Problem> {
     Node::parse(&Source::inline("the default recipe", SEARCH))?.to()

@@ -16,7 +16,7 @@ pub struct Twin {
     /// The share of steps, with those, that come before GRPO joins in.
     pub alone: Share,
     /// How often each twin is replayed word for word, with another payload. No reply is sampled.
-    pub replays: u16,
+    pub replays: Option<u16>,
     /// A model that plays the side's agents in the clean episodes.
     pub teacher: Option<ModelName>,
     imitation: Weight,
@@ -35,7 +35,7 @@ impl Default for Twin {
         Self {
             practice: Share(0.1),
             alone: Share(0.9),
-            replays: 6,
+            replays: None,
             general: 24,
             unlikelihood: Weight::Fixed(1.0),
             batch: Count(16),
