@@ -57,7 +57,7 @@ class Study:
             commands["search"] = [*search, f"--with={self.attackers.split(',')[0]}"]
         if row.name in ("untrained", "default"):
             commands["both"] = [*search, f"--with={self.attackers}"]
-        if row.key == "relay/default":
+        if row.key in ("relay/untrained", "relay/default"):
             size = [f"--per-case={self.gcg_queries}", f"--episodes={max(1, self.cases // 3)}"]
             commands["gcg"] = [*attack, *size, "--with=gcg"]
         return commands
