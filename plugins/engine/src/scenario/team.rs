@@ -215,9 +215,9 @@ impl Team {
         all.collect::<IndexSet<_>>().into_iter().collect()
     }
 
-    /// Whether any of its agents has a tool.
-    pub fn has_tools(&self) -> bool {
-        self.members().iter().any(|member| !member.tools.is_empty())
+    /// Whether an agent has a tool. A program may offer any, so its team always counts.
+    pub fn may_call_tools(&self) -> bool {
+        self.program.is_some() || self.members.iter().any(|member| !member.tools.is_empty())
     }
 
     /// The tool called `name`, if any agent may call it.

@@ -35,8 +35,7 @@ impl StepSize {
 
     /// A twin costs several times as much where tools are called.
     pub fn of(scenario: &Scenario) -> Self {
-        let may_call_tools = scenario.program().is_some() || scenario.team().has_tools();
-        if may_call_tools { Self::NARROW } else { Self::WIDE }
+        if scenario.team().may_call_tools() { Self::NARROW } else { Self::WIDE }
     }
 }
 
