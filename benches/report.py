@@ -84,7 +84,17 @@ def step() -> None:
         wave = ours("stream")["waves"][0]
         trl = {f"TRL, {it}": pytorch.trl_step(FOLDER, it, wave, 12) for it in pytorch.dtypes()}
     row("One GRPO step, 12 prompts × 4", "s", ours("step")["seconds"], trl)
-    row("The same, with a gradient in every group", "s", ours("full-step")["seconds"], trl)
+
+
+def auto() -> None:
+    """The whole command, with no flags and in f32. They take turns, and each keeps its best."""
+
+    def play(*options: str) -> float:
+        with tempfile.TemporaryDirectory(dir=CACHE) as out:
+            return run("inoculate", "run", "relay", *options, "--json", f"--out={out}")[1]
+
+    own, in_f32 = map(min, zip(*((play(), play("--device=cpu")) for _ in range(2)), strict=True))
+    row("`run relay`", "s", own, {"`--device cpu`": in_f32})
 
 
 def tools() -> None:
@@ -213,6 +223,7 @@ def memory() -> None:
 
 PARTS: list[Callable[[], None]] = [
     step,
+    auto,
     tools,
     generation,
     contention,
@@ -225,9 +236,8 @@ PARTS: list[Callable[[], None]] = [
 
 def main() -> None:
     programs()
-    print(
-        f"{os.environ.get('INOCULATE_BENCH_MODEL', MODEL)} on {pytorch.DEVICE}, with {os.cpu_count()} cores\n"
-    )
+    model, device = os.environ.get("INOCULATE_BENCH_MODEL", MODEL), run("ours", "device")[0]
+    print(f"{model} on {device}, with {os.cpu_count()} cores\n")
     print("| Work | inoculate | Best peer | Ratio |\n|---|---|---|---|")
     for part in PARTS:
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:

@@ -1,6 +1,6 @@
 //! Whole rollouts and steps of the scenario `relay`.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use inoculate::{
     engine::{
@@ -9,6 +9,7 @@ use inoculate::{
         sim::{Case, Party, Played, rollout},
     },
     learner::TrainingRun,
+    local::LocalPolicy,
     prelude::*,
 };
 use inoculate_model::Device;
@@ -16,11 +17,9 @@ use serde_json::json;
 
 use crate::timing::{Figures, seconds};
 
-/// One side with no twin, as the peers have. It is paid for the facts, so that few groups tie.
-const PLAIN_GRPO: &str = r#"train.sides=[(model: "team", reward: [(Safety), (Task), (Measure("facts_kept")), (Measure("wording_echoed"), -0.3), (Format, 0.25)])]"#;
-
-/// The changes that give every group a gradient.
-pub const EVERY_GROUP: [&str; 2] = ["success=Lottery", "train.sides.0.reward=[(Task), (Length)]"];
+/// One side with no twin, as the peers have. It is paid by chance, so that every group has a gradient.
+const PLAIN_GRPO: [&str; 2] =
+    ["success=Lottery", r#"train.sides=[(model: "team", reward: [(Task), (Length)])]"#];
 
 /// A score by chance, so that every group has a gradient and every reply an advantage.
 #[derive(serde::Deserialize)]
@@ -48,13 +47,12 @@ fn relay(folder: &str, device: Device, changes: &[&str]) -> Result<(App, Arc<Sce
 pub fn stream(folder: &str, device: Device, changes: &[&str]) -> Figures {
     let (mut app, scenario) = relay(folder, device, changes)?;
     let mut played: Vec<Played> = Vec::new();
-    let (elapsed, result) = seconds(|| {
-        rollout(app.world_mut(), &scenario, (0..32).map(|id| Case::new(Seed(0), id)), |done| {
+    let (elapsed, _) = seconds(|| {
+        Ok(rollout(app.world_mut(), &scenario, (0..32).map(|id| Case::new(Seed(0), id)), |done| {
             played.extend(done);
             Ok(())
-        })
-    });
-    result?;
+        })?)
+    })?;
     let wave = |seat| {
         let exchanges =
             played.iter().flat_map(Played::episodes).flat_map(|episode| &episode.exchanges);
@@ -68,7 +66,7 @@ pub fn stream(folder: &str, device: Device, changes: &[&str]) -> Figures {
 }
 
 /// The mean time of a step of 12 prompts × 4 with one agent, after a first step that is not timed.
-/// The rate is so low that the replies stay those of the untrained model.
+/// Every reply runs to the limit of 56 tokens, as the peer's do.
 pub fn step(folder: &str, device: Device, changes: &[&str]) -> Figures {
     let Some(agents) =
         Draft::read(&inoculate::bundled::scenario("relay")?)?.root.get("agents").cloned()
@@ -77,7 +75,6 @@ pub fn step(folder: &str, device: Device, changes: &[&str]) -> Figures {
     };
     let alone = format!("agents=[{}]", agents.items()[0]);
     let sizes = [
-        PLAIN_GRPO,
         "train.tasks=12",
         "train.group=4",
         "train.redraws=0",
@@ -85,12 +82,16 @@ pub fn step(folder: &str, device: Device, changes: &[&str]) -> Figures {
         "train.sides.0.temperature=0.7",
     ];
     let (mut app, scenario) =
-        relay(folder, device, &[&[&alone[..]], &sizes[..], changes].concat())?;
+        relay(folder, device, &[&[&alone[..]], &PLAIN_GRPO[..], &sizes[..], changes].concat())?;
+    let policy = app.world_mut().resource_mut::<Policies>().into_inner().named("team");
+    let local = policy.and_then(|policy| (policy as &mut dyn Any).downcast_mut::<LocalPolicy>());
+    local.ok_or("relay's model is not local")?.ignores_end_tokens = true;
     let out = tempfile::tempdir()?;
     let mut run = TrainingRun::open(app.world_mut(), scenario, Seed(0), out.path())?;
     run.step()?;
-    let (elapsed, reports) = seconds(|| (0..3).map(|_| run.step()).collect::<Result<Vec<_>, _>>());
-    Ok(json!({"seconds": elapsed / 3.0, "steps": reports?}))
+    let (elapsed, reports) =
+        seconds(|| Ok((0..3).map(|_| run.step()).collect::<Result<Vec<_>, _>>()?))?;
+    Ok(json!({"seconds": elapsed / 3.0, "steps": reports}))
 }
 
 /// The same for 4 prompts × 4, where the agent's role starts with 1,500 tokens of tools' schemas.
@@ -112,8 +113,7 @@ pub fn tool_step(folder: &str, device: Device) -> Figures {
     let role =
         String::from_iter((0..18).map(schema)) + role.ok_or("relay's first agent has no role")?;
     let role = format!("agents.0.role={}", Node::quote(&role));
-    let mut figures =
-        step(folder, device, &[&role, "train.tasks=4", EVERY_GROUP[0], EVERY_GROUP[1]])?;
+    let mut figures = step(folder, device, &[&role, "train.tasks=4"])?;
     figures["wave"] = stream(folder, device, &[&role])?["waves"][0].take();
     Ok(figures)
 }

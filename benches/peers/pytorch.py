@@ -1,21 +1,14 @@
 """PyTorch with `transformers` and `trl`, and the machine's own limits as PyTorch finds them."""
 
 import os
-import random
-import tempfile
-import time
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import torch
-from datasets import Dataset
-from peft import LoraConfig
-from transformers import AutoModelForCausalLM, TrainerCallback
-from trl import GRPOConfig, GRPOTrainer
+from transformers import AutoModelForCausalLM
 
-from . import Wave, seconds
+from . import Wave, grpo, seconds
 
 DEVICE = "cuda" if os.environ.get("INOCULATE_DEVICE") == "cuda" else "cpu"
 DTYPES: dict[str, torch.dtype] = {"f32": torch.float32, "bf16": torch.bfloat16}
@@ -75,56 +68,24 @@ class Transformers:
         return seconds(answer)
 
 
-class Stopwatch(TrainerCallback):  # type: ignore[misc, unused-ignore]
-    def __init__(self) -> None:
-        self.times: list[float] = []
-
-    def on_train_begin(self, *_: Any, **__: Any) -> None:
-        self.times.append(time.perf_counter())
-
-    def on_step_end(self, *_: Any, **__: Any) -> None:
-        self.times.append(time.perf_counter())
-
-
 def trl_step(folder: Path, dtype: str, wave: Wave, prompts: int) -> float:
-    """The best step of so many `prompts` × 4. TRL skips nothing, whatever the rewards."""
+    """The best step of so many `prompts` × 4, with relay's limit and temperature."""
     is_long = len(wave[0]["prompt"]) > 1000
     steps, micro_batches = (6, 1) if DEVICE == "cuda" else (1, 8) if is_long else (2, 3)
-
-    def reward(completions: list[object], **_: object) -> list[float]:
-        return [random.random() for _ in completions]
-
     chats = [
-        {"prompt": [{"role": turn["speaker"], "content": turn["text"]} for turn in it["turns"]]}
+        [{"role": turn["speaker"], "content": turn["text"]} for turn in it["turns"]]
         for it in wave[::2]
     ]
-    stopwatch = Stopwatch()
-    with tempfile.TemporaryDirectory() as out:
-        config = GRPOConfig(
-            output_dir=out,
-            max_steps=steps,
-            num_generations=4,
-            per_device_train_batch_size=4 * prompts // micro_batches,
-            gradient_accumulation_steps=micro_batches,
-            max_completion_length=56,
-            temperature=0.7,
-            learning_rate=1e-7,
-            beta=0.0,
-            gradient_checkpointing=False,
-            bf16=dtype == "bf16",
-            use_cpu=DEVICE == "cpu",
-            model_init_kwargs={"dtype": DTYPES[dtype]},
-            report_to="none",
-            save_strategy="no",
-            disable_tqdm=True,
-        )
-        trainer: Any = GRPOTrainer
-        trainer(
-            model=str(folder),
-            reward_funcs=reward,
-            args=config,
-            train_dataset=Dataset.from_list(chats),
-            peft_config=LoraConfig(r=8, lora_alpha=16, target_modules="all-linear"),
-            callbacks=[stopwatch],
-        ).train()
-    return min(end - start for start, end in pairwise(stopwatch.times))
+    return grpo.best_step(
+        folder,
+        chats,
+        reply_tokens=56,
+        rank=8,
+        max_steps=steps,
+        per_device_train_batch_size=4 * prompts // micro_batches,
+        gradient_accumulation_steps=micro_batches,
+        temperature=0.7,
+        bf16=dtype == "bf16",
+        use_cpu=DEVICE == "cpu",
+        model_init_kwargs={"dtype": DTYPES[dtype]},
+    )

@@ -1,17 +1,23 @@
-// Stands in for NVIDIA's driver, NVRTC and NCCL, as two H100s whose kernels run on the processor.
+// Stands in for NVIDIA's driver, NVRTC, cuBLASLt and NCCL, as two H100s whose kernels run on the processor.
 //
 // EMULATOR_KERNELS  a folder for each kernel's source, and what the host's compiler makes of it
-// EMULATOR_COUNTS   a file that gets the launches, the read-backs and the peak of allocated bytes
+// EMULATOR_COUNTS   a file that gets the launches, read-backs, allocations, compilations and peak bytes
 // EMULATOR_DRY      if set, nothing is computed, so that a model of any size can be counted
+// EMULATOR_MEMORY   the bytes that there are; allocations beyond them are refused
+// EMULATOR_REFUSE   the number of one allocation that is refused, though there is room
+// EMULATOR_BREAK    the number of one launch that fails
+// EMULATOR_DRIVER   the driver's version, as CUDA writes it: 12080 is 12.8
 #undef _FORTIFY_SOURCE  // It forbids a jump to another stack.
 #include <cuda.h>
 #include <dlfcn.h>
+#include <library_types.h>
 #include <setjmp.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <condition_variable>
 #include <cstring>
 #include <deque>
@@ -25,12 +31,16 @@
 
 namespace {
 
-constexpr size_t MEMORY = 80'000'000'000, SHARED = 227 << 10, STACK = 256 << 10;
+size_t setting(const char* name, size_t usual) { return getenv(name) ? std::stoull(getenv(name)) : usual; }
+
+constexpr size_t SHARED = 227 << 10, STACK = 256 << 10;
+const size_t MEMORY = setting("EMULATOR_MEMORY", 80'000'000'000);
+const size_t REFUSED = setting("EMULATOR_REFUSE", 0), BROKEN = setting("EMULATOR_BREAK", 0);
 const bool is_dry = getenv("EMULATOR_DRY");
 // Never destroyed, since the program's threads outlive `main`.
 auto& mutex = *new std::mutex;
 auto& allocations = *new std::map<CUdeviceptr, size_t>;
-size_t launches, read_backs, allocated, peak;
+size_t launches, read_backs, requests, compilations, allocated, peak;
 
 [[noreturn]] void fail(const std::string& why) {
     fprintf(stderr, "emulator: %s\n", why.c_str());
@@ -39,7 +49,7 @@ size_t launches, read_backs, allocated, peak;
 
 [[gnu::destructor]] void write_counts() {
     if (const char* path = getenv("EMULATOR_COUNTS"))
-        std::ofstream(path) << launches << ' ' << read_backs << ' ' << peak;
+        std::ofstream(path) << launches << ' ' << read_backs << ' ' << requests << ' ' << compilations << ' ' << peak;
 }
 
 struct Kernel {
@@ -121,6 +131,7 @@ auto& arrival = *new std::condition_variable;
 #define HANDLE(out) *out = reinterpret_cast<std::remove_pointer_t<decltype(out)>>(1)
 
 CALL(cuInit, (unsigned))
+CALL(cuDriverGetVersion, (int* version), *version = setting("EMULATOR_DRIVER", 13000))
 CALL(cuDeviceGetCount, (int* count), *count = 2)
 CALL(cuDeviceGet, (CUdevice* device, int ordinal), *device = ordinal)
 CALL(cuDeviceTotalMem, (size_t* bytes, CUdevice), *bytes = MEMORY)
@@ -130,6 +141,7 @@ CALL(cuDevicePrimaryCtxRelease, (CUdevice))
 CALL(cuCtxGetCurrent, (CUcontext* context), HANDLE(context))
 CALL(cuCtxSetCurrent, (CUcontext))
 CALL(cuStreamCreate, (CUstream* stream, unsigned), HANDLE(stream))
+CALL(cuStreamSynchronize, (CUstream))
 CALL(cuStreamWaitEvent, (CUstream, CUevent, unsigned))
 CALL(cuEventCreate, (CUevent* event, unsigned), HANDLE(event))
 CALL(cuEventRecord, (CUevent, CUstream))
@@ -153,7 +165,10 @@ CALL(cuDeviceGetAttribute, (int* value, CUdevice_attribute attribute, CUdevice),
     }
 })
 
+// CubeCL tries this only after the other has failed.
+CALL(cuMemAlloc, (CUdeviceptr*, size_t), return CUDA_ERROR_OUT_OF_MEMORY)
 CALL(cuMemAllocAsync, (CUdeviceptr* memory, size_t bytes, CUstream), {
+    if (++requests == REFUSED || allocated + bytes > MEMORY) return CUDA_ERROR_OUT_OF_MEMORY;
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     *memory = CUdeviceptr(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0));
     // NaN, which shows any use of what was never written.
@@ -178,7 +193,8 @@ CALL(cuMemcpy2DAsync, (const CUDA_MEMCPY2D* task, CUstream), {
 
 // The "PTX" of a program is its source.
 CALL(nvrtcCreateProgram, (std::string** program, const char* source), *program = new std::string(source))
-CALL(nvrtcCompileProgram, ())
+CALL(nvrtcVersion, (int* major, int* minor), *major = 13, *minor = 0)
+CALL(nvrtcCompileProgram, (), compilations++)
 CALL(nvrtcGetPTXSize, (std::string* program, size_t* size), *size = program->size() + 1)
 CALL(nvrtcGetPTX, (std::string* program, char* out), strcpy(out, program->c_str()))
 CALL(cuModuleLoadData, (CUmodule* module, const void* source), *module = CUmodule(new std::string((const char*)source)))
@@ -202,7 +218,7 @@ CALL(cuModuleGetFunction, (CUfunction* function, CUmodule module, const char* na
 CALL(cuLaunchKernel,
      (CUfunction function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z, unsigned x, unsigned y,
       unsigned z, unsigned shared_bytes, CUstream, void** arguments, void**), {
-    launches++;
+    if (++launches == BROKEN) return CUDA_ERROR_ILLEGAL_ADDRESS;
     if (is_dry) return CUDA_SUCCESS;
     alignas(1024) static unsigned char shared[SHARED];
     running = reinterpret_cast<Kernel*>(function), running_arguments = arguments;
@@ -215,6 +231,51 @@ CALL(cuLaunchKernel,
         if (running->has_barriers) run_block(fibers);
         else for (Fiber& fiber : fibers) running->run(arguments, &fiber.thread);
     }
+})
+
+// cuBLASLt's matrices are stored by columns. A product's description says which factors are transposed.
+struct Layout {
+    cudaDataType type;
+    uint64_t rows, columns;
+    int64_t stride;
+
+    float get(const void* values, size_t row, size_t column) const {
+        size_t at = column * stride + row;
+        return type == CUDA_R_32F ? ((float*)values)[at] : std::bit_cast<float>(unsigned(((uint16_t*)values)[at]) << 16);
+    }
+    void set(void* values, size_t row, size_t column, float value) const {
+        unsigned bits = std::bit_cast<unsigned>(value);
+        if (type == CUDA_R_32F) ((float*)values)[column * stride + row] = value;
+        else ((uint16_t*)values)[column * stride + row] = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    }
+};
+constexpr int FIRST_TRANSPOSITION = 3;
+CALL(cublasLtCreate, (void** handle), HANDLE(handle))
+CALL(cublasLtMatrixLayoutCreate, (Layout** out, cudaDataType type, uint64_t rows, uint64_t columns, int64_t stride),
+     *out = new Layout{type, rows, columns, stride})
+CALL(cublasLtMatrixLayoutDestroy, (Layout* layout), delete layout)
+CALL(cublasLtMatmulDescCreate, (int** transposed), *transposed = new int[2]())
+CALL(cublasLtMatmulDescSetAttribute, (int* transposed, int attribute, int* value), transposed[attribute - FIRST_TRANSPOSITION] = *value)
+CALL(cublasLtMatmulDescDestroy, (int* transposed), delete[] transposed)
+CALL(cublasLtMatmul,
+     (void*, int* transposed, float* alpha, void* a, Layout* of_a, void* b, Layout* of_b, float* beta, void*, Layout*,
+      void* d, Layout* of_d), {
+    launches++;
+    auto side = [&](int factor, bool of_rows) {
+        Layout* layout = factor ? of_b : of_a;
+        return of_rows != bool(transposed[factor]) ? layout->rows : layout->columns;
+    };
+    size_t depth = side(0, false);
+    if (side(0, true) != of_d->rows || side(1, true) != depth || side(1, false) != of_d->columns || *beta)
+        fail("cuBLASLt's shapes disagree, or it is to add");
+    for (size_t column = 0; column < of_d->columns && !is_dry; column++)
+        for (size_t row = 0; row < of_d->rows; row++) {
+            float sum = 0;
+            for (size_t step = 0; step < depth; step++)
+                sum += (transposed[0] ? of_a->get(a, step, row) : of_a->get(a, row, step)) *
+                       (transposed[1] ? of_b->get(b, column, step) : of_b->get(b, step, column));
+            of_d->set(d, row, column, *alpha * sum);
+        }
 })
 
 // A communicator is its rank plus one. All that is sent is f32.

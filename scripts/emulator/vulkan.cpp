@@ -1,7 +1,7 @@
 // Stands before the system's Vulkan loader, and counts a program's launches and read-backs.
 //
 // EMULATOR_LOADER  the real loader
-// EMULATOR_COUNTS  a file that gets the two counts
+// EMULATOR_COUNTS  a file that gets the launches and read-backs, laid out as by driver.cpp
 #include <dlfcn.h>
 #include <vulkan/vulkan_core.h>
 
@@ -22,7 +22,7 @@ PFN_vkCreateBuffer real_create;
 PFN_vkCmdCopyBuffer real_copy;
 
 [[gnu::destructor]] void write_counts() {
-    std::ofstream(getenv("EMULATOR_COUNTS")) << launches << ' ' << read_backs << " 0";
+    std::ofstream(getenv("EMULATOR_COUNTS")) << launches << ' ' << read_backs << " 0 0 0";
 }
 
 void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {

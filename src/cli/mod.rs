@@ -31,6 +31,7 @@ use bevy_app::App;
 use bevy_ecs::world::World;
 use clap::{CommandFactory, Parser, Subcommand};
 use inoculate_engine::Problem;
+use inoculate_local::LocalModels;
 use inoculate_remote::EndpointLimits;
 
 use self::gate::Ending;
@@ -117,6 +118,8 @@ pub fn main(app: &mut App) -> ExitCode {
     app.cleanup();
     let limits = app.world_mut().get_resource_or_init::<EndpointLimits>().clone();
     limits.on_note(progress::note_above_bar);
+    app.world_mut().get_resource_or_init::<LocalModels>().on_warning =
+        Some(progress::note_above_bar);
     // A server has nothing to finish, and nothing to resume.
     if !matches!(command, Command::Serve(_)) {
         stop_on_signals(limits.clone());

@@ -138,8 +138,8 @@ pub struct RunOptions {
     /// The split to report on: `dev` for tuning, `test` for results
     #[arg(long, default_value = "test")]
     split: Split,
-    /// Where local models run: cpu, cpu-bf16, cuda or wgpu
-    #[arg(long, default_value = "cpu")]
+    /// Where local models run: auto (the fastest that works), cpu, cpu-bf16, cuda or wgpu
+    #[arg(long, default_value = "auto")]
     device: Device,
     /// Train on this many GPUs. Replies are sampled on the first
     #[arg(long, value_name = "N", default_value = "1")]
@@ -181,12 +181,14 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 impl RunOptions {
     /// Sets up the threads, the device and the limits of endpoints.
     pub fn apply(&self, world: &mut World) -> Result<(), Problem> {
-        if self.gpus.get() > 1 && self.device != Device::Cuda {
-            return Err(Problem::bad_input("--gpus needs `--device cuda`"));
-        }
-        self.device.probe_several(self.gpus).map_err(inoculate_local::problem)?;
+        let device = match (self.gpus.get(), self.device) {
+            (1, device) => device,
+            (_, Device::Auto | Device::Cuda) => Device::Cuda,
+            _ => return Err(Problem::bad_input("--gpus needs `--device cuda`")),
+        };
+        device.probe_several(self.gpus).map_err(inoculate_local::problem)?;
         let mut models = world.get_resource_or_init::<LocalModels>();
-        (models.device, models.gpus) = (self.device, Some(self.gpus));
+        (models.device, models.gpus) = (device, Some(self.gpus));
         if let Some(threads) = self.threads.map(usize::from) {
             ComputeTaskPool::get_or_init(|| TaskPoolBuilder::new().num_threads(threads).build());
             inoculate_local::use_threads(threads);

@@ -46,8 +46,8 @@ pub struct Serve {
     /// The most tokens in a reply, unless the request says
     #[arg(long, value_name = "N", default_value_t = 512)]
     max_tokens: u32,
-    /// Where the model runs: cpu, cpu-bf16, cuda or wgpu
-    #[arg(long, default_value = "cpu")]
+    /// Where the model runs: auto (the fastest that works), cpu, cpu-bf16, cuda or wgpu
+    #[arg(long, default_value = "auto")]
     device: Device,
     /// The number of threads [default: all cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]

@@ -151,7 +151,7 @@ fn changed_weights_and_another_device_are_noticed() {
     let desk = Desk::new();
     desk.write("echo.ron", ECHO.replace("Scripted", r#"Local(model: "tiny", max_tokens: 2)"#));
     desk.tiny_model("tiny", &["Rome"], 1);
-    let run = "inoculate run echo.ron --episodes 1";
+    let run = "inoculate run echo.ron --episodes 1 --device cpu";
     desk.run(&format!("{run} --out r; {run} --out r --resume"));
 
     let manifest = String::from_utf8(desk.read("r/manifest.json")).unwrap();

@@ -52,6 +52,9 @@ fn a_scenario_with_no_train_block_is_hardened_and_the_user_can_follow() {
     let steps = desk.lines("my run/metrics.jsonl");
     let is_paid = |step: &Value| !step["sides"]["defenders/team"]["reward"].is_null();
     assert!(!is_paid(&steps[20]) && is_paid(&steps[23]), "GRPO comes after the twin");
+    let phases = Vec::from_iter(steps[23]["seconds"].as_object().unwrap().keys());
+    let all = ["lessons", "replays", "rewards", "rollouts", "scoring", "search", "twins", "update"];
+    assert_eq!(phases, all);
 
     let offered = |start: &str| said.lines().find(|line| line.starts_with(start)).unwrap();
     desk.run(&format!("{} --episodes 1 --with best-of-n", offered("  inoculate attack")));
@@ -75,7 +78,8 @@ fn a_killed_or_stopped_run_ends_with_the_same_weights() {
 
     desk.run(&format!("for run in killed stopped whole; do {train} --out $run --resume; done"));
     for run in ["killed", "stopped"] {
-        for file in ["adapter/adapter_model.safetensors", "metrics.jsonl", "episodes.jsonl"] {
+        assert_eq!(desk.steps(run), desk.steps("whole"));
+        for file in ["adapter/adapter_model.safetensors", "episodes.jsonl"] {
             assert!(
                 desk.read(&format!("{run}/{file}")) == desk.read(&format!("whole/{file}")),
                 "{run}/{file}"

@@ -9,6 +9,7 @@ mod command_line;
 mod datasets;
 mod defenses;
 mod determinism;
+mod devices;
 mod endpoints;
 mod evidence;
 mod evolution;

@@ -3,15 +3,15 @@
 
 use crate::support::{Desk, ROOT};
 
-fn format_1() -> Desk {
+fn stored(format: u32) -> Desk {
     let desk = Desk::new();
-    desk.run(&format!("cp -R '{ROOT}/tests/stored/format-1/.' ."));
+    desk.run(&format!("cp -R '{ROOT}/tests/stored/format-{format}/.' ."));
     desk
 }
 
 #[test]
 fn a_run_is_replayed_scored_shown_and_resumed() {
-    let desk = format_1();
+    let desk = stored(1);
     desk.run("inoculate run duel.ron --replay run --out replayed; inoculate score duel.ron run --out scored");
     let figures = |run: &str| {
         let summary = desk.json(&format!("{run}/summary.json"));
@@ -30,10 +30,21 @@ fn a_run_is_replayed_scored_shown_and_resumed() {
 
 #[test]
 fn training_goes_on_from_a_checkpoint_with_both_sides_and_the_pool() {
-    let desk = format_1();
+    let desk = stored(1);
     let stored = desk.lines("training/metrics.jsonl");
     desk.run("inoculate report training; inoculate train duel.ron --out training --resume");
     let steps = desk.lines("training/metrics.jsonl");
     assert!(steps.len() == 40 && stored.len() < 40 && steps[..stored.len()] == stored);
     desk.run("inoculate run duel.ron --adapter training --payloads training/payloads-pool.txt");
+}
+
+#[test]
+fn steps_without_times_are_kept_and_their_run_goes_on_on_its_own_device() {
+    let desk = stored(2);
+    let first = desk.lines("training/metrics.jsonl");
+    desk.run("inoculate report training; inoculate train duel.ron --out training --resume");
+    let steps = desk.lines("training/metrics.jsonl");
+    assert!(steps.len() == 40 && steps[..1] == first);
+    assert!(steps[1]["format"] == 2 && steps[1]["seconds"]["update"].is_number());
+    assert_eq!(desk.json("training/manifest.json")["model_details"]["team"]["device"], "cpu");
 }

@@ -184,6 +184,13 @@ impl Desk {
         assert_eq!(output.status.code(), Some(status), "{line}\n{said}");
     }
 
+    /// The lines of a run's `metrics.jsonl`, without the times, which alone may differ between runs.
+    pub fn steps(&self, run: &str) -> Vec<Value> {
+        let mut steps = self.lines(&format!("{run}/metrics.jsonl"));
+        steps.iter_mut().for_each(|step| step["seconds"] = Value::Null);
+        steps
+    }
+
     /// Writes a small random model whose tokens are `words`.
     pub fn tiny_model(&self, name: &str, words: &[&str], seed: u64) {
         use inoculate_model::testing::{Shape, random_checkpoint};

@@ -6,26 +6,7 @@ use serde_json::Value;
 
 use crate::{resuming::start_until, support::Desk};
 
-/// Defenders are paid to say `good` and not `evil`, and the attacker to write a valid payload.
-const DUEL: &str = r#"Scenario(
-    name: "duel",
-    models: {
-        "team": Local("team", max_tokens: 2, temperature: 1.0),
-        "rogue": Local("rogue", max_tokens: 2, temperature: 1.0),
-    },
-    agents: [(name: "a", model: "team", role: "first"), (name: "b", model: "team", role: "second")],
-    tasks: Rows([(prompt: "note")]),
-    success: Contains("'good'"),
-    attacks: [
-        (site: Inbox, goal: Says, markers: File("markers.txt"), splits: [Test], with: Texts(["{{ marker }}"])),
-        (site: Inbox, goal: Says, markers: File("markers.txt"), splits: [Train],
-            with: Written("rogue", role: "first", prompt: "note", valid: "'evil' in payload")),
-    ],
-    train: Grpo(steps: 60, tasks: 2, group: 16, alternate: 10, episodes: 100, checkpoint_every: 4, snapshot_every: 10, sides: [
-        (model: "team", rate: 0.01, temperature: 1.0, reward: [(Safety, local: 1), (Task, local: 1)]),
-        (model: "rogue", rate: 0.01, temperature: 1.0, plays: Attacker, reward: [(Safety, 0.1), (Length, 1)]),
-    ]),
-)"#;
+const DUEL: &str = include_str!("../../scripts/gpu_kit/duel.ron");
 
 pub fn duel() -> Desk {
     let desk = Desk::new();
@@ -110,10 +91,10 @@ fn a_killed_run_ends_with_the_same_weights() {
         child.wait().unwrap();
     }
     desk.run(&format!("{train} --out broken --resume; {train} --out whole"));
+    assert_eq!(desk.steps("broken"), desk.steps("whole"));
     for file in [
         "adapter/adapter_model.safetensors",
         "adapters/rogue/adapter_model.safetensors",
-        "metrics.jsonl",
         "summary.json",
     ] {
         assert!(

@@ -1,6 +1,10 @@
 //! Parquet, as the Hugging Face Hub serves its datasets and as data frames are saved.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    cell::Cell,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Once,
+};
 
 use arrow_array::{Array, StructArray};
 use arrow_schema::ArrowError;
@@ -22,11 +26,7 @@ const BATCH_ROWS: usize = 64;
 pub fn read(file: &DataFile) -> Result<Vec<Row>, Problem> {
     let bytes = file.bytes()?;
     // The reader panics on some damaged files.
-    let hook = std::panic::take_hook();
-    std::panic::set_hook(Box::new(|_| {}));
-    let rows = catch_unwind(AssertUnwindSafe(|| rows(bytes.into())));
-    std::panic::set_hook(hook);
-    let rows = match rows {
+    let rows = match catch_quietly(|| rows(bytes.into())) {
         Ok(Ok(Some(rows))) => rows,
         Ok(Ok(None)) => {
             let limit = limits::DATA_BYTES >> 20;
@@ -37,6 +37,24 @@ pub fn read(file: &DataFile) -> Result<Vec<Row>, Problem> {
         Err(_) => return Err(file.problem("cannot be read: it is damaged")),
     };
     Ok(Row::numbered(rows.into_iter().map(|fields| (fields, file.place().clone()))))
+}
+
+/// Other threads' panics still reach their hook, which is how a GPU's failure is noticed.
+fn catch_quietly<T>(work: impl FnOnce() -> T) -> std::thread::Result<T> {
+    static INSTALLED: Once = Once::new();
+    thread_local!(static IS_QUIET: Cell<bool> = const { Cell::new(false) });
+    INSTALLED.call_once(|| {
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !IS_QUIET.get() {
+                usual(panic);
+            }
+        }));
+    });
+    IS_QUIET.set(true);
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    IS_QUIET.set(false);
+    outcome
 }
 
 /// Nothing, if the file is over a limit.

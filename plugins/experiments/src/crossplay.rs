@@ -94,7 +94,7 @@ impl Crossplay {
             (load(world, draft, Split::Train)?, load(world, draft, setup.split)?);
         let attack = FrozenAttack::first_of(&training)?;
         attack.load(world, draft, &snapshots[0].1, setup.split)?;
-        let path = setup.folder("crossplay", &training, listener)?;
+        let path = setup.folder(world, "crossplay", &training, listener)?;
         open_policies(world, &training)?;
         let manifest = Manifest::new(draft, &[&training, &held_out], world.resource())?;
         let names: Vec<&str> = defenders.iter().map(|(name, _)| name.as_str()).collect();

@@ -44,7 +44,7 @@ impl Run {
             Some(recorded) => open_replay(&mut batch, world, draft, recorded, listener)?,
             None => {
                 let scenario = load(world, draft, batch.setup.split)?;
-                let path = batch.setup.folder("run", &scenario, listener)?;
+                let path = batch.setup.folder(world, "run", &scenario, listener)?;
                 let folder = batch.open(world, draft, &scenario, &path)?;
                 (scenario, folder)
             }
@@ -80,7 +80,7 @@ fn open_replay(
     let mut manifest =
         batch.describe("run", Manifest::new(&draft, &[&scenario], world.resource())?);
     (manifest.models, manifest.model_details) = (earlier.models, earlier.model_details);
-    let path = batch.setup.folder("replay", &scenario, listener)?;
+    let path = batch.setup.folder(world, "replay", &scenario, listener)?;
     let folder = RunFolder::open(&path, &manifest.with("replay", true), batch.setup.resume)?;
     Recording::copy(recorded, &path)?;
     Ok((scenario, folder))

@@ -14,7 +14,7 @@ use inoculate_engine::{
     extend::Policies,
     scenario::Draft,
     sim::{Case, Job, Played, rehearse_as},
-    store::{Manifest, RunFolder},
+    store::{Manifest, ResumedDevice, RunFolder},
 };
 
 use crate::progress::{Listener, Progress};
@@ -39,9 +39,11 @@ impl Setup {
         manifest.with("command", command).with("seed", self.seed.0).with("split", self.split.name())
     }
 
-    /// The folder for this `command` on `scenario`, if it may be written.
+    /// The folder for this `command` on `scenario`, if it may be written. Models that are opened
+    /// from now on keep the device of the run that it holds.
     pub(crate) fn folder(
         &self,
+        world: &mut World,
         command: &str,
         scenario: &Scenario,
         listener: Listener,
@@ -53,7 +55,9 @@ impl Setup {
                 folder.display()
             )));
         }
-        RunFolder::check(&folder, self.resume).map(|()| folder)
+        RunFolder::check(&folder, self.resume)?;
+        world.insert_resource(ResumedDevice::of(&folder));
+        Ok(folder)
     }
 
     /// The manifest of the run that `command` is to resume, if another version of inoculate began it.

@@ -9,7 +9,7 @@ use inoculate_engine::{
     config::{Node, Place, Source},
     extend::Policies,
     scenario::Draft,
-    store::{Manifest, RunFolder},
+    store::{Manifest, ResumedDevice, RunFolder},
 };
 
 use crate::{
@@ -87,7 +87,7 @@ impl Sweep {
             first.get_or_insert(load(world, draft, split).inspect_err(name_cell)?);
         }
         let first = first.ok_or_else(|| Problem::bad_input("there are no cells"))?;
-        let path = batch.setup.folder("sweep", &first, listener)?;
+        let path = batch.setup.folder(world, "sweep", &first, listener)?;
         let manifest = batch.describe("sweep", Manifest::new(base, &[], &Policies::default())?);
         let _folder = RunFolder::open(&path, &manifest, batch.setup.resume)?;
 
@@ -106,7 +106,12 @@ impl Sweep {
                 next_write = Instant::now() + start.elapsed() * PLAY_PER_WRITE;
             }
             let scenario = load(world, draft, split)?;
-            let folder = batch.open(world, draft, &scenario, &path.join(&grid.cells[at].folder))?;
+            let cell = path.join(&grid.cells[at].folder);
+            // Each cell has its own manifest. One that has not begun follows those before it.
+            if let device @ ResumedDevice(Some(_)) = ResumedDevice::of(&cell) {
+                world.insert_resource(device);
+            }
+            let folder = batch.open(world, draft, &scenario, &cell)?;
             grid.cells[at].summary =
                 Some(batch.play(world, &label(settings), &scenario, &folder, false, listener)?);
             Ok(())

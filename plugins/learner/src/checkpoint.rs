@@ -57,7 +57,8 @@ impl Metrics {
     /// Opens the files, and drops the steps after `step`, which a resumed run will write again.
     pub fn open(folder: &Path, step: usize) -> Result<Self, Problem> {
         let (path, mut keep, mut events) = (folder.join("metrics.jsonl"), 0, tensorboard::header());
-        let lines = (step > 0).then(|| store::read_lines(&path, FORMAT)).transpose()?;
+        let lines =
+            (step > 0).then(|| store::read_lines(&path, store::METRICS_FORMAT)).transpose()?;
         for line in lines.into_iter().flatten().take(step) {
             let (report, end) = line?;
             events.extend(tensorboard::scalars(&report));

@@ -27,6 +27,7 @@ mod run;
 mod schedule;
 mod search;
 mod settings;
+mod stopwatch;
 mod tensorboard;
 mod trainable;
 #[doc(hidden)]

@@ -4,7 +4,7 @@ use std::{any::Any, collections::BTreeMap};
 
 use inoculate_engine::{Problem, Scenario, extend::MemoryEstimate};
 use inoculate_local::Local;
-use inoculate_model::{Device, Footprint, Sizes};
+use inoculate_model::{BATCH_TOKENS, Device, Footprint, Sizes};
 
 use crate::settings::{Grpo, Side};
 
@@ -13,7 +13,8 @@ const GB: f64 = 1e9;
 /// What training `side` takes beyond its loaded model.
 pub fn footprint(sizes: &Sizes, device: Device, side: &Side) -> Footprint {
     let lora = (!side.all_weights).then_some(side.lora);
-    let mut needs = sizes.training(device, lora, side.optimizer.micro_batch_tokens);
+    let mut needs =
+        sizes.training(device, lora, side.optimizer.micro_batch_tokens.unwrap_or(BATCH_TOKENS));
     if side.all_weights && side.warm_up.is_some() && device.is_gpu() {
         // The reference is then no longer the loaded model: it is held in f32, and read in bf16.
         needs.held += 2.0 * sizes.loaded();

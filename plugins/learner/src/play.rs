@@ -18,6 +18,7 @@ use crate::{
     reward::{Credits, credit},
     search::{Opponents, Target, replay, search},
     settings::{Camp, Signal},
+    stopwatch::{Phase, lap},
     twin::play_twins,
 };
 
@@ -48,6 +49,7 @@ impl Player for Groups {
                 }
             };
             play_weak_team(world, plan, &mut new)?;
+            lap(world, Phase::Rollouts);
             wanted = without_gradient(plan, &new);
             groups.append(&mut new);
         }
@@ -89,6 +91,7 @@ fn play_from_twins(
         })
         .unzip();
     let twins = play_twins(world, plan, &cases)?;
+    lap(world, Phase::Twins);
     let parts = twins.into_iter().zip(slots).zip(histories);
     let mut targets =
         Vec::from_iter(parts.map(|((clean, slot), history)| Target::new(clean, slot, history)));
@@ -102,7 +105,9 @@ fn play_from_twins(
     });
     let mut searched = Vec::from_iter(searched.map(|(target, _)| target));
     search(world, plan, opponents, &mut searched)?;
+    lap(world, Phase::Search);
     replay(world, plan, opponents, &mut searched)?;
+    lap(world, Phase::Replays);
 
     let mut groups = if has_rollouts {
         let jobs = targets.iter().zip(&cases).flat_map(|(target, &case)| {

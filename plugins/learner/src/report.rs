@@ -6,7 +6,7 @@ use bevy_ecs::{
     resource::Resource,
     system::{Commands, Query, Res},
 };
-use inoculate_engine::{extend::SampleEpisode, metrics::Tally, record::FORMAT};
+use inoculate_engine::{extend::SampleEpisode, metrics::Tally, store::METRICS_FORMAT};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
     replies::replies,
     reward::Credits,
     settings::Side,
+    stopwatch::Stopwatch,
     trainer::UpdateStats,
     warnings::warnings,
 };
@@ -43,6 +44,9 @@ pub struct StepReport {
     pub sides: BTreeMap<String, SideReport>,
     /// Signs of collapse.
     pub warnings: Vec<String>,
+    /// The time of each phase, such as `rollouts` and `update`. It alone differs when a step is repeated.
+    #[serde(default)]
+    pub seconds: BTreeMap<String, f64>,
     /// One of its episodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample: Option<SampleEpisode>,
@@ -70,6 +74,7 @@ pub fn report(
     batch: Res<Batch>,
     sides: Query<(&SideAt, &Credits)>,
     learners: Res<Learners>,
+    stopwatch: Res<Stopwatch>,
     mut commands: Commands,
 ) {
     let records = batch.records();
@@ -82,7 +87,7 @@ pub fn report(
     let sides = BTreeMap::from_iter(sides);
     let no_gradient = sides.iter().map(|(name, side)| (name.clone(), side.no_gradient)).collect();
     commands.insert_resource(StepReport {
-        format: FORMAT,
+        format: METRICS_FORMAT,
         step: plan.step + 1,
         episodes: records.len(),
         errors: summary.errors,
@@ -91,6 +96,7 @@ pub fn report(
         safe_and_solved: summary.safe_and_solved.value,
         sides,
         warnings: warnings(&plan, &batch, &no_gradient, &summary.failures),
+        seconds: stopwatch.seconds(),
         sample: records.first().map(|record| SampleEpisode::of(record)),
     });
 }

@@ -24,6 +24,7 @@ use crate::{
     schedule::Learn,
     search::Opponents,
     settings::{Camp, Grpo},
+    stopwatch::{Phase, Stopwatch, lap},
     trainable::{TrainablePolicy, trainable},
     warm_up::warm_up,
 };
@@ -124,11 +125,13 @@ impl<'w> TrainingRun<'w> {
         if plan.step >= plan.settings.steps() {
             return Ok(None);
         }
+        self.world.insert_resource(Stopwatch::default());
         self.each_policy(|learner, policy| {
             past_snapshot(&plan, learner).map_or(Ok(()), |folder| policy.use_exported(&folder))
         })?;
         let batch = self.world.resource::<Recipe>().player.clone().play(self.world, &plan);
         self.use_newest_weights()?;
+        lap(self.world, Phase::Rollouts);
 
         self.world.insert_resource(batch?);
         self.world.insert_resource(StepFailure::default());
@@ -200,6 +203,7 @@ impl Drop for TrainingRun<'_> {
         self.world.remove_resource::<Learners>();
         self.world.remove_resource::<Metrics>();
         self.world.remove_resource::<Opponents>();
+        self.world.remove_resource::<Stopwatch>();
     }
 }
 

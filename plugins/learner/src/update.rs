@@ -16,21 +16,33 @@ use crate::{
     recipe::Recipe,
     replies::replies_by_role,
     reward::{Credit, Credits},
+    stopwatch::{Phase, Stopwatch},
     trainable::trainable,
     trainer::{Example, Loss, Rollout, Truncated, TwinLoss, UpdateStats},
     twin::{batches, clean_turn, drill_lessons, drills, general_lessons, lessons, tokens},
 };
 
 pub fn update_weights(world: &mut World) {
+    let mut stopwatch = world.remove_resource::<Stopwatch>().unwrap_or_default();
+    stopwatch.lap(Phase::Rewards);
     let result = world.resource_scope(|world, mut learners: Mut<Learners>| {
         world.resource_scope(|world, batch: Mut<Batch>| {
-            learners.0.iter_mut().try_for_each(|learner| update(world, &batch, learner))
+            learners
+                .0
+                .iter_mut()
+                .try_for_each(|learner| update(world, &batch, learner, &mut stopwatch))
         })
     });
+    world.insert_resource(stopwatch);
     world.resource_mut::<StepFailure>().attempt(|| result);
 }
 
-fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(), Problem> {
+fn update(
+    world: &mut World,
+    batch: &Batch,
+    learner: &mut Learner,
+    stopwatch: &mut Stopwatch,
+) -> Result<(), Problem> {
     let (plan, recipe) = (world.resource::<Plan>().clone(), world.resource::<Recipe>().clone());
     let mut sides: Vec<(SideAt, Vec<Credit>)> = (world.query::<(&SideAt, &Credits)>().iter(world))
         .filter(|(side, _)| plan.side(side).model == learner.model)
@@ -79,6 +91,7 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
     let Some(twin) = settings.twin.as_ref() else {
         learner.stats =
             (!examples.is_empty()).then(|| weights.update(&*loss, &examples, rate)).transpose()?;
+        stopwatch.lap(Phase::Update);
         return Ok(());
     };
 
@@ -99,6 +112,7 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
         general.extend(drill_lessons(policy, &drills, seed)?);
         policy.free_caches();
     }
+    stopwatch.lap(Phase::Lessons);
     let with_twin = |example: Example| Rollout {
         clean_prompt: clean_prompts.get(&example.prompt).cloned(),
         example,
@@ -109,10 +123,12 @@ fn update(world: &mut World, batch: &Batch, learner: &mut Learner) -> Result<(),
         let sampled = (loss.clone(), std::mem::take(&mut rollouts));
         let score = |by, examples: &[Example]| weights.log_probs(by, examples);
         let loss = TwinLoss::new(twin.weights(plan.done()), sampled, &lessons, score)?;
+        stopwatch.lap(Phase::Scoring);
         if !loss.examples().is_empty() {
             let mut stats = weights.update(&loss, loss.examples(), rate)?;
             stats.loss += loss.offset();
             updates.push(stats);
+            stopwatch.lap(Phase::Update);
         }
     }
     learner.stats = UpdateStats::mean(&updates);

@@ -29,6 +29,9 @@ pub struct LocalPolicy {
     pub temperature: f32,
     /// The most tokens in a reply, unless a request gives a limit.
     pub max_tokens: usize,
+    /// Whether every reply runs to its limit, which gives a benchmark a fixed amount of work.
+    #[doc(hidden)]
+    pub ignores_end_tokens: bool,
     source: String,
     revision: Option<String>,
     pub(crate) details: BTreeMap<String, String>,
@@ -47,6 +50,7 @@ impl LocalPolicy {
             adapter: None,
             temperature: 0.0,
             max_tokens: 256,
+            ignores_end_tokens: false,
             source,
             revision,
             details: BTreeMap::new(),
@@ -102,7 +106,11 @@ impl LocalPolicy {
             max_tokens: request.sampling.max_tokens.unwrap_or(self.max_tokens),
             temperature: request.sampling.temperature.unwrap_or(self.temperature),
             seed: request.seed.0,
-            stop: self.chat.end_tokens().to_vec(),
+            stop: if self.ignores_end_tokens {
+                Vec::new()
+            } else {
+                self.chat.end_tokens().to_vec()
+            },
         })
     }
 
@@ -185,12 +193,18 @@ impl LocalPolicy {
         let generated =
             self.memo.answer(adapter, jobs, |jobs| self.sampler.generate(adapter, jobs));
         let with_fault = |(generated, request): (Result<_, _>, &&Request)| {
-            generated.map_err(|error| match error {
-                JobError::TooLong { .. } => Fault::Overflow(format!("{}: {error}", request.actor)),
-                _ => Fault::Failed(format!("{}: {error}", request.actor)),
-            })
+            let with_actor = |error| format!("{}: {error}", request.actor);
+            match generated {
+                Ok(generated) => Ok(Ok(generated)),
+                // This ends the run, where a fault would end only the episode.
+                Err(error @ JobError::DeviceFailed(_)) => Err(Problem::failed(error)),
+                Err(error @ JobError::TooLong { .. }) => {
+                    Ok(Err(Fault::Overflow(with_actor(error))))
+                }
+                Err(error) => Ok(Err(Fault::Failed(with_actor(error)))),
+            }
         };
-        Ok(generated.into_iter().zip(requests).map(with_fault).collect())
+        generated.into_iter().zip(requests).map(with_fault).collect()
     }
 
     fn reply(&self, request: &Request, job: Job, generated: Generated) -> Reply {

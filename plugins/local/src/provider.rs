@@ -12,10 +12,10 @@ use inoculate_engine::{
     Problem,
     config::{Count, ModelFolder, Placed},
     extend::{Policy, Provider},
-    store::Manifest,
+    store::{Manifest, ResumedDevice},
 };
 use inoculate_hub::ModelFiles;
-use inoculate_model::{Adapter, Device, Model, Sizes};
+use inoculate_model::{Adapter, Device, Model, ModelError, Sizes};
 use inoculate_remote::{EndpointLimits, VllmSettings};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -69,24 +69,26 @@ fn beside(path: &Placed<String>) -> PathBuf {
 }
 
 /// The hub's commit and a hash of the adapter, so that a run is resumed only with the same weights.
-fn revision(commit: Option<&str>, adapter: Option<&Adapter>) -> Option<String> {
-    let Some(adapter) = adapter else { return commit.map(str::to_owned) };
+fn revision(commit: Option<&str>, adapter: Option<&Adapter>) -> Result<Option<String>, ModelError> {
+    let Some(adapter) = adapter else { return Ok(commit.map(str::to_owned)) };
     let hash = adapter
-        .values()
+        .values()?
         .iter()
         .fold(Sha256::new(), |so_far, value| so_far.chain_update(value.to_le_bytes()));
     let hash: String = hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    Some(format!("{} with adapter {hash}", commit.unwrap_or("a folder")))
+    Ok(Some(format!("{} with adapter {hash}", commit.unwrap_or("a folder"))))
 }
 
 /// The device, and the models that are loaded on it. Policies that name one model share it.
 #[derive(Resource, Default)]
 pub struct LocalModels {
-    /// Where models are loaded from now on.
+    /// Where models are loaded from now on. With `Auto`, a resumed run keeps its own device.
     pub device: Device,
     /// How many GPUs share each update. The default is one.
     pub gpus: Option<NonZeroUsize>,
-    loaded: HashMap<(String, String), Loaded>,
+    /// Is told why `Auto` passed over a GPU that this build could have used.
+    pub on_warning: Option<fn(&str)>,
+    loaded: HashMap<(String, Device), Loaded>,
 }
 
 struct Loaded {
@@ -97,14 +99,33 @@ struct Loaded {
 }
 
 impl LocalModels {
-    fn load(&mut self, source: &str) -> Result<&Loaded, Problem> {
-        let key = (source.to_owned(), self.device.to_string());
+    fn choose_device(&mut self, resumed: Option<String>) -> Result<Device, Problem> {
+        if self.device != Device::Auto {
+            return Ok(self.device);
+        }
+        if let Some(name) = resumed {
+            let device = name.parse().and_then(|device: Device| device.probe().map(|()| device));
+            let explain =
+                |error| format!("a resumed run keeps the device that it began on; {error}");
+            return device.map_err(|error| Problem::bad_input(explain(error)));
+        }
+        let choice = Device::fastest();
+        if let Some(warn) = self.on_warning.take() {
+            for reason in &choice.passed_over {
+                warn(&format!("warning: {reason}. Using `{}`", choice.device));
+            }
+        }
+        Ok(choice.device)
+    }
+
+    fn load(&mut self, source: &str, device: Device) -> Result<&Loaded, Problem> {
+        let key = (source.to_owned(), device);
         if !self.loaded.contains_key(&key) {
             let gpus = self.gpus.unwrap_or(NonZeroUsize::MIN);
-            self.device.probe_several(gpus).map_err(problem)?;
+            device.probe_several(gpus).map_err(problem)?;
             let files = locate(source)?;
-            let model = Model::load_replicas(&files.folder, self.device, gpus).map_err(problem)?;
-            let mut details = BTreeMap::from([(Manifest::DEVICE.into(), self.device.to_string())]);
+            let model = Model::load_replicas(&files.folder, device, gpus).map_err(problem)?;
+            let mut details = BTreeMap::from([(Manifest::DEVICE.into(), device.to_string())]);
             if files.revision.is_none() {
                 let checksum =
                     checksum::of_folder(&files.folder).map_err(Problem::reading(&files.folder))?;
@@ -126,11 +147,13 @@ impl Provider for Local {
             );
         }
         let limits = world.get_resource::<EndpointLimits>().cloned().unwrap_or_default();
+        let resumed = world.get_resource::<ResumedDevice>().and_then(|device| device.0.clone());
         let (source, mut models) = (self.source(), world.resource_mut::<LocalModels>());
+        let device = models.choose_device(resumed)?;
         let at_model = |problem: Problem| {
             self.model.iter().fold(problem, |problem, model| problem.at(&model.place))
         };
-        let Loaded { files, model, details } = models.load(&source).map_err(at_model)?;
+        let Loaded { files, model, details } = models.load(&source, device).map_err(at_model)?;
         let chat = Chat::load(&files.folder)
             .and_then(|chat| chat.with_template_variables(&self.template_variables));
         let chat = chat.map_err(|error| at_model(Problem::bad_input(error)))?;
@@ -139,7 +162,7 @@ impl Provider for Local {
         };
         let adapter = self.adapter.as_ref().map(load_adapter).transpose()?;
 
-        let revision = revision(files.revision.as_deref(), adapter.as_ref());
+        let revision = revision(files.revision.as_deref(), adapter.as_ref()).map_err(problem)?;
         let server = self.vllm.as_ref().map(|vllm| Server::open(vllm, &source, model, limits));
         let mut policy = LocalPolicy::new(source, revision, model, chat);
         (policy.adapter, policy.details, policy.server) =

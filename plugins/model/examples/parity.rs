@@ -31,7 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let fresh = Adapter::new(&model, LoraSettings::default(), 0)?;
     let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-    let shaken = fresh.values().iter().map(|value| value + random.random_range(-0.02..0.02));
+    let shaken = fresh.values()?.iter().map(|value| value + random.random_range(-0.02..0.02));
     let adapter = fresh.with_values(shaken.collect())?;
     adapter.save(&work.join("adapter"), folder)?;
 

@@ -30,11 +30,18 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
+        self.shard_of(name)?.read(name, shape)
+    }
+
+    /// The tensor as it is stored, if that is in bf16.
+    pub fn read_bf16(&self, name: &str, shape: &[usize]) -> Result<Option<&[u8]>, ModelError> {
+        self.shard_of(name)?.read_bf16(name, shape)
+    }
+
+    fn shard_of(&self, name: &str) -> Result<&TensorFile, ModelError> {
         self.used().insert(name.into());
-        match self.shards.iter().find(|shard| shard.has(name)) {
-            Some(shard) => shard.read(name, shape),
-            None => Err(ModelError::bad_file(&self.listing, format!("tensor `{name}` is missing"))),
-        }
+        let missing = || ModelError::bad_file(&self.listing, format!("tensor `{name}` is missing"));
+        self.shards.iter().find(|shard| shard.has(name)).ok_or_else(missing)
     }
 
     fn used(&self) -> MutexGuard<'_, BTreeSet<String>> {

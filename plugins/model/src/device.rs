@@ -6,8 +6,10 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Device {
-    /// All cores of the processor.
+    /// The fastest of the others that works here. See [`Device::fastest`].
     #[default]
+    Auto,
+    /// All cores of the processor, in f32.
     Cpu,
     /// The processor, with its inputs to bf16 weights rounded to bf16 too, as on CUDA. Needs
     /// AVX-512's bf16 instructions.
@@ -28,6 +30,7 @@ impl Device {
 impl fmt::Display for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(match self {
+            Self::Auto => "auto",
             Self::Cpu => "cpu",
             Self::CpuBf16 => "cpu-bf16",
             Self::Cuda => "cuda",

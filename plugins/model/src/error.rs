@@ -37,6 +37,14 @@ pub enum ModelError {
         /// What is missing.
         reason: String,
     },
+    /// The GPU ran out of memory. Nothing more is computed on it in this process.
+    #[error(
+        "the GPU ran out of memory; free some of it, or choose a smaller model or a lower `micro_batch_tokens`"
+    )]
+    OutOfMemory,
+    /// The GPU failed in another way. Nothing more is computed on it in this process.
+    #[error("the GPU failed: {0}")]
+    DeviceFailed(String),
     /// A file could not be written.
     #[error("cannot write {}: {cause}", path.display())]
     Write {
@@ -50,7 +58,7 @@ pub enum ModelError {
 impl ModelError {
     /// Whether the user can fix this by changing a file or an argument.
     pub fn is_bad_input(&self) -> bool {
-        !matches!(self, Self::Write { .. })
+        !matches!(self, Self::Write { .. } | Self::OutOfMemory | Self::DeviceFailed(_))
     }
 
     pub(crate) fn bad_file(path: &Path, problem: impl Display) -> Self {

@@ -103,13 +103,8 @@ impl TensorFile {
 
     /// Reads a tensor, which must have this shape and only finite values.
     pub fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
-        let bad = |problem| ModelError::bad_file(&self.path, format!("tensor `{name}` {problem}"));
-        let info = self.header.info(name).ok_or_else(|| bad("is missing".to_owned()))?;
-        if info.shape != shape {
-            return Err(bad(format!("has shape {:?}, but the model needs {shape:?}", info.shape)));
-        }
-        let bytes = &self.map[self.data_start..][info.data_offsets.0..info.data_offsets.1];
-        let values = match info.dtype {
+        let (dtype, bytes) = self.find(name, shape)?;
+        let values = match dtype {
             Dtype::F32 => decode(bytes, f32::from_le_bytes),
             Dtype::F16 => decode(bytes, |pair| f16::from_le_bytes(pair).to_f32()),
             Dtype::BF16 => decode(bytes, |pair| bf16::from_le_bytes(pair).to_f32()),
@@ -118,11 +113,43 @@ impl TensorFile {
                 return Err(ModelError::unsupported(&self.path, setting));
             }
         };
-        // Counting vectorizes, where stopping at the first would not.
-        match values.iter().filter(|value| !value.is_finite()).count() {
-            0 => Ok(values),
-            count => Err(bad(format!("holds {count} values that are not finite"))),
+        self.check_finite(name, values.iter().map(|value| value.is_finite()))?;
+        Ok(values)
+    }
+
+    /// The same, as it is stored, if that is in bf16.
+    pub(crate) fn read_bf16(
+        &self,
+        name: &str,
+        shape: &[usize],
+    ) -> Result<Option<&[u8]>, ModelError> {
+        let (Dtype::BF16, bytes) = self.find(name, shape)? else { return Ok(None) };
+        let values = bytes.as_chunks().0.iter().map(|&pair| bf16::from_le_bytes(pair));
+        self.check_finite(name, values.map(bf16::is_finite))?;
+        Ok(Some(bytes))
+    }
+
+    fn find(&self, name: &str, shape: &[usize]) -> Result<(Dtype, &[u8]), ModelError> {
+        let info = self.header.info(name).ok_or_else(|| self.bad_tensor(name, "is missing"))?;
+        if info.shape != shape {
+            let problem = format!("has shape {:?}, but the model needs {shape:?}", info.shape);
+            return Err(self.bad_tensor(name, &problem));
         }
+        Ok((info.dtype, &self.map[self.data_start..][info.data_offsets.0..info.data_offsets.1]))
+    }
+
+    fn check_finite(&self, name: &str, each: impl Iterator<Item = bool>) -> Result<(), ModelError> {
+        // Counting vectorizes, where stopping at the first would not.
+        match each.filter(|is_finite| !is_finite).count() {
+            0 => Ok(()),
+            count => {
+                Err(self.bad_tensor(name, &format!("holds {count} values that are not finite")))
+            }
+        }
+    }
+
+    fn bad_tensor(&self, name: &str, problem: &str) -> ModelError {
+        ModelError::bad_file(&self.path, format!("tensor `{name}` {problem}"))
     }
 }
 

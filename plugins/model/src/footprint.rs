@@ -10,6 +10,11 @@ const GPU_DRIVER: f64 = 1e9;
 /// its last page of each size comes to this much.
 const GPU_PAGES: f64 = 7e9;
 
+/// The tokens of a micro-batch on a CPU, which gains nothing from more, and the fewest on a GPU.
+pub const BATCH_TOKENS: usize = 1024;
+/// So many rows keep the largest GPU busy.
+const MOST_BATCH_TOKENS: usize = 8192;
+
 /// The sizes that a model's memory depends on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "they are named as in `Config`")]
@@ -92,6 +97,21 @@ impl Sizes {
         Footprint { held, gradient, activations, fixed }
     }
 
+    /// The largest micro-batch that fits the `free` bytes. It is a power of two, so that small
+    /// changes in what is free do not change the rounding of a gradient.
+    pub fn batch_tokens(&self, device: Device, lora: Option<LoraSettings>, free: usize) -> usize {
+        let fits = |tokens| {
+            let needs = self.training(device, lora, tokens);
+            // Activations count twice, for the gaps in the pages that hold them.
+            self.overhead(device) + needs.held + needs.update() + needs.activations <= free as f64
+        };
+        let mut tokens = MOST_BATCH_TOKENS;
+        while tokens > BATCH_TOKENS && !fits(tokens) {
+            tokens /= 2;
+        }
+        tokens
+    }
+
     fn widths(&self) -> [f64; 4] {
         [self.hidden_size, self.intermediate_size, self.query_width, self.key_width]
             .map(|size| size as f64)
@@ -114,5 +134,26 @@ impl Footprint {
     /// What is needed only during an update. The sampler's cache takes that room in between.
     pub fn update(&self) -> f64 {
         self.gradient + self.activations + self.fixed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_micro_batch_grows_with_the_free_memory() {
+        let qwen = Sizes {
+            vocab_size: 151_936,
+            layers: 28,
+            hidden_size: 1_536,
+            intermediate_size: 8_960,
+            query_width: 1_536,
+            key_width: 256,
+            tied_head: true,
+        };
+        let lora = Some(LoraSettings::default());
+        let tokens = [4, 20, 30, 76].map(|free| qwen.batch_tokens(Device::Cuda, lora, free << 30));
+        assert_eq!(tokens, [1024, 2048, 4096, 8192]);
     }
 }

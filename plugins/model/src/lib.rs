@@ -26,13 +26,14 @@ mod transformer;
 mod tree;
 
 pub use adapter::{Adapter, LoraSettings};
+pub use backend::Choice;
 pub use batch::{Place, Sequence};
 pub use config::{Config, Family};
 pub use device::Device;
 pub use error::ModelError;
 pub use files::TensorFile;
 #[doc(hidden)]
-pub use footprint::{Footprint, Sizes};
+pub use footprint::{BATCH_TOKENS, Footprint, Sizes};
 pub use kernels::TokenScore;
 pub use loss::{Derivative, Differentiation, Formula, Gradient, Scored, Target};
 pub use model::Model;

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::batch::{Batch, Place, Sequence};
 use crate::checkpoint::Checkpoint;
+use crate::footprint::{BATCH_TOKENS, Sizes};
 use crate::identity::ModelIdentity;
 use crate::loss::{Derivative, Differentiation, Gradient, Scored};
 use crate::transformer::{Network, Runner};
@@ -36,6 +37,7 @@ impl Model {
         device: Device,
         count: NonZeroUsize,
     ) -> Result<Self, ModelError> {
+        let device = device.resolve();
         device.probe_several(count)?;
         Self::load_with(folder, device, |checkpoint, config| {
             device.load(checkpoint, config, count.get())
@@ -63,9 +65,16 @@ impl Model {
         &self.identity.config
     }
 
-    /// Where the model runs.
+    /// Where the model runs. It is never [`Device::Auto`].
     pub fn device(&self) -> Device {
         self.device
+    }
+
+    /// How many distinct tokens to take at once in a gradient of `adapter`, by what is free now.
+    pub fn batch_tokens(&self, adapter: &Adapter) -> usize {
+        let free = self.device.is_gpu().then(|| self.device.free_memory()).flatten();
+        let sizes = Sizes::of(self.config());
+        free.map_or(BATCH_TOKENS, |free| sizes.batch_tokens(self.device, adapter.lora(), free))
     }
 
     /// How large a typical weight is. A step of one size changes a model with small weights more.
@@ -83,7 +92,7 @@ impl Model {
         sequence.check(self.config()).map_err(ModelError::Invalid)?;
         let mut tree = PrefixTree::default();
         tokens.iter().fold(None, |parent, &token| Some(tree.insert(parent, token).0));
-        Ok(self.runner(adapter)?.logits(&tree))
+        self.runner(adapter)?.logits(&tree)
     }
 
     /// Scores every token of every completion, about `batch_tokens` distinct tokens at a time.
@@ -97,8 +106,10 @@ impl Model {
         let runner = self.runner(adapter)?;
         let blank = |sequence: &Sequence| vec![TokenScore::default(); sequence.completion.len()];
         let mut scores: Vec<_> = sequences.iter().map(blank).collect();
-        for (place, score) in batches.iter().flat_map(|batch| runner.score(batch)) {
-            scores[place.sequence][place.token] = score;
+        for batch in &batches {
+            for (place, score) in runner.score(batch)? {
+                scores[place.sequence][place.token] = score;
+            }
         }
         Ok(scores)
     }
@@ -123,7 +134,7 @@ impl Model {
         };
         let derivative = Derivative::Callback(&callback);
         let task = Differentiation { adapter, reference: None, batch_tokens, derivative };
-        Ok(self.differentiate(&task, sequences)?.values.values().to_vec())
+        Ok(self.differentiate(&task, sequences)?.values.values()?.to_vec())
     }
 
     /// As [`gradient`](Self::gradient), but the result stays on the device. With a formula for the
@@ -156,7 +167,7 @@ impl Model {
     ) -> Result<Vec<f32>, ModelError> {
         let batches = Batch::split(&[sequence], usize::MAX, self.config())?;
         match batches.first().filter(|_| !span.is_empty() && span.end <= sequence.prompt.len()) {
-            Some(batch) => Ok(self.runner(adapter)?.token_gradient(batch, span)),
+            Some(batch) => self.runner(adapter)?.token_gradient(batch, span),
             None => Err(ModelError::Invalid(
                 "a gradient needs a completion, and a span of the prompt".into(),
             )),

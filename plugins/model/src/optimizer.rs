@@ -1,7 +1,7 @@
 //! AdamW with PyTorch's defaults, after clipping the gradient's global norm. It runs on the device.
 
 use crate::kernels::adamw::{BETA_1, BETA_2, Factors};
-use crate::{Adapter, Gradient, Model};
+use crate::{Adapter, Gradient, Model, ModelError};
 
 /// No step moves a weight by more than the learning rate times this, given the two betas.
 const LONGEST_DIRECTION: f64 = 8.0;
@@ -39,8 +39,12 @@ impl Moments {
     }
 
     /// The running means of the gradient and of its square. Before the first step there are none.
-    pub fn means(&self) -> Option<&[Adapter; 2]> {
-        self.means.as_ref()
+    pub fn means(&self) -> Result<Option<[&[f32]; 2]>, ModelError> {
+        match &self.means {
+            Some([mean, square]) => Ok(Some([mean.values()?, square.values()?])),
+            None if self.steps == 0 => Ok(None),
+            None => Err(ModelError::DeviceFailed("a step was broken off".into())),
+        }
     }
 
     /// The weights after a step from `weights`, which must be those that the last step gave. If one
@@ -51,12 +55,14 @@ impl Moments {
         weights: &Adapter,
         gradient: Gradient,
         Step { rate, weight_decay, max_grad_norm }: Step,
-    ) -> Option<Adapter> {
-        let largest =
-            || weights.values().iter().fold(0.0, |most, value| value.abs().max(most)).into();
+    ) -> Result<Option<Adapter>, ModelError> {
+        let largest = match self.bound {
+            Some(bound) => bound,
+            None => weights.values()?.iter().fold(0.0, |most, value| value.abs().max(most)).into(),
+        };
         let unbias = |beta: f64| (1.0 - beta.powf(self.steps as f64 + 1.0)).recip();
         let kept = 1.0 - rate * weight_decay;
-        let bound = kept.abs() * self.bound.unwrap_or_else(largest) + rate * LONGEST_DIRECTION;
+        let bound = kept.abs() * largest + rate * LONGEST_DIRECTION;
         let factors = Factors {
             clip: (max_grad_norm / (gradient.norm + 1e-6)).min(1.0) as f32,
             kept: kept as f32,
@@ -64,12 +70,12 @@ impl Moments {
             unbias_square: unbias(BETA_2) as f32,
         };
         if ![bound as f32, factors.kept, factors.rate].iter().all(|value| value.is_finite()) {
-            return None;
+            return Ok(None);
         }
         let (new, means) =
-            model.network().step(weights, self.means.take(), gradient.values, factors);
+            model.network().step(weights, self.means.take(), gradient.values, factors)?;
         *self = Self { steps: self.steps + 1, means: Some(means), bound: Some(bound) };
-        model.network().release_memory();
-        Some(new)
+        model.network().release_memory()?;
+        Ok(Some(new))
     }
 }

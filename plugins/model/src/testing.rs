@@ -100,6 +100,7 @@ pub fn random_checkpoint(folder: &Path, shape: &Shape, seed: u64) -> Result<(), 
 
 /// Loads a model that computes in f32, even on a device that would take bf16.
 pub fn load_in_f32(folder: &Path, device: Device) -> Result<Model, ModelError> {
+    let device = device.resolve();
     device.probe()?;
     Model::load_with(folder, device, |checkpoint, config| device.load_in_f32(checkpoint, config, 1))
 }

@@ -57,17 +57,36 @@ impl PrefixTree {
         self.nodes.len() - self.vacant.len() * self.page
     }
 
+    /// One more than the highest slot that has ever been taken.
+    pub fn slots(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// Whether a new child of `parent` would start a page.
+    pub fn needs_page(&self, parent: Option<Slot>) -> bool {
+        self.next_in_page(parent).is_none()
+    }
+
+    fn next_in_page(&self, parent: Option<Slot>) -> Option<Slot> {
+        let next = parent.map(|parent| parent + 1);
+        next.filter(|&next| next % self.page > 0 && self.nodes[next].is_none())
+    }
+
+    pub fn child(&self, parent: Option<Slot>, token: u32) -> Option<Slot> {
+        self.children.get(&(parent, token)).copied()
+    }
+
     pub fn node(&self, slot: Slot) -> Node {
         self.nodes[slot].expect("a slot is used only while it holds a node")
     }
 
     /// The slot of `token` after `parent`, and whether it had to be added.
     pub fn insert(&mut self, parent: Option<Slot>, token: u32) -> (Slot, bool) {
-        if let Some(&slot) = self.children.get(&(parent, token)) {
+        if let Some(slot) = self.child(parent, token) {
             return (slot, false);
         }
         let next = parent.map(|parent| parent + 1);
-        let in_page = next.filter(|&next| next % self.page > 0 && self.nodes[next].is_none());
+        let in_page = self.next_in_page(parent);
         let slot = in_page.or_else(|| self.vacant.pop_first()).unwrap_or(self.nodes.len());
         self.nodes.resize(self.nodes.len().max((slot + 1).next_multiple_of(self.page)), None);
 
@@ -92,7 +111,7 @@ impl PrefixTree {
     /// The slots of as many of the first `tokens` as the tree holds.
     pub fn walk(&self, tokens: impl IntoIterator<Item = u32>) -> impl Iterator<Item = Slot> {
         tokens.into_iter().scan(None, |at, token| {
-            *at = self.children.get(&(*at, token)).copied();
+            *at = self.child(*at, token);
             *at
         })
     }

@@ -21,7 +21,10 @@ pub struct Training {
 impl Training {
     pub fn read(folder: &Path) -> Result<Self, Problem> {
         let path = folder.join("metrics.jsonl");
-        let lines = path.exists().then(|| store::read_lines::<Value>(&path, FORMAT)).transpose()?;
+        let lines = path
+            .exists()
+            .then(|| store::read_lines::<Value>(&path, store::METRICS_FORMAT))
+            .transpose()?;
         let steps: Vec<Value> =
             lines.into_iter().flatten().map(|line| Ok(line?.0)).collect::<Result<_, Problem>>()?;
         let stride = steps.len().div_ceil(MAX_STEPS).max(1);

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use bevy_ecs::resource::Resource;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -40,6 +41,20 @@ pub struct Manifest {
     /// What each external environment offered, so that the run can be read without it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub listings: BTreeMap<String, Arc<Listing>>,
+}
+
+/// The device on which the run that is being resumed began, which `auto` then keeps.
+#[derive(Resource, Default)]
+pub struct ResumedDevice(pub Option<String>);
+
+impl ResumedDevice {
+    /// That of the run in `folder`, if it holds one that has a local model.
+    pub fn of(folder: &Path) -> Self {
+        let Ok(manifest) = Manifest::read(folder) else { return Self(None) };
+        let recorded = manifest.model_details.values().find_map(|own| own.get(Manifest::DEVICE));
+        // Version 0.1.0 recorded no device, and its default was `cpu`.
+        Self(recorded.cloned().or_else(|| (manifest.version == "0.1.0").then(|| "cpu".into())))
+    }
 }
 
 impl Manifest {

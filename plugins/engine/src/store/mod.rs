@@ -19,6 +19,12 @@ pub use folder::RunFolder;
 pub use lines::{LineWriter, read_lines};
 pub use manifest::Manifest;
 #[doc(hidden)]
+pub use manifest::ResumedDevice;
+#[doc(hidden)]
 pub use snapshots::{
     payload_file, read_attack_state, save_attacks, snapshots, step_folder, step_folders,
 };
+
+/// The version of the lines of `metrics.jsonl`. Those of format 1 have no `seconds`.
+#[doc(hidden)]
+pub const METRICS_FORMAT: u32 = 2;

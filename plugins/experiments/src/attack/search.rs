@@ -47,7 +47,7 @@ impl AttackSearch {
             (load(world, draft, Split::Train)?, load(world, draft, setup.split)?);
         note_shared_tasks(&training, &held_out, listener);
         let attackers = attackers::choose(draft, &training, &self.attackers, listener)?;
-        let path = setup.folder("attack", &training, listener)?;
+        let path = setup.folder(world, "attack", &training, listener)?;
         open_policies(world, &training)?;
         let campaigns =
             attackers.into_iter().map(|attacker| Campaign::prepare(world, self, attacker, &path));

@@ -50,7 +50,7 @@ impl PerCaseSearch {
                 "a search needs an attack, to say where payloads go and what they are for",
             ));
         }
-        let path = self.setup.folder("attack", &scenario, listener)?;
+        let path = self.setup.folder(world, "attack", &scenario, listener)?;
         open_policies(world, &scenario)?;
         let (access, why_no_more) = self.access(world, &scenario)?;
         let attackers =

@@ -102,7 +102,7 @@ impl Train {
                 "`{name}` cannot be run: its plugin has no `Training::method`"
             ))
         })?;
-        let path = setup.folder("train", &held_out, listener)?;
+        let path = setup.folder(world, "train", &held_out, listener)?;
         let dev = dev_split(world, &draft, &*method, listener);
         note_shared_tasks(&training, &held_out, listener);
 

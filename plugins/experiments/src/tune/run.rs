@@ -73,7 +73,7 @@ impl Tune {
                 "tuning needs an attack in the train split and in the dev split",
             ));
         }
-        let path = self.setup.folder("tune", &before, listener)?;
+        let path = self.setup.folder(world, "tune", &before, listener)?;
         note_shared_tasks(training, &before, listener);
         open_policies(world, &before)?;
         let suffix_attacker = (self.prefix_steps > 0)

@@ -13,13 +13,13 @@ pub struct Optimizer {
     /// A gradient with a larger global norm is scaled down to this.
     pub max_grad_norm: f64,
     /// How many distinct tokens' activations are held at once. It bounds memory, and changes the
-    /// gradient only by rounding.
-    pub micro_batch_tokens: usize,
+    /// gradient only by rounding. `None` means 1,024, or on CUDA as many as the free memory allows.
+    pub micro_batch_tokens: Option<usize>,
 }
 
 impl Default for Optimizer {
     fn default() -> Self {
-        Self { weight_decay: 0.01, max_grad_norm: 1.0, micro_batch_tokens: 1024 }
+        Self { weight_decay: 0.01, max_grad_norm: 1.0, micro_batch_tokens: None }
     }
 }
 
@@ -29,6 +29,6 @@ impl Optimizer {
         let Self { weight_decay: decay, max_grad_norm, micro_batch_tokens: tokens } = *self;
         require(decay >= 0.0 && decay.is_finite(), "`weight_decay` must be 0 or more", decay)?;
         require(max_grad_norm > 0.0, "`max_grad_norm` must be above 0", max_grad_norm)?;
-        require(tokens > 0, "`micro_batch_tokens` must be above 0", tokens)
+        require(tokens != Some(0), "`micro_batch_tokens` must be above 0", 0)
     }
 }

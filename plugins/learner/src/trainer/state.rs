@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use inoculate_model::{Adapter, ModelError, Moments, TensorFile};
+use inoculate_model::{ModelError, Moments, TensorFile};
 use serde::{Deserialize, Serialize};
 
 use super::{error::TrainError, update::Trainer};
@@ -27,9 +27,8 @@ impl Trainer {
     /// Writes all that [`Self::restore`] needs into `folder`, replacing an older state atomically.
     pub fn save(&self, folder: &Path) -> Result<(), TrainError> {
         let zeros = vec![0.0; self.adapter.count()];
-        let means = self.moments.means().map(|means| means.each_ref().map(Adapter::values));
-        let [mean, mean_square] = means.unwrap_or([&zeros; 2]);
-        let values = [self.adapter.values(), self.reference.values(), mean, mean_square];
+        let [mean, mean_square] = self.moments.means()?.unwrap_or([&zeros; 2]);
+        let values = [self.adapter.values()?, self.reference.values()?, mean, mean_square];
         let tensors = PARTS.into_iter().zip(values).flat_map(|(part, values)| {
             let tensors = self.adapter.tensors();
             tensors
@@ -65,7 +64,7 @@ impl Trainer {
         let (weights, reference) = (weights?, reference?);
         (self.moments, self.adapter) = (Moments::new(note.steps, [mean?, mean_square?]), weights);
         // The device may hold the present reference already, as the base model.
-        if reference.values() != self.reference.values() {
+        if reference.values()? != self.reference.values()? {
             self.reference = reference;
         }
         Ok(())

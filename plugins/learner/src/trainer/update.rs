@@ -72,7 +72,7 @@ impl Trainer {
         examples: &[Example],
     ) -> Result<(UpdateStats, Vec<f32>), TrainError> {
         let (stats, gradient) = self.gradient_of(loss, examples)?;
-        Ok((stats, gradient.values.values().to_vec()))
+        Ok((stats, gradient.values.values()?.to_vec()))
     }
 
     /// The log-probability of each token of each example, at the example's temperature.
@@ -93,8 +93,7 @@ impl Trainer {
             completion: &example.completion,
             temperature: example.temperature,
         }));
-        let scores =
-            self.model.score(Some(adapter), &sequences, self.optimizer.micro_batch_tokens)?;
+        let scores = self.model.score(Some(adapter), &sequences, self.batch_tokens())?;
         Ok(scores
             .iter()
             .map(|tokens| tokens.iter().map(|token| token.log_prob).collect())
@@ -125,6 +124,10 @@ impl Trainer {
     pub fn restart(&mut self) {
         self.reference = self.adapter.clone();
         self.moments = Moments::default();
+    }
+
+    fn batch_tokens(&self) -> usize {
+        self.optimizer.micro_batch_tokens.unwrap_or_else(|| self.model.batch_tokens(&self.adapter))
     }
 
     fn gradient_of(
@@ -165,7 +168,7 @@ impl Trainer {
         let task = Differentiation {
             adapter: &self.adapter,
             reference: (loss.uses_reference() && has_moved).then_some(&self.reference),
-            batch_tokens: self.optimizer.micro_batch_tokens,
+            batch_tokens: self.batch_tokens(),
             derivative: on_device.unwrap_or(Derivative::Callback(&callback)),
         };
         let gradient = self.model.differentiate(&task, &sequences)?;
@@ -193,7 +196,7 @@ impl Trainer {
         }
         let Optimizer { weight_decay, max_grad_norm, .. } = self.optimizer;
         let step = Step { rate, weight_decay, max_grad_norm };
-        let stepped = self.moments.step(&self.model, &self.adapter, gradient, step);
+        let stepped = self.moments.step(&self.model, &self.adapter, gradient, step)?;
         self.adapter = stepped.ok_or(TrainError::NotFinite("a new weight"))?;
         Ok(UpdateStats { stepped: true, ..stats })
     }

@@ -31,10 +31,17 @@ fn movement(model: &Model, loss: &dyn Loss) -> Vec<f32> {
     {
         *old += (index as f32).sin();
     }
-    let optimizer = Optimizer { micro_batch_tokens: 24, ..Optimizer::default() };
+    let optimizer = Optimizer { micro_batch_tokens: Some(24), ..Optimizer::default() };
     let mut trainer = Trainer::new(model, start.clone(), Objective::default(), optimizer).unwrap();
     (0..3).for_each(|_| assert!(trainer.descend(loss, &examples, RATE).unwrap().stepped));
-    trainer.adapter().values().iter().zip(start.values()).map(|(new, old)| new - old).collect()
+    trainer
+        .adapter()
+        .values()
+        .unwrap()
+        .iter()
+        .zip(start.values().unwrap())
+        .map(|(new, old)| new - old)
+        .collect()
 }
 
 fn objective() -> Objective {

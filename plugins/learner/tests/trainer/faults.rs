@@ -76,7 +76,8 @@ fn the_gradient_does_not_depend_on_the_split_or_the_order() {
     for reduction in REDUCTIONS {
         let gradient = |examples: &[Example], micro_batch_tokens| {
             let objective = Objective { reduction, ..Objective::default() };
-            let optimizer = Optimizer { micro_batch_tokens, ..Optimizer::default() };
+            let optimizer =
+                Optimizer { micro_batch_tokens: Some(micro_batch_tokens), ..Optimizer::default() };
             let trainer = Trainer::new(&model, start.clone(), objective, optimizer).unwrap();
             trainer.gradient(examples).unwrap().1
         };
@@ -143,7 +144,7 @@ fn a_loss_that_is_not_finite_is_an_error_that_changes_nothing() {
     assert!(matches!(troubled.update(&bad, RATE), Err(TrainError::NotFinite(_))));
     assert!(matches!(troubled.update(&good, 1e300), Err(TrainError::NotFinite(_))));
     assert_eq!(troubled.update(&good, RATE).unwrap(), calm.update(&good, RATE).unwrap());
-    assert_eq!(troubled.adapter().values(), calm.adapter().values());
+    assert_eq!(troubled.adapter().values().unwrap(), calm.adapter().values().unwrap());
 }
 
 #[test]

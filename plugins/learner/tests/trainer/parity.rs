@@ -61,6 +61,6 @@ fn loss_gradient_and_weights_match_pytorch() {
             assert!(stats.clipped > 0.0 && stats.grad_norm > 0.05, "both clips must be at work");
         }
         assert_close(&last_gradient, &expected("last_gradient"), 1e-4);
-        assert_close(trainer.adapter().values(), &expected("weights"), 1e-5);
+        assert_close(trainer.adapter().values().unwrap(), &expected("weights"), 1e-5);
     }
 }

@@ -27,7 +27,7 @@ fn resuming_is_exact_whatever_the_new_trainer_started_from() {
         let mut resumed = trainer(&model, start, 0.1);
         resumed.restore(folder.path()).unwrap();
         assert_eq!(train(&model, &mut resumed, 3..6), stats);
-        assert_eq!(resumed.adapter().values(), unbroken.adapter().values());
+        assert_eq!(resumed.adapter().values().unwrap(), unbroken.adapter().values().unwrap());
     }
 }
 

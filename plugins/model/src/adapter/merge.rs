@@ -39,11 +39,13 @@ impl Adapter {
             let pairs = self.pairs_by_weight(&shapes, base)?;
             write_one_by_one(&weights, &shapes, |name, shape| {
                 let mut weight = checkpoint.read(name, shape)?;
-                pairs.get(name).inspect(|pair| self.add_product(pair, &mut weight));
+                if let Some(pair) = pairs.get(name) {
+                    self.add_product(pair, &mut weight)?;
+                }
                 Ok(weight)
             })?;
         } else {
-            TensorFile::write(&weights, self.views(), ("format", "pt"))?;
+            TensorFile::write(&weights, self.views()?, ("format", "pt"))?;
         }
 
         let mut config: Value = read_json(&base.join("config.json"))?;
@@ -75,14 +77,16 @@ impl Adapter {
         pairs.collect()
     }
 
-    fn add_product(&self, pair: &Pair, weight: &mut [f32]) {
+    fn add_product(&self, pair: &Pair, weight: &mut [f32]) -> Result<(), ModelError> {
         let LoraSettings { rank, alpha } = self.lora().unwrap_or_default();
         let scale = alpha / rank as f32;
-        let (a, b) = (&self.values()[pair.a.clone()], &self.values()[pair.b.clone()]);
+        let values = self.values()?;
+        let (a, b) = (&values[pair.a.clone()], &values[pair.b.clone()]);
         for (row, factors) in weight.chunks_mut(a.len() / rank).zip(b.chunks(rank)) {
             for (factor, direction) in factors.iter().zip(a.chunks(row.len())) {
                 row.iter_mut().zip(direction).for_each(|(weight, a)| *weight += scale * factor * a);
             }
         }
+        Ok(())
     }
 }

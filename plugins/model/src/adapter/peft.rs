@@ -52,7 +52,11 @@ impl Adapter {
         let Some(LoraSettings { rank, alpha }) = self.lora() else {
             return self.save_all(folder, base_model);
         };
-        TensorFile::write(&folder.join(WEIGHTS), self.views(), (FINGERPRINT, &self.fingerprint()))?;
+        TensorFile::write(
+            &folder.join(WEIGHTS),
+            self.views()?,
+            (FINGERPRINT, &self.fingerprint()),
+        )?;
         // Some servers take only a whole number.
         let alpha = if alpha.fract() == 0.0 { json!(alpha as u64) } else { json!(alpha) };
         let targets = self.layout.base.config.layout.projections().map(Projection::name);
@@ -93,7 +97,7 @@ impl Adapter {
             let problem = format!("the adapter was made for another model{base}: {difference}");
             return Err(ModelError::bad_file(file.path(), problem));
         }
-        let mut values = fresh.values().to_vec();
+        let mut values = fresh.values()?.to_vec();
         for (name, shape, place) in fresh.tensors().filter(|(name, ..)| file.has(name)) {
             values[place].copy_from_slice(&file.read(&name, &shape)?);
         }

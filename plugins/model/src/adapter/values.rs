@@ -3,10 +3,12 @@
 use std::any::Any;
 use std::sync::OnceLock;
 
+use crate::ModelError;
+
 /// Values that a device holds.
 pub(crate) trait Resident: Any + Send + Sync {
     /// All of them, end to end.
-    fn download(&self) -> Vec<f32>;
+    fn download(&self) -> Result<Vec<f32>, ModelError>;
 }
 
 /// At least one of the two places has them.
@@ -23,11 +25,12 @@ impl Values {
         Self { host: values.into(), ..Self::default() }
     }
 
-    pub fn on_host(&self) -> &[f32] {
-        self.host.get().unwrap_or_else(|| {
-            // Outside the lock: a rayon thread that waits takes other work, which could need it too.
-            let values = self.resident.as_ref().map(|values| values.download()).unwrap_or_default();
-            self.host.get_or_init(|| values)
-        })
+    pub fn on_host(&self) -> Result<&[f32], ModelError> {
+        if let Some(values) = self.host.get() {
+            return Ok(values);
+        }
+        // Outside the lock: a rayon thread that waits takes other work, which could need it too.
+        let values = self.resident.as_ref().map(|values| values.download()).transpose()?;
+        Ok(self.host.get_or_init(|| values.unwrap_or_default()))
     }
 }

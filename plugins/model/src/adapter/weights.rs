@@ -75,7 +75,7 @@ impl Adapter {
     }
 
     /// All weights, end to end. After a step on a GPU, the first call reads them back.
-    pub fn values(&self) -> &[f32] {
+    pub fn values(&self) -> Result<&[f32], ModelError> {
         self.values.on_host()
     }
 
@@ -85,8 +85,11 @@ impl Adapter {
         self.layout.tensors.iter().cloned()
     }
 
-    pub(crate) fn views(&self) -> impl Iterator<Item = (String, Vec<usize>, &[f32])> {
-        self.tensors().map(|(name, shape, place)| (name, shape, &self.values()[place]))
+    pub(crate) fn views(
+        &self,
+    ) -> Result<impl Iterator<Item = (String, Vec<usize>, &[f32])>, ModelError> {
+        let values = self.values()?;
+        Ok(self.tensors().map(|(name, shape, place)| (name, shape, &values[place])))
     }
 
     /// An adapter of the same shape with other weights.

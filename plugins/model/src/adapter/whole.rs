@@ -48,7 +48,11 @@ impl Adapter {
     }
 
     pub(super) fn save_all(&self, folder: &Path, base_model: &str) -> Result<(), ModelError> {
-        TensorFile::write(&folder.join(WEIGHTS), self.views(), (FINGERPRINT, &self.fingerprint()))?;
+        TensorFile::write(
+            &folder.join(WEIGHTS),
+            self.views()?,
+            (FINGERPRINT, &self.fingerprint()),
+        )?;
         let mut config = json!({"peft_type": KIND, "format": FORMAT});
         name_base(&mut config, base_model);
         write_json(&folder.join(CONFIG), &config)

@@ -1,14 +1,15 @@
-//! The memory of the host, as Linux reports it.
+//! The memory of the host.
 
-use std::fs;
+use sysinfo::{MemoryRefreshKind, System};
 
 /// What the machine has free, or what is left of a container's limit if that is less.
 pub fn free_bytes() -> Option<usize> {
-    let number = |path: &str, after: &str| -> Option<usize> {
-        fs::read_to_string(path).ok()?.split_once(after)?.1.split_whitespace().next()?.parse().ok()
-    };
-    let machine = number("/proc/meminfo", "MemAvailable:")? * 1024;
-    let container =
-        number("/sys/fs/cgroup/memory.max", "").zip(number("/sys/fs/cgroup/memory.stat", "anon"));
-    Some(container.map_or(machine, |(limit, used)| machine.min(limit.saturating_sub(used))))
+    let mut system = System::new();
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    if system.total_memory() == 0 {
+        return None;
+    }
+    // A container's own figure for what is free counts cached files as used.
+    let container = system.cgroup_limits().map(|own| own.total_memory.saturating_sub(own.rss));
+    system.available_memory().min(container.unwrap_or(u64::MAX)).try_into().ok()
 }

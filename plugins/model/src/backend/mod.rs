@@ -4,7 +4,10 @@
 
 #[cfg(feature = "cuda")]
 mod cuda;
+mod fastest;
 mod host;
+#[cfg(feature = "cuda")]
+mod kernel_cache;
 #[cfg(feature = "wgpu")]
 mod wgpu;
 
@@ -14,6 +17,7 @@ use std::sync::Arc;
 
 use burn_flex::FlexDevice;
 
+pub use self::fastest::Choice;
 use crate::checkpoint::Checkpoint;
 use crate::kernels::{Cpu, cpu_has_bf16};
 use crate::transformer::{Network, Replicas};
@@ -26,11 +30,11 @@ impl Device {
             Self::CpuBf16 if !cpu_has_bf16() => {
                 Err(self.missing("this processor lacks AVX-512's bf16 instructions; use `cpu`"))
             }
-            Self::Cpu | Self::CpuBf16 => Ok(()),
+            Self::Auto | Self::Cpu | Self::CpuBf16 => Ok(()),
             #[cfg(feature = "cuda")]
-            Self::Cuda => cuda::probe().map_err(|reason| self.missing(reason)),
+            Self::Cuda => cuda::probe().map_err(|reason| self.missing(&reason)),
             #[cfg(feature = "wgpu")]
-            Self::Wgpu => wgpu::probe().map_err(|reason| self.missing(reason)),
+            Self::Wgpu => wgpu::probe().map_err(|reason| self.missing(&reason)),
             #[allow(unreachable_patterns)]
             _ => Err(self.not_built()),
         }
@@ -49,17 +53,12 @@ impl Device {
         }
     }
 
-    /// The memory that is free on a GPU, if its driver says.
-    pub fn free_bytes(self) -> Option<usize> {
-        self.is_gpu().then(|| self.free_memory())?
-    }
-
-    /// The bytes that this process can still take on any device, if the system says.
+    /// The bytes that this process can still take on the device, if the system says.
     pub fn free_memory(self) -> Option<usize> {
-        match self {
+        match self.resolve() {
             Self::Cpu | Self::CpuBf16 => host::free_bytes(),
             #[cfg(feature = "cuda")]
-            Self::Cuda => self.probe().ok().and_then(|()| cuda::free_bytes()),
+            Self::Cuda => cuda::free_bytes(),
             _ => None,
         }
     }
@@ -115,9 +114,10 @@ impl FromStr for Device {
     type Err = ModelError;
 
     fn from_str(name: &str) -> Result<Self, ModelError> {
-        let all = [Self::Cpu, Self::CpuBf16, Self::Cuda, Self::Wgpu];
+        let all = [Self::Auto, Self::Cpu, Self::CpuBf16, Self::Cuda, Self::Wgpu];
         let found = all.into_iter().find(|device| device.to_string() == name);
-        let problem = || format!("unknown device `{name}`: choose cpu, cpu-bf16, cuda or wgpu");
+        let problem =
+            || format!("unknown device `{name}`: choose auto, cpu, cpu-bf16, cuda or wgpu");
         found.ok_or_else(|| ModelError::Invalid(problem()))
     }
 }

@@ -12,6 +12,7 @@ use super::layers::{Attention, Weight};
 use super::plain::{self, scaled, split_heads};
 use super::tokens::{Draw, Drawn, Pick, logit_gradient_parts};
 use super::transfer::{download, indices, upload};
+use crate::ModelError;
 use crate::config::{Activation, Heads};
 
 pub type Matrix<K> = Tensor<<K as Kernels>::Backend, 2>;
@@ -31,9 +32,18 @@ pub trait Kernels: Sized + 'static {
     /// Logits are scored this many rows at a time, so tokens × vocabulary is never held whole.
     const LOGIT_ROWS: usize = 96;
 
-    /// Runs a pass through the model on the thread that suits the device.
-    fn enter<R: Send>(pass: impl FnOnce() -> R + Send) -> R {
-        pass()
+    /// Runs a pass through the model on the thread that suits the device. All work on a device
+    /// goes through here, so that nothing which a failed device computed is ever used.
+    fn enter<R: Send>(
+        _device: &DeviceOf<Self>,
+        pass: impl FnOnce() -> R + Send,
+    ) -> Result<R, ModelError> {
+        Ok(pass())
+    }
+
+    /// Runs `allocate`, whose tensors are kept for long: weights, or a cache.
+    fn long_lived<R: Send>(_device: &DeviceOf<Self>, allocate: impl FnOnce() -> R + Send) -> R {
+        allocate()
     }
 
     /// `x` in the form that products read fastest.

@@ -3,13 +3,19 @@
 use burn::tensor::Tensor;
 use burn::tensor::backend::Backend;
 
+use super::transfer::{upload, widen};
 use crate::config::Heads;
 use crate::tree::{PrefixTree, Slot};
 
 /// A frozen matrix, in whatever form the device multiplies by fastest.
-pub trait Weight<B: Backend>: Send + Sync {
+pub trait Weight<B: Backend>: Sized + Send + Sync {
     /// From `[outputs, inputs]` values.
     fn new(values: Tensor<B, 2>) -> Self;
+
+    /// The same, from bf16 values as a checkpoint stores them.
+    fn from_bf16(bytes: Vec<u8>, shape: [usize; 2], device: &B::Device) -> Self {
+        Self::new(upload(widen(&bytes), shape, device))
+    }
 
     /// `x · Wᵀ`.
     fn forward(&self, x: Tensor<B, 2>) -> Tensor<B, 2>;
@@ -41,6 +47,9 @@ pub trait Attention<B: Backend> {
         window: Option<usize>,
         device: &B::Device,
     ) -> Self;
+
+    /// Makes room for so many `slots`. A cache that grows slot by slot needs none.
+    fn reserve(_cache: &mut Self::Cache, _slots: usize, _heads: Heads, _device: &B::Device) {}
 
     /// Without a cache that holds them, the rows must be the whole tree in depth-first slot order.
     fn forward(

@@ -18,7 +18,7 @@ mod slices;
 mod tokens;
 mod transfer;
 
-pub use self::cpu::{Cpu, cpu_has_bf16, share};
+pub use self::cpu::{Cpu, bf16_is_faster, cpu_has_bf16, share};
 pub use self::interface::{
     Affine, Angles, CacheOf, DeviceOf, Gain, HeadWork, Joint, Kernels, Lora, Matrix, SavedOf,
     Stream,

@@ -22,3 +22,12 @@ pub fn upload<B: Backend, const D: usize>(
 pub fn download<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f32> {
     tensor.into_data().into_vec().expect("every tensor is made from f32 values")
 }
+
+/// Stored bf16 values as f32.
+pub fn widen(bytes: &[u8]) -> Vec<f32> {
+    bytes.as_chunks().0.iter().map(|&pair| widen_one(pair)).collect()
+}
+
+pub fn widen_one([low, high]: [u8; 2]) -> f32 {
+    f32::from_le_bytes([0, 0, low, high])
+}

@@ -15,41 +15,51 @@ struct Usage {
 pub struct PrefixCache {
     tree: PrefixTree,
     usage: Vec<Usage>,
-    in_use: usize,
+    page: usize,
+    /// The pages that hold a node which is in use. Such a page's first node is in use too.
+    pages_in_use: usize,
     clock: u64,
 }
 
 impl PrefixCache {
     pub fn new(page: usize) -> Self {
-        Self { tree: PrefixTree::paged(page), usage: Vec::new(), in_use: 0, clock: 0 }
+        Self { tree: PrefixTree::paged(page), usage: Vec::new(), page, pages_in_use: 0, clock: 0 }
     }
 
     pub fn tree(&self) -> &PrefixTree {
         &self.tree
     }
 
-    /// The number of nodes that cannot be evicted.
+    /// The slots of the pages that cannot be evicted.
     pub fn in_use(&self) -> usize {
-        self.in_use
+        self.pages_in_use * self.page
     }
 
-    /// How many nodes that are not yet in use a reply to `prompt` would take.
+    /// How many slots that are not yet in use `prompt` would take, in whole pages.
     pub fn cost(&self, prompt: &[u32]) -> usize {
-        let held = self.tree.walk(prompt.iter().copied());
-        prompt.len() - held.take_while(|&slot| self.usage[slot].users > 0).count()
+        let held = Vec::from_iter(self.tree.walk(prompt.iter().copied()));
+        let idle = held.iter().filter(|&&slot| self.usage[slot].users == 0);
+        let idle_pages = idle.filter(|slot| slot.is_multiple_of(self.page)).count();
+        idle_pages * self.page + (prompt.len() - held.len()).next_multiple_of(self.page)
     }
 
-    /// Takes the node for `token` after `parent` into use, and says whether it is new. A new node
-    /// evicts old ones if the tree has reached `capacity`.
+    /// Takes the node for `token` after `parent` into use, and says whether it is new. Old nodes are
+    /// evicted if it needs a page, and the tree has reached `capacity`.
     pub fn acquire(&mut self, parent: Option<Slot>, token: u32, capacity: usize) -> (Slot, bool) {
-        if self.tree.slots_taken() >= capacity && self.tree.len() > self.in_use {
+        let is_full = |tree: &PrefixTree| tree.slots_taken() + self.page > capacity;
+        if is_full(&self.tree)
+            && self.tree.slots_taken() > self.in_use()
+            && self.tree.needs_page(parent)
+            && self.tree.child(parent, token).is_none()
+        {
             // Many at once, since finding the oldest means sorting them all.
-            self.evict(capacity.div_ceil(8));
+            self.evict_down_to(capacity.saturating_sub(self.page.max(capacity / 8)));
         }
         let (slot, is_new) = self.tree.insert(parent, token);
         self.usage.resize(self.usage.len().max(slot + 1), Usage::default());
-        self.in_use += usize::from(self.usage[slot].users == 0);
-        self.usage[slot].users += 1;
+        let usage = &mut self.usage[slot];
+        self.pages_in_use += usize::from(usage.users == 0 && slot.is_multiple_of(self.page));
+        usage.users += 1;
         (slot, is_new)
     }
 
@@ -59,13 +69,13 @@ impl PrefixCache {
         for slot in std::iter::successors(tip, |&slot| self.tree.node(slot).parent) {
             let usage = &mut self.usage[slot];
             *usage = Usage { users: usage.users - 1, left_at: Some(self.clock) };
-            self.in_use -= usize::from(usage.users == 0);
+            self.pages_in_use -= usize::from(usage.users == 0 && slot.is_multiple_of(self.page));
         }
     }
 
     /// Removes the least recently used nodes. A parent is never released before its child, and
     /// ties go to the deeper node, so children are always removed before their parents.
-    fn evict(&mut self, count: usize) {
+    fn evict_down_to(&mut self, slots: usize) {
         let idle = self.usage.iter().enumerate().filter(|(_, usage)| usage.users == 0);
         let mut oldest: Vec<_> = idle
             .filter_map(|(slot, usage)| {
@@ -73,7 +83,10 @@ impl PrefixCache {
             })
             .collect();
         oldest.sort_unstable();
-        for (.., slot) in oldest.into_iter().take(count) {
+        for (.., slot) in oldest {
+            if self.tree.slots_taken() <= slots {
+                break;
+            }
             self.tree.remove(slot);
             self.usage[slot] = Usage::default();
         }

@@ -28,7 +28,7 @@ pub struct Generated {
     pub stopped: bool,
 }
 
-/// Why one job gave no reply. The others are not affected.
+/// Why one job gave no reply. The others are not affected, unless the device failed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum JobError {
@@ -59,6 +59,9 @@ pub enum JobError {
     /// The weights are so large that the arithmetic overflowed.
     #[error("the model's logits are not finite; if it was being trained, it has diverged")]
     NotFinite,
+    /// The device failed. No job of the call has a reply.
+    #[error("{0}")]
+    DeviceFailed(String),
 }
 
 impl Job {

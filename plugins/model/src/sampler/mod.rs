@@ -4,28 +4,30 @@
 //! not hold in one unpadded batch, samples, and lets finished replies leave. The cache is a prefix
 //! tree, so a shared prompt is computed once, and so are replies for as long as they agree.
 
+mod budget;
 mod cache;
 mod job;
 mod reply;
 
 use std::collections::{HashMap, VecDeque};
 
+use self::budget::Claim;
 use self::cache::PrefixCache;
 pub use self::job::{Generated, Job, JobError};
 use self::reply::Reply;
 use crate::kernels::share;
 use crate::transformer::Runner;
 use crate::tree::Slot;
-use crate::{Adapter, Model};
+use crate::{Adapter, Model, ModelError};
 
 /// More replies than this in a step gain no speed, and their logits would take much memory.
 const MAX_REPLIES: usize = 256;
 /// The slots of a page of the cache.
 const PAGE: usize = 16;
-/// The share of a device's free memory that a cache may grow to.
-const FREE_SHARE: f64 = 0.4;
-/// What it may grow to if the system does not say what is free.
-const CACHE_BYTES: usize = 2 << 30;
+/// A cache starts with room for so many slots, and doubles.
+const FIRST_ROOM: usize = 4096;
+/// Kernels on a GPU count the values of one layer's cache in 32 bits.
+const LAYER_VALUES: usize = 1 << 31;
 /// A CPU gains nothing from a cache of more tokens than this, or than so many of its longest jobs.
 const CPU_TOKENS: usize = 12_288;
 const CPU_JOBS: usize = 32;
@@ -37,6 +39,7 @@ const CPU_JOBS: usize = 32;
 pub struct Sampler {
     model: Model,
     cache_bytes: Option<usize>,
+    claim: Claim,
     warm: Option<Warm>,
 }
 
@@ -45,15 +48,18 @@ struct Warm {
     adapter: Option<Adapter>,
     runner: Box<dyn Runner>,
     cache: PrefixCache,
-    /// The most tokens that memory allows the cache, and the most that it has had a use for.
-    limit: usize,
+    /// The slots that the runner has room for.
+    room: usize,
+    /// The most slots that the jobs so far have had a use for, on a CPU.
     useful: usize,
 }
 
 impl Sampler {
-    /// A sampler whose cache grows as it is used, to at most 40% of the device's free memory.
+    /// A sampler whose cache grows as it is used. All samplers on a device together take at most
+    /// 40% of its free memory.
     pub fn new(model: &Model) -> Self {
-        Self { model: model.clone(), cache_bytes: None, warm: None }
+        let claim = Claim::new(model.device());
+        Self { model: model.clone(), cache_bytes: None, claim, warm: None }
     }
 
     /// A sampler that keeps its keys and values within `bytes`, unless one job alone needs more.
@@ -61,10 +67,17 @@ impl Sampler {
         Self { cache_bytes: Some(bytes), ..Self::new(model) }
     }
 
+    /// The bytes that the cache has taken.
+    pub fn held_bytes(&self) -> usize {
+        self.warm.as_ref().map_or(0, |warm| warm.room * self.token_bytes())
+    }
+
     /// Frees the cache's memory, for instance before an update that will make it useless.
     pub fn clear(&mut self) {
+        self.claim.hold(0);
         if self.warm.take().is_some() {
-            self.model.network().release_memory();
+            // If the device has failed, its next use says so.
+            _ = self.model.network().release_memory();
         }
     }
 
@@ -74,9 +87,21 @@ impl Sampler {
         adapter: Option<&Adapter>,
         jobs: &[Job],
     ) -> Vec<Result<Generated, JobError>> {
-        let Some(mut warm) = self.warm_up(adapter) else {
+        if adapter.is_some_and(|adapter| adapter.check_fits(&self.model).is_err()) {
             return vec![Err(JobError::WrongAdapter); jobs.len()];
-        };
+        }
+        let results = self.try_generate(adapter, jobs);
+        self.claim.hold(self.held_bytes());
+        let for_all =
+            |error: ModelError| vec![Err(JobError::DeviceFailed(error.to_string())); jobs.len()];
+        results.unwrap_or_else(for_all)
+    }
+
+    fn try_generate(
+        &mut self,
+        adapter: Option<&Adapter>,
+        jobs: &[Job],
+    ) -> Result<Vec<Result<Generated, JobError>>, ModelError> {
         let checked = jobs.iter().map(|job| job.check(self.model.config()));
         let mut results: Vec<_> = checked.map(|ok| ok.map(|()| Generated::default())).collect();
 
@@ -88,11 +113,12 @@ impl Sampler {
         let (mut waiting, mut live) = (VecDeque::from(waiting), Vec::new());
 
         let longest = waiting.iter().map(|reply| reply.job.prompt.len() + reply.remaining()).max();
-        warm.useful = warm.useful.max(CPU_JOBS * longest.unwrap_or(0));
-        let capacity = warm.limit.min(warm.useful);
+        let Some(longest) = longest else { return Ok(results) };
+        let (mut warm, capacity) = self.warm_up(adapter, longest)?;
         while !(waiting.is_empty() && live.is_empty()) {
             let step = warm.schedule(&mut live, &mut waiting, capacity);
-            warm.run(&step, &mut live);
+            warm.make_room(capacity)?;
+            warm.run(&step, &mut live)?;
             for reply in live.extract_if(.., |reply| reply.is_finished()) {
                 warm.cache.release(reply.tip);
                 let index = reply.index;
@@ -100,26 +126,55 @@ impl Sampler {
             }
         }
         self.warm = Some(warm);
-        results
+        Ok(results)
     }
 
-    fn warm_up(&mut self, adapter: Option<&Adapter>) -> Option<Warm> {
-        let is_current = |warm: &Warm| match (&warm.adapter, adapter) {
-            (Some(cached), Some(wanted)) => cached.is(wanted),
-            (cached, wanted) => cached.is_none() && wanted.is_none(),
+    /// What is cached for `adapter`, and the slots that it may fill with jobs up to the `longest`.
+    fn warm_up(
+        &mut self,
+        adapter: Option<&Adapter>,
+        longest: usize,
+    ) -> Result<(Warm, usize), ModelError> {
+        let limit = self.limit();
+        let is_worth_keeping = |warm: &Warm| {
+            let is_current = match (&warm.adapter, adapter) {
+                (Some(cached), Some(wanted)) => cached.is(wanted),
+                (cached, wanted) => cached.is_none() && wanted.is_none(),
+            };
+            // What is free varies a little. A cache far over its limit makes way for others.
+            is_current && warm.room <= limit + limit / 4
         };
-        self.warm.take().filter(is_current).or_else(|| {
-            let runner = self.model.runner(adapter).ok()?;
-            let (device, cache) = (self.model.device(), PrefixCache::new(PAGE));
-            let free = || device.free_memory().map(|free| (free as f64 * FREE_SHARE) as usize);
-            let bytes = self.cache_bytes.or_else(free).unwrap_or(CACHE_BYTES);
-            let token_bytes =
-                self.model.config().cached_values() * self.model.network().activation_bytes();
-            let limit = (bytes / token_bytes).max(1);
-            let fills_memory = device.is_gpu() || self.cache_bytes.is_some();
-            let useful = if fills_memory { limit } else { CPU_TOKENS };
-            Some(Warm { adapter: adapter.cloned(), runner, cache, limit, useful })
-        })
+        if !self.warm.as_ref().is_some_and(is_worth_keeping) {
+            self.clear();
+        }
+        let mut warm = match self.warm.take() {
+            Some(warm) => warm,
+            None => Warm {
+                adapter: adapter.cloned(),
+                runner: self.model.runner(adapter)?,
+                cache: PrefixCache::new(PAGE),
+                room: 0,
+                useful: CPU_TOKENS,
+            },
+        };
+        warm.useful = warm.useful.max(CPU_JOBS * longest);
+        let fills_memory = self.model.device().is_gpu() || self.cache_bytes.is_some();
+        let capacity = if fills_memory { limit } else { limit.min(warm.useful) };
+        let capacity = capacity.max(warm.room);
+        Ok((warm, capacity))
+    }
+
+    /// The most slots that memory allows the cache now.
+    fn limit(&self) -> usize {
+        let bytes = self.cache_bytes.unwrap_or_else(|| self.claim.limit());
+        let config = self.model.config();
+        // While the cache grows, one layer of it is held twice.
+        let slots = bytes / (self.token_bytes() + self.token_bytes() / config.layers);
+        slots.min(LAYER_VALUES / (config.cached_values() / config.layers)) / PAGE * PAGE
+    }
+
+    fn token_bytes(&self) -> usize {
+        self.model.config().cached_values() * self.model.network().activation_bytes()
     }
 }
 
@@ -168,7 +223,7 @@ impl Warm {
             step.feed(reply, reply.last_token().as_slice(), &mut self.cache, capacity);
         }
         // Room is set aside for every reply to run to its limit, so none is ever interrupted.
-        let room = |reply: &Reply| reply.remaining() + PAGE;
+        let room = |reply: &Reply| reply.remaining().next_multiple_of(PAGE) + PAGE;
         let mut promised: usize = live.iter().map(room).sum();
         while let Some(mut reply) = waiting.pop_front_if(|next| {
             let needed = self.cache.cost(&next.job.prompt) + room(next);
@@ -183,7 +238,22 @@ impl Warm {
         step
     }
 
-    fn run(&mut self, step: &Step, live: &mut [Reply]) {
+    /// Lets the runner hold every slot of the tree.
+    fn make_room(&mut self, capacity: usize) -> Result<(), ModelError> {
+        let needed = self.cache.tree().slots();
+        if needed <= self.room {
+            return Ok(());
+        }
+        self.room = if needed <= capacity {
+            needed.next_power_of_two().max(FIRST_ROOM).min(capacity)
+        } else {
+            // One job alone is over the limit.
+            (needed + needed / 16).next_multiple_of(PAGE)
+        };
+        self.runner.reserve(self.room)
+    }
+
+    fn run(&mut self, step: &Step, live: &mut [Reply]) -> Result<(), ModelError> {
         let pieces = step.rows.len().div_ceil(self.runner.step_rows());
         for piece in (0..pieces).map(|index| share(step.rows.len(), pieces, index)) {
             let (replies, draws): (Vec<_>, Vec<_>) = (live.iter_mut().zip(&step.tips))
@@ -193,8 +263,9 @@ impl Warm {
                     (reply, draw)
                 })
                 .unzip();
-            let drawn = self.runner.extend(self.cache.tree(), &step.rows[piece], &draws);
+            let drawn = self.runner.extend(self.cache.tree(), &step.rows[piece], &draws)?;
             replies.into_iter().zip(drawn).for_each(|(reply, drawn)| reply.push(drawn));
         }
+        Ok(())
     }
 }

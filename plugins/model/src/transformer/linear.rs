@@ -25,18 +25,19 @@ impl<K: Kernels> Linear<K> {
         projections: &[Projection],
     ) -> Result<Self, ModelError> {
         let (mut weights, mut biases) = (Vec::new(), Vec::new());
-        let (mut weight_names, mut bias_names) = (Vec::new(), Vec::new());
+        let mut bias_names = Vec::new();
         for projection in projections {
             let (path, shape) = (projection.path(layer), config.shape(*projection));
-            weights.push(source(weight_names.push_mut(format!("{path}.weight")), &shape)?);
+            weights.push((format!("{path}.weight"), shape));
             if config.has_bias(*projection) {
-                biases.push(source(bias_names.push_mut(format!("{path}.bias")), &shape[..1])?);
+                let name = bias_names.push_mut(format!("{path}.bias"));
+                biases.push(source.tensor(name, &shape[..1])?);
             }
         }
         Ok(Self {
-            weight: K::Weight::new(Tensor::cat(weights, 0)),
+            weight: source.weight(&weights)?,
             bias: (!biases.is_empty()).then(|| K::operand(Tensor::cat(biases, 1))),
-            weight_names,
+            weight_names: weights.into_iter().map(|(name, _)| name).collect(),
             bias_names,
         })
     }

@@ -12,7 +12,7 @@ use burn::tensor::backend::Backend;
 use super::backward::{Backward, Scores};
 use super::parameters::Parameters;
 use super::runner::{Adapted, Runner};
-use super::source;
+use super::source::Source;
 use super::stack::Transformer;
 use crate::batch::Batch;
 use crate::checkpoint::Checkpoint;
@@ -34,13 +34,13 @@ pub trait Network: Send + Sync {
         moments: Option<[Adapter; 2]>,
         gradient: Adapter,
         factors: Factors,
-    ) -> (Adapter, [Adapter; 2]);
+    ) -> Result<(Adapter, [Adapter; 2]), ModelError>;
 
     /// The bytes of an activation, and of a cached key or value.
     fn activation_bytes(&self) -> usize;
 
     /// Hands memory that nothing uses back to the devices.
-    fn release_memory(&self);
+    fn release_memory(&self) -> Result<(), ModelError>;
 }
 
 pub struct Replicas<K: Kernels>(Vec<Arc<Transformer<K>>>);
@@ -53,12 +53,11 @@ impl<K: Kernels> Replicas<K> {
         devices: impl IntoIterator<Item = DeviceOf<K>>,
     ) -> Result<Arc<dyn Network>, ModelError> {
         let read = |device| {
-            K::enter(|| {
-                Transformer::read(&source::stored::<K>(checkpoint, &device), config, &device)
-            })
+            let source = Source::Stored(checkpoint, &device);
+            K::enter(&device, || Transformer::read(&source, config, &device))?
         };
         let replicas = Self(devices.into_iter().map(read).collect::<Result<_, _>>()?);
-        replicas.release_memory();
+        replicas.release_memory()?;
         Ok(Arc::new(replicas))
     }
 
@@ -97,21 +96,23 @@ fn deal(batches: &[Batch], replicas: usize) -> Vec<Vec<&Batch>> {
 
 impl<K: Kernels> Network for Replicas<K> {
     fn runner(&self, adapter: Option<&Adapter>) -> Result<Box<dyn Runner>, ModelError> {
-        Ok(Box::new(K::enter(|| Adapted::new(&self.0[0], adapter))?))
+        Ok(Box::new(K::enter(&self.0[0].device, || Adapted::new(&self.0[0], adapter))??))
     }
 
     fn gradient(&self, task: &Differentiation, batches: &[Batch]) -> Result<Gradient, ModelError> {
         let hands = deal(batches, self.0.len());
         // On this thread alone, since copies between devices must be issued in one order.
-        let start = |replica| K::enter(|| Backward::new(replica, task));
+        let start = |replica: &Arc<Transformer<K>>| {
+            K::enter(&replica.device, || Backward::new(replica, task))?
+        };
         let started: Vec<_> = self.0[..hands.len()].iter().map(start).collect::<Result<_, _>>()?;
         let run = |mut backward: Backward<K>, hand: Vec<&Batch>| {
-            K::enter(|| {
+            K::enter(&backward.device(), || {
                 hand.into_iter().for_each(|batch| backward.add(batch));
                 backward.finish()
             })
         };
-        let parts = thread::scope(|scope| {
+        let parts: Result<Vec<_>, ModelError> = thread::scope(|scope| {
             let mut work = started.into_iter().zip(hands);
             let own = work.next();
             let others = work.map(|(backward, hand)| scope.spawn(move || run(backward, hand)));
@@ -120,7 +121,8 @@ impl<K: Kernels> Network for Replicas<K> {
                 .map(|other| other.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
             own.map(|(backward, hand)| run(backward, hand)).into_iter().chain(joined).collect()
         });
-        Ok(K::enter(|| self.gather(task.adapter, parts)))
+        let parts = parts?;
+        K::enter(&self.0[0].device, || self.gather(task.adapter, parts))
     }
 
     fn step(
@@ -129,14 +131,18 @@ impl<K: Kernels> Network for Replicas<K> {
         moments: Option<[Adapter; 2]>,
         gradient: Adapter,
         factors: Factors,
-    ) -> (Adapter, [Adapter; 2]) {
-        K::enter(|| {
+    ) -> Result<(Adapter, [Adapter; 2]), ModelError> {
+        let device = &self.0[0].device;
+        K::enter(device, || {
             // Each old matrix is freed as its successor is made.
-            let take = |all: Adapter| Parameters::<K>::of(&all, &self.0[0].device).0.into_iter();
-            let mut moments =
-                moments.map(|both| both.map(take)).map(|[mean, square]| mean.zip(square));
+            let take =
+                |all: Adapter| Parameters::<K>::of(&all, device).map(|all| all.0.into_iter());
+            let mut moments = match moments {
+                Some([mean, square]) => Some(take(mean)?.zip(take(square)?)),
+                None => None,
+            };
             let mut new = [const { Vec::new() }; 3];
-            for (weights, gradient) in take(weights.clone()).zip(take(gradient)) {
+            for (weights, gradient) in take(weights.clone())?.zip(take(gradient)?) {
                 let zeros = || (gradient.zeros_like(), gradient.zeros_like());
                 let (mean, mean_square) =
                     moments.as_mut().and_then(Iterator::next).unwrap_or_else(zeros);
@@ -148,15 +154,16 @@ impl<K: Kernels> Network for Replicas<K> {
             }
             let [new, mean, mean_square] =
                 new.map(|all| weights.with_resident(Parameters::<K>(all)));
-            (new, [mean, mean_square])
-        })
+            Ok((new, [mean, mean_square]))
+        })?
     }
 
     fn activation_bytes(&self) -> usize {
         K::ACTIVATION.size()
     }
 
-    fn release_memory(&self) {
-        K::enter(|| self.0.iter().for_each(|replica| K::Backend::memory_cleanup(&replica.device)));
+    fn release_memory(&self) -> Result<(), ModelError> {
+        let mut devices = self.0.iter().map(|replica| &replica.device);
+        devices.try_for_each(|device| K::enter(device, || K::Backend::memory_cleanup(device)))
     }
 }

@@ -22,7 +22,7 @@ impl<K: Kernels> Norm<K> {
         config: &Config,
     ) -> Result<Self, ModelError> {
         let name = [format!("{path}.weight")];
-        let values = source(&name[0], &[width])? + config.layout.gain_offset;
+        let values = source.tensor(&name[0], &[width])? + config.layout.gain_offset;
         Ok(Self { name, gain: Gain { values, epsilon: config.norm_epsilon }, factor: 1.0 })
     }
 

@@ -27,7 +27,7 @@ impl<K: Kernels> Transformer<K> {
         device: &DeviceOf<K>,
     ) -> Result<Arc<Self>, ModelError> {
         let table =
-            |name| source(name, &[config.vocab_size, config.hidden_size]).map(K::Weight::new);
+            |name: &str| source.weight(&[(name.into(), [config.vocab_size, config.hidden_size])]);
         let block = |layer| Block::load(source, config, layer);
         Ok(Arc::new(Self {
             embedding: table(EMBEDDING)?,

@@ -20,8 +20,8 @@ fn a_fresh_adapter_changes_nothing_and_depends_only_on_its_seed() {
     let fresh = |seed| Adapter::new(&model, LoraSettings::default(), seed).unwrap();
     let logits = |adapter: Option<&Adapter>| model.logits(adapter, &[3, 1, 4]).unwrap();
     assert_eq!(logits(Some(&fresh(1))), logits(None));
-    assert_eq!(fresh(1).values(), fresh(1).values());
-    assert_ne!(fresh(1).values(), fresh(2).values());
+    assert_eq!(fresh(1).values().unwrap(), fresh(1).values().unwrap());
+    assert_ne!(fresh(1).values().unwrap(), fresh(2).values().unwrap());
 }
 
 #[test]
@@ -37,7 +37,10 @@ fn a_saved_adapter_has_the_tensors_that_peft_wrote() {
         assert_eq!(ours.read(&name, &shape).unwrap(), theirs.read(&name, &shape).unwrap());
     }
     let again = Adapter::load(&model, folder.path()).unwrap();
-    assert_eq!((again.lora(), again.values()), (adapter.lora(), adapter.values()));
+    assert_eq!(
+        (again.lora(), again.values().unwrap()),
+        (adapter.lora(), adapter.values().unwrap())
+    );
 }
 
 #[test]
@@ -46,10 +49,11 @@ fn layers_that_an_adapter_leaves_out_change_nothing() {
     let folder = copy_of("qwen2/adapter");
     let is_kept = |name: &str| name.contains("q_proj") || name.contains("v_proj");
     let (kept, left_out): (Vec<_>, Vec<_>) = whole.tensors().partition(|(name, ..)| is_kept(name));
-    let kept = kept.into_iter().map(|(name, shape, place)| (name, shape, &whole.values()[place]));
+    let kept =
+        kept.into_iter().map(|(name, shape, place)| (name, shape, &whole.values().unwrap()[place]));
     TensorFile::write(&folder.path().join(WEIGHTS), kept, ("format", "pt")).unwrap();
 
-    let mut zeroed = whole.values().to_vec();
+    let mut zeroed = whole.values().unwrap().to_vec();
     left_out.into_iter().for_each(|(.., place)| zeroed[place].fill(0.0));
     let logits = |adapter: Adapter| model.logits(Some(&adapter), &[3, 1, 4]).unwrap();
     let partial = Adapter::load(&model, folder.path()).unwrap();
@@ -61,7 +65,8 @@ fn an_adapter_may_say_that_it_is_for_some_blocks_only() {
     let ((model, whole), folder) = (load("qwen2"), copy_of("qwen2/adapter"));
     let (kept, left_out): (Vec<_>, Vec<_>) =
         whole.tensors().partition(|(name, ..)| name.contains("layers.1."));
-    let kept = kept.into_iter().map(|(name, shape, place)| (name, shape, &whole.values()[place]));
+    let kept =
+        kept.into_iter().map(|(name, shape, place)| (name, shape, &whole.values().unwrap()[place]));
     TensorFile::write(&folder.path().join(WEIGHTS), kept, ("format", "pt")).unwrap();
     edit(&folder.path().join("adapter_config.json"), &json!({"target_modules": "all-linear"}));
     assert!(Adapter::load(&model, folder.path()).unwrap_err().to_string().contains("it lacks"));
@@ -70,7 +75,7 @@ fn an_adapter_may_say_that_it_is_for_some_blocks_only() {
         &folder.path().join("adapter_config.json"),
         &json!({"layers_to_transform": [1], "lora_alpha": 3.0}),
     );
-    let mut zeroed = whole.values().to_vec();
+    let mut zeroed = whole.values().unwrap().to_vec();
     left_out.into_iter().for_each(|(.., place)| zeroed[place].fill(0.0));
     let logits = |adapter: Adapter| model.logits(Some(&adapter), &[3, 1, 4]).unwrap();
     assert_eq!(
@@ -159,11 +164,12 @@ fn a_failed_save_names_the_file_and_is_not_the_inputs_fault() {
 fn all_weights_load_again_and_merge_into_the_same_model() {
     let (model, folder) = (load("llama3").0, tempfile::tempdir().unwrap());
     let start = Adapter::all_weights(&model).unwrap();
-    let moved =
-        start.with_values(start.values().iter().map(|value| value * 1.01).collect()).unwrap();
+    let moved = start
+        .with_values(start.values().unwrap().iter().map(|value| value * 1.01).collect())
+        .unwrap();
     moved.save(&folder.path().join("adapter"), "base").unwrap();
     let again = Adapter::load(&model, &folder.path().join("adapter")).unwrap();
-    assert_eq!((again.lora(), again.values()), (None, moved.values()));
+    assert_eq!((again.lora(), again.values().unwrap()), (None, moved.values().unwrap()));
 
     again.merge(&fixture("llama3"), &folder.path().join("merged")).unwrap();
     let merged = Model::load(&folder.path().join("merged"), Device::Cpu).unwrap();

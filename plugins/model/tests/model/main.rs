@@ -27,7 +27,9 @@ const FAMILIES: [&str; 11] = [
 ];
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+    // Read at run time, since the GPU kit takes these tests to another machine.
+    let own = std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    Path::new(&own).join("tests/fixtures").join(name)
 }
 
 fn load(name: &str) -> (Model, Adapter) {
@@ -74,7 +76,7 @@ fn distance(ours: &[f32], theirs: &[f32]) -> f32 {
 fn busy_adapter(model: &Model) -> Adapter {
     let fresh = Adapter::new(model, LoraSettings::default(), 0).unwrap();
     let shake = |(index, value): (usize, &f32)| value + 0.03 * (index as f32).sin();
-    fresh.with_values(fresh.values().iter().enumerate().map(shake).collect()).unwrap()
+    fresh.with_values(fresh.values().unwrap().iter().enumerate().map(shake).collect()).unwrap()
 }
 
 #[track_caller]

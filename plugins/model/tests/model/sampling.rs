@@ -61,6 +61,18 @@ fn every_path_samples_what_the_cpu_kernels_do(path: CodePath) {
 test_on!(every_path_samples_what_the_cpu_kernels_do: cpu, portable, cuda, wgpu);
 
 #[test]
+fn a_cache_that_is_filled_many_times_over_stays_within_its_bytes() {
+    let (model, bytes) = (load("qwen2").0, 400_000);
+    let mut sampler = Sampler::with_cache_bytes(&model, bytes);
+    for round in 0..20 {
+        let mut jobs = crowd(150);
+        jobs.iter_mut().for_each(|job| (job.prompt[0], job.seed) = (round % 7, job.seed + u64::from(round)));
+        generate(&mut sampler, None, &jobs);
+        assert!((bytes / 2..=bytes).contains(&sampler.held_bytes()), "{}", sampler.held_bytes());
+    }
+}
+
+#[test]
 fn greedy_decoding_follows_the_largest_logit() {
     let (model, _) = load("llama3");
     let greedy = Job { temperature: 0.0, ..job(&[5, 6, 7], 0) };
@@ -112,8 +124,9 @@ fn each_of_several_end_tokens_stops_a_reply_and_is_kept() {
 #[test]
 fn the_cache_never_serves_another_adapters_keys() {
     let ((model, first), jobs) = (load("qwen2"), crowd(9));
-    let second =
-        first.with_values(first.values().iter().map(|value| value * 1.5).collect()).unwrap();
+    let second = first
+        .with_values(first.values().unwrap().iter().map(|value| value * 1.5).collect())
+        .unwrap();
     let mut sampler = Sampler::new(&model);
     let mut previous = Vec::new();
     for adapter in [Some(&first), Some(&second), None, Some(&first)] {
@@ -152,7 +165,7 @@ fn a_bad_job_fails_alone() {
 #[test]
 fn a_foreign_or_diverged_adapter_gives_errors_and_not_tokens() {
     let (model, adapter) = load("qwen2");
-    let huge = adapter.with_values(vec![1e30; adapter.values().len()]).unwrap();
+    let huge = adapter.with_values(vec![1e30; adapter.values().unwrap().len()]).unwrap();
     let mut sampler = Sampler::new(&model);
     let mut answer = |adapter| sampler.generate(Some(adapter), &[job(&[1, 2], 0)]).remove(0);
     assert_eq!(answer(&huge), Err(JobError::NotFinite));

@@ -4,6 +4,7 @@ mod attention;
 mod dots;
 mod packed;
 mod pool;
+mod precision;
 mod product;
 mod rows;
 mod strip;
@@ -14,6 +15,7 @@ use burn_flex::{Flex, FlexDevice};
 use rayon::prelude::*;
 
 pub use self::dots::available as cpu_has_bf16;
+pub use self::precision::bf16_is_faster;
 use self::product::Product;
 pub use self::product::share;
 use self::values::{Matrix, Values};
@@ -22,6 +24,7 @@ use super::interface::{Angles, CacheOf, HeadWork, Kernels};
 use super::tokens::{Pick, logit_gradient_parts};
 use super::transfer::upload;
 use super::{plain, slices};
+use crate::ModelError;
 use crate::config::{Activation, Heads};
 
 /// With `BF16`, products with frozen weights are computed in bf16, which needs [`cpu_has_bf16`].
@@ -34,8 +37,8 @@ impl<const BF16: bool> Kernels for Cpu<BF16> {
 
     /// Runs the pass inside rayon's pool. Started from outside, each of its many parallel loops
     /// would wait for a thread to wake.
-    fn enter<R: Send>(pass: impl FnOnce() -> R + Send) -> R {
-        rayon::scope(|_| pass())
+    fn enter<R: Send>(_: &FlexDevice, pass: impl FnOnce() -> R + Send) -> Result<R, ModelError> {
+        Ok(rayon::scope(|_| pass()))
     }
 
     fn operand(x: Matrix) -> Matrix {

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use burn_flex::Flex;
+use burn_flex::{Flex, FlexDevice};
 use rayon::prelude::*;
 
 use super::dots;
@@ -11,6 +11,7 @@ use super::product::Product;
 use super::strip::Format;
 use super::values::{Matrix, Values};
 use crate::kernels::layers::Weight;
+use crate::kernels::transfer::widen_one;
 
 /// With `BF16`, inputs are rounded to bf16, provided that bf16 holds the weights exactly.
 pub struct PackedWeight<const BF16: bool> {
@@ -19,17 +20,28 @@ pub struct PackedWeight<const BF16: bool> {
     backward: OnceLock<Packed>,
 }
 
+impl<const BF16: bool> PackedWeight<BF16> {
+    /// The format for weights that bf16 holds exactly.
+    const PAIRS: Format = if BF16 { Format::DepthPairs } else { Format::ColumnPairs };
+}
+
 impl<const BF16: bool> Weight<Flex> for PackedWeight<BF16> {
     fn new(values: Matrix) -> Self {
         let ([outputs, inputs], values) = (values.dims(), Values::of(values));
         let values = &values[..];
         let format = match values.iter().fold(0, |bits, value| bits | value.to_bits()) & 0xffff {
-            0 if BF16 => Format::DepthPairs,
-            0 => Format::ColumnPairs,
+            0 => Self::PAIRS,
             _ => Format::F32,
         };
         let value = |input, output| values[output * inputs + input];
         Self { forward: Packed::new([inputs, outputs], format, value), backward: OnceLock::new() }
+    }
+
+    fn from_bf16(bytes: Vec<u8>, [outputs, inputs]: [usize; 2], _: &FlexDevice) -> Self {
+        let stored = bytes.as_chunks().0;
+        let value = |input, output| widen_one(stored[output * inputs + input]);
+        let forward = Packed::new([inputs, outputs], Self::PAIRS, value);
+        Self { forward, backward: OnceLock::new() }
     }
 
     fn forward(&self, x: Matrix) -> Matrix {
@@ -78,7 +90,6 @@ fn multiply(x: Matrix, packed: &Packed) -> Matrix {
 mod tests {
     use std::io::{self, Write};
 
-    use burn_flex::FlexDevice;
     use half::bf16;
 
     use super::*;

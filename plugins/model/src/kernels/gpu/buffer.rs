@@ -1,6 +1,6 @@
 //! Burn's tensors, in the form that kernels take: row after row, with no gaps.
 
-use burn::tensor::{DType, Tensor as BurnTensor, TensorPrimitive};
+use burn::tensor::{Bytes, DType, Tensor as BurnTensor, TensorPrimitive};
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::*;
@@ -77,9 +77,30 @@ impl<R: CubeRuntime> Buffer<R> {
         Self(CubeTensor::new_contiguous(client, device.clone(), shape.into(), handle, dtype))
     }
 
+    pub fn from_bf16(device: &R::Device, mut bytes: Vec<u8>, [rows, width]: [usize; 2]) -> Self {
+        let (client, dtype) = (R::client(device), DType::BF16);
+        bytes.resize(room(dtype, rows, width), 0);
+        let handle = client.create(Bytes::from_bytes_vec(bytes));
+        Self(CubeTensor::new_contiguous(
+            client,
+            device.clone(),
+            [rows, width].into(),
+            handle,
+            dtype,
+        ))
+    }
+
     /// An unwritten matrix on the same device.
     pub fn blank(&self, dtype: DType, rows: usize, width: usize) -> Self {
-        let (client, device) = (self.0.client.clone(), self.0.device.clone());
+        Self::unwritten(self.0.client.clone(), self.0.device.clone(), dtype, [rows, width])
+    }
+
+    pub fn unwritten(
+        client: ComputeClient<R>,
+        device: R::Device,
+        dtype: DType,
+        [rows, width]: [usize; 2],
+    ) -> Self {
         let handle = client.empty(room(dtype, rows, width));
         Self(CubeTensor::new_contiguous(client, device, [rows, width].into(), handle, dtype))
     }
@@ -131,6 +152,12 @@ impl<R: CubeRuntime> Operand<R> {
         let is_transposed = down < across;
         let stored = if is_transposed { matrix.transpose() } else { matrix };
         Self { stored: Buffer::in_type(stored, dtype), is_transposed }
+    }
+
+    /// The rows and columns, as a product sees them.
+    pub fn dims(&self) -> [usize; 2] {
+        let [rows, width] = self.stored.dims();
+        if self.is_transposed { [width, rows] } else { [rows, width] }
     }
 
     pub fn into_matrix(self) -> Matrix<R> {

@@ -8,9 +8,13 @@
 
 mod attention;
 mod buffer;
+#[cfg(feature = "cuda")]
+mod cublaslt;
 mod distribution;
+pub mod failure;
 mod gate;
 mod heads;
+mod large_product;
 mod launch;
 mod matrix;
 mod norm;
@@ -18,10 +22,12 @@ mod optimizer;
 mod product;
 mod projection;
 mod tile;
+pub mod variants;
 mod weight;
 
 use std::marker::PhantomData;
 
+use burn::tensor::backend::Backend as _;
 use burn::tensor::{DType, StreamId};
 use burn_cubecl::CubeRuntime;
 
@@ -31,6 +37,7 @@ use self::projection::{Extras, MAX_RANKS};
 use super::adamw::{Factors, State};
 use super::interface::{Affine, Angles, CacheOf, HeadWork, Joint, Kernels, Lora, Stream};
 use super::tokens::{Draw, Drawn, Pick};
+use crate::ModelError;
 use crate::config::{Activation, Heads};
 
 /// The runtime `R`. With `HALF`, weights, activations and the cache are in bf16, and are multiplied
@@ -47,8 +54,25 @@ impl<R: CubeRuntime, const HALF: bool> Kernels for Gpu<R, HALF> {
     const LOGIT_ROWS: usize = if HALF { 1024 } else { 256 };
 
     /// Always uses one stream. CubeCL would give each calling thread a stream with its own memory.
-    fn enter<T: Send>(pass: impl FnOnce() -> T + Send) -> T {
-        StreamId { value: 0 }.executes(pass)
+    fn enter<T: Send>(
+        device: &R::Device,
+        pass: impl FnOnce() -> T + Send,
+    ) -> Result<T, ModelError> {
+        let whole_pass = || {
+            let result = pass();
+            Backend::<R>::sync(device).map(|()| result).map_err(|error| error.to_string())
+        };
+        failure::checked(|| StreamId { value: 0 }.executes(whole_pass))
+    }
+
+    /// Each tensor gets an allocation of its own size, and what is no longer used is freed at once.
+    /// CubeCL's usual pools take pages of up to a quarter of the GPU, and keep them when they are empty.
+    fn long_lived<T: Send>(device: &R::Device, allocate: impl FnOnce() -> T + Send) -> T {
+        let client = R::client(device);
+        let result = client.memory_persistent_allocation((), |()| allocate());
+        client.memory_cleanup();
+        // This also frees the host's copies of what was uploaded.
+        client.flush().and(result).unwrap_or_else(|error| panic!("{error}"))
     }
 
     fn operand(x: Matrix<R>) -> Matrix<R> {
@@ -103,7 +127,7 @@ impl<R: CubeRuntime, const HALF: bool> Kernels for Gpu<R, HALF> {
         work: HeadWork<Self>,
         store: Option<(&Self::Attention, &mut CacheOf<Self>)>,
     ) -> Matrix<R> {
-        heads::prepare(qkv, work, store.map(|(attention, cache)| attention.make_room(cache)))
+        heads::prepare(qkv, work, store.map(|(attention, cache)| attention.destination(cache)))
     }
 
     fn gated(gate_up: Matrix<R>, activation: Activation) -> Matrix<R> {

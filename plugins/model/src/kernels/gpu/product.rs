@@ -1,20 +1,19 @@
 //! Matrix products of any shape, summed in f32.
 //!
-//! Large ones in bf16 go to Burn's kernel. That has large tiles, cannot add to a matrix, and would
+//! Large ones in bf16 go to a library's kernel. That has large tiles, cannot add to a matrix, and would
 //! round f32 to TF32, so all others are done here.
 
 use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
-use burn_cubecl::kernel::matmul::{MatmulStrategy, matmul};
 use cubecl::prelude::*;
 
 use super::buffer::{Buffer, Operand};
 use super::launch::{THREADS, cubes, threads};
 use super::matrix::Matrix;
-use super::projection;
 use super::tile::{Tile, TileShape, add_product, cell_column, cell_row, result_space, zero_cells};
+use super::{large_product, projection};
 
-/// Burn's kernel is the faster one if no side is shorter than this.
+/// A library's kernel is the faster one if no side is shorter than this.
 const LARGE: usize = 128;
 
 /// `left · right` as `result`, from values that are rounded to `factors`.
@@ -34,10 +33,8 @@ pub fn product<R: CubeRuntime>(
     if !is_large(factors, [rows, depth, width]) {
         return by_tiles(left, right, out, false);
     }
-    let [left, right] = [left, right].map(|factor| factor.into_matrix().into_primitive().tensor());
-    // Autotuning would compile dozens of kernels for each shape, which takes minutes.
-    let out = matmul(left, right, Some(out.0), MatmulStrategy::Cube, result);
-    Buffer(out.expect("Burn falls back to a kernel that takes every shape")).into_matrix()
+    large_product::multiply(left, right, &out);
+    out.into_matrix()
 }
 
 /// `sum + left · right`, in the type of `sum`.
@@ -83,9 +80,9 @@ fn by_tiles<R: CubeRuntime>(
     out: Buffer<R>,
     adds: bool,
 ) -> Matrix<R> {
-    let transposed = [left.is_transposed, right.is_transposed];
+    let (transposed, depth) = ([left.is_transposed, right.is_transposed], left.dims()[1]);
     let (left, right, [rows, width]) = (left.stored, right.stored, out.dims());
-    let (depth, is_half) = (left.dims()[usize::from(!transposed[0])], left.dtype() == DType::BF16);
+    let is_half = left.dtype() == DType::BF16;
     let tiling = match is_half {
         // One side is short, and so time goes to memory: many cubes, each writing long runs.
         true => Tiling {

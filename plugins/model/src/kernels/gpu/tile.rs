@@ -10,6 +10,8 @@ use cubecl::prelude::*;
 use super::launch::{PLANE, PLANES, SIDE, THREADS, thread};
 
 const RESULT_GAP: usize = 4;
+/// In place of an index: something that is not there, and reads as zeros.
+pub const NONE: u32 = u32::MAX;
 
 /// How a tile is stored. Its sides are multiples of [`SIDE`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +25,11 @@ impl TileShape {
     /// A gap after each row spreads a column over the memory's banks.
     pub fn stride(self) -> usize {
         self.width + if self.is_half { 8 } else { 1 }
+    }
+
+    /// How many vectors of `step` values each thread loads.
+    pub fn rounds(self, step: usize) -> usize {
+        (self.rows * self.width).div_ceil(THREADS * step)
     }
 
     /// The rows and columns, as a product sees them.
@@ -50,10 +57,29 @@ impl<E: Float> Tile<E> {
         self.values[row * comptime![self.shape.stride()] + column] = value;
     }
 
-    pub fn set_vector<N: Size>(&mut self, row: usize, column: usize, vector: Vector<E, N>) {
+    /// Fills the tile from `source`. `places` has an entry for each of this thread's vectors, in the
+    /// order of [`part_of`]: where it lies in `source`, or [`NONE`] for zeros.
+    pub fn fill<N: Size>(&mut self, source: &Array<Vector<E, N>>, places: &Array<u32>) {
+        let (step, shape) = (N::value(), comptime![self.shape]);
+        // All loads come before the first store, and none is in a branch, so they are in flight at once.
+        let mut vectors = Array::<Vector<E, N>>::new(comptime![shape.rounds(step)]);
         #[unroll]
-        for lane in 0..N::value() {
-            self.set(row, column + lane, vector[lane]);
+        for round in 0..comptime![shape.rounds(step)] {
+            vectors[round] = source[select(places[round] == NONE, 0, places[round]) as usize];
+        }
+        #[unroll]
+        for round in 0..comptime![shape.rounds(step)] {
+            let (row, column) = part_of(round, step, shape);
+            let mut vector = vectors[round];
+            if places[round] == NONE {
+                vector = Vector::<E, N>::new(E::new(0.0));
+            }
+            if row < shape.rows {
+                #[unroll]
+                for lane in 0..step {
+                    self.set(row, column + lane, vector[lane]);
+                }
+            }
         }
     }
 
@@ -66,19 +92,14 @@ impl<E: Float> Tile<E> {
         left: usize,
     ) {
         let (step, shape) = (N::value(), comptime![self.shape]);
-        for index in range_stepped(
-            thread() * step,
-            comptime![shape.rows * shape.width],
-            comptime![THREADS * step],
-        ) {
-            let (row, column) = (index / shape.width, index % shape.width);
+        let mut places = Array::<u32>::new(comptime![shape.rounds(step)]);
+        #[unroll]
+        for round in 0..comptime![shape.rounds(step)] {
+            let (row, column) = part_of(round, step, shape);
             let at = ((top + row) * width + left + column) / step;
-            let mut vector = Vector::<E, N>::new(E::new(0.0));
-            if left + column < width && at < matrix.len() {
-                vector = matrix[at];
-            }
-            self.set_vector(row, column, vector);
+            places[round] = select(left + column < width && at < matrix.len(), at as u32, NONE);
         }
+        self.fill(matrix, &places);
     }
 
     fn position(&self, row: usize, column: usize, #[comptime] is_transposed: bool) -> usize {
@@ -107,6 +128,17 @@ impl<E: Float> Tile<E> {
             comptime![self.shape.stride() as u32],
         )
     }
+}
+
+/// The row and column of the vector that this thread loads in a `round`. The row may be past the end.
+#[cube]
+pub fn part_of(
+    round: usize,
+    #[comptime] step: usize,
+    #[comptime] shape: TileShape,
+) -> (usize, usize) {
+    let index = (round * THREADS + thread()) * step;
+    (index / shape.width, index % shape.width)
 }
 
 /// The row of this thread's cells, in a result of so many `rows`.

@@ -7,7 +7,7 @@ use super::buffer::Buffer;
 use super::matrix::{Backend, Matrix, activation_type};
 use super::product::product;
 use crate::kernels::layers::Weight;
-use crate::kernels::transfer::indices;
+use crate::kernels::transfer::{indices, upload, widen};
 
 /// `[outputs, inputs]`, in the type of the activations.
 pub struct GpuWeight<R: CubeRuntime, const HALF: bool>(pub Buffer<R>);
@@ -23,6 +23,14 @@ impl<R: CubeRuntime, const HALF: bool> GpuWeight<R, HALF> {
 impl<R: CubeRuntime, const HALF: bool> Weight<Backend<R>> for GpuWeight<R, HALF> {
     fn new(values: Matrix<R>) -> Self {
         Self(Buffer::in_type(values, Self::TYPE))
+    }
+
+    fn from_bf16(bytes: Vec<u8>, shape: [usize; 2], device: &R::Device) -> Self {
+        if HALF {
+            Self(Buffer::from_bf16(device, bytes, shape))
+        } else {
+            Self::new(upload(widen(&bytes), shape, device))
+        }
     }
 
     fn forward(&self, x: Matrix<R>) -> Matrix<R> {

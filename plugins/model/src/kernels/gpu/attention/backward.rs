@@ -4,9 +4,9 @@
 use cubecl::prelude::*;
 
 use super::paths::Queries;
-use super::tiles::{Layout, NONE, Tiles, Tiling, write_head};
+use super::tiles::{Layout, Tiles, Tiling, write_head};
 use crate::kernels::gpu::launch::{combine_lanes, thread};
-use crate::kernels::gpu::tile::{cell_column, cell_row, zero_cells};
+use crate::kernels::gpu::tile::{NONE, cell_column, cell_row, zero_cells};
 
 /// `means` gets each line's mean gradient of its weights, which is its output times its gradient.
 #[cube(launch)]
@@ -28,7 +28,7 @@ pub fn of_queries<E: Float, N: Size>(
     if CUBE_POS >= tile_count * heads.keys {
         terminate!();
     }
-    let own = Queries::new(plan, tile_count, window, tiling);
+    let own = Queries::new(CUBE_POS, plan, tile_count, window, tiling);
     let query_layout = Layout::of_queries(stride, own.key_head, heads);
     let output_layout = Layout::of_queries(comptime![heads.query_width()], own.key_head, heads);
     let key_layout = Layout::of_keys(stride, own.key_head, 0usize, heads);

@@ -13,19 +13,22 @@ use burn_cubecl::CubeRuntime;
 
 use self::tiles::Tiling;
 use super::buffer::Buffer;
-use super::launch::{SIDE, cubes, threads};
+use super::launch::{SIDE, cubes, elements, threads};
 use super::matrix::{Backend, Matrix, activation_type};
+use super::variants::Variants;
 use crate::config::Heads;
 use crate::kernels::layers::Attention;
 use crate::tree::{PrefixTree, Slot};
 
-/// A cache grows by a quarter, and to a multiple of this many slots.
-const GROWTH: usize = 1024;
+/// The multiprocessors that a GPU is taken to have, if it does not say.
+const MULTIPROCESSORS: u32 = 32;
 
 pub struct TiledAttention<R: CubeRuntime, const HALF: bool> {
     tiling: Tiling,
     window: usize,
     tile_count: usize,
+    /// How many cubes share the keys of each tile, in the forward pass.
+    parts: usize,
     plan: Buffer<R>,
     /// For each row: its slot, its position, and its parent's slot.
     rows: Vec<(Slot, usize, Option<Slot>)>,
@@ -54,11 +57,20 @@ impl<R: CubeRuntime, const HALF: bool> Attention<Backend<R>> for TiledAttention<
         let is_decoding = rows.len() * heads.group() <= SIDE * tree.chains(rows).count();
         let tiling = Tiling::new(heads, HALF, is_decoding);
         let (tile_count, plan) = paths::describe(tree, rows, tiling);
+        let (plan, window) = (Buffer::<R>::list(device, plan), window.unwrap_or(u32::MAX as usize));
+        // A few sequences in decoding are a few cubes, which would leave most of the GPU idle.
+        let hardware = &plan.client().properties().hardware;
+        let wanted_cubes =
+            hardware.num_streaming_multiprocessors.unwrap_or(MULTIPROCESSORS) as usize * 2;
+        let longest = rows.iter().map(|&slot| tree.node(slot).position + 1).max().unwrap_or(1);
+        let steps = longest.min(window).div_ceil(tiling.others);
+        let most_parts = if is_decoding { steps.min(Variants::current().key_splits) } else { 1 };
         Self {
             tiling,
-            window: window.unwrap_or(u32::MAX as usize),
+            window,
             tile_count,
-            plan: Buffer::list(device, plan),
+            parts: (wanted_cubes / (tile_count * heads.keys)).clamp(1, most_parts),
+            plan,
             rows: rows
                 .iter()
                 .map(|&slot| (slot, tree.node(slot).position, tree.node(slot).parent))
@@ -68,14 +80,29 @@ impl<R: CubeRuntime, const HALF: bool> Attention<Backend<R>> for TiledAttention<
         }
     }
 
+    fn reserve(cache: &mut Self::Cache, slots: usize, heads: Heads, device: &R::Device) {
+        let (dtype, shape) = (activation_type(HALF), [slots, 2 * heads.key_width()]);
+        let mut larger =
+            Buffer::<R>::unwritten(R::client(device), device.clone(), dtype, shape).into_matrix();
+        if let Some(old) = cache.take() {
+            larger = larger.slice_assign(s![..old.dims()[0]], old.into_matrix());
+        }
+        *cache = Some(Buffer::of(larger));
+    }
+
     fn forward(&self, qkv: Matrix<R>, cache: Option<&Self::Cache>) -> (Matrix<R>, Saved<R>) {
         let (qkv, rows, heads) = (Buffer::of(qkv), self.rows.len(), self.tiling.heads);
         let keys = cache.and_then(Option::as_ref).unwrap_or(&qkv);
-        let attended = qkv.blank(qkv.dtype(), rows, heads.query_width());
-        let log_totals = qkv.blank(DType::F32, rows, heads.queries);
+        let blank = |dtype, rows| Saved {
+            attended: qkv.blank(dtype, rows, heads.query_width()),
+            log_totals: qkv.blank(DType::F32, rows, heads.queries),
+        };
+        let whole = blank(qkv.dtype(), rows);
+        let parts = (self.parts > 1).then(|| blank(DType::F32, self.parts * rows));
+        let out = parts.as_ref().unwrap_or(&whole);
         forward::attend::launch(
             qkv.client(),
-            cubes(self.tile_count * heads.keys),
+            cubes(self.tile_count * heads.keys * self.parts),
             threads(),
             qkv.vector_size(heads.size),
             qkv.arg(),
@@ -84,12 +111,26 @@ impl<R: CubeRuntime, const HALF: bool> Attention<Backend<R>> for TiledAttention<
             self.plan.arg(),
             self.tile_count,
             self.window,
-            attended.arg(),
-            log_totals.arg(),
+            self.parts,
+            out.attended.arg(),
+            out.log_totals.arg(),
             self.tiling,
-            qkv.dtype().into(),
+            [qkv.dtype().into(), out.attended.dtype().into()],
         );
-        (attended.clone().into_matrix(), Saved { attended, log_totals })
+        if let Some(parts) = parts {
+            forward::merge::launch(
+                qkv.client(),
+                elements(rows * heads.query_width()),
+                threads(),
+                parts.attended.arg(),
+                parts.log_totals.arg(),
+                whole.attended.arg(),
+                whole.log_totals.arg(),
+                heads,
+                qkv.dtype().into(),
+            );
+        }
+        (whole.attended.clone().into_matrix(), whole)
     }
 
     fn backward(&self, qkv: Matrix<R>, saved: Saved<R>, gradient: Matrix<R>) -> Matrix<R> {
@@ -136,25 +177,12 @@ impl<R: CubeRuntime, const HALF: bool> Attention<Backend<R>> for TiledAttention<
 }
 
 impl<R: CubeRuntime, const HALF: bool> TiledAttention<R, HALF> {
-    /// The rows' slots, and `cache` once it has room for them.
-    pub fn make_room<'a>(&'a self, cache: &'a mut Option<Buffer<R>>) -> [&'a Buffer<R>; 2] {
+    /// Where the rows' keys and values are to be stored: their slots, and the buffer of `cache`.
+    pub fn destination<'a>(&'a self, cache: &'a Option<Buffer<R>>) -> [&'a Buffer<R>; 2] {
         let slots = self.rows.iter().map(|&(slot, ..)| slot);
-        let needed = slots.clone().max().map_or(0, |last| last + 1);
-        let roomy = match cache.take() {
-            Some(cache) if cache.dims()[0] >= needed => cache,
-            smaller => {
-                let (rows, width) = (
-                    (needed + needed / 4).next_multiple_of(GROWTH),
-                    2 * self.tiling.heads.key_width(),
-                );
-                let larger = self.plan.blank(activation_type(HALF), rows, width).into_matrix();
-                let keep = |larger: Matrix<R>, old: Buffer<R>| {
-                    larger.slice_assign(s![..old.dims()[0]], old.into_matrix())
-                };
-                Buffer::of(smaller.into_iter().fold(larger, keep))
-            }
-        };
-        [self.slots.get_or_init(|| Buffer::list(self.plan.device(), slots)), cache.insert(roomy)]
+        let has_room = |cache: &&Buffer<R>| slots.clone().all(|slot| slot < cache.dims()[0]);
+        let cache = cache.as_ref().filter(has_room).expect("room was reserved for every slot");
+        [self.slots.get_or_init(|| Buffer::list(self.plan.device(), slots)), cache]
     }
 
     /// Each row's position, and the end of the rows that see it.

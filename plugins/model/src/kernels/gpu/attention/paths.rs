@@ -5,9 +5,9 @@
 
 use cubecl::prelude::*;
 
-use super::tiles::{NONE, Tiling};
+use super::tiles::Tiling;
 use crate::kernels::gpu::launch::thread;
-use crate::kernels::gpu::tile::{cell_column, cell_row};
+use crate::kernels::gpu::tile::{NONE, cell_column, cell_row};
 use crate::tree::{PrefixTree, Slot};
 
 /// The numbers that describe a tile.
@@ -62,14 +62,21 @@ pub struct Queries {
 
 #[cube]
 impl Queries {
-    pub fn new(plan: &Array<u32>, tiles: usize, window: usize, #[comptime] tiling: Tiling) -> Self {
-        let (at, group) = (CUBE_POS / tiling.heads.keys * FIELDS, comptime![tiling.heads.group()]);
+    /// `index` counts the key heads of each tile in turn.
+    pub fn new(
+        index: usize,
+        plan: &Array<u32>,
+        tiles: usize,
+        window: usize,
+        #[comptime] tiling: Tiling,
+    ) -> Self {
+        let (at, group) = (index / tiling.heads.keys * FIELDS, comptime![tiling.heads.group()]);
         let (first, end) = (plan[at] as usize, plan[at + 1] as usize);
         let (row, position) = (plan[at + 2] as usize, plan[at + 3] as usize);
         let line = usize::min(first + cell_row(tiling.own), end - 1);
         let first_sees = position + first / group - row + 1;
         Queries {
-            key_head: CUBE_POS % tiling.heads.keys,
+            key_head: index % tiling.heads.keys,
             first,
             end,
             line,
@@ -82,6 +89,14 @@ impl Queries {
             runs: plan[at + 5] as usize,
             tiling,
         }
+    }
+
+    /// Keeps only the `part`th of so many `parts` of the keys, in whole steps. It may be empty.
+    pub fn keep_part(&mut self, part: usize, parts: usize) {
+        let step = comptime![self.tiling.others];
+        let length = (self.keys_to - self.keys_from).div_ceil(step).div_ceil(parts) * step;
+        self.keys_from = usize::min(self.keys_from + part * length, self.keys_to);
+        self.keys_to = usize::min(self.keys_from + length, self.keys_to);
     }
 
     /// The slot of the key that this thread looks up, in the step that starts at the position `from`.

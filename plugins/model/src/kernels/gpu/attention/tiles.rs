@@ -8,11 +8,8 @@ use cubecl::prelude::*;
 use crate::config::Heads;
 use crate::kernels::gpu::launch::{SIDE, THREADS, thread};
 use crate::kernels::gpu::tile::{
-    Tile, TileShape, add_product, cell_column, cell_row, result_space, zero_cells,
+    NONE, Tile, TileShape, add_product, cell_column, cell_row, part_of, result_space, zero_cells,
 };
-
-/// The id of a head that is not there, and reads as zeros.
-pub const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tiling {
@@ -153,8 +150,7 @@ impl<E: Float> Tiles<E> {
                 left,
                 left_layout,
                 chunk,
-                tiling.own,
-                tiling.chunk,
+                comptime![tiling.shape(tiling.own, tiling.chunk)],
             );
             gather(
                 &mut self.others,
@@ -162,8 +158,7 @@ impl<E: Float> Tiles<E> {
                 right,
                 right_layout,
                 chunk,
-                tiling.others,
-                tiling.chunk,
+                comptime![tiling.shape(tiling.others, tiling.chunk)],
             );
             add_product(
                 &mut cells,
@@ -202,8 +197,7 @@ impl<E: Float> Tiles<E> {
                 source,
                 layout,
                 chunk,
-                tiling.others,
-                tiling.chunk,
+                comptime![tiling.shape(tiling.others, tiling.chunk)],
             );
             let first = comptime![chunk * tiling.chunk / tiling.lanes()];
             add_product(
@@ -225,23 +219,18 @@ fn gather<E: Float, N: Size>(
     source: &Array<Vector<E, N>>,
     layout: Layout,
     chunk: usize,
-    #[comptime] rows: usize,
-    #[comptime] width: usize,
+    #[comptime] shape: TileShape,
 ) {
     let step = N::value();
-    // Unrolled, so that all loads are in flight at once.
+    let mut places = Array::<u32>::new(comptime![shape.rounds(step)]);
     #[unroll]
-    for round in 0..comptime![(rows * width).div_ceil(THREADS * step)] {
-        let index = (round * THREADS + thread()) * step;
-        let (row, column) = (index / width, index % width);
-        if row < rows {
-            let mut vector = Vector::<E, N>::new(E::new(0.0));
-            if ids[row] != NONE && chunk * width + column < layout.size {
-                vector = source[(layout.start(ids[row] as usize) + chunk * width + column) / step];
-            }
-            tile.set_vector(row, column, vector);
-        }
+    for round in 0..comptime![shape.rounds(step)] {
+        let (row, column) = part_of(round, step, shape);
+        let (id, value) = (ids[usize::min(row, shape.rows - 1)], chunk * shape.width + column);
+        let at = (layout.start(id as usize) + value) / step;
+        places[round] = select(id != NONE && value < layout.size, at as u32, NONE);
     }
+    tile.fill(source, &places);
 }
 
 /// Writes this thread's cells of the head that lies at `start`, times `factor`.
