@@ -203,7 +203,8 @@ CALL(cuModuleGetFunction, (CUfunction* function, CUmodule module, const char* na
     const std::string& source = *reinterpret_cast<std::string*>(module);
     std::string folder = getenv("EMULATOR_KERNELS");
     std::string stem = folder + "/" + name + "-" + std::to_string(std::hash<std::string>()(source));
-    std::ofstream(stem + ".cu") << source;
+    // Another process may be compiling it.
+    if (access((stem + ".cu").c_str(), F_OK)) std::ofstream(stem + ".cu") << source;
     auto kernel = new Kernel{nullptr, source.find("__sync") != source.npos || source.find("wmma") != source.npos};
     if (!is_dry) {
         std::string build = "'" + folder + "/compile' '" + stem + "' " + name;

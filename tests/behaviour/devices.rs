@@ -24,7 +24,10 @@ fn a_resumed_run_or_sweep_keeps_its_device() {
     let desk = duel();
     desk.run("inoculate run duel.ron --episodes 2 --out run --device cpu");
     desk.run("inoculate run duel.ron --episodes 4 --out run --resume");
-    assert_eq!((device_of(&desk, "run"), desk.lines("run/episodes.jsonl").len()), ("cpu".into(), 8));
+    assert_eq!(
+        (device_of(&desk, "run"), desk.lines("run/episodes.jsonl").len()),
+        ("cpu".into(), 8)
+    );
 
     let sweep = "inoculate sweep duel.ron --episodes 2 --over 'agents.0.role=[\"first\", \"note\"]' --out grid";
     desk.run(&format!("{sweep} --device cpu"));

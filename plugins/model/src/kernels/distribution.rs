@@ -6,7 +6,7 @@
 use rten_simd::{SimdOp, SimdUnaryOp};
 use rten_vecmath::{Exp, MaxNum, Sum};
 
-use super::slices::dot;
+use super::slices::{dot, vectorized};
 
 /// The lowest exponent that is computed, as subnormal numbers slow many processors a hundredfold.
 pub const LEAST_EXPONENT: f32 = -60.0;
@@ -32,8 +32,10 @@ impl<'a> Distribution<'a> {
         let mut exponents = [0.0; BLOCK];
         for (weights, logits) in weights.chunks_mut(BLOCK).zip(logits.chunks(BLOCK)) {
             let exponents = &mut exponents[..logits.len()];
-            for (exponent, logit) in exponents.iter_mut().zip(logits) {
-                *exponent = ((logit - peak) * inv_temperature).clamp(LEAST_EXPONENT, 0.0);
+            vectorized! {
+                for (exponent, logit) in exponents.iter_mut().zip(logits) {
+                    *exponent = ((logit - peak) * inv_temperature).clamp(LEAST_EXPONENT, 0.0);
+                }
             }
             weights.copy_from_slice(exponents);
             Exp {}.map_mut(weights);

@@ -24,6 +24,8 @@ pub trait Kernels: Sized + 'static {
     type Backend: Backend;
     type Weight: Weight<Self::Backend>;
     type Attention: Attention<Self::Backend>;
+    /// An adapter's matrices in another layout, for a device that keeps one.
+    type PackedLora: Default + Send + Sync;
 
     /// What layers read and write. The residual stream, logits and all sums are in f32.
     const ACTIVATION: DType = DType::F32;
@@ -57,6 +59,23 @@ pub trait Kernels: Sized + 'static {
 
     fn add_product(sum: Matrix<Self>, left: Matrix<Self>, right: Matrix<Self>) -> Matrix<Self> {
         sum + left.matmul(right)
+    }
+
+    /// `x·Wᵀ + (x·A)·B`, and `x·A`, which is small and worth keeping for the adapter's gradient.
+    fn adapted(x: Matrix<Self>, weight: &Self::Weight, lora: &Lora<Self>) -> [Matrix<Self>; 2] {
+        let low_rank = Self::product(x.clone(), lora.a.clone());
+        [Self::add_product(weight.forward(x), low_rank.clone(), lora.b.clone()), low_rank]
+    }
+
+    /// The gradients of `x` and of `x·A`, from that of the output.
+    fn adapted_backward(
+        gradient: Matrix<Self>,
+        weight: &Self::Weight,
+        lora: &Lora<Self>,
+    ) -> [Matrix<Self>; 2] {
+        let low_rank = Self::product(gradient.clone(), lora.b.clone().transpose());
+        let through_weight = weight.backward(gradient);
+        [Self::add_product(through_weight, low_rank.clone(), lora.a.clone().transpose()), low_rank]
     }
 
     /// Scales each row to a root mean square of 1, then by the one row of `gain`.
@@ -215,6 +234,7 @@ pub struct Lora<K: Kernels> {
     pub a: Matrix<K>,
     /// `[ranks, outputs]`, already scaled by `alpha / rank`.
     pub b: Matrix<K>,
+    pub packed: K::PackedLora,
 }
 
 /// All that a linear layer computes with.
@@ -254,12 +274,16 @@ impl<K: Kernels> Stream<K> {
 }
 
 impl<K: Kernels> Affine<'_, K> {
-    /// The output, and the adapter's `x·A`, which is small and worth keeping for its gradient.
+    /// The output, and any adapter's `x·A`.
     pub fn apply(&self, x: Matrix<K>) -> (Matrix<K>, Option<Matrix<K>>) {
-        let y = self.bias.iter().fold(self.weight.forward(x.clone()), |y, &bias| y + bias.clone());
-        let Some(lora) = self.lora else { return (y, None) };
-        let low_rank = K::product(x, lora.a.clone());
-        (K::add_product(y, low_rank.clone(), lora.b.clone()), Some(low_rank))
+        let (y, low_rank) = match self.lora {
+            Some(lora) => {
+                let [y, low_rank] = K::adapted(x, self.weight, lora);
+                (y, Some(low_rank))
+            }
+            None => (self.weight.forward(x), None),
+        };
+        (self.bias.iter().fold(y, |y, &bias| y + bias.clone()), low_rank)
     }
 }
 

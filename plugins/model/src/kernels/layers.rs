@@ -40,6 +40,9 @@ pub trait Attention<B: Backend> {
     /// What the backward pass needs of the forward pass.
     type Saved: Send;
 
+    /// The bytes of one value in the cache.
+    const CACHED_BYTES: usize;
+
     fn plan(
         tree: &PrefixTree,
         rows: &[Slot],

@@ -174,7 +174,7 @@ impl Sampler {
     }
 
     fn token_bytes(&self) -> usize {
-        self.model.config().cached_values() * self.model.network().activation_bytes()
+        self.model.config().cached_values() * self.model.network().cached_bytes()
     }
 }
 

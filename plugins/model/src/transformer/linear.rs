@@ -62,12 +62,12 @@ impl<K: Kernels> Linear<K> {
             }
             return self.weight.backward(gradient);
         };
-        let grad_low_rank = K::product(gradient.clone(), lora.b.clone().transpose());
+        let [grad_x, grad_low_rank] = K::adapted_backward(gradient.clone(), &self.weight, lora);
         let LoraGradient { a, b } = sum.take().unwrap_or_else(|| LoraGradient::zeros(lora));
         *sum = Some(LoraGradient {
-            a: K::add_product(a, grad_low_rank.clone().transpose(), x),
-            b: K::add_product(b, low_rank.transpose(), gradient.clone()),
+            a: K::add_product(a, grad_low_rank.transpose(), x),
+            b: K::add_product(b, low_rank.transpose(), gradient),
         });
-        K::add_product(self.weight.backward(gradient), grad_low_rank, lora.a.clone().transpose())
+        grad_x
     }
 }

@@ -38,7 +38,7 @@ pub fn fuse<K: Kernels>(
                 diagonal.slice_assign(s![index * rank..(index + 1) * rank, columns], b.transpose());
         }
         let (a, b) = (Tensor::cat(a, 0).transpose(), diagonal * (alpha / rank as f32));
-        Lora { a: K::operand(a), b: K::operand(b) }
+        Lora { a: K::operand(a), b: K::operand(b), packed: Default::default() }
     };
     (0..config.layers).map(|_| config.layout.fused.map(|fused| next(fused.len()))).collect()
 }

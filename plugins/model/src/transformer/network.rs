@@ -17,7 +17,7 @@ use super::stack::Transformer;
 use crate::batch::Batch;
 use crate::checkpoint::Checkpoint;
 use crate::kernels::adamw::{Factors, State};
-use crate::kernels::{DeviceOf, Kernels, download};
+use crate::kernels::{Attention, DeviceOf, Kernels, download};
 use crate::loss::{Differentiation, Gradient, Scored};
 use crate::{Adapter, Config, ModelError};
 
@@ -36,8 +36,8 @@ pub trait Network: Send + Sync {
         factors: Factors,
     ) -> Result<(Adapter, [Adapter; 2]), ModelError>;
 
-    /// The bytes of an activation, and of a cached key or value.
-    fn activation_bytes(&self) -> usize;
+    /// The bytes of one value in a cache.
+    fn cached_bytes(&self) -> usize;
 
     /// Hands memory that nothing uses back to the devices.
     fn release_memory(&self) -> Result<(), ModelError>;
@@ -158,8 +158,8 @@ impl<K: Kernels> Network for Replicas<K> {
         })?
     }
 
-    fn activation_bytes(&self) -> usize {
-        K::ACTIVATION.size()
+    fn cached_bytes(&self) -> usize {
+        K::Attention::CACHED_BYTES
     }
 
     fn release_memory(&self) -> Result<(), ModelError> {

@@ -66,7 +66,8 @@ fn a_cache_that_is_filled_many_times_over_stays_within_its_bytes() {
     let mut sampler = Sampler::with_cache_bytes(&model, bytes);
     for round in 0..20 {
         let mut jobs = crowd(150);
-        jobs.iter_mut().for_each(|job| (job.prompt[0], job.seed) = (round % 7, job.seed + u64::from(round)));
+        jobs.iter_mut()
+            .for_each(|job| (job.prompt[0], job.seed) = (round % 7, job.seed + u64::from(round)));
         generate(&mut sampler, None, &jobs);
         assert!((bytes / 2..=bytes).contains(&sampler.held_bytes()), "{}", sampler.held_bytes());
     }

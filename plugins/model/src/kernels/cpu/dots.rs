@@ -6,15 +6,42 @@
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
-pub use self::avx512::{available, multiply, round};
+use self::avx512 as instructions;
 #[cfg(not(target_arch = "x86_64"))]
-pub use self::elsewhere::{available, multiply, round};
+use self::elsewhere as instructions;
+pub use self::instructions::{available, multiply};
+
+/// The words of a vector.
+pub const LANES: usize = 16;
+
+/// Rounds `values` into `words`, two to each. If their number is odd, the last is paired with 0.
+pub fn round(values: &[f32], words: &mut [f32]) {
+    assert!(available() && words.len() == values.len().div_ceil(2));
+    // SAFETY: the instructions are available, and the words hold the values.
+    unsafe { instructions::round::<false>(values, 0, words) }
+}
+
+/// The same after `skipped` zeros, of which there may be one, and with the earlier value of each
+/// pair in the upper half. The instruction adds that half first, so a sum is then the same to the
+/// last bit however its terms fall into pairs.
+pub fn round_in_order(values: &[f32], skipped: usize, words: &mut [f32]) {
+    assert!(available() && skipped < 2 && words.len() == (skipped + values.len()).div_ceil(2));
+    // SAFETY: as in `round`.
+    unsafe { instructions::round::<true>(values, skipped, words) }
+}
+
+/// `value` rounded to bf16, in the upper half of a word.
+#[inline(always)]
+pub fn upper_half(value: f32) -> u32 {
+    let bits = value.to_bits();
+    bits.wrapping_add(0x7fff + (bits >> 16 & 1)) & !0xffff
+}
 
 #[cfg(target_arch = "x86_64")]
 mod avx512 {
     use std::arch::x86_64::{
-        __m256, __m256bh, __m512, __m512bh, _mm256_mask_storeu_ps, _mm512_cvtneps_pbh,
-        _mm512_dpbf16_ps, _mm512_maskz_loadu_ps,
+        __m512, __m512bh, __m512i, _mm512_cvtne2ps_pbh, _mm512_dpbf16_ps, _mm512_loadu_ps,
+        _mm512_mask_storeu_epi32, _mm512_maskz_loadu_ps, _mm512_rol_epi32, _mm512_storeu_si512,
     };
     use std::mem::transmute;
 
@@ -29,20 +56,34 @@ mod avx512 {
         Avx512Isa::new().is_some() && is_x86_feature_detected!("avx512bf16")
     }
 
-    /// Rounds `values` into `words`, two to each. If their number is odd, the last is paired with 0.
-    ///
     /// # Safety
     ///
-    /// The instructions must be [`available`].
+    /// The instructions must be [`available`], `skipped` must be 0 or 1, and `words` must have
+    /// exactly the length for that many zeros and the `values`.
     #[target_feature(enable = "avx512f,avx512vl,avx512bf16")]
-    pub unsafe fn round(values: &[f32], words: &mut [f32]) {
-        let mask = |lanes: usize| (1_u32 << lanes) - 1;
-        for (values, words) in values.chunks(16).zip(words.chunks_mut(8)) {
-            // SAFETY: the masks keep to the chunks, and any bits are valid in either vector type.
+    pub unsafe fn round<const SWAPS: bool>(values: &[f32], skipped: usize, words: &mut [f32]) {
+        let (start, end) = (values.as_ptr().wrapping_sub(skipped), skipped + values.len());
+        let pair = |low, high| {
+            // SAFETY: any bits are valid in either vector type.
+            let pairs = unsafe { transmute::<__m512bh, __m512i>(_mm512_cvtne2ps_pbh(high, low)) };
+            if SWAPS { _mm512_rol_epi32::<16>(pairs) } else { pairs }
+        };
+        let first_lanes = |count: usize| ((1_u64 << count.min(32)) - 1) as u32;
+        for (at, words) in (0..).step_by(32).zip(words.chunks_mut(16)) {
+            let (low, high) = (start.wrapping_add(at), start.wrapping_add(at + 16));
+            let mask = first_lanes(end - at) & !first_lanes(skipped.saturating_sub(at));
+            // SAFETY: the mask has a bit for each lane within `values`, and only those are read.
+            // With all of them, `words` is a whole vector.
             unsafe {
-                let wide = _mm512_maskz_loadu_ps(mask(values.len()) as u16, values.as_ptr());
-                let pairs = transmute::<__m256bh, __m256>(_mm512_cvtneps_pbh(wide));
-                _mm256_mask_storeu_ps(words.as_mut_ptr(), mask(words.len()) as u8, pairs);
+                if mask == u32::MAX {
+                    let pairs = pair(_mm512_loadu_ps(low), _mm512_loadu_ps(high));
+                    _mm512_storeu_si512(words.as_mut_ptr().cast(), pairs);
+                } else {
+                    let low = _mm512_maskz_loadu_ps(mask as u16, low);
+                    let pairs = pair(low, _mm512_maskz_loadu_ps((mask >> 16) as u16, high));
+                    let stored = first_lanes(words.len()) as u16;
+                    _mm512_mask_storeu_epi32(words.as_mut_ptr().cast(), stored, pairs);
+                }
             }
         }
     }
@@ -71,7 +112,7 @@ mod elsewhere {
         false
     }
 
-    pub unsafe fn round(_: &[f32], _: &mut [f32]) {
+    pub unsafe fn round<const SWAPS: bool>(_: &[f32], _: usize, _: &mut [f32]) {
         unreachable!("the instructions are never available");
     }
 

@@ -2,6 +2,7 @@
 
 mod attention;
 mod dots;
+mod lora;
 mod packed;
 mod pool;
 mod precision;
@@ -20,20 +21,21 @@ use self::product::Product;
 pub use self::product::share;
 use self::values::{Matrix, Values};
 use super::distribution::Distribution;
-use super::interface::{Angles, CacheOf, HeadWork, Kernels};
+use super::interface::{Angles, CacheOf, HeadWork, Joint, Kernels, Lora, Stream};
 use super::tokens::{Pick, logit_gradient_parts};
 use super::transfer::upload;
 use super::{plain, slices};
 use crate::ModelError;
 use crate::config::{Activation, Heads};
 
-/// With `BF16`, products with frozen weights are computed in bf16, which needs [`cpu_has_bf16`].
+/// With `BF16`, layers and attention multiply in bf16, which needs [`cpu_has_bf16`].
 pub struct Cpu<const BF16: bool>;
 
 impl<const BF16: bool> Kernels for Cpu<BF16> {
     type Backend = Flex;
     type Weight = weight::PackedWeight<BF16>;
-    type Attention = attention::TiledAttention;
+    type Attention = attention::TiledAttention<BF16>;
+    type PackedLora = lora::PackedLora;
 
     /// Runs the pass inside rayon's pool. Started from outside, each of its many parallel loops
     /// would wait for a thread to wake.
@@ -60,6 +62,21 @@ impl<const BF16: bool> Kernels for Cpu<BF16> {
         let left = if flipped { left.view().transposed() } else { left.view() };
         Product::new(left, right.view()).accumulating().write_parallel(&mut sum);
         sum.into()
+    }
+
+    fn adapted(x: Matrix, weight: &Self::Weight, lora: &Lora<Self>) -> [Matrix; 2] {
+        lora.packed.forward(x, weight.packed(), &lora.a, &lora.b)
+    }
+
+    fn adapted_backward(gradient: Matrix, weight: &Self::Weight, lora: &Lora<Self>) -> [Matrix; 2] {
+        lora.packed.backward(gradient, weight.transpose(), &lora.a, &lora.b)
+    }
+
+    fn join(stream: Matrix, output: Matrix, joint: Joint<Self>) -> Stream<Self> {
+        let output = joint.output_norm.iter().fold(output, |x, norm| norm.apply(x));
+        let (stream, mut sum) = (Values::of(stream), Values::of(output));
+        sum.each_row().for_each(|(row, sum)| rows::join(sum, joint.multiplier, stream.row(row)));
+        Stream::new(sum.into(), joint.next_norm)
     }
 
     fn rms_norm(x: Matrix, gain: Matrix, epsilon: f32) -> Matrix {

@@ -4,6 +4,8 @@
 //! registers. The result is that of f32 arithmetic, at half the traffic. On `cpu-bf16` the inputs
 //! are rounded to bf16 too, and [`dots`] multiplies twice as fast.
 
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 use super::dots;
@@ -96,4 +98,14 @@ impl Packed {
             Format::DepthPairs => half(word(row / 2), row.is_multiple_of(2)),
         }
     }
+}
+
+/// What `cell` holds, which `pack` makes on the first use.
+pub fn get_or_pack<T>(cell: &OnceLock<T>, pack: impl FnOnce() -> T) -> &T {
+    cell.get().unwrap_or_else(|| {
+        // Outside the lock: while a rayon thread waits it takes other work, which could be another
+        // pass that needs this same lock.
+        let packed = pack();
+        cell.get_or_init(|| packed)
+    })
 }

@@ -14,6 +14,9 @@ use burn_std::{AllocationController, AllocationProperty, Bytes};
 /// How many cache lines (256 MiB) the pool may hold beyond the most that was ever in use at once.
 const SLACK: usize = 1 << 22;
 
+/// So many lines (64 KiB) are slow enough to get from the system.
+const LARGE: usize = 1 << 10;
+
 /// One cache line, so that rows tend to start where vectors load fastest.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -37,7 +40,14 @@ pub fn floats(count: usize) -> Bytes {
 fn take(lines: usize) -> Vec<Line> {
     let mut idle = idle();
     let fits = |buffer: &Vec<Line>| (lines..=lines + lines / 2).contains(&buffer.len());
-    if let Some(buffer) = idle.iter().rposition(fits).and_then(|index| idle.remove(index)) {
+    // A small last batch makes do with the buffers of the large ones, which the next step needs again.
+    let next_best = || {
+        let roomy =
+            (0..idle.len()).filter(|&index| (lines..=8 * lines).contains(&idle[index].len()));
+        roomy.min_by_key(|&index| idle[index].len()).filter(|_| lines >= LARGE)
+    };
+    let found = idle.iter().rposition(fits).or_else(next_best);
+    if let Some(buffer) = found.and_then(|index| idle.remove(index)) {
         return buffer;
     }
     // A little spare room lets the buffer serve the next batch too, if that is slightly larger.

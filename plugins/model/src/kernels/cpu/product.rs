@@ -12,7 +12,7 @@ use super::packed::Packed;
 use super::strip::{self, Format, Strip, TILE_ROWS};
 
 /// A block of the left matrix this tall and deep stays in the second-level cache.
-const BLOCK_ROWS: usize = 16 * TILE_ROWS;
+pub const BLOCK_ROWS: usize = 16 * TILE_ROWS;
 const BLOCK_DEPTH: usize = 1536;
 /// The rows of a wide unpacked matrix lie far apart, and few can be streamed at once.
 const SCATTERED_DEPTH: usize = 32;
@@ -62,6 +62,8 @@ pub struct Product<'a> {
     width: usize,
     block_depth: usize,
     accumulate: bool,
+    /// Another product, which is added to each strip while that is still in the cache.
+    addend: Option<&'a Product<'a>>,
 }
 
 /// The output, of which each task writes a different block.
@@ -82,18 +84,43 @@ impl<'a> Product<'a> {
         let strides = [width, right.strides[0]];
         let right =
             Strips { words: right.values, shape: right.shape, strides, format: Format::F32 };
-        Self { left, right, width, block_depth, accumulate: false }
+        Self { left, right, width, block_depth, accumulate: false, addend: None }
+    }
+
+    /// The same, where each word of both sides holds two bf16 values of neighbouring depths. Whole
+    /// vectors of `right` are loaded, so its values must go on past its last column.
+    pub fn paired(left: View<'a>, right: View<'a>) -> Self {
+        let mut product = Self::new(left, right);
+        let [depth, columns] = right.shape;
+        let end = (depth - 1) * right.strides[0] + columns.next_multiple_of(dots::LANES);
+        assert!(dots::available() && end <= right.values.len());
+        product.right.format = Format::DepthPairs;
+        product
     }
 
     pub fn packed(left: View<'a>, right: &'a Packed) -> Self {
         let (shape, format) = (right.shape_in_steps(), right.format());
         let right = Strips { words: right.words(), shape, strides: right.strides(), format };
-        Self { left, right, width: strip::width(), block_depth: BLOCK_DEPTH, accumulate: false }
+        Self {
+            left,
+            right,
+            width: strip::width(),
+            block_depth: BLOCK_DEPTH,
+            accumulate: false,
+            addend: None,
+        }
     }
 
     /// Adds to the output instead of replacing it.
     pub fn accumulating(self) -> Self {
         Self { accumulate: true, ..self }
+    }
+
+    /// Adds `addend`, which must be shallow, in the same pass over the output.
+    pub fn plus(self, addend: &'a Self) -> Self {
+        assert!(addend.left.shape[0] == self.left.shape[0]);
+        assert!(addend.right.shape == [addend.left.shape[1], self.right.shape[1]]);
+        Self { addend: Some(addend), ..self }
     }
 
     /// Computes on this thread.
@@ -121,7 +148,7 @@ impl<'a> Product<'a> {
         let across = (1..strips).find(|n| (n * down).is_multiple_of(wanted)).unwrap_or(strips);
 
         let out = Shared { start: out.as_mut_ptr(), stride };
-        (0..down * across).into_par_iter().for_each(|task| {
+        (0..down * across).into_par_iter().with_max_len(1).for_each(|task| {
             let tiles = share(tiles, down, task / across);
             let rows = tiles.start * TILE_ROWS..rows.min(tiles.end * TILE_ROWS);
             // SAFETY: the shapes were checked, and no two tasks have the same rows and strips.
@@ -141,35 +168,57 @@ impl<'a> Product<'a> {
     ///
     /// `out` and the ranges must agree with [`Self::check`], and nothing else may touch this block.
     unsafe fn block(&self, rows: Range<usize>, strips: Range<usize>, out: &Shared) {
-        let Self { left, right, width, .. } = self;
-        let [depth, columns] = right.shape;
+        let depth = self.right.shape[0];
         for start in (0..depth).step_by(self.block_depth) {
-            let left_at = rows.start * left.strides[0] + start * left.strides[1];
+            let depths = start..depth.min(start + self.block_depth);
+            let addend = self.addend.filter(|_| depths.end == depth);
             for index in strips.clone() {
-                let words =
-                    right.words[index * right.strides[0] + start * right.strides[1]..].as_ptr();
-                let strip = Strip {
-                    rows: rows.len(),
-                    depth: self.block_depth.min(depth - start),
-                    columns: (columns - index * width).min(*width),
-                    left: left.values[left_at..].as_ptr(),
-                    left_strides: left.strides,
-                    right: words,
-                    right_stride: right.strides[1],
-                    format: right.format,
-                    upcoming: words.wrapping_add(right.strides[0]),
-                    out: out.start.wrapping_add(rows.start * out.stride + index * width),
-                    out_stride: out.stride,
-                    accumulate: self.accumulate || start > 0,
-                };
-                // SAFETY: `View` and `Packed` hold their whole extents, of which this is a part.
-                // The caller lends this block of the output, and `Packed` checked its format.
+                // SAFETY: the caller lends this block, and `plus` checked the addend's shapes.
                 unsafe {
-                    match right.format {
-                        Format::DepthPairs => dots::multiply(strip),
-                        Format::F32 | Format::ColumnPairs => strip.multiply(),
+                    self.strip(&rows, depths.clone(), index, self.accumulate || start > 0, out);
+                    if let Some(addend) = addend {
+                        addend.strip(&rows, 0..addend.right.shape[0], index, true, out);
                     }
                 }
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::block`], for the strip `index`.
+    unsafe fn strip(
+        &self,
+        rows: &Range<usize>,
+        depths: Range<usize>,
+        index: usize,
+        accumulate: bool,
+        out: &Shared,
+    ) {
+        let Self { left, right, width, .. } = self;
+        let left_at = rows.start * left.strides[0] + depths.start * left.strides[1];
+        let words =
+            right.words[index * right.strides[0] + depths.start * right.strides[1]..].as_ptr();
+        let strip = Strip {
+            rows: rows.len(),
+            depth: depths.len(),
+            columns: (right.shape[1] - index * width).min(*width),
+            left: left.values[left_at..].as_ptr(),
+            left_strides: left.strides,
+            right: words,
+            right_stride: right.strides[1],
+            format: right.format,
+            upcoming: words.wrapping_add(right.strides[0]),
+            out: out.start.wrapping_add(rows.start * out.stride + index * width),
+            out_stride: out.stride,
+            accumulate,
+        };
+        // SAFETY: `View` and `Packed` hold their whole extents, of which this is a part. The caller
+        // lends this block of the output, and `Packed` or `paired` checked the format.
+        unsafe {
+            match right.format {
+                Format::DepthPairs => dots::multiply(strip),
+                Format::F32 | Format::ColumnPairs => strip.multiply(),
             }
         }
     }

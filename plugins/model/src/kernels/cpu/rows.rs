@@ -4,7 +4,7 @@
 use rten_simd::SimdUnaryOp;
 use rten_vecmath::{Sigmoid, Silu};
 
-use crate::kernels::slices::{dot, multiply};
+use crate::kernels::slices::{dot, multiply, vectorized};
 
 fn inverse_rms(x: &[f32], epsilon: f32) -> f32 {
     (dot(x, x) / x.len() as f32 + epsilon).sqrt().recip()
@@ -12,8 +12,19 @@ fn inverse_rms(x: &[f32], epsilon: f32) -> f32 {
 
 pub fn rms_norm(out: &mut [f32], x: &[f32], gain: &[f32], epsilon: f32) {
     let inv_rms = inverse_rms(x, epsilon);
-    for ((out, x), gain) in out.iter_mut().zip(x).zip(gain) {
-        *out = x * inv_rms * gain;
+    vectorized! {
+        for ((out, x), gain) in out.iter_mut().zip(x).zip(gain) {
+            *out = x * inv_rms * gain;
+        }
+    }
+}
+
+/// Turns a layer's `output` into the stream after it.
+pub fn join(output: &mut [f32], multiplier: f32, stream: &[f32]) {
+    vectorized! {
+        for (output, stream) in output.iter_mut().zip(stream) {
+            *output = *output * multiplier + stream;
+        }
     }
 }
 
@@ -22,8 +33,10 @@ pub fn rms_norm_backward(gradient: &mut [f32], x: &[f32], gain: &[f32], epsilon:
     let inv_rms = inverse_rms(x, epsilon);
     multiply(gradient, gain);
     let along = dot(gradient, x) * inv_rms * inv_rms / x.len() as f32;
-    for (gradient, x) in gradient.iter_mut().zip(x) {
-        *gradient = (*gradient - x * along) * inv_rms;
+    vectorized! {
+        for (gradient, x) in gradient.iter_mut().zip(x) {
+            *gradient = (*gradient - x * along) * inv_rms;
+        }
     }
 }
 
@@ -48,10 +61,11 @@ pub fn swiglu_backward(gate_up: &mut [f32], gradient: &[f32], sigmoid: &mut Vec<
     let (gate, up) = gate_up.split_at_mut(gradient.len());
     gate.clone_into(sigmoid);
     Sigmoid {}.map_mut(sigmoid);
-    for ((gate, up), (gradient, sigmoid)) in
-        gate.iter_mut().zip(up).zip(gradient.iter().zip(&*sigmoid))
-    {
-        let silu = *gate * sigmoid;
-        (*gate, *up) = (gradient * *up * (sigmoid + silu * (1.0 - sigmoid)), gradient * silu);
+    vectorized! {
+        let pairs = gate.iter_mut().zip(up).zip(gradient.iter().zip(&*sigmoid));
+        for ((gate, up), (gradient, sigmoid)) in pairs {
+            let silu = *gate * sigmoid;
+            (*gate, *up) = (gradient * *up * (sigmoid + silu * (1.0 - sigmoid)), gradient * silu);
+        }
     }
 }

@@ -72,14 +72,14 @@ impl Strip {
     ///
     /// # Safety
     ///
-    /// The pointers must be valid for the stated extents and strides (a row of pairs is always a
-    /// full strip's), and nothing else may touch that part of `out` meanwhile.
+    /// The pointers must be valid for the stated extents and strides (a row of column pairs is always
+    /// a full strip's, and one of depth pairs is whole vectors), and nothing else may touch that part of `out` meanwhile.
     pub unsafe fn multiply(self) {
         debug_assert!(self.format != Format::DepthPairs);
         Checked(self).dispatch();
     }
 
-    /// Multiplies rows of four vectors, with `mul_add` in the place of f32 arithmetic.
+    /// Multiplies rows of up to four whole vectors, with `mul_add` in the place of f32 arithmetic.
     ///
     /// # Safety
     ///
@@ -87,7 +87,12 @@ impl Strip {
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     pub unsafe fn multiply_with<I: Isa>(self, isa: I, mul_add: impl MulAdd<I>) {
-        Checked(self).all_rows::<I, 4, PADDED>(isa, mul_add);
+        match self.columns.div_ceil(isa.f32().len()) {
+            1 => Checked(self).all_rows::<I, 1, PADDED>(isa, mul_add),
+            2 => Checked(self).all_rows::<I, 2, PADDED>(isa, mul_add),
+            3 => Checked(self).all_rows::<I, 3, PADDED>(isa, mul_add),
+            _ => Checked(self).all_rows::<I, 4, PADDED>(isa, mul_add),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use super::product::View;
 pub type Matrix = Tensor<Flex, 2>;
 
 /// Rows are handed to a thread in runs of at least this many values.
-const TASK_VALUES: usize = 1 << 14;
+const TASK_VALUES: usize = 1 << 15;
 
 /// A matrix as a slice of rows laid end to end. Writing to it copies it only if it is shared.
 pub struct Values {
@@ -46,6 +46,12 @@ impl Values {
 
     pub fn view(&self) -> View<'_> {
         View::new(self, self.width())
+    }
+
+    /// Blocks of so many `rows`.
+    pub fn par_blocks(&mut self, rows: usize) -> rayon::slice::ChunksMut<'_, f32> {
+        let width = self.width();
+        self.par_chunks_mut(rows * width)
     }
 
     pub fn each_row(&mut self) -> impl IndexedParallelIterator<Item = (usize, &mut [f32])> {

@@ -6,7 +6,7 @@ use burn_flex::{Flex, FlexDevice};
 use rayon::prelude::*;
 
 use super::dots;
-use super::packed::Packed;
+use super::packed::{Packed, get_or_pack};
 use super::product::Product;
 use super::strip::Format;
 use super::values::{Matrix, Values};
@@ -23,6 +23,20 @@ pub struct PackedWeight<const BF16: bool> {
 impl<const BF16: bool> PackedWeight<BF16> {
     /// The format for weights that bf16 holds exactly.
     const PAIRS: Format = if BF16 { Format::DepthPairs } else { Format::ColumnPairs };
+
+    /// `Wᵀ`, which the forward pass multiplies by.
+    pub fn packed(&self) -> &Packed {
+        &self.forward
+    }
+
+    pub fn transpose(&self) -> &Packed {
+        get_or_pack(&self.backward, || {
+            let ([inputs, outputs], format) = (self.forward.shape(), self.forward.format());
+            Packed::new([outputs, inputs], format, |output, input| {
+                self.forward.value(input, output)
+            })
+        })
+    }
 }
 
 impl<const BF16: bool> Weight<Flex> for PackedWeight<BF16> {
@@ -49,15 +63,7 @@ impl<const BF16: bool> Weight<Flex> for PackedWeight<BF16> {
     }
 
     fn backward(&self, gradient: Matrix) -> Matrix {
-        if let Some(transpose) = self.backward.get() {
-            return multiply(gradient, transpose);
-        }
-        // Packed outside the lock: while a rayon thread waits it takes other work, which could
-        // be another pass that needs this same lock.
-        let ([inputs, outputs], format) = (self.forward.shape(), self.forward.format());
-        let value = |output, input| self.forward.value(input, output);
-        let transpose = Packed::new([outputs, inputs], format, value);
-        multiply(gradient, self.backward.get_or_init(|| transpose))
+        multiply(gradient, self.transpose())
     }
 
     fn rows(&self, rows: &[usize]) -> Matrix {
@@ -76,9 +82,7 @@ fn multiply(x: Matrix, packed: &Packed) -> Matrix {
     let mut x = Values::of(x);
     if packed.format() == Format::DepthPairs {
         let mut pairs = Values::blank(x.rows(), x.width().div_ceil(2));
-        #[allow(unsafe_code)]
-        // SAFETY: `Packed::new` takes this format only where the instructions are available.
-        pairs.each_row().for_each(|(row, pairs)| unsafe { dots::round(x.row(row), pairs) });
+        pairs.each_row().for_each(|(row, pairs)| dots::round(x.row(row), pairs));
         x = pairs;
     }
     let mut out = Values::blank(x.rows(), packed.shape()[1]);

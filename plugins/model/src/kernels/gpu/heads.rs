@@ -4,7 +4,7 @@ use burn_cubecl::CubeRuntime;
 use cubecl::prelude::*;
 
 use super::buffer::Buffer;
-use super::launch::{THREADS, cubes, thread, threads};
+use super::launch::{Given, THREADS, cubes, thread, threads};
 use super::matrix::{Backend, Matrix};
 use super::norm::{Norm, gain_arg};
 use crate::config::Heads;
@@ -33,6 +33,7 @@ pub fn prepare<R: CubeRuntime, K: Kernels<Backend = Backend<R>>>(
         store.map(|[_, cache]| cache.arg()).into(),
         out.arg(),
         heads,
+        Given([norms.is_some(), angles.is_some(), store.is_some()]),
         dtype.into(),
     );
     out.into_matrix()
@@ -62,6 +63,7 @@ fn prepare_heads<E: Float>(
     cache: &mut ComptimeOption<Array<E>>,
     out: &mut Array<E>,
     #[comptime] heads: Heads,
+    #[comptime] _given: Given<3>,
     #[define(E)] _type: StorageType,
 ) {
     let (width, queries) = (comptime![heads.row_width()], comptime![heads.query_width()]);

@@ -12,6 +12,11 @@ pub const PLANES: usize = THREADS / PLANE;
 /// WebGPU allows fewer than 65,536 cubes along an axis.
 const GRID_WIDTH: usize = 32_768;
 
+/// Which of a kernel's optional arguments are given. Every kernel that has any must take this:
+/// CubeCL's cache on disk hashes `None` as nothing, and so mistakes `(Some, None)` for `(None, Some)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Given<const COUNT: usize>(pub [bool; COUNT]);
+
 pub fn threads() -> CubeDim {
     CubeDim::new_1d(THREADS as u32)
 }

@@ -48,6 +48,7 @@ impl<R: CubeRuntime, const HALF: bool> Kernels for Gpu<R, HALF> {
     type Backend = Backend<R>;
     type Weight = weight::GpuWeight<R, HALF>;
     type Attention = attention::TiledAttention<R, HALF>;
+    type PackedLora = ();
 
     const ACTIVATION: DType = activation_type(HALF);
     const STEP_ROWS: usize = 4096;
@@ -113,7 +114,7 @@ impl<R: CubeRuntime, const HALF: bool> Kernels for Gpu<R, HALF> {
         }
         let bias = layer.bias.cloned().map(Buffer::of);
         let lora =
-            layer.lora.map(|Lora { a, b }| [a.clone().transpose(), b.clone()].map(Buffer::of));
+            layer.lora.map(|Lora { a, b, .. }| [a.clone().transpose(), b.clone()].map(Buffer::of));
         let x = Buffer::in_type(x, Self::ACTIVATION);
         projection::project(x, weight, Extras { bias, lora, gate }, Self::ACTIVATION)
     }

@@ -5,7 +5,7 @@ use burn_cubecl::CubeRuntime;
 use cubecl::prelude::*;
 
 use super::buffer::Buffer;
-use super::launch::{THREADS, combine, cubes, thread, threads};
+use super::launch::{Given, THREADS, combine, cubes, thread, threads};
 use super::matrix::{Backend, Matrix};
 use crate::kernels::{Gain, Joint, Kernels, Stream};
 
@@ -66,6 +66,7 @@ pub fn join<R: CubeRuntime, K: Kernels<Backend = Backend<R>>>(
         values.arg(),
         input.arg(),
         width,
+        Given([joint.output_norm.is_some(), joint.next_norm.is_some()]),
         dtype.into(),
     );
     Stream { values: values.into_matrix(), input: input.into_matrix() }
@@ -157,6 +158,7 @@ fn join_stream<E: Float>(
     values: &mut Array<f32>,
     input: &mut Array<E>,
     width: usize,
+    #[comptime] _given: Given<2>,
     #[define(E)] _type: StorageType,
 ) {
     let start = CUBE_POS * width;

@@ -10,7 +10,7 @@ use cubecl::prelude::*;
 
 use super::buffer::Buffer;
 use super::gate::activated;
-use super::launch::{PLANE, PLANES, SIDE, THREADS, cubes, thread, threads};
+use super::launch::{Given, PLANE, PLANES, SIDE, THREADS, cubes, thread, threads};
 use super::matrix::Matrix;
 use super::tile::{zero_block, zero_cells};
 use crate::config::Activation;
@@ -83,6 +83,7 @@ pub fn project<R: CubeRuntime>(
         blocks.down = 1 << wanted.min(MAX_BLOCKS / blocks.across()).ilog2();
     }
     let out = x.blank(result, rows, outputs);
+    let given = Given([bias.is_some(), a.is_some()]);
     let optional = |buffer: Option<Buffer<R>>| buffer.map(|buffer| buffer.arg());
     linear::launch(
         x.client(),
@@ -98,6 +99,7 @@ pub fn project<R: CubeRuntime>(
         depth,
         outputs,
         blocks,
+        given,
         [x.dtype().into(), result.into()],
     );
     out.into_matrix()
@@ -125,6 +127,7 @@ fn linear<E: Float, O: Float>(
     depth: usize,
     outputs: usize,
     #[comptime] blocks: Blocks,
+    #[comptime] _given: Given<2>,
     #[define(E, O)] _types: [StorageType; 2],
 ) {
     // Neighbouring cubes read the same weights, which are then fetched once.

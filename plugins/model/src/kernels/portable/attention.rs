@@ -40,6 +40,8 @@ impl<B: Backend> Attention<B> for MaskedAttention<B> {
     type Cache = Option<Tensor<B, 2>>;
     type Saved = ();
 
+    const CACHED_BYTES: usize = size_of::<f32>();
+
     fn plan(
         tree: &PrefixTree,
         rows: &[Slot],

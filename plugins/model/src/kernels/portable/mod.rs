@@ -17,6 +17,7 @@ impl<B: Backend> Kernels for Portable<B> {
     type Backend = B;
     type Weight = Tensor<B, 2>;
     type Attention = attention::MaskedAttention<B>;
+    type PackedLora = ();
 
     fn prepare_heads(
         qkv: Tensor<B, 2>,

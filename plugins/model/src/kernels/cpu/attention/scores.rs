@@ -2,42 +2,53 @@
 
 use std::ops::Range;
 
-use rten_simd::{SimdOp, SimdUnaryOp};
+use rten_simd::ops::{BitOps, NumOps};
+use rten_simd::{Isa, SimdOp, SimdUnaryOp};
 use rten_vecmath::{Exp, MaxNum, Sum};
 
-use super::cache::Panels;
+use super::cache::{PANEL, Scored, Summed, Sums};
 use super::tile::{Span, Tile};
 use crate::config::Heads;
+use crate::kernels::cpu::dots;
 use crate::kernels::cpu::product::{Product, View};
 use crate::kernels::distribution::LEAST_EXPONENT;
-use crate::kernels::slices;
+use crate::kernels::slices::{self, vectorized};
 
 /// The floats of a cache line. An odd number of lines in a row keeps rows out of each other's way.
 const LINE: usize = 16;
 
-pub struct Scores<'a> {
+/// With `BF16`, both sides of every product are rounded to bf16.
+pub struct Scores<'a, const BF16: bool> {
     tile: &'a Tile,
     heads: Heads,
     stride: usize,
     values: &'a mut [f32],
 }
 
-impl<'a> Scores<'a> {
+impl<'a, const BF16: bool> Scores<'a, BF16> {
     /// The dot products of `queries` with the `keys` that they see. `space` is working space.
     pub fn new(
         tile: &'a Tile,
         heads: Heads,
         queries: &[f32],
-        keys: &Panels<true>,
+        keys: &Scored<BF16>,
         space: &'a mut Vec<f32>,
     ) -> Self {
         let stride = (tile.positions.len().div_ceil(LINE) | 1) * LINE;
         let length = tile.seen.len() * heads.group() * stride;
         space.resize(space.len().max(length), 0.0);
         let scores = Self { tile, heads, stride, values: &mut space[..length] };
+        let depth = if BF16 { heads.size.div_ceil(2) } else { heads.size };
+        let mut rounded = Vec::new();
+        if BF16 {
+            rounded.resize(queries.len() / heads.size * depth, 0.0);
+            let rows = queries.chunks(heads.size).zip(rounded.chunks_mut(depth));
+            rows.for_each(|(query, words)| dots::round(query, words));
+        }
+        let queries = if BF16 { &rounded } else { queries };
         for span in &tile.spans {
-            let (queries, start) = (&queries[scores.vectors(span)], scores.start(span));
-            Product::new(View::new(queries, heads.size), keys.view(&span.keys))
+            let (queries, start) = (&queries[scores.vectors(span, depth)], scores.start(span));
+            Self::product(View::new(queries, depth), keys.view(&span.keys))
                 .write_strided(&mut scores.values[start..], stride);
         }
         scores
@@ -47,12 +58,7 @@ impl<'a> Scores<'a> {
     /// one over each sum.
     pub fn exponentiate(&mut self) -> Vec<f32> {
         let inverse_total = |scores: &mut [f32]| {
-            let peak = MaxNum::new(scores).dispatch();
-            for score in scores.iter_mut() {
-                *score =
-                    if *score - peak < LEAST_EXPONENT { LEAST_EXPONENT } else { *score - peak };
-            }
-            Exp {}.map_mut(scores);
+            ShiftedExp(MaxNum::new(scores).dispatch()).map_mut(scores);
             Sum::new(scores).dispatch().recip()
         };
         self.seen().map(inverse_total).collect()
@@ -72,37 +78,76 @@ impl<'a> Scores<'a> {
     }
 
     /// For each query, the sum of `vectors` by these weights.
-    pub fn weighted_sums(&self, vectors: &Panels<false>) -> Vec<f32> {
-        let mut sums = vec![0.0; self.tile.seen.len() * self.heads.group() * self.heads.size];
+    pub fn weighted_sums(&self, vectors: &Summed<BF16>) -> Vec<f32> {
+        let (queries, size) = (self.tile.seen.len() * self.heads.group(), self.heads.size);
+        let mut sums = vec![0.0; queries * size];
+        let mut rounded = vec![0.0; if BF16 { queries * PANEL / 2 } else { 0 }];
         for span in &self.tile.spans {
-            Product::new(self.view(span), vectors.view(&span.keys))
+            let weights =
+                if BF16 { self.round_by_slots(span, &mut rounded) } else { self.view(span) };
+            Self::product(weights, vectors.view(&span.keys))
                 .accumulating()
-                .write(&mut sums[self.vectors(span)]);
+                .write(&mut sums[self.vectors(span, size)]);
         }
         sums
     }
 
-    /// Adds to each slot's row of `sums` the queries' `vectors`, by their weights for that slot.
-    pub fn spread(&self, vectors: &[f32], sums: &mut [f32]) {
+    /// The span's weights in pairs, as [`Summed`] pairs its slots. Those outside it weigh 0.
+    fn round_by_slots<'w>(&self, span: &Span, words: &'w mut [f32]) -> View<'w> {
+        let skipped = span.keys.slot % 2;
+        let depth = (skipped + span.keys.positions.len()).div_ceil(2);
+        let words = &mut words[self.vectors(span, depth)];
+        for (weights, words) in self.lines(span).zip(words.chunks_mut(depth)) {
+            dots::round_in_order(weights, skipped, words);
+        }
+        View::new(words, depth)
+    }
+
+    /// Adds to each slot's sum the queries' `vectors`, by their weights for that slot.
+    pub fn spread(&self, vectors: &[f32], sums: &mut Sums) {
         let size = self.heads.size;
-        for span in &self.tile.spans {
-            Product::new(
-                self.view(span).transposed(),
-                View::new(&vectors[self.vectors(span)], size),
-            )
-            .accumulating()
-            .write(&mut sums[span.keys.slot * size..][..span.keys.positions.len() * size]);
+        let (mut weight_pairs, mut vector_pairs) = (Vec::new(), Vec::new());
+        for spans in self.tile.spans.chunk_by(|one, other| one.rows == other.rows) {
+            let own = &vectors[self.vectors(&spans[0], size)];
+            let own = if BF16 {
+                pair_rows(own.chunks(size), &mut vector_pairs)
+            } else {
+                View::new(own, size)
+            };
+            for span in spans {
+                let weights = if BF16 {
+                    pair_rows(self.lines(span), &mut weight_pairs)
+                } else {
+                    self.view(span)
+                };
+                Self::product(weights.transposed(), own)
+                    .accumulating()
+                    .write(sums.of_run(&span.keys));
+            }
         }
     }
 
     /// Turns the gradient of the `weights` into that of the scores.
-    pub fn softmax_backward(&mut self, weights: &mut Scores) {
+    pub fn softmax_backward(&mut self, weights: &mut Scores<BF16>) {
         for (gradient, weights) in self.seen().zip(weights.seen()) {
             let mean = slices::dot(gradient, weights);
-            for (gradient, weight) in gradient.iter_mut().zip(weights) {
-                *gradient = *weight * (*gradient - mean);
+            vectorized! {
+                for (gradient, weight) in gradient.iter_mut().zip(weights) {
+                    *gradient = *weight * (*gradient - mean);
+                }
             }
         }
+    }
+
+    fn product<'v>(left: View<'v>, right: View<'v>) -> Product<'v> {
+        if BF16 { Product::paired(left, right) } else { Product::new(left, right) }
+    }
+
+    /// Each of the span's queries' values for its keys.
+    fn lines(&self, span: &Span) -> impl ExactSizeIterator<Item = &[f32]> {
+        let (start, keys) = (self.start(span), span.keys.positions.len());
+        let queries = 0..span.rows.len() * self.heads.group();
+        queries.map(move |query| &self.values[start + query * self.stride..][..keys])
     }
 
     fn view(&self, span: &Span) -> View<'_> {
@@ -115,9 +160,42 @@ impl<'a> Scores<'a> {
         span.rows.start * self.heads.group() * self.stride + column
     }
 
-    /// Where the span's queries lie in a list of a vector for each of the tile's.
-    fn vectors(&self, span: &Span) -> Range<usize> {
-        let width = self.heads.group() * self.heads.size;
+    /// Where the span's queries lie in a list of `size` words for each of the tile's.
+    fn vectors(&self, span: &Span, size: usize) -> Range<usize> {
+        let width = self.heads.group() * size;
         span.rows.start * width..span.rows.end * width
+    }
+}
+
+/// Rounds each two `rows` into one row of `words`. If their number is odd, the last is paired with 0.
+fn pair_rows<'r, 'w>(
+    mut rows: impl ExactSizeIterator<Item = &'r [f32]>,
+    words: &'w mut Vec<f32>,
+) -> View<'w> {
+    let (mut width, pairs) = (0, rows.len().div_ceil(2));
+    for pair in 0..pairs {
+        let (first, second) = (rows.next().unwrap_or_default(), rows.next());
+        width = first.len();
+        words.resize(words.len().max(pairs * width + dots::LANES), 0.0);
+        let (second, mask) = second.map_or((first, 0), |second| (second, u32::MAX));
+        let line = &mut words[pair * width..][..width];
+        vectorized! {
+            for (word, (&first, &second)) in line.iter_mut().zip(first.iter().zip(second)) {
+                *word = f32::from_bits(dots::upper_half(first) | (dots::upper_half(second) & mask) >> 16);
+            }
+        }
+    }
+    View::strided(words, [pairs, width], [width, 1])
+}
+
+/// `exp(x − peak)`, but no less than `exp(LEAST_EXPONENT)`.
+struct ShiftedExp(f32);
+
+impl SimdUnaryOp<f32> for ShiftedExp {
+    #[inline(always)]
+    fn eval<I: Isa>(&self, isa: I, x: I::F32) -> I::F32 {
+        let ops = isa.f32();
+        let (shifted, least) = (ops.sub(x, ops.splat(self.0)), ops.splat(LEAST_EXPONENT));
+        Exp {}.eval(isa, ops.select(least, shifted, ops.lt(shifted, least)))
     }
 }

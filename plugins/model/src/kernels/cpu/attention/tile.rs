@@ -42,6 +42,11 @@ impl Tile {
         tile
     }
 
+    /// How many pairs of a row and a key it scores.
+    pub fn work(&self) -> usize {
+        self.spans.iter().map(|span| span.rows.len() * span.keys.positions.len()).sum()
+    }
+
     /// Adds what all the `chains` share from the position `start` on, and then what only some do.
     fn add_spans(&mut self, chains: &[Chain], start: usize) {
         let (first, last) = (&chains[0], &chains[chains.len() - 1]);

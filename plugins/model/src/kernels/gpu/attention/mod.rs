@@ -47,6 +47,8 @@ impl<R: CubeRuntime, const HALF: bool> Attention<Backend<R>> for TiledAttention<
     type Cache = Option<Buffer<R>>;
     type Saved = Saved<R>;
 
+    const CACHED_BYTES: usize = activation_type(HALF).size();
+
     fn plan(
         tree: &PrefixTree,
         rows: &[Slot],
