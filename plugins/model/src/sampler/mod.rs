@@ -23,13 +23,13 @@ use crate::{Adapter, Model, ModelError};
 /// More replies than this in a step gain no speed, and their logits would take much memory.
 const MAX_REPLIES: usize = 256;
 /// The slots of a page of the cache.
-const PAGE: usize = 16;
+const PAGE: usize = 32;
 /// A cache starts with room for so many slots, and doubles.
 const FIRST_ROOM: usize = 4096;
 /// Kernels on a GPU count the values of one layer's cache in 32 bits.
 const LAYER_VALUES: usize = 1 << 31;
 /// A CPU gains nothing from a cache of more tokens than this, or than so many of its longest jobs.
-const CPU_TOKENS: usize = 12_288;
+const CPU_TOKENS: usize = 16_384;
 const CPU_JOBS: usize = 32;
 
 /// Generates from one model, and remembers recent prefixes between calls.

@@ -6,9 +6,12 @@ use rayon::prelude::*;
 
 use super::dots;
 use super::packed::{Packed, get_or_pack};
-use super::product::{BLOCK_ROWS, Product, View};
-use super::strip::Format;
+use super::product::{Product, View};
+use super::strip::{Format, TILE_ROWS};
 use super::values::{Matrix, Values};
+
+/// Few, so that a step of decoding has work for a second thread, which would otherwise fall asleep.
+const TASK_ROWS: usize = 4 * TILE_ROWS;
 
 /// An adapter's two matrices, in the order in which each pass multiplies by them. They are packed
 /// on their first use, and rounded to bf16 if the frozen matrix's inputs are.
@@ -81,10 +84,10 @@ fn round_and_multiply(x: &Values, first: &Packed, low_rank: &mut Values) -> [Val
         rows.for_each(|(row, pairs)| dots::round(row, pairs));
     };
     let blocks = (
-        x.par_chunks(BLOCK_ROWS * widths[0]),
-        x_pairs.par_blocks(BLOCK_ROWS),
-        low_rank.par_blocks(BLOCK_ROWS),
-        low_rank_pairs.par_blocks(BLOCK_ROWS),
+        x.par_chunks(TASK_ROWS * widths[0]),
+        x_pairs.par_blocks(TASK_ROWS),
+        low_rank.par_blocks(TASK_ROWS),
+        low_rank_pairs.par_blocks(TASK_ROWS),
     );
     blocks.into_par_iter().for_each(|(x, x_pairs, low_rank, low_rank_pairs)| {
         round(x, widths[0], x_pairs);

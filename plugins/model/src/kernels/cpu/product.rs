@@ -12,7 +12,7 @@ use super::packed::Packed;
 use super::strip::{self, Format, Strip, TILE_ROWS};
 
 /// A block of the left matrix this tall and deep stays in the second-level cache.
-pub const BLOCK_ROWS: usize = 16 * TILE_ROWS;
+const BLOCK_ROWS: usize = 16 * TILE_ROWS;
 const BLOCK_DEPTH: usize = 1536;
 /// The rows of a wide unpacked matrix lie far apart, and few can be streamed at once.
 const SCATTERED_DEPTH: usize = 32;

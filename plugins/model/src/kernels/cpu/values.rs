@@ -12,7 +12,7 @@ use super::product::View;
 pub type Matrix = Tensor<Flex, 2>;
 
 /// Rows are handed to a thread in runs of at least this many values.
-const TASK_VALUES: usize = 1 << 15;
+const TASK_VALUES: usize = 1 << 13;
 
 /// A matrix as a slice of rows laid end to end. Writing to it copies it only if it is shared.
 pub struct Values {

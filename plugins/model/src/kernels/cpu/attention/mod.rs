@@ -9,6 +9,7 @@ mod cache;
 mod scores;
 mod tile;
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use burn_flex::{Flex, FlexDevice};
@@ -25,10 +26,13 @@ use crate::tree::{PrefixTree, Slot};
 
 /// About how many queries a tile holds for each key head.
 const QUERIES: usize = 48;
-/// Tiles differ in their work, so no thread takes more than this many at once.
-const TASK_TILES: usize = 4;
 /// Fewer rows than this are stored or copied by one thread.
-const TASK_ROWS: usize = 128;
+const TASK_ROWS: usize = 16;
+
+thread_local! {
+    /// Room for one tile's scores.
+    static SPACE: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+}
 
 /// With `BF16`, the cache is in bf16, and so are the factors of every product.
 pub struct TiledAttention<const BF16: bool> {
@@ -64,7 +68,7 @@ impl<const BF16: bool> Attention<Flex> for TiledAttention<BF16> {
             &own
         });
         let (qkv, heads) = (Values::of(qkv), self.heads);
-        let attend = |space: &mut Vec<f32>, task: usize| {
+        let attend = |task: usize, space: &mut Vec<f32>| {
             let (head, tile) = (task / self.tiles.len(), task % self.tiles.len());
             let queries = self.gather(&qkv, tile, head, heads.score_scale());
             let Pair { keys, values } = &cache[head];
@@ -74,8 +78,10 @@ impl<const BF16: bool> Attention<Flex> for TiledAttention<BF16> {
             sums.chunks_mut(heads.size).zip(factors).for_each(|(sum, by)| slices::scale(sum, by));
             sums
         };
-        let tasks = (0..heads.keys * self.tiles.len()).into_par_iter().with_max_len(TASK_TILES);
-        let results: Vec<_> = tasks.map_init(Vec::new, attend).collect();
+        // Tiles differ in their work, so each can be taken by any thread.
+        let tasks = (0..heads.keys * self.tiles.len()).into_par_iter().with_max_len(1);
+        let results: Vec<_> =
+            tasks.map(|task| SPACE.with_borrow_mut(|space| attend(task, space))).collect();
 
         let mut out = Values::blank(qkv.rows(), heads.query_width());
         self.scatter(&mut out, &results);

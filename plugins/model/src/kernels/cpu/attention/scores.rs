@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use rten_simd::ops::{BitOps, NumOps};
-use rten_simd::{Isa, SimdOp, SimdUnaryOp};
-use rten_vecmath::{Exp, MaxNum, Sum};
+use rten_simd::{Isa, Simd, SimdOp, SimdUnaryOp};
+use rten_vecmath::Exp;
 
 use super::cache::{PANEL, Scored, Summed, Sums};
 use super::tile::{Span, Tile};
@@ -57,11 +57,7 @@ impl<'a, const BF16: bool> Scores<'a, BF16> {
     /// Turns each query's scores into weights that are not yet divided by their sum, and returns
     /// one over each sum.
     pub fn exponentiate(&mut self) -> Vec<f32> {
-        let inverse_total = |scores: &mut [f32]| {
-            ShiftedExp(MaxNum::new(scores).dispatch()).map_mut(scores);
-            Sum::new(scores).dispatch().recip()
-        };
-        self.seen().map(inverse_total).collect()
+        Exponentiate(self.seen()).dispatch()
     }
 
     /// Each query's values at the positions that it sees. All others are set to 0.
@@ -188,14 +184,41 @@ fn pair_rows<'r, 'w>(
     View::strided(words, [pairs, width], [width, 1])
 }
 
-/// `exp(x − peak)`, but no less than `exp(LEAST_EXPONENT)`.
-struct ShiftedExp(f32);
+/// Replaces each score of some lines by `exp(score − peak)`, and gives one over each line's sum.
+struct Exponentiate<L>(L);
 
-impl SimdUnaryOp<f32> for ShiftedExp {
+impl<'a, L: Iterator<Item = &'a mut [f32]>> SimdOp for Exponentiate<L> {
+    type Output = Vec<f32>;
+
     #[inline(always)]
-    fn eval<I: Isa>(&self, isa: I, x: I::F32) -> I::F32 {
-        let ops = isa.f32();
-        let (shifted, least) = (ops.sub(x, ops.splat(self.0)), ops.splat(LEAST_EXPONENT));
-        Exp {}.eval(isa, ops.select(least, shifted, ops.lt(shifted, least)))
+    fn eval<I: Isa>(self, isa: I) -> Vec<f32> {
+        let (ops, mut inverse_totals) = (isa.f32(), Vec::with_capacity(self.0.size_hint().0));
+        let (lanes, least) = (ops.len(), ops.splat(LEAST_EXPONENT));
+        for scores in self.0 {
+            let (whole, tail) = scores.split_at_mut(scores.len() / lanes * lanes);
+            let (last, is_in_tail) = ops.load_pad(tail);
+            let mut peaks = ops.select(last, ops.splat(f32::MIN), is_in_tail);
+            for some in whole.chunks_exact(lanes) {
+                peaks = ops.max(peaks, ops.load(some));
+            }
+            let peak = ops.splat(peaks.to_array().into_iter().fold(f32::MIN, f32::max));
+
+            let last = exp_above(isa, ops.sub(last, peak), least);
+            tail.copy_from_slice(&last.to_array().as_ref()[..tail.len()]);
+            let mut totals = ops.select(last, ops.zero(), is_in_tail);
+            for some in whole.chunks_exact_mut(lanes) {
+                let weights = exp_above(isa, ops.sub(ops.load(some), peak), least);
+                ops.store(weights, some);
+                totals = ops.add(totals, weights);
+            }
+            inverse_totals.push(ops.sum(totals).recip());
+        }
+        inverse_totals
     }
+}
+
+/// `exp(x)`, but no less than `exp(least)`. NaN stays NaN.
+#[inline(always)]
+fn exp_above<I: Isa>(isa: I, x: I::F32, least: I::F32) -> I::F32 {
+    Exp {}.eval(isa, isa.f32().select(least, x, isa.f32().lt(x, least)))
 }
