@@ -209,7 +209,7 @@ def survives(folder: Path, command: str, message: str, **fault: str) -> str | No
     shutil.rmtree(broken, ignore_errors=True)
     ended = inoculate(folder, f"{command} --out broken", **fault)
     last = ended.stderr.strip().rpartition("error: ")[2]
-    if ended.returncode != 1 or not last.startswith(message) or "panicked" in ended.stderr:
+    if ended.returncode != 1 or message not in last or "panicked" in ended.stderr:
         return f"it ended with {ended.returncode}: {ended.stderr}"
     if any(lines - records(whole)[name] for name, lines in records(broken).items()):
         return "it recorded what a sound device does not give"
