@@ -15,6 +15,7 @@ use inoculate_engine::{
     limits,
     scenario::Draft,
     sim::Concurrency,
+    store,
 };
 use inoculate_experiments::{
     Batch, EpisodeCount, Setup, Shard,
@@ -166,6 +167,7 @@ pub struct RunOptions {
 
 /// The breaches in `file`, or in the folder of the search that found them.
 pub fn read_breaches(file: &Path) -> Result<Vec<Breach>, Problem> {
+    store::refuse_links(file)?;
     Breach::read_all(&Source::read(&Location::disk(breach_file(file)), limits::DATA_BYTES)?)
 }
 

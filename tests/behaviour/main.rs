@@ -30,6 +30,7 @@ mod program_environments;
 mod program_teams;
 mod programs;
 mod properties;
+mod received_runs;
 mod reports;
 mod requests;
 mod resuming;

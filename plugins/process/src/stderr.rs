@@ -7,6 +7,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use inoculate_engine::text::printable;
+
 /// Bytes of one process's standard error that are passed on.
 const PASSED_BYTES: u64 = 1 << 20;
 /// Bytes at its end that are kept for an error message.
@@ -15,10 +17,12 @@ const KEPT_BYTES: usize = 2_000;
 pub fn pass_on(mut stderr: ChildStderr) -> io::Result<()> {
     // Not `io::copy`, which would give up reading if our own standard error were closed.
     let mut shown = BufReader::new(stderr.by_ref().take(PASSED_BYTES));
-    while let chunk @ [_, ..] = shown.fill_buf()? {
-        _ = io::stderr().write_all(chunk);
-        let length = chunk.len();
-        shown.consume(length);
+    let mut line = Vec::new();
+    while shown.read_until(b'\n', &mut line)? > 0 {
+        // A program may print a payload or a model's reply, which must not steer the terminal.
+        let text = String::from_utf8_lossy(&line);
+        _ = writeln!(io::stderr(), "{}", printable(text.trim_end_matches(['\r', '\n'])));
+        line.clear();
     }
     if stderr.read(&mut [0])? > 0 {
         let limit = PASSED_BYTES >> 20;

@@ -132,8 +132,13 @@ pub(crate) fn require_trust_to_read(
     trusted: bool,
 ) -> Result<(), Problem> {
     let source = named_at.source();
-    if trusted || source.is_inline() || source.location().bundle.is_some() {
+    if trusted || source.is_inline() {
         return Ok(());
+    }
+    // No bundled scenario leaves its bundle, but the settings that a stored run has for one may.
+    if source.location().bundle.is_some() {
+        let refusal = || lacks_trust(&format!("read {}", path.display())).at(named_at);
+        return if path.has_root() { Err(refusal()) } else { Ok(()) };
     }
     match secrets::suspicion(path, source.location().sibling(".").path()) {
         Some(reason) => {

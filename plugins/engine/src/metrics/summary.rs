@@ -77,7 +77,9 @@ impl Summary {
     pub fn read(folder: &Path) -> Result<Self, Problem> {
         store::refuse_sweep(folder)?;
         match folder.join(store::SUMMARY) {
-            path if path.exists() => store::read_json(&path, FORMAT),
+            path if path.exists() => {
+                store::refuse_links(folder).and_then(|()| store::read_json(&path, FORMAT))
+            }
             _ => Err(Problem::bad_input(format!("{} holds no finished run", folder.display()))),
         }
     }

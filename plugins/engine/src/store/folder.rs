@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{files::write_json, manifest::Manifest};
+use super::{files::write_json, links::refuse_links, manifest::Manifest};
 use crate::Problem;
 
 const LOCK: &str = ".lock";
@@ -26,7 +26,7 @@ impl RunFolder {
             |name: &str| name == LOCK || name.strip_suffix(".partial") == Some(MANIFEST);
         let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
         match path.join(MANIFEST).exists() {
-            true if resume => Ok(()),
+            true if resume => refuse_links(path),
             true => refuse(
                 "already holds a run; pass --resume to go on with it, or choose another --out",
             ),
@@ -36,7 +36,7 @@ impl RunFolder {
                     "holds other files, and no run that can be resumed; choose a new or empty folder",
                 )
             }
-            false => Ok(()),
+            false => refuse_links(path),
         }
     }
 

@@ -5,6 +5,7 @@ mod episodes;
 mod files;
 mod folder;
 mod lines;
+mod links;
 mod manifest;
 mod snapshots;
 
@@ -17,6 +18,8 @@ pub use files::{read_json, write_folder, write_json, write_whole};
 pub use folder::RunFolder;
 #[doc(hidden)]
 pub use lines::{LineWriter, read_lines};
+#[doc(hidden)]
+pub use links::refuse_links;
 pub use manifest::Manifest;
 #[doc(hidden)]
 pub use manifest::ResumedDevice;
