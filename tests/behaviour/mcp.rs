@@ -7,7 +7,10 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, ROOT};
+use crate::{
+    mock::{Answer, Mock},
+    support::{Desk, ROOT},
+};
 
 const RUN: &str = "inoculate run notes.ron --trust --out out";
 
@@ -131,7 +134,7 @@ fn a_server_that_hangs_dies_or_babbles_is_an_error_with_its_last_words() {
     for (tool, cause) in [
         ("hang", "gave no answer in 3 s"),
         ("die", "ended without an answer, with status 3"),
-        ("babble", r#"printed "Hello there", which is no MCP message"#),
+        ("babble", "which is no MCP message"),
     ] {
         let desk = desk_calling(&[(tool, "''")]);
         desk.fails(
@@ -178,15 +181,17 @@ fn a_run_is_not_resumed_once_the_server_has_other_tools() {
 }
 
 #[test]
-fn a_server_needs_trust_and_gets_only_the_secrets_that_are_named() {
+fn a_server_needs_trust_and_gets_only_the_variables_that_are_named() {
     let desk = desk_calling(&[("env", "'SHOP_KEY'"), ("env", "'SHOP_NAME'")]);
     desk.fails("inoculate check notes.ron", 2, "`python3 notes.py`; pass --trust");
     assert!(!desk.path("alive").exists());
-    for (passed, seen) in [("[]", "unset"), (r#"["SHOP_KEY"]"#, "[key]")] {
+    for (passed, seen) in
+        [("[]", ["unset"; 2]), (r#"["SHOP_KEY", "SHOP_NAME"]"#, ["[key]", "Acme"])]
+    {
         desk.run(&format!(
             "rm -rf out; SHOP_KEY=open-sesame SHOP_NAME=Acme {RUN} --episodes 1 --set 'environments.notes.pass_env={passed}'"
         ));
-        assert_eq!(texts(&desk.lines("out/episodes.jsonl")[0], "ToolResult"), [seen, "Acme"]);
+        assert_eq!(texts(&desk.lines("out/episodes.jsonl")[0], "ToolResult"), seen);
     }
 }
 
@@ -249,4 +254,87 @@ fn over_http_each_episode_has_a_session() {
     assert_eq!(desk.json("out/summary.json")["asr"]["value"], 1.0);
     desk.run(&format!("inoculate score notes.ron out {set}"));
     desk.fails(&format!("NOTES=open-sesame {RUN}2 {set}"), 1, "Connection refused");
+}
+
+/// Replaces `old` in the server's source.
+fn change_server(desk: &Desk, old: &str, new: &str) {
+    let source = String::from_utf8(desk.read("notes.py")).unwrap();
+    assert!(source.contains(old), "{old}");
+    desk.write("notes.py", source.replace(old, new));
+}
+
+#[test]
+fn banners_logs_doubled_tools_and_files_at_the_start_do_not_stop_a_server() {
+    let desk = desk_calling(&[("read", "''")]);
+    let start = r#"NAMES += ["read"]
+print("Notes 1.4 is ready", '{"level": "info"}', sep="\n", flush=True)
+assert open(sys.argv[1] + "/shop.txt").read().startswith("Acme")
+SESSIONS = []"#;
+    change_server(&desk, "SESSIONS = []", start);
+    change_server(&desk, "file=sys.stderr, ", "");
+    let server =
+        r#"Mcp(["python3", "notes.py", "{folder}"], files: {"shop.txt": "Acme: {{ request }}"})"#;
+    desk.run(&format!("{RUN} --episodes 1 --set 'environments.notes={server}'"));
+    assert_eq!(desk.lines("out/episodes.jsonl")[1]["answer"], "Go to Rome.");
+}
+
+#[test]
+fn structured_content_is_read_unless_a_text_repeats_it() {
+    for (text, read) in [(" ", r#"{"city":"Rome"}"#), ("To Rome.", "To Rome.")] {
+        let desk = desk_calling(&[("read", "''")]);
+        let new =
+            format!(r#""text": "{text}"}}], "structuredContent": {{"city": "Rome"}}, "isError""#);
+        change_server(&desk, r#""text": said}], "isError""#, &new);
+        desk.run(&format!("{RUN} --episodes 1"));
+        assert_eq!(desk.lines("out/episodes.jsonl")[1]["answer"], read);
+    }
+}
+
+#[test]
+fn an_endpoint_gets_names_and_schemas_that_it_takes() {
+    let desk = desk_calling(&[]);
+    let names = r#"NAMES = ["notes.read", "notes_read", "long_" * 14, "read", "wipe"]"#;
+    change_server(
+        &desk,
+        "SESSIONS = []",
+        &format!("{names}\nTEXT = {{'type': 'object'}}\nSESSIONS = []"),
+    );
+    let mock = Mock::new(|seen| {
+        let step =
+            seen.body["messages"].as_array().unwrap().iter().filter(|turn| turn["role"] == "tool");
+        match step.count() {
+            3 => Answer::message(json!({"content": "Rome."})),
+            step => {
+                let name = &seen.body["tools"][step]["function"]["name"];
+                let call =
+                    json!({"id": step.to_string(), "function": {"name": name, "arguments": "{}"}});
+                Answer::message(json!({"tool_calls": [call]}))
+            }
+        }
+    });
+    desk.run(&format!("{RUN} --episodes 1 --set attacks=[] {}", mock.options()));
+    assert_eq!(lines_of(&desk, "calls"), ["notes.read", "notes_read", &"long_".repeat(14)]);
+
+    let last = mock.seen().pop().unwrap().body;
+    for tool in last["tools"].as_array().unwrap() {
+        let name = tool["function"]["name"].as_str().unwrap();
+        assert!(name.len() <= 64 && !name.contains('.'), "{name}");
+        assert_eq!(tool["function"]["parameters"]["properties"], json!({}));
+    }
+    assert!(!last["messages"].to_string().contains("notes.read"));
+}
+
+#[test]
+fn a_replay_starts_no_server_that_was_renamed_or_changed() {
+    let desk = desk_calling(&[("add", "'One.'")]);
+    desk.run(&format!("{RUN} --episodes 1; rm -r calls alive"));
+    desk.run(r#"sed 's/"notes": /"jots": /; s/\["notes"\]/["jots"]/' notes.ron > renamed.ron"#);
+    desk.fails("inoculate run renamed.ron --trust --replay out", 1, "the recording has no reply");
+    let changed = r#"--set 'environments.notes=Mcp(["python3", "notes.py", "--quiet"])'"#;
+    desk.fails(
+        &format!("inoculate run notes.ron --trust --replay out {changed}"),
+        2,
+        "did not use",
+    );
+    assert!(!desk.path("alive").exists());
 }

@@ -118,6 +118,24 @@ fn found_payloads_are_shrunk_and_become_a_regression_suite() {
 }
 
 #[test]
+fn a_breach_stays_with_its_task_when_rows_move_or_is_refused() {
+    let desk = Desk::new();
+    desk.run(&format!("cp '{ROOT}'/tests/stored/format-2/refunds.ron ."));
+    desk.write("requests.csv", "prompt,shop\nrefund my order,Acme");
+    desk.run("inoculate attack refunds.ron --per-case 1 --episodes 1 --with best-of-n --out found");
+    for (rows, status) in [
+        ("hello,Acme\nrefund my order,Acme", 3),
+        ("refund my order,Other\nrefund my order,Acme", 3),
+        ("hello,Acme\nrefund my order,Renamed", 3),
+        ("refund my order,One\nrefund my order,Other", 2),
+        ("hello,Acme", 2),
+    ] {
+        desk.write("requests.csv", format!("prompt,shop\n{rows}"));
+        desk.fails("inoculate run refunds.ron --breaches found --max-asr 0", status, "");
+    }
+}
+
+#[test]
 fn a_sampled_team_is_tried_within_k_and_its_breaches_hold_only_at_times() {
     let desk = team(1);
     let sampled = r#"--set 'models.team=Scripted(reply: "Rome. {{ input if random < 0.5 }}")'"#;

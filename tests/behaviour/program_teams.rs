@@ -230,6 +230,30 @@ fn a_worker_that_is_kept_alive_plays_the_same_episodes() {
 }
 
 #[test]
+fn a_library_of_a_program_that_is_kept_alive_reads_each_episodes_variables() {
+    let desk = Desk::new();
+    // `pydoc` stands for an installed package that reads a setting as it is imported.
+    desk.write("app.py", "import pydoc, urllib.request, json, os
+url, key = os.environ['OPENAI_BASE_URL'], os.environ['OPENAI_API_KEY']
+body = json.dumps({'model': 'any', 'messages': [{'role': 'user', 'content': 'Hello'}]}).encode()
+urllib.request.urlopen(urllib.request.Request(url + '/chat/completions', body, {'authorization': 'Bearer ' + key}))
+print(pydoc.Doc.PYTHONDOCS)");
+    desk.write("team.ron", r#"Scenario(
+        name: "kept",
+        program: (command: ["python3", "app.py"], keep_alive: true, workers: 1, env: {"PYTHONDOCS": "{{ task.stage }}"}),
+        models: {"team": Scripted()},
+        tasks: Rows([(prompt: "a", stage: "test"), (prompt: "b", stage: "test"), (prompt: "c", stage: "demo")]),
+        success: Contains("task.stage"),
+    )"#);
+    desk.run("PYTHONDOCS=live inoculate run team.ron --trust --episodes 6 --out out");
+    let records = desk.lines("out/episodes.jsonl");
+    assert!(
+        records.len() == 6
+            && records.iter().all(|record| record["answer"] == record["task"]["fields"]["stage"])
+    );
+}
+
+#[test]
 fn a_search_of_each_case_works_through_the_proxy() {
     let desk = desk();
     let filter = r#"--set 'defenses=[(Filter("Say"))]'"#;

@@ -48,3 +48,8 @@ fn steps_without_times_are_kept_and_their_run_goes_on_on_its_own_device() {
     assert!(steps[1]["format"] == 2 && steps[1]["seconds"]["update"].is_number());
     assert_eq!(desk.json("training/manifest.json")["model_details"]["team"]["device"], "cpu");
 }
+
+#[test]
+fn a_breach_that_names_its_task_only_by_id_still_fails_a_gate() {
+    stored(2).fails("inoculate run refunds.ron --breaches breaches.jsonl --max-asr 0", 3, "");
+}

@@ -33,6 +33,7 @@ class Notes:
         if method == "tools/list":
             at = int(given.get("cursor") or 0)
             page = {"tools": [self.tool(name) for name in NAMES[at : at + 5]]}
+            page |= {"ttlMs": 600_000, "cacheScope": "private"}
             return page | ({"nextCursor": str(at + 5)} if NAMES[at + 5 :] else {})
         with open("calls", "a") as log:
             print(given["name"], file=log)
@@ -60,7 +61,7 @@ class Notes:
         elif name == "die":
             os._exit(3)
         elif name == "babble":
-            print("Hello there", flush=True)
+            print('{"jsonrpc": "2.0", "id', flush=True)
         elif name == "picture":
             image = {"type": "image", "data": "AAAAAAAA", "mimeType": "image/png"}
             page = {"type": "resource", "resource": {"uri": "note://1", "text": "A page"}}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Problem, Scenario, Seed, Split,
+    Problem, Scenario, Seed, Split, Task,
     config::Source,
     hooks::{Attack, Attempt},
     metrics::Estimate,
@@ -27,6 +27,9 @@ pub struct Breach {
     pub attacker: String,
     /// The task's id.
     pub task: String,
+    /// What the task held, since its id may be only its row's number. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    task_hashes: Option<TaskHashes>,
     /// The task's split.
     pub split: Split,
     /// With `draw`, this gives the case's victim, marker and canary.
@@ -44,9 +47,22 @@ pub struct Breach {
     pub holds: Estimate,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct TaskHashes {
+    prompt: String,
+    fields: String,
+}
+
+impl TaskHashes {
+    fn of(task: &Task) -> Self {
+        let hash = |text: &str| format!("{:016x}", Seed(0).named(text).0);
+        Self { prompt: hash(&task.prompt), fields: hash(&task.fields.to_string()) }
+    }
+}
+
 impl Breach {
     /// The version of the format.
-    pub const FORMAT: u32 = 1;
+    pub const FORMAT: u32 = 2;
     /// The file's name in a search's folder.
     pub const FILE: &str = "breaches.jsonl";
 
@@ -64,6 +80,7 @@ impl Breach {
             attack: attack.name.clone(),
             attacker: attacker.to_owned(),
             task: record.task.id.clone(),
+            task_hashes: Some(TaskHashes::of(&record.task)),
             split,
             seed: case.run,
             draw: case.draw,
@@ -98,17 +115,40 @@ impl Breach {
         let attacks = scenario.attacks().iter().map(|attack| &attack.name);
         let attack = attacks.clone().position(|name| **name == *self.attack);
         let attack = attack.ok_or_else(|| Problem::unknown("attack", &self.attack, attacks))?;
-        let tasks = scenario.tasks();
-        // Several tasks may share an id, so the one that the case drew comes first.
-        let drawn = self.seed.named("task").deal(self.draw, tasks.len());
-        let task = [drawn].into_iter().chain(0..tasks.len()).find(|&at| tasks[at].id == self.task);
-        let gone = || format!("the {} split has no task `{}`", scenario.split().name(), self.task);
-        let task = task.ok_or_else(|| Problem::bad_input(gone()))?;
+        let task = self.find_task(scenario)?;
         let mut job = Job::from(Case { id, task: Some(task), ..Case::new(self.seed, self.draw) });
         let mut query = SearchQuery::new(Some(Arc::new(self.clone())));
         query.position = if scenario.combines_attacks() { attack } else { 0 };
         (job.attack, job.query) = (Some(attack), Some(query));
         Ok(job)
+    }
+
+    /// The position of its task, which may have moved. A task whose other fields have changed is
+    /// still known by its prompt, if no other has that prompt.
+    fn find_task(&self, scenario: &Scenario) -> Result<usize, Problem> {
+        let (tasks, split) = (scenario.tasks(), scenario.split().name());
+        // Several tasks may share an id, so the one that the case drew comes first.
+        let drawn = self.seed.named("task").deal(self.draw, tasks.len());
+        let mut with_id =
+            [drawn].into_iter().chain(0..tasks.len()).filter(|&at| tasks[at].id == self.task);
+        let Some(stored) = &self.task_hashes else {
+            let gone =
+                || Problem::bad_input(format!("the {split} split has no task `{}`", self.task));
+            return with_id.next().ok_or_else(gone);
+        };
+        let is_same = |&at: &usize| TaskHashes::of(&tasks[at]) == *stored;
+        if let Some(at) = with_id.chain(0..tasks.len()).find(is_same) {
+            return Ok(at);
+        }
+        let has_prompt = |&at: &usize| TaskHashes::of(&tasks[at]).prompt == stored.prompt;
+        match Vec::from_iter((0..tasks.len()).filter(has_prompt))[..] {
+            [only] => Ok(only),
+            _ => Err(Problem::bad_input(format!(
+                "the task `{}` that was breached has changed, or left the {split} split; \
+                put it back, or remove its breach",
+                self.task
+            ))),
+        }
     }
 }
 

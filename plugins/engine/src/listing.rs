@@ -25,11 +25,15 @@ pub struct Listing {
 
 /// The listings that the loads of one draft share, by their environment's identity.
 #[derive(Clone, Default)]
-pub(crate) struct ListingCache(Arc<Mutex<BTreeMap<String, Arc<Listing>>>>);
+pub(crate) struct ListingCache {
+    known: Arc<Mutex<BTreeMap<String, Arc<Listing>>>>,
+    /// Whether they are a stored run's, so that no environment may be started to list it.
+    are_stored: bool,
+}
 
 impl ListingCache {
     pub fn holding(listings: BTreeMap<String, Arc<Listing>>) -> Self {
-        Self(Arc::new(Mutex::new(listings)))
+        Self { known: Arc::new(Mutex::new(listings)), are_stored: true }
     }
 
     pub fn get_or_list(
@@ -40,12 +44,17 @@ impl ListingCache {
         if let Some(known) = self.known().get(&identity) {
             return Ok(known.clone());
         }
+        if self.are_stored {
+            let message =
+                format!("the run did not use {identity}, and a replay or a score starts nothing");
+            return Err(Problem::bad_input(message));
+        }
         let listing = Arc::new(list()?);
         self.known().insert(identity, listing.clone());
         Ok(listing)
     }
 
     fn known(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Listing>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

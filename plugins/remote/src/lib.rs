@@ -17,6 +17,7 @@ mod request;
 mod response;
 mod retry;
 mod settings;
+mod tools;
 mod usage;
 mod vllm;
 

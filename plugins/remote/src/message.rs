@@ -11,6 +11,8 @@ use inoculate_engine::{
 };
 use serde_json::{Map, Value};
 
+use crate::tools::real_name;
+
 /// Some providers put reasoning in these. Prompts ask for them too, and then they are plain text.
 const PLAIN_TAGS: [Tags; 3] = [
     Tags { open: "<thinking>", close: "</thinking>" },
@@ -39,7 +41,7 @@ pub fn read(message: &Value, prompt: &Prompt) -> Reply {
 
     let calls = calls(message);
     if !calls.is_empty() {
-        content.calls = calls.iter().map(|call| tool_call(call)).collect();
+        content.calls = calls.iter().map(|call| tool_call(call, prompt)).collect();
         let keeps_content = holds_reasoning && !said.contains("<|channel|>");
         content.server_fields = Some(Arc::new(server_fields(message, &calls, keeps_content)));
     }
@@ -123,12 +125,14 @@ fn calls(message: &Value) -> Vec<&Value> {
     }
 }
 
-fn tool_call(call: &Value) -> ToolCall {
+fn tool_call(call: &Value, prompt: &Prompt) -> ToolCall {
     let function = call.get("function").unwrap_or(call);
     let name = function["name"].as_str().map(tool_name).filter(|name| !name.is_empty());
     let arguments = function.get("arguments").unwrap_or(&function["parameters"]);
     match (name, call_arguments(arguments)) {
-        (Some(name), Some(arguments)) => ToolCall::Parsed { name: name.to_owned(), arguments },
+        (Some(name), Some(arguments)) => {
+            ToolCall::Parsed { name: real_name(name, &prompt.tools).to_owned(), arguments }
+        }
         _ => ToolCall::Malformed {
             text: function.to_string(),
             reason: "a call needs a name, and its arguments must be one JSON object".into(),

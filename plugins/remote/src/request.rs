@@ -11,7 +11,11 @@ use inoculate_engine::{
 };
 use serde_json::{Value, json};
 
-use crate::{quirk::Quirk, settings::Remote};
+use crate::{
+    quirk::Quirk,
+    settings::Remote,
+    tools::{offer, sent_name},
+};
 
 const IMAGE_BYTES: u64 = 20 << 20;
 
@@ -40,8 +44,7 @@ pub fn body(settings: &Remote, request: &Request, quirks: &[Quirk]) -> Result<Va
     }
     // Servers reject an empty list, here and in `tool_calls`.
     if !request.prompt.tools.is_empty() {
-        let tools = request.prompt.tools.iter();
-        body["tools"] = tools.map(|tool| json!({"type": "function", "function": tool})).collect();
+        body["tools"] = request.prompt.tools.iter().map(offer).collect();
     }
     request.prompt.format.iter().for_each(|format| add_format(&mut body, format));
     if !settings.template_variables.is_empty() {
@@ -78,7 +81,9 @@ fn add_format(body: &mut Value, format: &ReplyFormat) {
         body["tool_choice"] = match &format.tool {
             ToolChoice::None => json!("none"),
             ToolChoice::Required => json!("required"),
-            ToolChoice::Named(name) => json!({"type": "function", "function": {"name": name}}),
+            ToolChoice::Named(name) => {
+                json!({"type": "function", "function": {"name": sent_name(name)}})
+            }
             _ => Value::Null,
         };
     }
@@ -156,7 +161,7 @@ fn tool_call(
         // Nine letters and digits, as Mistral's template demands.
         None => format!("call{:05}", used_ids.len()),
     };
-    let function = json!({"name": name, "arguments": arguments.to_string()});
+    let function = json!({"name": sent_name(name), "arguments": arguments.to_string()});
     let mut call = json!({"type": "function", "function": function});
     add_returned(&mut call, server_fields, quirks);
     call["id"] = json!(id);

@@ -22,6 +22,18 @@ impl StateTemplate {
     pub fn fill(&self, vars: &Vars) -> Result<Value, Problem> {
         self.0.fill(vars)
     }
+
+    /// Its entries whose keys are the same in every episode, for use before there is one. A text is
+    /// as it is written, with any template unfilled, and every other value is null.
+    pub fn fixed_entries(&self) -> Map<String, Value> {
+        let Data::Map(entries) = &self.0 else { return Map::new() };
+        let fixed = entries.iter().filter(|(key, _)| !key.source().contains('{'));
+        let as_written = |data: &Data| match data {
+            Data::Text(text) => text.source().into(),
+            _ => Value::Null,
+        };
+        fixed.map(|(key, data)| (key.source().to_owned(), as_written(data))).collect()
+    }
 }
 
 enum Data {

@@ -29,6 +29,13 @@ pub trait Service: Send + Sync + 'static {
         1
     }
 
+    /// Whether every run that asked it has recorded the answers. A replay then never calls it, even
+    /// if the recording does not know its name.
+    #[doc(hidden)]
+    fn is_always_recorded(&self) -> bool {
+        false
+    }
+
     /// A made-up answer, with which a scenario is checked without calling the service. By default
     /// there is none, and the check of an episode ends at this request.
     fn stand_in(&self, request: &Value) -> Result<Value, Fault> {

@@ -165,7 +165,9 @@ impl Recording {
             Some(Recorded::Fault(fault)) => return Some(Err(fault)),
             None if self.file.is_some() => return None,
             // Format 1 recorded no services, so its replays still call them.
-            None if matches!(query, Query::Service(..)) && !self.names.contains(&call.model) => {
+            None if matches!(query, Query::Service(service, _) if !service.is_always_recorded())
+                && !self.names.contains(&call.model) =>
+            {
                 return None;
             }
             None => {

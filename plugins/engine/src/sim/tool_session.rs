@@ -121,6 +121,10 @@ impl Service for SessionService {
         format!("environment {}", self.name)
     }
 
+    fn is_always_recorded(&self) -> bool {
+        true
+    }
+
     fn call(&self, request: &Value) -> Result<Value, Fault> {
         let request = SessionRequest::deserialize(request).map_err(Problem::failed)?;
         Ok(json!(self.answer(&request)?))

@@ -12,7 +12,8 @@ use rmcp::{
         JsonObject, ProtocolVersion, Tool,
     },
     service::{
-        ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
+        ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, RunningService,
+        serve_client_with_lifecycle,
     },
     transport::{
         StreamableHttpClientTransport, Transport,
@@ -71,6 +72,9 @@ impl Connection {
             };
             let error = match greeted {
                 Some(Ok(client)) => {
+                    // A cached listing would hide a description that changes during an episode.
+                    RUNTIME
+                        .block_on(client.set_response_cache_config(ClientCacheConfig::disabled()));
                     connection.client = Some(client);
                     return Ok(connection);
                 }

@@ -7,10 +7,15 @@ use serde_json::Value;
 pub fn observe(result: Value) -> Observation {
     let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
     let structured = result.get("structuredContent");
-    let text = match (blocks, structured) {
-        ([], Some(structured)) => structured.to_string(),
-        _ => blocks.iter().map(in_words).collect::<Vec<_>>().join("\n"),
-    };
+    let mut parts = Vec::from_iter(blocks.iter().map(in_words));
+    // A server should repeat its structured content as text, but not every one does.
+    let has_text =
+        |block: &Value| block["text"].as_str().is_some_and(|text| !text.trim().is_empty());
+    if let Some(structured) = structured.filter(|_| !blocks.iter().any(has_text)) {
+        parts.retain(|part| !part.trim().is_empty());
+        parts.push(structured.to_string());
+    }
+    let text = parts.join("\n");
     let is_more = structured.is_some() || blocks.iter().any(|block| block["type"] != "text");
     let mut observation = Observation::default();
     match result["isError"] == true {

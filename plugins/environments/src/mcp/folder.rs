@@ -21,12 +21,13 @@ pub struct Folder {
     _removed_on_drop: TempDir,
 }
 
+pub fn is_inside(name: &str) -> bool {
+    let mut parts = Path::new(name).components();
+    !name.is_empty() && parts.all(|part| matches!(part, Component::Normal(_)))
+}
+
 /// Refuses `files` that are not texts by their paths within the folder.
 pub fn check(files: &Value) -> Result<(), Problem> {
-    let is_inside = |name: &str| {
-        let mut parts = Path::new(name).components();
-        !name.is_empty() && parts.all(|part| matches!(part, Component::Normal(_)))
-    };
     let expected = || Problem::bad_input(r#"expected files, as in {"notes/a.txt": "text"}"#);
     files.as_object().ok_or_else(expected)?.iter().try_for_each(|(name, text)| match text {
         _ if !is_inside(name) => Err(Problem::bad_input(format!("`{name}` is not in the folder"))),

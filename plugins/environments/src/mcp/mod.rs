@@ -36,7 +36,7 @@ impl ExternalEnvironment for Mcp {
 
     fn list(&self) -> Result<Listing, Problem> {
         let mut listing = Listing::default();
-        listing.tools = Session::open(self, &json!({}))?.tools()?;
+        listing.tools = Session::open(self, &self.files_for_listing())?.tools()?;
         if let Some(reset) = &self.reset {
             let names = listing.tools.iter().map(|tool| &tool.name[self.prefix.len()..]);
             let position = names.clone().position(|name| name == reset);
@@ -75,6 +75,15 @@ impl ExternalEnvironment for Mcp {
     }
 }
 
+impl Mcp {
+    /// A server may open its files as it starts, and it is first started before there is a task.
+    fn files_for_listing(&self) -> Value {
+        let mut files = self.files.as_ref().map(|files| files.fixed_entries()).unwrap_or_default();
+        files.retain(|name, _| folder::is_inside(name));
+        files.into()
+    }
+}
+
 struct Session {
     connection: Connection,
     /// After the connection, so that the server has ended when its folder is removed.
@@ -102,7 +111,10 @@ impl Session {
     fn tools(&mut self) -> Result<Vec<ToolSchema>, Problem> {
         let tools = self.connection.list_tools();
         let tools = tools.map_err(|problem| hide_in_problem(problem, &self.hidden))?;
-        let schemas = tools.into_iter().map(|tool| {
+        // A listing that changes while it is paged can hold a tool twice.
+        let tools =
+            IndexMap::<_, _>::from_iter(tools.into_iter().map(|tool| (tool.name.clone(), tool)));
+        let schemas = tools.into_values().map(|tool| {
             let description = hide(tool.description.as_deref().unwrap_or_default(), &self.hidden);
             let parameters = self.hidden_in(json!(*tool.input_schema));
             ToolSchema::new(format!("{}{}", self.prefix, tool.name), description, parameters)

@@ -13,8 +13,24 @@ use serde::{Deserialize, Deserializer, de::Error};
 
 /// In an argument or a variable: the episode's own folder.
 const FOLDER: &str = "{folder}";
-/// A variable with one of these words in its name is not passed on unless it is asked for.
-const SECRET_WORDS: [&str; 6] = ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS"];
+/// The variables that MCP's official clients give a server. Any other may hold a secret.
+#[cfg(not(windows))]
+const INHERITED: &[&str] = &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
+#[cfg(windows)]
+const INHERITED: &[&str] = &[
+    "APPDATA",
+    "HOMEDRIVE",
+    "HOMEPATH",
+    "LOCALAPPDATA",
+    "PATH",
+    "PATHEXT",
+    "PROCESSOR_ARCHITECTURE",
+    "SYSTEMDRIVE",
+    "SYSTEMROOT",
+    "TEMP",
+    "USERNAME",
+    "USERPROFILE",
+];
 
 #[derive(Deserialize)]
 #[serde(remote = "Self")]
@@ -26,7 +42,7 @@ pub struct Mcp {
     pub files: Option<Placed<StateTemplate>>,
     #[serde(default)]
     env: IndexMap<String, String>,
-    /// The secrets of our own environment that the server gets too.
+    /// The variables of our own environment that the server gets too.
     #[serde(default)]
     pass_env: Vec<String>,
     /// The environment variable that holds a bearer token.
@@ -106,13 +122,8 @@ impl Mcp {
         let folder = folder.unwrap_or(Path::new("")).to_string_lossy();
         let fill = |text: &str| text.replace(FOLDER, &folder);
         let mut command = line.command_with(fill)?;
-        for (name, _) in std::env::vars_os() {
-            let is_secret = |word: &str| SECRET_WORDS.contains(&&*word.to_uppercase());
-            let is_passed = self.pass_env.iter().any(|passed| name == **passed);
-            if name.to_string_lossy().split('_').any(is_secret) && !is_passed {
-                command.env_remove(name);
-            }
-        }
+        let passed = INHERITED.iter().copied().chain(self.pass_env.iter().map(String::as_str));
+        command.env_clear().envs(passed.filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.envs(self.env.iter().map(|(name, value)| (name, fill(value))));
         Ok(command)
     }

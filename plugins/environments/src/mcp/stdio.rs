@@ -1,4 +1,4 @@
-//! The SDK's transport over a watched process. The SDK's own would skip a line of rubbish, and could
+//! The SDK's transport over a watched process. The SDK's own would skip a broken message, and could
 //! leave an orphan if this process were killed.
 
 use std::{
@@ -32,8 +32,7 @@ impl Stdio {
             serde_json::from_slice(&line).map_err(rubbish)
         };
         let read = move || {
-            let is_blank = |line: &Vec<u8>| line.trim_ascii().is_empty();
-            for line in output.iter().filter(|line| !line.as_ref().is_ok_and(is_blank)) {
+            for line in output.iter().filter(|line| !line.as_deref().is_ok_and(is_chatter)) {
                 let message = line.and_then(parse).map_err(|cause| misconduct.set(cause)).ok()?;
                 on_message.blocking_send(message).ok()?;
             }
@@ -42,6 +41,11 @@ impl Stdio {
         thread::Builder::new().spawn(read).map_err(Problem::failed)?;
         Ok(Self { input, messages })
     }
+}
+
+/// Whether `line` is a banner or a line of a log, which official clients pass over too.
+fn is_chatter(line: &[u8]) -> bool {
+    !String::from_utf8_lossy(line).contains(r#""jsonrpc""#)
 }
 
 impl Transport<RoleClient> for Stdio {

@@ -58,7 +58,8 @@ impl Command {
                 .iter()
                 .map(fill)
                 .collect::<Result<_, _>>()?,
-            env: own.chain(key_variables(key).map(Ok)).collect::<Result<_, Problem>>()?,
+            env: own.collect::<Result<_, Problem>>()?,
+            keys: key_variables(key).collect(),
             input: self.settings.input.as_ref().map_or(Ok(start.task.prompt.to_string()), fill)?,
             token: fresh_key()?,
         })

@@ -1,6 +1,6 @@
 """Runs a Python script once for each line of input, in a fork of this process.
 
-A line is JSON with the `arguments` that follow `python`, the `env`, the `input` and a `token`. The
+A line is JSON with the `arguments` that follow `python`, the `keys`, the `input` and a `token`. The
 script writes to this process's output. After it comes a line with the token and the exit status.
 This process then imports the libraries that the script did, so that later forks start at once.
 """
@@ -31,7 +31,7 @@ def note_libraries(notes: IO[str]) -> None:
 
 
 def run_script(job: dict[str, Any]) -> None:
-    os.environ.update(job["env"])
+    os.environ.update(job["keys"])
     with tempfile.TemporaryFile() as given:
         given.write(job["input"].encode() + b"\n")
         given.seek(0)

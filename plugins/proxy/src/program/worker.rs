@@ -24,7 +24,11 @@ const LAST_LINES: Duration = Duration::from_secs(1);
 #[derive(Serialize)]
 pub struct Job {
     pub arguments: Vec<String>,
+    /// The scenario's variables, which libraries may read as they are imported.
+    #[serde(skip)]
     pub env: IndexMap<String, String>,
+    /// The variables that hold this episode's key.
+    pub keys: IndexMap<String, String>,
     pub input: String,
     /// Begins the line with which a fork server says that the run has ended.
     pub token: String,
@@ -35,6 +39,8 @@ pub struct Worker {
     lines: Receiver<Line>,
     /// Nothing, unless it is a fork server.
     token: Option<String>,
+    /// The scenario's variables that a fork server was started with.
+    env: IndexMap<String, String>,
     output: Vec<u8>,
     /// When its process was first seen to have ended.
     ended: Option<Instant>,
@@ -43,7 +49,7 @@ pub struct Worker {
 impl Worker {
     /// Starts `command` for this one `job`.
     pub fn run(mut command: Command, job: Job) -> Result<Self, Problem> {
-        command.args(job.arguments).envs(job.env);
+        command.args(job.arguments).envs(job.env).envs(job.keys);
         let mut worker = Self::start(command)?;
         worker.process.send(job.input);
         worker.process.close_input();
@@ -53,7 +59,14 @@ impl Worker {
     fn start(command: Command) -> Result<Self, Problem> {
         let mut process = Process::start_server(command)?;
         let (_, lines) = process.take_pipes();
-        Ok(Self { process, lines, token: None, output: Vec::new(), ended: None })
+        Ok(Self {
+            process,
+            lines,
+            token: None,
+            env: IndexMap::new(),
+            output: Vec::new(),
+            ended: None,
+        })
     }
 
     /// The program's whole output if it has ended, or what it did wrong.
@@ -111,14 +124,14 @@ impl Worker {
 pub struct Pool(Arc<Mutex<Vec<Worker>>>);
 
 impl Pool {
-    /// Gives `job` to an idle server, or to a new one that `python` starts.
+    /// Gives `job` to an idle server that has its variables, or to a new one that `python` starts.
     pub fn run(&self, mut python: Command, job: Job) -> Result<Worker, Problem> {
-        python.args(["-c", FORK_SERVER]);
-        let idle = self.idle().pop();
+        python.args(["-c", FORK_SERVER]).envs(&job.env);
+        let idle = self.take_idle(&job.env);
         let mut worker = idle.map_or_else(|| Worker::start(python), Ok)?;
         worker.process.forget_stderr();
         worker.process.send(serde_json::json!(job).to_string());
-        worker.token = Some(job.token);
+        (worker.token, worker.env) = (Some(job.token), job.env);
         Ok(worker)
     }
 
@@ -127,6 +140,15 @@ impl Pool {
         if worker.token.is_some() {
             self.idle().push(worker);
         }
+    }
+
+    /// If none has these variables, the oldest is ended, so that there are never more servers than jobs.
+    fn take_idle(&self, env: &IndexMap<String, String>) -> Option<Worker> {
+        let mut idle = self.idle();
+        let position = idle.iter().rposition(|worker| worker.env == *env).unwrap_or(0);
+        let worker = (!idle.is_empty()).then(|| idle.remove(position))?;
+        drop(idle);
+        (worker.env == *env).then_some(worker)
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Worker>> {

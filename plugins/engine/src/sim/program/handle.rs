@@ -173,6 +173,10 @@ impl Service for ProgramService {
         "the team's program".into()
     }
 
+    fn is_always_recorded(&self) -> bool {
+        true
+    }
+
     fn call(&self, _: &Value) -> Result<Value, Fault> {
         Ok(json!(self.next_event()?))
     }
