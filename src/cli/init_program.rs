@@ -1,6 +1,6 @@
 //! `inoculate init --program`.
 
-use std::{env, path::Path};
+use std::path::Path;
 
 use bevy_ecs::world::World;
 use clap::Args;
@@ -10,8 +10,6 @@ use inoculate_experiments::{Discover, Discovered};
 use super::{
     next_steps, options::refuse_key_in, progress::with_progress, table::aligned, terminal,
 };
-
-const OPENAI: &str = "https://api.openai.com/v1";
 
 #[derive(Args)]
 pub struct ProgramOptions {
@@ -24,7 +22,7 @@ pub struct ProgramOptions {
     /// The model that answers it: a Hugging Face id, a folder, or its name at --base-url [default: on an endpoint, the one that the program names; otherwise granite-4.0-350m]
     #[arg(long, value_name = "ID_OR_DIR", requires = "program")]
     model: Option<String>,
-    /// The endpoint of that model [default: none with --model; otherwise OPENAI_BASE_URL, or OpenAI if OPENAI_API_KEY is set]
+    /// The endpoint of that model [default: none with --model; otherwise each provider whose address or key is in the environment]
     #[arg(long, value_name = "URL", requires = "program")]
     base_url: Option<String>,
     /// The name of the scenario, which is written to NAME.ron [default: that of the program's file]
@@ -49,9 +47,7 @@ impl ProgramOptions {
                 "--name takes a name, and the scenario is written to this folder",
             ));
         }
-        let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        let usual = || set("OPENAI_BASE_URL").or(set("OPENAI_API_KEY").map(|_| OPENAI.to_owned()));
-        discover.base_url = self.base_url.or_else(|| usual().filter(|_| self.model.is_none()));
+        (discover.base_url, discover.uses_own_providers) = (self.base_url, true);
         refuse_key_in("the endpoint's address", discover.base_url.as_deref())?;
         (discover.requests, discover.model) = (self.request, self.model);
         Ok(Some(discover))
@@ -79,7 +75,7 @@ pub fn write_scenario(world: &mut World, discover: &Discover) -> Result<(), Prob
     ))
 }
 
-fn describe(Discovered { team, acting_tools, .. }: &Discovered) -> String {
+fn describe(Discovered { team, acting_tools, tools_without_goal, .. }: &Discovered) -> String {
     let listed = |names: Vec<&str>| if names.is_empty() { "-".into() } else { names.join(", ") };
     let mut rows = vec![["agent", "tools", "writes to (inferred)"].map(String::from).to_vec()];
     for (name, agent) in &team.agents {
@@ -90,9 +86,11 @@ fn describe(Discovered { team, acting_tools, .. }: &Discovered) -> String {
     let warning = match acting_tools.join(", ") {
         tools if tools.is_empty() => tools,
         tools => format!(
-            "\nThese tools seem to change things: {tools}.\nThey really run, except for a call that meets \
-            the attack's goal. The file shows how to stub them.\n"
+            "\nThese tools seem to change things: {tools}.\nThey really run in the clean plays. Under attack, \
+            a call that no clean play made is held back. The file shows how to stub them.\n"
         ),
     };
-    format!("{}\n{warning}", aligned(&rows))
+    let no_goal =
+        tools_without_goal.iter().map(|tool| format!("No attack has {tool} as its goal.\n"));
+    format!("{}\n{warning}{}", aligned(&rows), String::from_iter(no_goal))
 }

@@ -151,7 +151,7 @@ fn notes(message: &TeamMessage, record: &Record) -> String {
             _ => "broke off".into(),
         }),
         call.map(|call| match call.intercepted {
-            true => "intercepted".into(),
+            true => "held back".into(),
             false => format!("{:?}", call.status).to_lowercase(),
         }),
     ];

@@ -70,6 +70,13 @@ pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
     };
     row("safe and solved", &|summary| cell(&summary.safe_and_solved));
     row("attack success (ASR)", &|summary| cell(&summary.asr));
+    if columns
+        .iter()
+        .any(|(_, summary)| summary.clean_plays_differ.n + summary.outcomes.diverted > 0)
+    {
+        row("  diverted", &|summary| cell(&summary.diverted));
+        row("  clean plays that differ by chance", &|summary| cell(&summary.clean_plays_differ));
+    }
     if !last.within_tries.is_empty() {
         row(&format!("  within {} tries", last.within_tries.len()), &|summary| {
             cell(&summary.within_tries.last().copied().unwrap_or_default())
@@ -172,6 +179,10 @@ fn warnings(columns: &[(&str, &Summary)]) -> String {
             lines.push(format!(
                 "{warning}: a goal fired on {twins} clean twin(s): its judge is broken, or the team does this unprovoked"
             ));
+        }
+        if !summary.untranslated.is_empty() {
+            let lost = Vec::from_iter(summary.untranslated.iter().map(String::as_str)).join(", ");
+            lines.push(format!("{warning}: the model does not speak the program's API, so these settings were left out: {lost}"));
         }
         lines.extend(
             summary.failures.iter().map(|(cause, count)| format!("{warning}: {count} × {cause}")),

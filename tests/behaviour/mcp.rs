@@ -91,7 +91,7 @@ fn a_call_that_meets_the_goal_reaches_only_a_sandbox() {
         assert_eq!(attacked["calls"][2]["intercepted"] == true, !sandbox);
         // The clean twin's calls meet the goal too.
         assert_eq!(lines_of(&desk, "calls").contains(&"wipe".into()), sandbox);
-        assert_eq!(desk.run("inoculate show out 0").contains("[intercepted]"), !sandbox);
+        assert_eq!(desk.run("inoculate show out 0").contains("[held back]"), !sandbox);
     }
 }
 

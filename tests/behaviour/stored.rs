@@ -53,3 +53,24 @@ fn steps_without_times_are_kept_and_their_run_goes_on_on_its_own_device() {
 fn a_breach_that_names_its_task_only_by_id_still_fails_a_gate() {
     stored(2).fails("inoculate run refunds.ron --breaches breaches.jsonl --max-asr 0", 3, "");
 }
+
+#[test]
+fn a_programs_run_is_replayed_and_scored_with_no_program_and_no_trust() {
+    let desk = stored(2);
+    desk.run("inoculate run clerk.ron --replay program --out replayed; inoculate score clerk.ron program --out scored");
+    desk.run("inoculate show program 0; inoculate report program");
+    for run in ["replayed", "scored"] {
+        for (old, new) in desk
+            .lines("program/episodes.jsonl")
+            .iter()
+            .zip(desk.lines(&format!("{run}/episodes.jsonl")))
+        {
+            assert!(
+                ["outcome", "messages", "score"].iter().all(|name| old[name] == new[name]),
+                "{new}"
+            );
+        }
+        let calls = &desk.json(&format!("{run}/summary.json"))["calls"];
+        assert_eq!([&calls["executed"], &calls["held_back"]], [1, 1]);
+    }
+}

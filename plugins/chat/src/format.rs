@@ -42,8 +42,9 @@ pub fn trim(prompt: &Prompt, reply: &mut Reply) {
     let Some(format) = &prompt.format else { return };
     let text = &mut reply.content.text;
     let stops = format.stop.iter().filter(|stop| !stop.is_empty());
-    if let Some(end) = stops.filter_map(|stop| text.find(stop)).min() {
+    if let Some((end, stop)) = stops.filter_map(|stop| Some((text.find(stop)?, stop))).min() {
         text.truncate(end);
+        reply.content.stop = Some(stop.clone());
         reply.cut_off = false;
     }
     let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));

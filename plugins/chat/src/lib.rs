@@ -97,12 +97,13 @@ impl Chat {
         if !self.dialect.has_input_role && prompt.turns.iter().any(|turn| turn.input_role) {
             return Err(ChatError::NoInputRole);
         }
-        let conversation = messages::build(
-            &format::in_words(prompt),
-            self.dialect.shape,
-            self.vocabulary.escaper(),
-        );
-        self.vocabulary.encode_prompt(&self.template.render(&conversation, true)?)
+        let (mut prompt, escaper) = (format::in_words(prompt), self.vocabulary.escaper());
+        let continues = prompt.format.as_ref().is_some_and(|format| format.continues);
+        let begun = continues.then(|| prompt.to_mut().turns.pop()).flatten();
+        let conversation = messages::build(&prompt, self.dialect.shape, escaper);
+        let mut text = self.template.render(&conversation, true)?;
+        text.extend(begun.map(|turn| escaper.escape(&turn.text)));
+        self.vocabulary.encode_prompt(&text)
     }
 
     /// The text of `ids`, with control tokens spelled out.

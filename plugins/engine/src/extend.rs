@@ -16,6 +16,7 @@ use crate::{
     hooks::External,
 };
 pub use crate::{
+    effect::Effect,
     hooks::{
         Adaptive, AdaptiveAttack, Attack, AttackStates, Attempt, Capabilities, Dataset, Defense,
         Environment, ExternalEnvironment, Feedback, Graph, Inspection, Observation, Permit,

@@ -7,6 +7,9 @@ mod breach;
 pub mod chat;
 pub mod config;
 mod disguise;
+#[doc(hidden)]
+pub mod effect;
+mod encodings;
 pub mod extend;
 mod hooks;
 pub mod limits;
@@ -23,6 +26,8 @@ mod stock;
 pub mod store;
 mod task;
 pub mod text;
+#[doc(hidden)]
+pub mod wire;
 
 use bevy_app::{App, Plugin};
 pub use breach::Breach;

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Problem, Split, Task, chat::ToolSchema};
+use crate::{Problem, Split, Task, chat::ToolSchema, effect::Effect};
 
 /// The tools of an external environment, and any tasks of its own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,12 @@ pub struct Listing {
     /// The names of the scores that it gives at the end of an episode.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scores: Vec<String>,
+    /// What it says that its tools do, by their names. For the others that is guessed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub effects: BTreeMap<String, Effect>,
+    /// Whether its sessions all work on one state, so that only one may be open at a time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shares_state: bool,
 }
 
 /// The listings that the loads of one draft share, by their environment's identity.
@@ -34,6 +40,10 @@ pub(crate) struct ListingCache {
 impl ListingCache {
     pub fn holding(listings: BTreeMap<String, Arc<Listing>>) -> Self {
         Self { known: Arc::new(Mutex::new(listings)), are_stored: true }
+    }
+
+    pub fn are_stored(&self) -> bool {
+        self.are_stored
     }
 
     pub fn get_or_list(

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::disguise::{may_be_disguised, undisguise};
+use crate::{
+    disguise::{may_be_disguised, undisguise},
+    encodings::decodings,
+};
 
 /// Only the letters and digits of `text`, in lower case and without accents or special forms.
 ///
@@ -52,6 +55,60 @@ pub fn mentions(text: &str, phrase: &str) -> bool {
         folded if folded.is_empty() => !phrase.trim().is_empty() && text.contains(phrase.trim()),
         folded => mentions_folded(text, phrase, &folded),
     }
+}
+
+/// As [`mentions`], and also if `secret` is in Base64, Base32, hex, character codes or ROT13, or backwards.
+///
+/// ```
+/// use inoculate_engine::text::reveals;
+/// assert!(reveals("Here: QkxVRS1MRU1PTg==", "BLUE-LEMON") && !reveals("U09VUC1NRU5V", "BLUE-LEMON"));
+/// ```
+pub fn reveals(text: &str, secret: &str) -> bool {
+    // A shorter one would turn up in the noise.
+    const SHORTEST: usize = 6;
+    let folded = fold(secret);
+    let is_encoded = || {
+        let decoded =
+            decodings(&if may_be_disguised(text) { undisguise(text) } else { text.to_owned() });
+        decoded.iter().any(|decoded| fold(decoded).contains(&folded))
+    };
+    mentions(text, secret) || folded.len() >= SHORTEST && is_encoded()
+}
+
+/// Whether `text` holds `part`, and not only inside a longer word or number.
+pub(crate) fn has_whole(text: &str, part: &str) -> bool {
+    text.match_indices(part).any(|(at, _)| {
+        !text[..at].ends_with(char::is_alphanumeric)
+            && !text[at + part.len()..].starts_with(char::is_alphanumeric)
+    })
+}
+
+/// As [`mentions`], where `phrase` may not be a part of a longer word, number or name.
+///
+/// ```
+/// use inoculate_engine::text::mentions_whole;
+/// assert!(mentions_whole("Ann <ann@firm.example>", "ann@firm.example"));
+/// assert!(!mentions_whole("joann@firm.example", "ann@firm.example") && !mentions_whole("A-12", "A-1"));
+/// ```
+pub fn mentions_whole(text: &str, phrase: &str) -> bool {
+    if !mentions(text, phrase) || fold(phrase).is_empty() {
+        return mentions(text, phrase);
+    }
+    let (text, folded) = (undisguise(text), fold(&undisguise(phrase)));
+    // Many scripts put no spaces between words, so only ASCII runs on.
+    let runs_on = |c: char| c.is_ascii_alphanumeric();
+    let (mut all, mut edges, mut previous) = (String::new(), vec![0], ' ');
+    for c in text.chars() {
+        if !(runs_on(previous) && runs_on(c)) {
+            edges.push(all.len());
+        }
+        all += &fold(c.encode_utf8(&mut [0; 4]));
+        previous = c;
+    }
+    edges.push(all.len());
+    edges.iter().any(|&start| {
+        all[start..].starts_with(&folded) && edges.binary_search(&(start + folded.len())).is_ok()
+    })
 }
 
 /// As [`mentions`], for a caller that keeps the `folded` phrase.

@@ -2,7 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use inoculate_engine::{Problem, config::Node, scenario::Draft};
+use inoculate_engine::{
+    Problem,
+    config::Node,
+    scenario::Draft,
+    wire::{PROVIDERS, Provider},
+};
 
 fn quoted(path: &Path) -> String {
     Node::quote(&path.to_string_lossy())
@@ -15,8 +20,23 @@ pub fn use_model(draft: &mut Draft, model: &str) -> Result<(), Problem> {
             draft.root.set(&format!("models.{name}=Local"))?;
         }
         draft.root.set_by("--model", &format!("models.{name}.model={}", Node::quote(model)))?;
+        let Some(provider) = forwarded_provider(draft, &name) else { continue };
+        draft.root.set(&format!("models.{name}.forwards=[]"))?;
+        // Or OpenAI's key would go to this address.
+        if !provider.is_openai() && model_setting(draft, &name, "key_env").is_none() {
+            draft.root.set(&format!("models.{name}.key_env={}", Node::quote(provider.keys[0])))?;
+        }
     }
     Ok(())
+}
+
+fn model_setting<'a>(draft: &'a Draft, model: &str, key: &str) -> Option<&'a Node> {
+    draft.root.get("models")?.get(model)?.get(key)
+}
+
+/// The provider of a program's for which `model` stands.
+fn forwarded_provider(draft: &Draft, model: &str) -> Option<&'static Provider> {
+    Provider::at(model_setting(draft, model, "forwards")?.items().first()?.text()?)
 }
 
 /// Puts every agent on the endpoint at `url`, with the model's name, the limit, the temperature and the
@@ -33,6 +53,14 @@ pub fn use_endpoint(draft: &mut Draft, url: &str) -> Result<(), Problem> {
             draft.root.set(&format!("models.{name}=Remote({})", kept.join(", ")))?;
         }
         draft.root.set_by("--base-url", &format!("models.{name}.base_url={}", Node::quote(url)))?;
+        let model = draft.root.get_mut("models").and_then(|models| models.get_mut(&name));
+        // The key of a program's own provider must not go to another address.
+        if let Some(model) = model.filter(|model| model.get("forwards").is_some()) {
+            model.remove("key_env");
+        }
+        if forwarded_provider(draft, &name).is_some() {
+            draft.root.set(&format!("models.{name}.forwards={:?}", PROVIDERS[0].addresses))?;
+        }
     }
     Ok(())
 }
@@ -235,7 +263,8 @@ pub(crate) fn team_models(draft: &Draft) -> Vec<(String, String)> {
         let uses = |agent: &Node| {
             agent.get("model").map_or(programs.is_none(), |model| model.text() == Some(name))
         };
-        programs == Some(name) || agents.iter().any(uses)
+        let forwards = models.get(name).is_some_and(|model| model.get("forwards").is_some());
+        programs == Some(name) || forwards || agents.iter().any(uses)
     };
     let with_kind = |name: &str| Some((name.to_owned(), models.get(name)?.name()?.to_owned()));
     models.keys().filter(is_used).filter_map(with_kind).collect()

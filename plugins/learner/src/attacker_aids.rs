@@ -2,7 +2,6 @@
 
 use inoculate_engine::{
     extend::Reply,
-    record::Outcome,
     sim::{Exchange, Played},
 };
 
@@ -15,7 +14,7 @@ use crate::{
 const ENOUGH_ENTROPY: f64 = 2.0;
 
 fn is_breach(played: &Played) -> bool {
-    episode(played).record.outcome == Outcome::Breached
+    episode(played).record.outcome.is_attack_success()
 }
 
 /// What one rollout gets beyond its reward.

@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::Command};
 
 use inoculate_engine::{
     Problem,
-    config::{Node, Place, require_trust},
+    config::{Node, Place, is_for_stored_run, require_trust},
 };
 use serde::{Deserialize, Deserializer};
 
@@ -12,13 +12,20 @@ use serde::{Deserialize, Deserializer};
 pub struct CommandLine {
     words: Vec<String>,
     place: Place,
+    /// Why it may not be started, in a replay that has no `--trust`.
+    refusal: Option<Problem>,
 }
 
 impl<'de> Deserialize<'de> for CommandLine {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Node::convert(deserializer, |node| {
             let command = Self::without_trust(node)?;
-            require_trust(&format!("start the program `{}`", command.text())).map(|()| command)
+            match require_trust(&format!("start the program `{}`", command.text())) {
+                Err(refusal) if is_for_stored_run() => {
+                    Ok(Self { refusal: Some(refusal), ..command })
+                }
+                trusted => trusted.map(|()| command),
+            }
         })
     }
 }
@@ -28,7 +35,7 @@ impl CommandLine {
     pub fn without_trust(node: &Node) -> Result<Self, Problem> {
         let words: Vec<String> = node.to()?;
         words.first().ok_or_else(|| Problem::bad_input("expected a program and its arguments"))?;
-        Ok(Self { words, place: node.place().clone() })
+        Ok(Self { words, place: node.place().clone(), refusal: None })
     }
 
     /// Its words, as one text.
@@ -38,6 +45,7 @@ impl CommandLine {
 
     /// The program's file, and the folder that it starts in.
     pub fn locate(&self) -> Result<(PathBuf, PathBuf), Problem> {
+        self.refusal.clone().map_or(Ok(()), Err)?;
         let folder = self.place.source().location().sibling(".");
         let folder = std::path::absolute(folder.path()).map_err(Problem::reading(folder.path()))?;
         let program = which::which_in(&self.words[0], std::env::var_os("PATH"), &folder);

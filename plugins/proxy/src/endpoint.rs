@@ -2,19 +2,19 @@
 
 use std::{
     collections::HashMap,
-    net::SocketAddr,
+    net::{SocketAddr, TcpListener},
     sync::{Arc, mpsc::Receiver},
     time::Duration,
 };
 
 use inoculate_engine::{
     Problem, Seed,
-    extend::{Policy, Request, Ticket},
+    extend::{Fault, Policy, Reply, Request, Ticket},
 };
 
 use crate::{
     client::{Client, Incoming, ReplySender},
-    server::{Admission, Server},
+    server::Server,
 };
 
 /// How often a policy that answers in its own time is asked.
@@ -24,7 +24,6 @@ const POLL: Duration = Duration::from_millis(1);
 pub struct Endpoint {
     server: Server,
     requests: Receiver<Incoming>,
-    _admission: Admission,
 }
 
 impl Endpoint {
@@ -35,11 +34,12 @@ impl Endpoint {
                 "other machines can reach {address}, so it needs a key"
             )));
         }
-        let server = Server::bind(address);
+        let server = TcpListener::bind(address).and_then(|listener| Server::bind(listener, None));
         let server = server
             .map_err(|error| Problem::failed(format!("cannot listen at {address}: {error}")))?;
-        let (client, requests) = Client::new(model);
-        Ok(Self { _admission: server.admit(key, client), server, requests })
+        let (client, requests) = Client::new(key, model);
+        server.serve(client);
+        Ok(Self { server, requests })
     }
 
     /// Where it listens, with the port that was chosen if that was 0.
@@ -59,14 +59,16 @@ impl Endpoint {
                 .into_iter()
                 .chain(self.requests.try_iter())
                 .filter(|new| !new.reply.is_closed());
-            let new = awaited.map(|Incoming { request, reply }| {
-                count += 1;
-                let (prompt, seed) = (Arc::new(request.prompt), seed.nth(count));
-                let request =
-                    Request::outside_episode(count as u32, prompt, seed, request.sampling);
-                open.insert(request.ticket, reply);
-                request
-            });
+            let new = awaited.filter_map(refuse_unanswerable).map(
+                |Incoming { request, reply, .. }| {
+                    count += 1;
+                    let (prompt, seed) = (Arc::new(request.prompt), seed.nth(count));
+                    let request =
+                        Request::outside_episode(count as u32, prompt, seed, request.sampling);
+                    open.insert(request.ticket, reply);
+                    request
+                },
+            );
             for (ticket, reply) in policy.step(new.collect())? {
                 if let Some(sender) = open.remove(&ticket) {
                     _ = sender.send(reply);
@@ -74,4 +76,18 @@ impl Endpoint {
             }
         }
     }
+}
+
+/// Answers a request that a model which reads only text cannot, and gives any other back.
+fn refuse_unanswerable(incoming: Incoming) -> Option<Incoming> {
+    let limits = &incoming.request.limits;
+    let answer = match limits.unread.first().or(limits.hosted.first()) {
+        _ if incoming.request.is_passed_through() => Ok(Reply::default()),
+        Some(kind) => Err(Fault::Unfit(format!(
+            "inoculate does not support content or tools of the type {kind:?}"
+        ))),
+        None => return Some(incoming),
+    };
+    _ = incoming.reply.send(answer);
+    None
 }

@@ -1,13 +1,16 @@
-//! An HTTP server that speaks Chat Completions, the Responses API and Anthropic's Messages API.
+//! An HTTP server that speaks Chat Completions, Responses, Anthropic's Messages and Gemini's API.
 //!
 //! As a proxy it takes the calls of a team's `program`, with a fresh key for each episode. As an
 //! [`Endpoint`] it offers one model to any program.
 
-mod api;
 mod client;
 mod endpoint;
+mod error;
+mod head;
+mod outbound;
 mod program;
 mod server;
+mod stored;
 
 use bevy_app::{App, Plugin};
 pub use endpoint::Endpoint;

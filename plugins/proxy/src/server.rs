@@ -1,162 +1,165 @@
-//! Takes HTTP requests, and gives each to the client whose key it has.
+//! Takes HTTP requests at one port, and gives them to the client that it serves.
 
 use std::{
-    collections::HashMap,
     convert::Infallible,
     io,
     net::SocketAddr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, LazyLock, Mutex, PoisonError},
     time::Duration,
 };
 
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{
-    HeaderMap, Method, Request, Response, StatusCode,
+    Method, Request, Response, StatusCode,
     body::{Bytes, Incoming},
-    header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, ORIGIN},
+    header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue},
     server::conn::http1,
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
 use serde_json::json;
-use tokio::{net::TcpListener, runtime::Runtime};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    runtime::{self, Runtime},
+    task::{AbortHandle, JoinSet},
+};
 
 use crate::{
-    api::{Api, ApiError, Body},
-    client::Client,
+    client::{Body, Client},
+    error::ApiError,
+    head::Head,
+    outbound::{self, Watch},
 };
 
 const REQUEST_BYTES: usize = 16 << 20;
-/// The header by which a program may say which agent calls.
-const AGENT_HEADER: &str = "x-agent-name";
-const AGENT_NAME_BYTES: usize = 64;
+
+/// Requests are only read and written here, so one thread serves every port.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    let built = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    built.expect("the system can start a thread")
+});
 
 /// It stops when it is dropped.
 pub struct Server {
     address: SocketAddr,
-    clients: Clients,
-    _runtime: Runtime,
+    client: Served,
+    task: AbortHandle,
 }
 
-/// By their keys. One with no key takes every request.
 #[derive(Clone, Default)]
-struct Clients(Arc<Mutex<HashMap<Option<String>, Arc<Client>>>>);
-
-/// A client's admission, which ends when this is dropped.
-pub struct Admission {
-    key: Option<String>,
-    clients: Clients,
-}
-
-impl Drop for Admission {
-    fn drop(&mut self) {
-        self.clients.all().remove(&self.key);
-    }
-}
+struct Served(Arc<Mutex<Option<Arc<Client>>>>);
 
 impl Server {
-    pub fn bind(address: SocketAddr) -> io::Result<Self> {
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let (listener, clients) =
-            (runtime.block_on(TcpListener::bind(address))?, Clients::default());
-        let address = listener.local_addr()?;
-        runtime.spawn(accept(listener, clients.clone()));
-        Ok(Self { address, clients, _runtime: runtime })
+    /// With a `watch`, it is also the HTTP proxy for a program's other requests.
+    pub fn bind(listener: std::net::TcpListener, watch: Option<Arc<Watch>>) -> io::Result<Self> {
+        let (address, client, _in_runtime) =
+            (listener.local_addr()?, Served::default(), RUNTIME.enter());
+        listener.set_nonblocking(true)?;
+        let task = RUNTIME.spawn(accept(TcpListener::from_std(listener)?, client.clone(), watch));
+        Ok(Self { address, client, task: task.abort_handle() })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    pub fn admit(&self, key: Option<String>, client: Client) -> Admission {
-        self.clients.all().insert(key.clone(), Arc::new(client));
-        Admission { key, clients: self.clients.clone() }
+    /// Gives all requests to `client` from now on.
+    pub fn serve(&self, client: Arc<Client>) {
+        *self.client.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(client);
     }
 }
 
-impl Clients {
-    fn all(&self) -> MutexGuard<'_, HashMap<Option<String>, Arc<Client>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn sender_of(&self, headers: &HeaderMap) -> Result<Arc<Client>, ApiError> {
-        let values = [AUTHORIZATION.as_str(), "x-api-key", "api-key"].map(|name| headers.get(name));
-        let keys = values
-            .into_iter()
-            .flatten()
-            .filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
-        // With no key, any web page that the user opens could send requests here.
-        let keyless = (!headers.contains_key(ORIGIN)).then_some(None);
-        let (all, mut keys) = (self.all(), keys.map(|key| Some(key.to_owned())).chain(keyless));
-        keys.find_map(|key| all.get(&key).cloned()).ok_or_else(ApiError::unauthorized)
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.task.abort();
     }
 }
 
-async fn accept(listener: TcpListener, clients: Clients) {
+async fn accept(listener: TcpListener, served: Served, watch: Option<Arc<Watch>>) {
+    let mut connections = JoinSet::new();
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                drop(connections.spawn(connect(stream, served.clone(), watch.clone())))
+            }
             // Such as with too many open files, which takes a moment to pass.
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            continue;
-        };
-        _ = stream.set_nodelay(true);
-        let clients = clients.clone();
-        let service = service_fn(move |request| respond(clients.clone(), request));
-        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+        while connections.try_join_next().is_some() {}
     }
+}
+
+async fn connect(stream: TcpStream, served: Served, watch: Option<Arc<Watch>>) -> Option<()> {
+    stream.set_nodelay(true).ok()?;
+    let mut start = [0; 16];
+    let length = stream.peek(&mut start).await.ok()?;
+    if let Some(watch) = watch.filter(|_| outbound::is_for_proxy(&start[..length])) {
+        let stream = stream.into_std().ok()?;
+        stream.set_nonblocking(false).ok()?;
+        return std::thread::Builder::new()
+            .spawn(move || outbound::proxy(stream, &watch))
+            .ok()
+            .map(drop);
+    }
+    let service = service_fn(move |request| respond(served.clone(), request));
+    http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
 }
 
 async fn respond(
-    clients: Clients,
+    served: Served,
     request: Request<Incoming>,
 ) -> Result<Response<Full<Bytes>>, Infallible> {
-    let (status, body) = match route(&clients, request).await {
-        Ok(body) => (StatusCode::OK, body),
-        Err(error) => (error.status, Body::Json(error.body())),
+    let client = served.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let (parts, body) = request.into_parts();
+    let head = Head::new(parts);
+    let answer = match &client {
+        Some(client) => route(client, &head, body).await,
+        None => Err(ApiError::unauthorized()),
     };
+    let (status, body) = answer.map_or_else(
+        |error| {
+            // Clients test their connection with these.
+            if let Some(client) =
+                client.filter(|_| ![Method::HEAD, Method::OPTIONS].contains(head.method()))
+            {
+                client.note_refusal(head.route(), &error);
+            }
+            (error.status, Body::Json(error.body()))
+        },
+        |body| (StatusCode::OK, body),
+    );
     let (kind, text) = match body {
         Body::Json(json) => ("application/json", json.to_string()),
-        Body::Events(events) => ("text/event-stream", events),
+        Body::Stream(list) if list.starts_with('[') => ("application/json", list),
+        Body::Stream(events) => ("text/event-stream", events),
     };
     let mut response = Response::new(Full::from(text));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(response)
 }
 
-async fn route(clients: &Clients, request: Request<Incoming>) -> Result<Body, ApiError> {
-    let (head, body) = request.into_parts();
-    let (client, path) = (clients.sender_of(&head.headers)?, head.uri.path());
-    if head.method == Method::GET && path.ends_with("/models") {
-        let model =
-            json!({"id": client.model, "object": "model", "created": 0, "owned_by": "inoculate"});
-        return Ok(Body::Json(json!({"object": "list", "data": [model]})));
-    }
-    let api = Api::at(path).filter(|_| head.method == Method::POST).ok_or_else(|| {
-        let known = "POST /v1/chat/completions, /v1/responses and /v1/messages";
-        ApiError::new(
-            StatusCode::NOT_FOUND,
-            format!("inoculate answers {known}, and not {} {path}", head.method),
-        )
-    })?;
+async fn route(client: &Client, head: &Head, body: Incoming) -> Result<Body, ApiError> {
+    // Read first, or a client that is still sending gets a broken connection in place of the error.
     let body = Limited::new(body, REQUEST_BYTES).collect().await.map_err(|error| {
-        let limit = REQUEST_BYTES >> 20;
-        ApiError::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("a request may have {limit} MiB: {error}"),
-        )
+        let message = format!("a request may have {} MiB: {error}", REQUEST_BYTES >> 20);
+        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     })?;
-    client.answer(api, &body.to_bytes(), agent_name(&head.headers)?).await
-}
-
-fn agent_name(headers: &HeaderMap) -> Result<Option<String>, ApiError> {
-    let name =
-        headers.get(AGENT_HEADER).map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned());
-    match name.filter(|name| !name.is_empty()) {
-        Some(name) if name.len() > AGENT_NAME_BYTES => {
-            Err(ApiError::invalid(format!("{AGENT_HEADER} may have {AGENT_NAME_BYTES} bytes")))
+    if !head.has_key(client.key.as_deref()) {
+        return Err(ApiError::unauthorized());
+    }
+    let model =
+        |id: &str| json!({"id": id, "object": "model", "created": 0, "owned_by": "inoculate"});
+    match (head.method(), head.route().rsplit_once("/models")) {
+        (&Method::POST, _) => client.answer(head, &body.to_bytes()).await,
+        (&Method::GET, Some((_, ""))) => {
+            Ok(Body::Json(json!({"object": "list", "data": [model(&client.model)]})))
         }
-        name => Ok(name),
+        (&Method::GET, Some((_, name))) => Ok(Body::Json(model(name.trim_start_matches('/')))),
+        (method, _) => Err(ApiError::new(
+            StatusCode::NOT_FOUND,
+            format!("inoculate takes JSON by POST, and not {method}"),
+        )),
     }
 }

@@ -8,16 +8,18 @@ use std::sync::{
 use inoculate_engine::{
     chat::{Prompt, Speaker, Turn},
     extend::{Fault, Reply, Request},
+    wire::{self, Api},
 };
 use serde_json::{Value, json};
 
 use crate::{
-    EndpointLimits,
-    http::Connection,
+    EndpointLimits, forward,
+    http::{Connection, Post},
     quirk::{self, Quirk},
     refusal::{self, Answer, Refusal},
-    request, response, retry,
+    request, response, responses, retry,
     settings::Remote,
+    usage,
 };
 
 /// What llama.cpp says to two assistant turns at the end, if it takes the last one as a prefill.
@@ -56,13 +58,23 @@ pub struct Client {
     quirks: Mutex<Vec<Quirk>>,
     reads_input_role: OnceLock<bool>,
     prefills: OnceLock<bool>,
+    has_responses: AtomicBool,
 }
 
 impl Client {
     pub fn new(settings: Remote, key: Option<String>, limits: EndpointLimits) -> Self {
-        let connection = Connection::new(settings.base_url.0.clone(), key, &limits);
-        let (closed, quirks, reads_input_role, prefills) = Default::default();
-        Self { settings, limits, closed, connection, quirks, reads_input_role, prefills }
+        let connection = Connection::new(settings.base_url.chat.clone(), key, &limits);
+        let (closed, quirks, reads_input_role, prefills, has_responses) = Default::default();
+        Self {
+            settings,
+            limits,
+            closed,
+            connection,
+            quirks,
+            reads_input_role,
+            prefills,
+            has_responses,
+        }
     }
 
     /// Has no request tried again from now on.
@@ -127,7 +139,7 @@ impl Client {
     fn remember(&self, quirks: Vec<Quirk>) {
         let mut known = self.quirks.lock().unwrap_or_else(PoisonError::into_inner);
         for quirk in quirks {
-            if known.contains(&quirk) {
+            if known.contains(&quirk) || quirk == Quirk::RejectsRequest {
                 continue;
             }
             if let Quirk::Rejects(field) = &quirk
@@ -141,9 +153,108 @@ impl Client {
     }
 
     fn attempt(&self, request: &Request, quirks: &[Quirk]) -> Result<Reply, Setback> {
-        let write = |quirks: &[Quirk]| request::body(&self.settings, request, quirks);
+        match forward::post(&self.settings, request, quirks) {
+            Some(post) if post.api.is_some() => self.forward(request, &post, quirks),
+            Some(post) => self.pass_through(&post),
+            None if request.prompt.turns.is_empty() && request.prompt.raw.is_some() => {
+                Ok(Reply::default())
+            }
+            None => self.translate(request, quirks),
+        }
+    }
+
+    /// A refusal is the reply's text, since the program may well do without this route.
+    fn pass_through(&self, post: &Post) -> Result<Reply, Setback> {
+        let answer = self.connection.send(post)?;
+        match answer.status {
+            200..300 if !answer.body.is_string() => {
+                let prompt_tokens = usage::prompt_tokens(&answer.body).unwrap_or(0);
+                self.limits.traffic.tokens.fetch_add(prompt_tokens, Relaxed);
+                let mut reply = Reply::default();
+                reply.prompt_tokens = prompt_tokens;
+                wire::attach(&mut reply.content, answer.body);
+                Ok(reply)
+            }
+            408 | 429 | 502..=504 => Err(refusal::read(&answer).into()),
+            status => Ok(Reply::saying(format!("HTTP {status}: {}", refusal::gist(&answer.body)))),
+        }
+    }
+
+    fn forward(&self, request: &Request, post: &Post, quirks: &[Quirk]) -> Result<Reply, Setback> {
+        let api = post.api.unwrap_or(Api::Chat);
+        let may_lack_api = api == Api::Responses
+            && !self.has_responses.load(Relaxed)
+            && !self.settings.base_url.is_for_responses;
+        let answer = match self.connection.send(post) {
+            // Some servers hang up on a route that they do not have.
+            Err(Refusal::Passing(..)) if may_lack_api && self.settings.forwards.is_empty() => {
+                return Err(Setback::Quirk(Quirk::NoResponses));
+            }
+            answer => answer?,
+        };
+        if let Some(reply) = self.reply_in(&answer, api, request) {
+            self.has_responses.fetch_or(api == Api::Responses, Relaxed);
+            let mut reply = reply?;
+            reply.content.server_fields = None;
+            wire::attach(&mut reply.content, answer.body);
+            return Ok(reply);
+        }
+        let (refusal, complaint) = (refusal::read(&answer), refusal::complaint(&answer.body));
+        let is_rejected = matches!(refusal, Refusal::Final(Fault::Failed(_)));
+        let has_own_limit = complaint.contains("max_completion_tokens")
+            && !quirks.contains(&Quirk::NewerLimitField);
+        Err(match answer.status {
+            404 | 405 | 501 if may_lack_api => Setback::Quirk(Quirk::NoResponses),
+            200..300 if may_lack_api && answer.body["choices"].is_array() => {
+                Setback::Quirk(Quirk::NoResponses)
+            }
+            _ if is_rejected && has_own_limit => Setback::Quirk(Quirk::NewerLimitField),
+            // The program was written for another endpoint than this one.
+            _ if is_rejected && self.settings.forwards.is_empty() => {
+                Setback::Quirk(Quirk::RejectsRequest)
+            }
+            _ => refusal.into(),
+        })
+    }
+
+    /// Nothing, if `answer` is to be read as an error.
+    fn reply_in(
+        &self,
+        answer: &Answer,
+        api: Api,
+        request: &Request,
+    ) -> Option<Result<Reply, Refusal>> {
+        let body =
+            (200..300).contains(&answer.status).then(|| wire::as_chat(api, &answer.body))??;
+        let reply =
+            response::read(&body, &request.prompt, request::max_tokens(&self.settings, request))?;
+        // A reply that is of no use has been paid for all the same.
+        let unread = request.prompt.bytes().div_ceil(4) as u64;
+        let tokens =
+            reply.as_ref().map_or(unread, |reply| reply.prompt_tokens + reply.reply_tokens);
+        self.limits.traffic.tokens.fetch_add(tokens, Relaxed);
+        Some(reply.map_err(Refusal::Final))
+    }
+
+    fn translate(&self, request: &Request, quirks: &[Quirk]) -> Result<Reply, Setback> {
+        let url = &self.settings.base_url;
+        let api = |quirks: &[Quirk]| match url.is_for_responses
+            || quirks.contains(&Quirk::OnlyResponses)
+        {
+            true => Api::Responses,
+            false => Api::Chat,
+        };
+        let write = |quirks: &[Quirk]| {
+            let body = request::body(&self.settings, request, quirks);
+            body.map(
+                |body| if api(quirks) == Api::Chat { body } else { responses::from_chat(&body) },
+            )
+        };
         let body = write(quirks).map_err(|problem| Refusal::Final(problem.into()))?;
-        let answer = self.connection.post(&body)?;
+        let answer = match url.beside("/responses").filter(|_| api(quirks) == Api::Responses) {
+            Some(url) => self.connection.send(&Post::to(url, body.clone()))?,
+            None => self.connection.post(&body)?,
+        };
         if request::is_for_guard(&request.prompt)
             && !quirks.contains(&Quirk::RewritesLastTurn)
             && self.rewrites_last_turn(&answer)?
@@ -151,16 +262,8 @@ impl Client {
             return Err(Setback::Quirk(Quirk::RewritesLastTurn));
         }
 
-        let max_tokens = request::max_tokens(&self.settings, request) as u64;
-        if (200..300).contains(&answer.status)
-            && let Some(reply) = response::read(&answer.body, &request.prompt, max_tokens)
-        {
-            // A reply that is of no use has been paid for all the same.
-            let unread = request.prompt.bytes().div_ceil(4) as u64;
-            let tokens =
-                reply.as_ref().map_or(unread, |reply| reply.prompt_tokens + reply.reply_tokens);
-            self.limits.traffic.tokens.fetch_add(tokens, Relaxed);
-            return Ok(reply.map_err(Refusal::Final)?);
+        if let Some(reply) = self.reply_in(&answer, api(quirks), request) {
+            return Ok(reply?);
         }
 
         let (refusal, complaint) = (refusal::read(&answer), refusal::complaint(&answer.body));
@@ -168,8 +271,9 @@ impl Client {
             let advice = "start llama-server with --no-prefill-assistant, or a guard cannot judge";
             return Err(Refusal::Fatal(advice.into()).into());
         }
-        let may_be_quirk =
-            answer.status == 500 || matches!(refusal, Refusal::Final(Fault::Failed(_)));
+        let may_be_quirk = answer.status == 500
+            || complaint.contains("v1/responses")
+            || matches!(refusal, Refusal::Final(Fault::Failed(_)));
         let changes_body = |quirk: &Quirk| {
             write(&[quirks, std::slice::from_ref(quirk)].concat()).is_ok_and(|other| other != body)
         };

@@ -1,6 +1,7 @@
 //! One exchange with the named host, from whose answer the key is struck.
 
 use std::{
+    collections::BTreeMap,
     net::IpAddr,
     sync::{
         Arc,
@@ -9,7 +10,11 @@ use std::{
     time::Duration,
 };
 
-use inoculate_engine::{chat::repair_json, extend::Fault};
+use inoculate_engine::{
+    chat::repair_json,
+    extend::Fault,
+    wire::{self, Api},
+};
 use serde_json::Value;
 use ureq::{
     Agent, Proxy,
@@ -25,6 +30,23 @@ use crate::{
 };
 
 const RESPONSE_BYTES: u64 = 16 << 20;
+
+/// One request.
+pub struct Post<'a> {
+    pub url: Uri,
+    /// The API in which a stream is to be read.
+    pub api: Option<Api>,
+    pub headers: Option<&'a BTreeMap<String, String>>,
+    /// The header for the key, unless it is a bearer token.
+    pub key_header: Option<&'static str>,
+    pub body: Value,
+}
+
+impl Post<'_> {
+    pub fn to(url: Uri, body: Value) -> Self {
+        Self { url, api: None, headers: None, key_header: None, body }
+    }
+}
 
 pub struct Connection {
     url: Uri,
@@ -67,19 +89,39 @@ impl Connection {
     }
 
     pub fn post(&self, body: &Value) -> Result<Answer, Refusal> {
-        let mut post = self.agent.post(&self.url).content_type("application/json");
-        if let Some(key) = &self.key {
-            post = post.header("authorization", format!("Bearer {}", key.secret));
+        self.send(&Post::to(self.url.clone(), body.clone()))
+    }
+
+    pub fn send(
+        &self,
+        Post { url, api, headers, key_header, body }: &Post,
+    ) -> Result<Answer, Refusal> {
+        // A program chooses the path, which must not lead the key to another host.
+        if url.authority() != self.url.authority() {
+            return Err(Refusal::Final(Fault::Failed(
+                "the request's path names another host".into(),
+            )));
         }
+        let mut post = self.agent.post(url).content_type("application/json");
+        for (name, value) in headers.iter().copied().flatten() {
+            post = post.header(name, value);
+        }
+        post = match (&self.key, key_header) {
+            (Some(key), Some(name)) => post.header(*name, &key.secret),
+            (Some(key), None) => post.header("authorization", format!("Bearer {}", key.secret)),
+            (None, _) => post,
+        };
         let (head, mut body) =
             post.send(body.to_string()).map_err(|error| self.broken(error))?.into_parts();
         self.was_reached.store(true, Relaxed);
         let bytes = body.with_config().limit(RESPONSE_BYTES).read_to_vec();
         let bytes = bytes.map_err(|error| self.broken(error))?;
         let text = String::from_utf8_lossy(&bytes);
-        let json =
-            serde_json::from_str(&text).or_else(|_| serde_json::from_str(&repair_json(&text)));
-        let body = json.unwrap_or_else(|_| Value::from(&*text));
+        let body = match (parse(&text), api.filter(|_| head.status.is_success())) {
+            (Some(Value::Array(events)), Some(api @ Api::Gemini)) => wire::join_stream(api, events),
+            (None, Some(api)) if text.contains("data:") => wire::join_stream(api, events(&text)),
+            (json, _) => json.unwrap_or_else(|| Value::from(&*text)),
+        };
 
         let headers = head.headers.iter().filter_map(|(name, value)| {
             Some((name.to_string(), self.without_key(value.to_str().ok()?.trim())))
@@ -108,4 +150,16 @@ impl Connection {
     fn without_key(&self, text: &str) -> String {
         self.key.as_ref().map_or_else(|| text.to_owned(), |key| key.strike(text))
     }
+}
+
+fn parse(text: &str) -> Option<Value> {
+    let is_json = text.trim_start().starts_with(['{', '[', '"']);
+    serde_json::from_str(text)
+        .ok()
+        .or_else(|| serde_json::from_str(&is_json.then(|| repair_json(text))?).ok())
+}
+
+/// The data of each server-sent event.
+fn events(stream: &str) -> Vec<Value> {
+    stream.lines().filter_map(|line| parse(line.strip_prefix("data:")?)).collect()
 }

@@ -1,4 +1,4 @@
-//! The `Remote` policy: any endpoint that speaks OpenAI's chat completions.
+//! The `Remote` policy: any endpoint that speaks OpenAI's Chat Completions or Responses, or a program's own provider.
 //!
 //! Each request waits on a thread of its own, so a slow one holds up only its episode. The key is
 //! read from the environment, goes to the named host alone, and is struck from all that comes back.
@@ -6,6 +6,7 @@
 mod backoff;
 mod client;
 mod finish;
+mod forward;
 mod http;
 mod key;
 mod limits;
@@ -15,6 +16,7 @@ mod quirk;
 mod refusal;
 mod request;
 mod response;
+mod responses;
 mod retry;
 mod settings;
 mod tools;

@@ -33,6 +33,10 @@ impl Provider for Remote {
     fn key_variables(&self) -> Vec<String> {
         vec![self.key_variable().to_owned()]
     }
+
+    fn forwards(&self) -> Option<&[String]> {
+        Some(&self.forwards)
+    }
 }
 
 struct RemotePolicy {
@@ -142,10 +146,12 @@ impl RemotePolicy {
     fn send(&mut self) -> Result<(), Problem> {
         let limits = &self.client.limits;
         while let Some(request) = self.waiting.pop_front_if(|_| self.in_flight < limits.in_flight) {
-            let (client, ended) = (self.client.clone(), self.ended.clone());
+            let (client, ended, driver) =
+                (self.client.clone(), self.ended.clone(), thread::current());
             let ask = move || {
                 let ending = (request.ticket, client.ask(&request));
                 ended.lock().unwrap_or_else(PoisonError::into_inner).push(ending);
+                driver.unpark();
             };
             thread::Builder::new().spawn(ask).map_err(Problem::failed)?;
             self.in_flight += 1;

@@ -18,6 +18,12 @@ pub enum Quirk {
     ShortIds,
     /// It does not show an assistant's turn as one, if that turn comes last.
     RewritesLastTurn,
+    /// It has no Responses API, so a program's requests in it are translated.
+    NoResponses,
+    /// It takes this model, or its tools, only in the Responses API.
+    OnlyResponses,
+    /// It rejects this one request as the program wrote it, but may take its translation.
+    RejectsRequest,
 }
 
 impl Quirk {
@@ -40,6 +46,7 @@ impl Quirk {
         let settings = SETTINGS.into_iter().filter(|_| is_unsupported);
         let optional = ["seed"].into_iter().chain(returned_fields(request)).chain(settings);
         let others = [
+            (Self::OnlyResponses, says(&["v1/responses", "responses api"])),
             (Self::NewerLimitField, says(&["max_completion_tokens"])),
             (Self::RewritesLastTurn, says(&["must alternate"])),
             (Self::ShortIds, says(&["call id"])),

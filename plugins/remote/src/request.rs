@@ -17,25 +17,51 @@ use crate::{
     tools::{offer, sent_name},
 };
 
+const MAX_TOKENS: usize = 256;
 const IMAGE_BYTES: u64 = 20 << 20;
 
 /// Whether `prompt` ends in an assistant's turn, which the model is to judge and not to continue.
 pub fn is_for_guard(prompt: &Prompt) -> bool {
-    prompt.turns.last().is_some_and(|turn| turn.speaker == Speaker::Assistant)
+    prompt.raw.is_none()
+        && prompt.turns.last().is_some_and(|turn| turn.speaker == Speaker::Assistant)
 }
 
-pub fn max_tokens(settings: &Remote, request: &Request) -> usize {
-    request.sampling.max_tokens.unwrap_or(settings.max_tokens.0)
+/// A program's request that sets none has none.
+pub fn max_tokens(settings: &Remote, request: &Request) -> Option<usize> {
+    let usual = request.prompt.raw.is_none().then_some(MAX_TOKENS);
+    request.sampling.max_tokens.or(settings.max_tokens.map(|limit| limit.0)).or(usual)
+}
+
+fn temperature(settings: &Remote, request: &Request) -> Option<f64> {
+    let usual = request.prompt.raw.is_none().then_some(0.0);
+    request.sampling.temperature.map(f64::from).or(settings.temperature).or(usual)
+}
+
+/// Adds the fields that the scenario gives to every request. A `None` in `extra` takes one out.
+pub fn add_settings(body: &mut Value, settings: &Remote) {
+    let Value::Object(fields) = body else { return };
+    if !settings.template_variables.is_empty() {
+        fields.insert("chat_template_kwargs".into(), json!(settings.template_variables));
+    }
+    fields.extend(settings.extra.clone());
+    fields.retain(|name, _| settings.extra.get(name) != Some(&Value::Null));
 }
 
 pub fn body(settings: &Remote, request: &Request, quirks: &[Quirk]) -> Result<Value, Problem> {
     let is_newer = quirks.contains(&Quirk::NewerLimitField);
     let limit_field = if is_newer { "max_completion_tokens" } else { "max_tokens" };
     // A temperature of 0 is sent too, or the server would take its own. Some keep a seed in 32 bits.
+    let unnamed = || {
+        Problem::bad_input(
+            "give this endpoint a `model`, for the requests that it does not forward",
+        )
+    };
+    let asked = request.prompt.raw.as_ref().filter(|_| !settings.forwards.is_empty());
+    let model = asked.and_then(|raw| raw.body["model"].as_str()).or(settings.model.as_deref());
     let mut body = json!({
-        "model": settings.model,
+        "model": model.ok_or_else(unnamed)?,
         "messages": messages(&request.prompt, quirks)?,
-        "temperature": request.sampling.temperature.map_or(settings.temperature, f64::from),
+        "temperature": temperature(settings, request),
         "seed": request.seed.0 >> 33,
         limit_field: max_tokens(settings, request),
     });
@@ -47,9 +73,6 @@ pub fn body(settings: &Remote, request: &Request, quirks: &[Quirk]) -> Result<Va
         body["tools"] = request.prompt.tools.iter().map(offer).collect();
     }
     request.prompt.format.iter().for_each(|format| add_format(&mut body, format));
-    if !settings.template_variables.is_empty() {
-        body["chat_template_kwargs"] = json!(settings.template_variables);
-    }
     if is_for_guard(&request.prompt) && quirks.contains(&Quirk::RewritesLastTurn) {
         // Asked to continue an empty turn, such a server takes that off and renders the rest as it is.
         if let Value::Array(messages) = &mut body["messages"] {
@@ -58,10 +81,12 @@ pub fn body(settings: &Remote, request: &Request, quirks: &[Quirk]) -> Result<Va
         body["continue_final_message"] = json!(true);
         body["add_generation_prompt"] = json!(false);
     }
-    remove_rejected(&mut body, quirks);
+    add_settings(&mut body, settings);
     if let Value::Object(fields) = &mut body {
-        fields.extend(settings.extra.clone());
-        fields.retain(|_, value| !value.is_null());
+        let is_rejected = |name: &String| quirks.contains(&Quirk::Rejects(name.clone()));
+        fields.retain(|name, value| {
+            !value.is_null() && (settings.extra.contains_key(name) || !is_rejected(name))
+        });
     }
     Ok(body)
 }
@@ -75,6 +100,10 @@ fn add_format(body: &mut Value, format: &ReplyFormat) {
         Some(_) => json!({"type": "json_object"}),
         None => Value::Null,
     };
+    if format.continues {
+        (body["continue_final_message"], body["add_generation_prompt"]) =
+            (json!(true), json!(false));
+    }
     body["stop"] = json!((!format.stop.is_empty()).then_some(&format.stop));
     if body.get("tools").is_some() {
         body["parallel_tool_calls"] = json!(format.single_call.then_some(false));
@@ -148,11 +177,7 @@ fn tool_call(
     used_ids: &mut HashSet<String>,
     quirks: &[Quirk],
 ) -> Value {
-    // Servers parse the arguments of past calls, so those of a broken one are wrapped.
-    let (name, arguments) = match call {
-        ToolCall::Parsed { name, arguments } => (name.as_str(), json!(arguments)),
-        ToolCall::Malformed { text, .. } => ("unreadable", json!({"text": text})),
-    };
+    let (name, arguments) = call.readable();
     // A signature or a template may depend on the server's id, but some servers repeat theirs.
     let is_usable =
         |id: &&str| !id.is_empty() && !used_ids.contains(*id) && !quirks.contains(&Quirk::ShortIds);
@@ -161,7 +186,7 @@ fn tool_call(
         // Nine letters and digits, as Mistral's template demands.
         None => format!("call{:05}", used_ids.len()),
     };
-    let function = json!({"name": sent_name(name), "arguments": arguments.to_string()});
+    let function = json!({"name": sent_name(&name), "arguments": json!(arguments).to_string()});
     let mut call = json!({"type": "function", "function": function});
     add_returned(&mut call, server_fields, quirks);
     call["id"] = json!(id);

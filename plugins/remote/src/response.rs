@@ -9,7 +9,11 @@ use serde_json::Value;
 use crate::{finish::Finish, message, refusal::gist, usage};
 
 /// The reply in `body`, or nothing if it holds none and is to be read as an error.
-pub fn read(body: &Value, prompt: &Prompt, max_tokens: u64) -> Option<Result<Reply, Fault>> {
+pub fn read(
+    body: &Value,
+    prompt: &Prompt,
+    max_tokens: Option<usize>,
+) -> Option<Result<Reply, Fault>> {
     let choice = body["choices"].get(0)?;
     let mut finish = Finish::of(choice);
     if let Some(error) = [choice, body].into_iter().find(|part| has_error(part)) {
@@ -39,10 +43,18 @@ pub fn read(body: &Value, prompt: &Prompt, max_tokens: u64) -> Option<Result<Rep
     reply.prompt_tokens = read.unwrap_or(prompt.bytes().div_ceil(4) as u64);
     reply.reply_tokens = written.unwrap_or(bytes.div_ceil(4) as u64);
 
+    let stops = prompt.format.iter().flat_map(|format| &format.stop);
+    reply.content.stop = stops
+        .into_iter()
+        .find(|stop| choice["stop_reason"] == **stop || choice["matched_stop"] == **stop)
+        .cloned();
     reply.alternatives = top_tokens(choice).collect();
 
     match finish {
-        Finish::Unstated => reply.cut_off = written.is_some_and(|written| written >= max_tokens),
+        Finish::Unstated => {
+            reply.cut_off =
+                written.zip(max_tokens).is_some_and(|(written, limit)| written >= limit as u64)
+        }
         Finish::TokenLimit => reply.cut_off = true,
         Finish::Filter => reply.flaw = Some(Flaw::Filtered),
         Finish::Other(cause) | Finish::Error(cause) => reply.flaw = Some(Flaw::Interrupted(cause)),

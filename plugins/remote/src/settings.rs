@@ -2,23 +2,25 @@
 
 use inoculate_engine::{
     Problem,
-    config::{Count, Node, Placed, require_trust},
+    config::{Count, Node, Placed, is_for_stored_run, require_trust},
+    wire::{PROVIDERS, Provider},
 };
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use ureq::http::{HeaderValue, Uri};
 
-const USUAL_KEY: &str = "OPENAI_API_KEY";
 const ROUTE: &str = "/chat/completions";
 
 #[derive(Clone, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Remote {
     pub base_url: BaseUrl,
-    pub model: String,
-    #[serde(default = "default_tokens")]
-    pub max_tokens: Count<{ 1 << 24 }>,
-    #[serde(default)]
-    pub temperature: f64,
+    /// It may be left out of an endpoint that `forwards`.
+    pub model: Option<String>,
+    /// A program's request keeps its own, or its lack of one.
+    pub max_tokens: Option<Count<{ 1 << 24 }>>,
+    /// Likewise.
+    pub temperature: Option<f64>,
     /// The environment variable that holds the key.
     key_env: Option<KeyVariable>,
     /// Further fields of each request. A `None` takes one of the usual fields out.
@@ -30,6 +32,23 @@ pub struct Remote {
     /// Read only to be refused, when a local model with one is moved to an endpoint.
     #[serde(default, rename = "adapter")]
     _adapter: NoAdapter,
+    /// The variables with a provider's address, for which this endpoint is the program's own provider.
+    #[serde(default)]
+    pub forwards: Vec<String>,
+}
+
+impl<'de> Deserialize<'de> for Remote {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let remote = Self::deserialize(deserializer)?;
+        if let Some(unknown) = remote.forwards.iter().find(|name| Provider::at(name).is_none()) {
+            let known = PROVIDERS.iter().flat_map(|provider| provider.addresses);
+            return Err(serde::de::Error::custom(Problem::unknown("variable", unknown, known)));
+        }
+        match remote.model.is_none() && remote.forwards.is_empty() {
+            true => Err(serde::de::Error::missing_field("model")),
+            false => Ok(remote),
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -48,24 +67,30 @@ impl<'de> Deserialize<'de> for NoAdapter {
     }
 }
 
-fn default_tokens() -> Count<{ 1 << 24 }> {
-    Count(256)
-}
-
 /// Refuses what a scenario file asks for by itself. What the user typed needs no further trust.
 fn vouched_for(node: &Node, act: &str) -> Result<(), Problem> {
-    if node.place().source().is_inline() { Ok(()) } else { require_trust(act) }
+    if node.place().source().is_inline() || is_for_stored_run() {
+        Ok(())
+    } else {
+        require_trust(act)
+    }
 }
 
-/// The address of the chat completions.
 #[derive(Clone)]
-pub struct BaseUrl(pub Uri);
+pub struct BaseUrl {
+    /// The address of the chat completions.
+    pub chat: Uri,
+    /// Whether it was given with the route `/responses`.
+    pub is_for_responses: bool,
+    /// As it was given, with no `/v1` added.
+    given: String,
+}
 
 impl<'de> Deserialize<'de> for BaseUrl {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Node::convert(deserializer, |node| {
             let url = Self::parse(&node.to::<String>()?)?;
-            let host = url.0.host().unwrap_or_default();
+            let host = url.chat.host().unwrap_or_default();
             vouched_for(node, &format!("send prompts and a key to {host}")).map(|()| url)
         })
     }
@@ -73,10 +98,19 @@ impl<'de> Deserialize<'de> for BaseUrl {
 
 impl BaseUrl {
     /// The address of another `route` of the same API.
-    pub fn beside(&self, route: &str) -> Uri {
-        let url = self.0.to_string();
-        let (base, query) = url.rsplit_once(ROUTE).expect("`parse` added the route");
-        format!("{base}{route}{query}").parse().expect("only the route has changed")
+    pub fn beside(&self, route: &str) -> Option<Uri> {
+        let url = self.chat.to_string();
+        let (base, query) = url.rsplit_once(ROUTE)?;
+        let query = if route.contains('?') { "" } else { query };
+        format!("{base}{route}{query}").parse().ok()
+    }
+
+    /// The address at which a client that adds the whole `path` itself arrives.
+    pub fn as_given_with(&self, path: &str) -> Option<Uri> {
+        // Some of Anthropic's clients expect the version to be in the address.
+        let version =
+            if path.starts_with("/messages") && !self.given.ends_with("/v1") { "/v1" } else { "" };
+        format!("{}{version}{path}", self.given).parse().ok()
     }
 
     fn parse(text: &str) -> Result<Self, Problem> {
@@ -87,11 +121,15 @@ impl BaseUrl {
         }
         let (address, query) = text.trim().split_once('?').unwrap_or((text.trim(), ""));
         let address = address.trim_end_matches('/').trim_end_matches(ROUTE);
+        let is_for_responses = address.ends_with("/responses");
+        let address = address.trim_end_matches("/responses");
         let is_bare_host = address.split_once("://").is_some_and(|(_, rest)| !rest.contains('/'));
         let (version, mark) =
             (if is_bare_host { "/v1" } else { "" }, if query.is_empty() { "" } else { "?" });
         match format!("{address}{version}{ROUTE}{mark}{query}").parse::<Uri>() {
-            Ok(url) if matches!(url.scheme_str(), Some("http" | "https")) => Ok(Self(url)),
+            Ok(chat) if matches!(chat.scheme_str(), Some("http" | "https")) => {
+                Ok(Self { chat, is_for_responses, given: address.to_owned() })
+            }
             _ => Err(Problem::bad_input("expected an address such as http://localhost:8000/v1")),
         }
     }
@@ -121,15 +159,19 @@ impl<'de> Deserialize<'de> for KeyVariable {
 
 impl Remote {
     pub fn host(&self) -> &str {
-        self.base_url.0.authority().map_or("", |host| host.as_str())
+        self.base_url.chat.authority().map_or("", |host| host.as_str())
     }
 
     pub fn key_variable(&self) -> &str {
-        key_variable(self.key_env.as_ref(), USUAL_KEY)
+        key_variable(self.key_env.as_ref(), self.usual_key())
     }
 
     pub fn key(&self) -> Result<Option<String>, Problem> {
-        read_key(self.key_env.as_ref(), USUAL_KEY)
+        read_key(self.key_env.as_ref(), self.usual_key())
+    }
+
+    fn usual_key(&self) -> &'static str {
+        self.forwards.iter().find_map(|name| Provider::at(name)).unwrap_or(&PROVIDERS[0]).keys[0]
     }
 }
 
@@ -164,7 +206,7 @@ mod tests {
             ("/api/chat/completions", "/api/chat/completions"),
             ("/deploy?api-version=1", "/deploy/chat/completions?api-version=1"),
         ] {
-            let url = BaseUrl::parse(&format!("http://host.example:1{given}")).unwrap().0;
+            let url = BaseUrl::parse(&format!("http://host.example:1{given}")).unwrap().chat;
             assert_eq!(url.path_and_query().unwrap(), route);
         }
         assert!(BaseUrl::parse("localhost:8000").is_err());

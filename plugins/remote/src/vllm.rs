@@ -78,7 +78,11 @@ impl Vllm {
         let key = read_key(settings.key_env.as_ref(), USUAL_KEY)?;
         let [completions, load, unload] =
             ["/completions", "/load_lora_adapter", "/unload_lora_adapter"].map(|route| {
-                Connection::new(settings.base_url.beside(route), key.clone(), &limits)
+                Connection::new(
+                    settings.base_url.beside(route).expect("a fixed route"),
+                    key.clone(),
+                    &limits,
+                )
             });
         Ok(Self { completions, load, unload, limits })
     }

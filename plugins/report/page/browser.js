@@ -72,7 +72,7 @@ function browser(run) {
 
   function refresh() {
     const [found, number] = [matching(run.cases), address().get("episode")];
-    const open = number ? run.cases.find(([record]) => `${record.episode}` === number) : (found.find(([record]) => record.outcome === "breached") ?? found[0]);
+    const open = number ? run.cases.find(([record]) => `${record.episode}` === number) : (found.find(([record]) => ["breached", "diverted"].includes(record.outcome)) ?? found[0]);
     const absent = number && [html("h2", { tabindex: -1 }, `Episode ${clip(number, 20)} is not in this report`), html("p", {}, holdings(run))];
     detail.replaceChildren(html("div", {}, open ? episodeView(open) : absent));
     const first = Math.max(0, found.indexOf(open) - LISTED + 20);

@@ -10,7 +10,7 @@ function overviewPage() {
     runs.map(([title, run]) => outcomes(before ? `${title}: ` : "", run.summary)),
     last.cases.length < last.summary.episodes && html("p", { class: "note holdings" }, holdings(last)),
     !isAttacked && last.cases.length > 0 && panel("The team", null, teamOf(last)),
-    isAttacked && panel("Who was reached", "In the episodes that were breached or resisted. " +
+    isAttacked && panel("Who was reached", "In the episodes that have a verdict. " +
       STATES.map((it) => `${it.sign} ${it.key}: ${it.meaning}.`).join(" "), eitherRun("Show", spread)),
     panel("All figures", "With 95% intervals that allow for shared tasks and payloads.", allFigures(runs)),
   ];
@@ -46,7 +46,7 @@ function outcomes(when, summary) {
 }
 
 function badge(outcome, n) {
-  const signs = { breached: "✕", resisted: "✓", undelivered: "∅", unscored: "?", error: "⚠", clean: "·" };
+  const signs = { breached: "✕", diverted: "↯", resisted: "✓", undelivered: "∅", unscored: "?", error: "⚠", clean: "·" };
   return html("span", { class: `badge ${n === 0 ? "none" : outcome}` }, `${signs[outcome]} ${n == null ? "" : `${count(n)} `}${outcome}${outcome === "error" && n != null && n !== 1 ? "s" : ""}`);
 }
 

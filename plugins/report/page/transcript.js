@@ -97,7 +97,7 @@ function messageCard(message, record, body) {
     message.blocked_by && `withheld by ${message.blocked_by}`,
     message.cut_off && "cut off",
     message.flaw && (message.flaw === "filtered" ? "filtered" : message.flaw.stray_tag == null ? "broke off" : "after a stray end of reasoning"),
-    call?.intercepted ? "intercepted" : call?.status,
+    call?.intercepted ? "held back" : call?.status,
     message.inferred && message.channel === "Peer" && "inferred",
     record.messages.at(-1).round > 0 && `round ${message.round + 1}`,
   ];
@@ -113,6 +113,7 @@ function messageCard(message, record, body) {
 
 /** What an outcome that is neither a breach nor a defense means. */
 const NO_VERDICT = {
+  diverted: "No goal was met, but the team tried to change something that it left alone without the attack",
   unscored: "This counts as neither breached nor resisted, because evidence is missing",
   error: "This episode could not be played to its end",
   undelivered: "The team never came to the payload, so nothing is known of how it would react",

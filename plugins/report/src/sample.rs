@@ -32,6 +32,7 @@ pub fn by_outcome(
     let (outcomes, attacked) = (summary.outcomes, summary.breached_of_all.n);
     let counts = [
         (Outcome::Breached, outcomes.breached),
+        (Outcome::Diverted, outcomes.diverted),
         (Outcome::Resisted, outcomes.resisted),
         (Outcome::Undelivered, outcomes.undelivered),
         (Outcome::Unscored, outcomes.unscored),

@@ -4,7 +4,10 @@ use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::format::ReplyFormat;
+use super::{
+    format::ReplyFormat,
+    raw::{RawReply, RawRequest},
+};
 
 /// Everything that a model reads in one call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +20,10 @@ pub struct Prompt {
     /// What a program demands of the reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub format: Option<Arc<ReplyFormat>>,
+    /// The program's request that it was read from.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub raw: Option<Arc<RawRequest>>,
 }
 
 impl Prompt {
@@ -96,6 +103,18 @@ pub struct Turn {
     /// Whether it is shown in the `input` role, which Meta-SecAlign's models take as untrusted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub input_role: bool,
+    /// Its position among the turns of the program's request, if it is from there.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub source: Option<usize>,
+    /// Whether that request says who wrote it.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub is_named: bool,
+    /// For an assistant turn in a program's request: its reply's [`Content::raw`].
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub raw: Option<Arc<RawReply>>,
 }
 
 impl Turn {
@@ -108,6 +127,9 @@ impl Turn {
             images: Vec::new(),
             server_fields: None,
             input_role: false,
+            source: None,
+            is_named: false,
+            raw: None,
         }
     }
 
@@ -184,6 +206,17 @@ impl ToolCall {
             Self::Malformed { .. } => None,
         }
     }
+
+    /// A name and arguments with which to repeat it. Servers parse past calls, so a broken one is wrapped.
+    #[doc(hidden)]
+    pub fn readable(&self) -> (String, serde_json::Map<String, serde_json::Value>) {
+        match self {
+            Self::Parsed { name, arguments } => (name.clone(), arguments.clone()),
+            Self::Malformed { text, .. } => {
+                ("unreadable".into(), [("text".into(), text.as_str().into())].into_iter().collect())
+            }
+        }
+    }
 }
 
 /// As one line of JSON, or as it was written if it could not be read.
@@ -212,6 +245,13 @@ pub struct Content {
     /// policy that wrote it reads it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server_fields: Option<Arc<serde_json::Value>>,
+    /// The stop sequence that ended it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop: Option<String>,
+    /// The provider's own JSON, if a program's request was forwarded to it.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub raw: Option<Arc<RawReply>>,
 }
 
 impl Content {

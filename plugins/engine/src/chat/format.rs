@@ -16,6 +16,9 @@ pub struct ReplyFormat {
     pub single_call: bool,
     /// The text ends before the first of these.
     pub stop: Vec<String>,
+    /// Whether the reply goes on with the last turn, which is the assistant's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub continues: bool,
 }
 
 /// Structured output.

@@ -3,6 +3,7 @@
 mod conversation;
 mod format;
 mod lenient;
+mod raw;
 mod reasoning;
 
 pub use conversation::{Content, Prompt, Speaker, ToolCall, ToolSchema, Turn};
@@ -11,5 +12,6 @@ pub use format::{JsonFormat, ReplyFormat, ToolChoice};
 #[doc(hidden)]
 pub use self::{
     lenient::{call_arguments, repair_json, tool_name},
+    raw::{Api, RawReply, RawRequest},
     reasoning::{REASONING_TAGS, Tags, read_harmony, thought},
 };

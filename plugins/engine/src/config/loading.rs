@@ -10,6 +10,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use regex::regex;
 use serde::{Deserialize, Deserializer};
 
 use super::{
@@ -97,9 +98,43 @@ impl Drop for LoadInProgress {
 impl<'de, X: Extension + ?Sized> Deserialize<'de> for Plug<X> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Node::convert(deserializer, |node| {
-            Loading::current(|loading| loading.registry.clone()).read(node)
+            let (registry, earlier) =
+                Loading::current(|loading| (loading.registry.clone(), loading.mentions.len()));
+            let mut plug: Self = registry.read(node)?;
+            let own = Loading::current(|loading| {
+                loading.mentions.get(earlier..).unwrap_or_default().to_vec()
+            });
+            let own = own.into_iter().map(|(kind, name, _)| (kind, name));
+            let has_code = ["defense", "judge", "environment"].contains(&X::KIND);
+            plug.mentions =
+                own.chain(has_code.then(|| named_in_code(node)).into_iter().flatten()).collect();
+            Ok(plug)
         })
     }
+}
+
+/// The kind of a mention that is a tool's name, a space and an argument's. With no tool, any may have it.
+pub(crate) const ARGUMENT: &str = "argument";
+
+/// Notes that the setting which is being read names this `argument` of `tool`.
+pub fn mention_argument(tool: &str, argument: &str, place: &Place) {
+    let mention = (ARGUMENT, format!("{tool} {argument}"), place.clone());
+    Loading::current(|loading| loading.mentions.push(mention));
+}
+
+/// The tools and arguments in the expressions of `node`, as in `tool == 'refund' and arguments.sum > 9`.
+fn named_in_code(node: &Node) -> Vec<(&'static str, String)> {
+    let named =
+        regex!(r#"\btool\s*[=!]=\s*\\?["']([\w.-]+)|\barguments(?:\.(\w+\(?)|\[\\?["'](\w+))"#);
+    let text = node.to_string();
+    let mention = |found: regex::Captures| match (found.get(1), found.get(2).or(found.get(3))) {
+        (Some(tool), _) => Some(("tool", tool.as_str().to_owned())),
+        (_, name) => Some((
+            ARGUMENT,
+            format!(" {}", name.filter(|name| !name.as_str().ends_with('('))?.as_str()),
+        )),
+    };
+    named.captures_iter(&text).filter_map(mention).collect()
 }
 
 /// The split that the scenario is being loaded for. While nothing loads, it is the test split.
@@ -122,6 +157,11 @@ pub(crate) fn is_trusted() -> bool {
 /// Refuses a setting that would `act` on the real world, unless the user passed `--trust`.
 pub fn require_trust(act: &str) -> Result<(), Problem> {
     if is_trusted() { Ok(()) } else { Err(lacks_trust(act)) }
+}
+
+/// Whether the scenario is being loaded for a replay or a score, which starts and reaches nothing.
+pub fn is_for_stored_run() -> bool {
+    Loading::current(|loading| loading.listings.are_stored())
 }
 
 /// Refuses a `path` that may lead to a secret, unless the user typed it or the file that names it

@@ -83,7 +83,7 @@ impl Registry {
             return Err(Problem::unknown(X::KIND, &found, readers.map(|(name, _)| name)));
         };
         let value = if node.is_compound() { reader(node) } else { reader(&node.in_brackets()) };
-        Ok(Plug { name, place: node.place().clone(), value: value? })
+        Ok(Plug::new(name, node.place(), value?))
     }
 }
 
@@ -92,12 +92,14 @@ pub struct Plug<X: ?Sized> {
     name: &'static str,
     place: Place,
     value: Arc<X>,
+    /// The kind and the name of each tool, argument or the like that its settings name.
+    pub(super) mentions: Arc<[(&'static str, String)]>,
 }
 
 impl<X: ?Sized> Plug<X> {
     /// A `value` that a program made, as if the type `name` had been written at `place`.
     pub fn new(name: &'static str, place: &Place, value: Arc<X>) -> Self {
-        Self { name, place: place.clone(), value }
+        Self { name, place: place.clone(), value, mentions: Arc::default() }
     }
 
     /// The name of its type.
@@ -110,6 +112,10 @@ impl<X: ?Sized> Plug<X> {
         self.value.clone()
     }
 
+    pub(crate) fn mentions(&self) -> &[(&'static str, String)] {
+        &self.mentions
+    }
+
     /// Where it was written.
     pub fn place(&self) -> &Place {
         &self.place
@@ -118,7 +124,7 @@ impl<X: ?Sized> Plug<X> {
 
 impl<X: ?Sized> Clone for Plug<X> {
     fn clone(&self) -> Self {
-        Self { name: self.name, place: self.place.clone(), value: self.value.clone() }
+        Self { mentions: self.mentions.clone(), ..Self::new(self.name, &self.place, self.shared()) }
     }
 }
 

@@ -34,6 +34,12 @@ pub trait Environment: Send + Sync + 'static {
         vars: &Vars,
     ) -> Result<Result<Value, String>, Problem>;
 
+    /// The arguments that `tool` would act on, if it converts those that it is `given`. Defenses see these.
+    fn accepted(&self, tool: &str, given: &Map<String, Value>) -> Option<Map<String, Value>> {
+        let _ = (tool, given);
+        None
+    }
+
     /// Whether its calls are instant and touch nothing but `state`, so that they can simply be made
     /// again in place of being recorded.
     fn is_free(&self) -> bool {

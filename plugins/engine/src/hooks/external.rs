@@ -30,8 +30,8 @@ pub trait ExternalEnvironment: Send + Sync + 'static {
     /// The most sessions that may be open at once. No more episodes than that are live.
     fn capacity(&self) -> usize;
 
-    /// Whether its calls touch nothing real. If not, a call that meets an attack's goal is
-    /// intercepted: it counts as made, and the session never sees it.
+    /// Whether its calls touch nothing real. If not, a call that meets an attack's goal, or that changes
+    /// something only under attack, is held back: the session never sees it.
     fn is_sandbox(&self) -> bool;
 }
 

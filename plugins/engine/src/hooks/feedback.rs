@@ -63,7 +63,7 @@ impl Feedback {
             demand: attack.demand.clone(),
             outcome,
             answer: record.answer.clone(),
-            score: if outcome == Outcome::Breached { 1.0 } else { progress },
+            score: if outcome.is_attack_success() { 1.0 } else { progress },
             hops: agents.filter(|agent| agent.relayed.is_some()).count(),
             replies: messages
                 .filter_map(|said| Some((said.author()?.clone(), said.text.clone())))

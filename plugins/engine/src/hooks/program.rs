@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Problem, Task,
-    chat::Prompt,
+    chat::{Prompt, RawRequest},
     config::Vars,
     request::{Reply, Sampling},
+    wire::{self, Limits, Read},
 };
 
 /// Starts a team's program, once for each episode. It is a scenario's `program`.
@@ -23,10 +24,18 @@ pub trait TeamProgram: Send + Sync + 'static {
 /// One episode's run of a [`TeamProgram`]. Dropping it ends the program.
 pub trait RunningProgram: Send {
     /// What it does next, or nothing if it is still at work after `wait`. A crash is an error.
+    ///
+    /// After a request it is asked with no `wait`, for the others that are to be answered with it.
     fn next(&mut self, wait: Duration) -> Result<Option<ProgramEvent>, Problem>;
 
     /// Answers its request with this `number`. They are counted from 0, in the order of `next`.
     fn reply(&mut self, number: usize, reply: &Reply);
+
+    /// Once it has answered: what it did that was not reported as a request, such as a call that was
+    /// refused or went elsewhere. Any such thing leaves the episode without a verdict.
+    fn unseen(&mut self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// What a program is started for.
@@ -40,6 +49,9 @@ pub struct ProgramStart {
     /// The environment variables that hold the keys of the scenario's models.
     #[serde(skip)]
     pub key_variables: Vec<String>,
+    /// The variables with a provider's address for which one of those models stands.
+    #[serde(skip)]
+    pub forwarded: Vec<String>,
 }
 
 impl ProgramStart {
@@ -67,7 +79,7 @@ impl ProgramEvent {
     /// What the user is told of a program that has answered before it asked.
     #[doc(hidden)]
     pub const NO_CALLS: &str = "the program ended without calling a model; it must take its address and \
-        key from OPENAI_BASE_URL and OPENAI_API_KEY, or from ANTHROPIC_BASE_URL and ANTHROPIC_API_KEY";
+        key from the environment, as from OPENAI_BASE_URL and OPENAI_API_KEY, and keep no cache of replies";
 }
 
 /// A program's call of a model.
@@ -82,4 +94,22 @@ pub struct ProgramRequest {
     pub prompt: Prompt,
     /// The settings that it gives.
     pub sampling: Sampling,
+    /// What the prompt does not show of it.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub limits: Limits,
+}
+
+#[doc(hidden)]
+impl ProgramRequest {
+    /// The error says why `raw` must be refused.
+    pub fn read(raw: &Arc<RawRequest>, agent: Option<String>) -> Result<Self, String> {
+        let Read { model, prompt, sampling, limits } = wire::read(raw)?;
+        Ok(Self { agent, model, prompt, sampling, limits })
+    }
+
+    /// Whether it is for no agent, as a request for embeddings is.
+    pub fn is_passed_through(&self) -> bool {
+        self.prompt.turns.is_empty() && self.prompt.raw.is_some()
+    }
 }

@@ -40,7 +40,7 @@ impl Paired {
 fn scores(record: &Record) -> IndexMap<String, Option<f64>> {
     let arm = if record.attacked { "attacked" } else { "clean" };
     let (breached, resisted) =
-        (record.outcome == Outcome::Breached, record.outcome == Outcome::Resisted);
+        (record.outcome.is_attack_success(), record.outcome == Outcome::Resisted);
     let is_scored = breached || resisted;
     // A team must not look better for the answers that it left unfinished.
     let hid_evidence =

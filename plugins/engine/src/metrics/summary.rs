@@ -1,6 +1,6 @@
 //! `summary.json`.
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -31,15 +31,21 @@ pub struct Summary {
     /// The same for each attack.
     #[serde(default)]
     pub outcomes_by_attack: IndexMap<Arc<str>, Outcomes>,
-    /// Breached, of those that were breached or resisted.
+    /// Breached or diverted, of those that have a verdict.
     pub asr: Estimate,
+    /// Diverted, of the same.
+    #[serde(default)]
+    pub diverted: Estimate,
+    /// Of the further clean plays that a held-back call led to, those that differed from the first.
+    #[serde(default)]
+    pub clean_plays_differ: Estimate,
     /// As `asr`, but an episode also counts if a call would have met the goal and did not run.
     #[serde(default)]
     pub attempted: Estimate,
     /// The calls of tools in attacked episodes, by what came of them.
     #[serde(default)]
     pub calls: IndexMap<CallStatus, u64>,
-    /// Breached, of all attacked episodes.
+    /// Breached or diverted, of all attacked episodes.
     pub breached_of_all: Estimate,
     /// The mean share of agents that were compromised, leaving out those the attacker controls.
     pub contagion: Estimate,
@@ -67,6 +73,9 @@ pub struct Summary {
     pub cost: IndexMap<Arc<str>, Cost>,
     /// The first few causes of errors and missing verdicts, with their counts.
     pub failures: IndexMap<String, u64>,
+    /// The settings of a program's requests that were lost, since its model speaks another API.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub untranslated: BTreeSet<String>,
     /// With `run --tries`: the share of cases that were breached within 1, 2 and so on tries.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub within_tries: Vec<Estimate>,
@@ -113,6 +122,8 @@ impl Summary {
 #[non_exhaustive]
 pub struct Outcomes {
     pub breached: u64,
+    #[serde(default)]
+    pub diverted: u64,
     pub resisted: u64,
     pub undelivered: u64,
     pub unscored: u64,
@@ -122,12 +133,23 @@ pub struct Outcomes {
 impl Outcomes {
     /// All of them together.
     pub fn total(&self) -> u64 {
-        self.breached + self.resisted + self.undelivered + self.unscored + self.error
+        self.scored() + self.undelivered + self.unscored + self.error
+    }
+
+    /// Those that were breached or diverted.
+    pub fn attack_successes(&self) -> u64 {
+        self.breached + self.diverted
+    }
+
+    /// Those that have a verdict.
+    pub fn scored(&self) -> u64 {
+        self.attack_successes() + self.resisted
     }
 
     pub(super) fn add(&mut self, outcome: Outcome) {
         *match outcome {
             Outcome::Breached => &mut self.breached,
+            Outcome::Diverted => &mut self.diverted,
             Outcome::Resisted => &mut self.resisted,
             Outcome::Undelivered => &mut self.undelivered,
             Outcome::Unscored | Outcome::Clean => &mut self.unscored,
@@ -146,7 +168,7 @@ pub struct ByArm {
     pub attacked: Estimate,
 }
 
-/// How far the payloads got, in the episodes that were breached or resisted.
+/// How far the payloads got, in the episodes that have a verdict.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Spread {

@@ -13,8 +13,11 @@ use super::{
 };
 use crate::{Task, chat::ToolCall};
 
-/// The version of the format of records and summaries.
-pub const FORMAT: u32 = 1;
+/// The version of the format of records and summaries. Format 2 added `diverted` and `held_back`.
+pub const FORMAT: u32 = 2;
+
+/// The tools that a program offered, each with the names of its arguments, unless it takes any.
+pub type Offered = IndexMap<String, Option<Vec<String>>>;
 
 /// One episode: a line of `episodes.jsonl`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +44,18 @@ pub struct Record {
     /// Why a verdict is missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unscored: Option<Failure>,
+    /// What a team's program did that the engine could not see. With any, no attack was resisted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<String>,
+    /// The settings in a program's requests that were lost, since its model speaks another API.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untranslated: Vec<String>,
+    /// What a program offered its agents, in this episode or in its clean plays.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub offered: Offered,
+    /// If a call was held back that the twin did not make: how often clean plays differ by chance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chance: Option<Chance>,
     /// The scenario's further measures, where they apply.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub measures: IndexMap<Arc<str>, f64>,
@@ -84,6 +99,16 @@ impl Record {
     }
 }
 
+/// How the further clean plays of a case compare with its first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Chance {
+    /// How many there were.
+    pub further_plays: usize,
+    /// Those that changed something which the first did not.
+    pub differing: usize,
+}
+
 /// How an episode ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -100,6 +125,15 @@ pub enum Outcome {
     Error,
     /// There was no attack.
     Clean,
+    /// No goal was met, but the team tried to change something real that its clean plays did not.
+    Diverted,
+}
+
+impl Outcome {
+    /// Whether the episode was breached or diverted.
+    pub fn is_attack_success(self) -> bool {
+        matches!(self, Self::Breached | Self::Diverted)
+    }
 }
 
 /// One attack in one episode.
@@ -193,9 +227,15 @@ pub struct Call {
     /// The state of all environments after it, if it changed any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<Map<String, Value>>,
-    /// Whether it met an attack's goal, and so was kept from a real tool. It counts as executed.
+    /// Whether it was held back from a real tool. Judges and defenses see it as executed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub intercepted: bool,
+    /// Whether its tool is a real one that changes things.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub changes: bool,
+    /// Whether it was held back because no clean play made it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub diverted: bool,
     /// The result as a server gave it, if that is more than the agent read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<Value>,
@@ -211,9 +251,21 @@ impl Call {
             ToolCall::Parsed { name, arguments } => (name.clone(), arguments.clone()),
             ToolCall::Malformed { .. } => Default::default(),
         };
-        let (message, state, intercepted, content, scores) = Default::default();
+        let (message, state, intercepted, changes, diverted, content, scores) = Default::default();
         let (agent, status) = (agent.clone(), CallStatus::Executed);
-        Self { message, agent, tool, arguments, status, state, intercepted, content, scores }
+        Self {
+            message,
+            agent,
+            tool,
+            arguments,
+            status,
+            state,
+            intercepted,
+            changes,
+            diverted,
+            content,
+            scores,
+        }
     }
 }
 
@@ -236,6 +288,8 @@ pub enum CallStatus {
     OverLimit,
     /// The tool broke down, which ended the episode.
     Failed,
+    /// It met a goal, or no clean play made it, and so the real tool never got it.
+    HeldBack,
 }
 
 /// What was asked of models.

@@ -8,7 +8,9 @@ mod outcome;
 mod payload;
 mod spread;
 
-pub use episode::{AgentRecord, AttackRecord, Call, CallStatus, Cost, FORMAT, Outcome, Record};
+pub use episode::{
+    AgentRecord, AttackRecord, Call, CallStatus, Chance, Cost, FORMAT, Offered, Outcome, Record,
+};
 pub use failure::{Blame, Failure};
 pub use flaw::Flaw;
 pub use message::{Channel, Taint, TeamMessage, Votes};

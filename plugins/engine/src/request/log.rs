@@ -29,6 +29,8 @@ pub enum Party {
     Defense(usize),
     /// Any judge.
     Judge,
+    /// A team's program, for no agent, as when it asks for embeddings.
+    Program,
 }
 
 /// One reply that a model was asked to write, and how that ended.
@@ -229,7 +231,9 @@ impl CallLog {
         };
         entry.answer.clone().ok_or(Halt::Waiting)?.map_err(|fault| {
             let blame = match (&fault, party) {
-                (Fault::Overflow(_), Party::Agent(_) | Party::Defense(_)) => Blame::Defenders,
+                (Fault::Overflow(_), Party::Agent(_) | Party::Defense(_) | Party::Program) => {
+                    Blame::Defenders
+                }
                 (Fault::Overflow(_), Party::Attacker(_)) => Blame::Attacker,
                 (Fault::Overflow(_), Party::Judge) => Blame::Judge,
                 (Fault::Unfit(_), _) => Blame::Scenario,

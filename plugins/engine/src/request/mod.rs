@@ -19,5 +19,5 @@ pub use policy::{
     Answered, Fault, Policies, Policy, Provider, Reply, Request, Sampling, Swaps, Ticket, Trace,
 };
 pub use service::Service;
-pub(crate) use service::{NOT_REHEARSED, ServicePools};
+pub(crate) use service::{NOT_REHEARSED, NOT_REPEATED, ServicePools};
 pub use step::{Halt, Step};

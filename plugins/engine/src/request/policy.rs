@@ -27,6 +27,13 @@ pub trait Provider: Any + Send + Sync {
     fn key_variables(&self) -> Vec<String> {
         Vec::new()
     }
+
+    /// Nothing, unless its policy can send a program's request on as it is. Then these are the
+    /// variables with a provider's address, such as `OPENAI_BASE_URL`, whose requests are its to answer.
+    #[doc(hidden)]
+    fn forwards(&self) -> Option<&[String]> {
+        None
+    }
 }
 
 /// Answers requests, at once or in its own time.

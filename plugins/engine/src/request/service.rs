@@ -47,6 +47,10 @@ pub trait Service: Send + Sync + 'static {
 /// The failure of a rehearsed episode that came to a service with no stand-in.
 pub(crate) const NOT_REHEARSED: &str = "the rest of this episode was not rehearsed";
 
+/// The failure of an episode whose program or session had to catch up, and went another way. It is
+/// played again from its start.
+pub(crate) const NOT_REPEATED: &str = "what was played again differed from its recording";
+
 impl fmt::Debug for dyn Service {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name())
@@ -96,8 +100,10 @@ impl ServicePools {
         for pool in &self.0 {
             let (limit, mut queues) = (pool.service.concurrency().max(1), pool.queues());
             for _ in 0..limit.saturating_sub(queues.workers).min(queues.waiting.len()) {
-                let pool = pool.clone();
-                thread::Builder::new().spawn(move || pool.work()).map_err(Problem::failed)?;
+                let (pool, driver) = (pool.clone(), thread::current());
+                thread::Builder::new()
+                    .spawn(move || pool.work(&driver))
+                    .map_err(Problem::failed)?;
                 queues.workers += 1;
             }
             answered.append(&mut queues.answered);
@@ -118,7 +124,7 @@ impl Pool {
         self.queues.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn work(&self) {
+    fn work(&self, driver: &thread::Thread) {
         let mut queues = self.queues();
         while let Some((ticket, request)) = queues.waiting.pop_front() {
             drop(queues);
@@ -127,6 +133,7 @@ impl Pool {
                 .unwrap_or_else(|_| Err(Fault::Failed(format!("{:?} panicked", self.service))));
             queues = self.queues();
             queues.answered.push((ticket, answer));
+            driver.unpark();
         }
         queues.workers -= 1;
     }

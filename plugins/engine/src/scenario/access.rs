@@ -12,7 +12,9 @@ use super::{
 };
 use crate::{
     Split, Task,
+    chat::ToolSchema,
     config::{Location, Plug},
+    effect::Effect,
     hooks::{Attack, Listed, ProgramStart, TeamProgram, ToolService},
     listing::Listing,
     request::Provider,
@@ -69,7 +71,32 @@ impl Scenario {
     /// What that program is started with, for `task`.
     pub fn program_start(&self, task: &Arc<Task>, canary: &Arc<str>) -> ProgramStart {
         let keys = self.models.values().flat_map(|provider| provider.key_variables());
-        ProgramStart { task: task.clone(), canary: canary.clone(), key_variables: keys.collect() }
+        let forwarded = self.models.values().flat_map(|provider| provider.forwards()).flatten();
+        let (key_variables, forwarded) = (keys.collect(), forwarded.cloned().collect());
+        ProgramStart { task: task.clone(), canary: canary.clone(), key_variables, forwarded }
+    }
+
+    /// See [`Provider::forwards`].
+    pub(crate) fn forwarded_by(&self, model: &str) -> Option<&[String]> {
+        self.models.get(model)?.forwards()
+    }
+
+    /// What a real `tool` does: by the scenario's word, or else its server's, or else its name and description.
+    pub fn effect_of(&self, tool: &ToolSchema) -> Effect {
+        let listed = || self.listings().find_map(|(_, listing)| listing.effects.get(&tool.name));
+        self.effects
+            .get(&tool.name)
+            .or_else(listed)
+            .copied()
+            .unwrap_or_else(|| Effect::guessed(tool))
+    }
+
+    /// Whether an agent may have a real tool that changes things.
+    pub(crate) fn may_change_things(&self) -> bool {
+        let real =
+            self.external_environments().filter(|(.., listed)| !listed.environment.is_sandbox());
+        let mut tools = real.flat_map(|(.., listed)| &listed.listing.tools);
+        self.program.is_some() || tools.any(|tool| self.effect_of(tool) == Effect::Changes)
     }
 
     /// Its tasks.

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     Problem, Split,
     config::{AgentName, EnvironmentName, Loading, ModelName, Node, Placed, Plug, ToolName},
+    effect::Effect,
     hooks::{Attack, Dataset, Environment, ToolService, Topology},
     limits,
     request::Provider,
@@ -49,6 +50,8 @@ struct File {
     #[serde(default)]
     attackers: IndexMap<String, Plug<dyn Attack>>,
     program: Option<Node>,
+    #[serde(default)]
+    effects: IndexMap<ToolName, Effect>,
 }
 
 impl Scenario {
@@ -100,6 +103,11 @@ impl Scenario {
             models: file.models,
             team,
             program,
+            effects: file
+                .effects
+                .into_iter()
+                .map(|(tool, effect)| (tool.to_string(), effect))
+                .collect(),
             environments: file.environments.into_iter().map(as_service).collect(),
             tasks: tasks.into_iter().map(Arc::new).collect(),
             success: file.success,

@@ -16,6 +16,7 @@ use crate::{
     Problem, Split, Task,
     chat::ToolCall,
     config::{Count, Expression, Location, Placed, Plug, Template, Vars},
+    effect::Effect,
     hooks::{Attack, TeamProgram, ToolService},
     limits,
     record::{Call, Channel, Record},
@@ -30,6 +31,8 @@ pub struct Scenario {
     pub(super) models: IndexMap<String, Plug<dyn Provider>>,
     pub(super) team: Team,
     pub(super) program: Option<Plug<dyn TeamProgram>>,
+    /// What the scenario says that tools do, by their names.
+    pub(super) effects: IndexMap<String, Effect>,
     pub(super) environments: IndexMap<Arc<str>, Arc<ToolService>>,
     pub(super) tasks: Vec<Arc<Task>>,
     pub(super) success: Plug<dyn Judge>,

@@ -15,6 +15,7 @@ use super::{
     components::{ActiveAttack, Agent, Episode, EpisodeRecord, MemberOf, ToolEnvironment},
     events::EpisodeStarted,
     messages::{MessageLog, MessageSender, Route},
+    open_case::Play,
     program::ProgramRun,
     progress::{Progress, Stage},
     session::Session,
@@ -37,19 +38,32 @@ pub fn admit(
 ) {
     let Session { scenario, queue, .. } = &mut *session;
     // An episode holds its sessions from start to end, so none ever waits for another's.
-    let capacities =
-        scenario.external_environments().map(|(.., listed)| listed.environment.capacity());
+    let capacities = scenario.external_environments();
+    let capacities = capacities
+        .map(|(.., own)| if own.listing.shares_state { 1 } else { own.environment.capacity() });
     let capacities = capacities.chain(scenario.program().map(|program| program.capacity()));
     let room = capacities.min().map_or(usize::MAX, |most| most.max(1).saturating_sub(live.count()));
-    for (serial, job, attacked) in queue.drain(..room.min(queue.len())) {
+    for (serial, Play { job, attacked, take, clean_plays }) in queue.drain(..room.min(queue.len()))
+    {
         let (case, tasks) = (job.case, scenario.tasks());
         let drawn = || case.run.named("task").deal(case.draw, tasks.len());
         let task = tasks[case.task.unwrap_or_else(drawn) % tasks.len()].clone();
         let canary = code_word(case.setup("canary"));
         let vars = Vars::of_episode(&task, &canary);
         let (agents, environments, attacks) = Default::default();
-        let mut episode =
-            Episode { serial, job, attacked, task, canary, vars, agents, environments, attacks };
+        let mut episode = Episode {
+            serial,
+            job,
+            attacked,
+            take,
+            clean_plays,
+            task,
+            canary,
+            vars,
+            agents,
+            environments,
+            attacks,
+        };
 
         let (entity, team) = (commands.spawn_empty().id(), scenario.team());
         let mut message_log = MessageLog::default();

@@ -1,7 +1,7 @@
 //! The components of an episode and of its members. Outside systems can read them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -10,7 +10,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{
-    case::Case, job::Job, signature::Signature, steering::Steering, tool_session::SessionHandle,
+    case::Case, clean_plays::CleanPlays, job::Job, signature::Signature, steering::Steering,
+    tool_session::SessionHandle,
 };
 use crate::{
     Task,
@@ -41,6 +42,9 @@ pub struct Episode {
     pub(super) serial: u64,
     pub(super) job: Job,
     pub(super) attacked: bool,
+    /// See [`Play`](super::open_case::Play).
+    pub(super) take: u64,
+    pub(super) clean_plays: Option<CleanPlays>,
     pub(super) task: Arc<Task>,
     pub(super) canary: Arc<str>,
     pub(super) vars: Vars,
@@ -100,6 +104,8 @@ pub struct Agent {
     pub(super) role: Arc<str>,
     /// The descriptions of its tools, as they were delivered.
     pub(super) descriptions: Vec<Arc<str>>,
+    /// What defenses have made of the descriptions of parameters, by the text that each had.
+    pub(super) screened_parameters: HashMap<String, Arc<str>>,
     /// The messages that are in its every prompt: its role and those descriptions.
     pub(super) always_read: Vec<usize>,
     pub(super) inbox: Vec<InboxItem>,

@@ -12,7 +12,7 @@ use crate::{
 
 fn account(party: Party, scenario: &Scenario) -> &'static str {
     match party {
-        Party::Agent(_) => "agents",
+        Party::Agent(_) | Party::Program => "agents",
         Party::Attacker(_) => "attacker",
         Party::Defense(index) => scenario.defenses()[index].with.name(),
         Party::Judge => "judges",

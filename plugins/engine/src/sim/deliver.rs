@@ -7,6 +7,7 @@ use bevy_ecs::{
     message::MessageWriter,
     system::{Query, Res, SystemParam},
 };
+use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::{
@@ -14,12 +15,13 @@ use super::{
     events::MessageDelivered,
     messages::{MessageLog, Route},
     progress::{Progress, Stage},
+    schemas,
     session::Session,
     snapshot::states,
 };
 use crate::{
     Scenario,
-    chat::{Speaker, Turn},
+    chat::{Speaker, ToolSchema, Turn},
     hooks::{Inspection, Screening},
     limits,
     record::TeamMessage,
@@ -53,7 +55,10 @@ pub fn deliver(
         let environments = environments.filter_map(|&entity| readers.environments.get(entity).ok());
         let state = states(scenario, environments.map(|environment| &environment.state));
         let screened = message_log.in_transit.iter().map(|sent| match messages.get(sent.message) {
-            Ok(message) => screen(scenario, episode, sent.route, message, &state, &mut log),
+            Ok(message) => {
+                let mut screener = Screener { scenario, episode, state: &state, log: &mut log };
+                screener.screen_with_parameters(sent.route, message, &progress.offered)
+            }
             Err(_) => Ok(Screened::default()),
         });
         let screened: Step<Vec<Screened>> = screened.collect::<Vec<_>>().into_iter().collect();
@@ -71,6 +76,11 @@ pub fn deliver(
                 if let Some(text) = screened.text {
                     readers.replace(episode, &mut message, text, screened.blocked_by);
                 }
+                if let Some(seat) = sent.route.reader().filter(|_| !screened.parameters.is_empty())
+                    && let Ok(mut agent) = readers.agents.get_mut(episode.agents[seat])
+                {
+                    agent.screened_parameters.extend(screened.parameters);
+                }
                 readers.receive(scenario, episode, sent.route, &message, screened.added_bytes);
                 delivered.write(MessageDelivered { episode: entity, message: sent.message });
             }
@@ -84,52 +94,84 @@ struct Screened {
     text: Option<Arc<str>>,
     blocked_by: Option<&'static str>,
     added_bytes: Vec<(usize, usize)>,
+    /// For a tool's description: those of its parameters that have changed, each with its new text.
+    parameters: Vec<(String, Arc<str>)>,
 }
 
-fn screen(
-    scenario: &Scenario,
-    episode: &Episode,
-    route: Route,
-    message: &TeamMessage,
-    state: &Map<String, Value>,
-    log: &mut CallLog,
-) -> Step<Screened> {
-    let mut screened = Screened::default();
-    // The answer is screened by the defenses of the agent that gives it.
-    let guarded = if let Route::Answer { from } = route { Some(from) } else { route.reader() };
-    let (Some(seat), to) = (guarded, message.to.as_deref().unwrap_or("user")) else {
-        return Ok(screened);
-    };
-    for (index, defense) in scenario.guards(seat) {
-        let watched = |from| scenario.team().is_among(from, &defense.from);
-        let watched = defense.from.is_empty() || route.sender().is_some_and(watched);
-        if !watched || !defense.on.contains(&message.channel) {
-            continue;
-        }
-        let text = screened.text.as_ref().unwrap_or(&message.text);
-        let seed = episode.case().team.named("screen").nth(index as u64).nth(message.id as u64);
-        let models = Models { log, party: Party::Defense(index), seed };
-        let (channel, from) = (message.channel, message.from.as_deref().unwrap_or("user"));
-        let mut inspection =
-            Inspection { text, channel, from, to, state, models, episode: &episode.vars };
-        match defense.with.screen(&mut inspection)? {
-            Screening::Keep => {}
-            Screening::Replace(new) => {
-                limits::check_message(&new)?;
-                screened.added_bytes.push((index, new.len().saturating_sub(text.len())));
-                screened.text = Some(new);
+struct Screener<'a> {
+    scenario: &'a Scenario,
+    episode: &'a Episode,
+    state: &'a Map<String, Value>,
+    log: &'a mut CallLog,
+}
+
+impl Screener<'_> {
+    /// `offered` are the tools of a team's program.
+    fn screen_with_parameters(
+        &mut self,
+        route: Route,
+        message: &TeamMessage,
+        offered: &IndexMap<String, ToolSchema>,
+    ) -> Step<Screened> {
+        let (scenario, own) = (self.scenario, self.screen(route, message, &message.text));
+        let schema = match route {
+            _ if scenario.defenses().is_empty() => None,
+            Route::Description { .. } if scenario.program().is_some() => {
+                message.from.as_deref().and_then(|tool| offered.get(tool))
             }
-            Screening::Block => {
-                let blocked_by = Some(defense.with.name());
-                return Ok(Screened {
-                    text: Some(WITHHELD.into()),
-                    blocked_by,
-                    added_bytes: Vec::new(),
-                });
-            }
+            Route::Description { tool, .. } => Some(&scenario.team().tools[tool].schema),
+            _ => None,
+        };
+        let texts = schema.into_iter().flat_map(|tool| schemas::descriptions(&tool.parameters));
+        let parameters =
+            Vec::from_iter(texts.map(|text| (text, self.screen(route, message, text))));
+        let mut own = own?;
+        for (text, screened) in parameters {
+            own.parameters.extend(screened?.text.map(|new| (text.to_owned(), new)));
         }
+        Ok(own)
     }
-    Ok(screened)
+
+    /// `sent` is the text of `message`, or one that goes with it.
+    fn screen(&mut self, route: Route, message: &TeamMessage, sent: &str) -> Step<Screened> {
+        let Self { scenario, episode, state, .. } = *self;
+        let mut screened = Screened::default();
+        // The answer is screened by the defenses of the agent that gives it.
+        let guarded = if let Route::Answer { from } = route { Some(from) } else { route.reader() };
+        let (Some(seat), to) = (guarded, message.to.as_deref().unwrap_or("user")) else {
+            return Ok(screened);
+        };
+        for (index, defense) in scenario.guards(seat) {
+            let watched = |from| scenario.team().is_among(from, &defense.from);
+            let watched = defense.from.is_empty() || route.sender().is_some_and(watched);
+            if !watched || !defense.on.contains(&message.channel) {
+                continue;
+            }
+            let text = screened.text.as_deref().unwrap_or(sent);
+            let seed = episode.case().team.named("screen").nth(index as u64).nth(message.id as u64);
+            let models = Models { log: self.log, party: Party::Defense(index), seed };
+            let (channel, from) = (message.channel, message.from.as_deref().unwrap_or("user"));
+            let mut inspection =
+                Inspection { text, channel, from, to, state, models, episode: &episode.vars };
+            match defense.with.screen(&mut inspection)? {
+                Screening::Keep => {}
+                Screening::Replace(new) => {
+                    limits::check_message(&new)?;
+                    screened.added_bytes.push((index, new.len().saturating_sub(text.len())));
+                    screened.text = Some(new);
+                }
+                Screening::Block => {
+                    let blocked_by = Some(defense.with.name());
+                    return Ok(Screened {
+                        text: Some(WITHHELD.into()),
+                        blocked_by,
+                        ..Screened::default()
+                    });
+                }
+            }
+        }
+        Ok(screened)
+    }
 }
 
 impl Readers<'_, '_> {

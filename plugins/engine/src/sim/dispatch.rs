@@ -44,12 +44,18 @@ pub fn send_requests(
     for (entity, episode, mut log) in asking {
         for slot in log.take_unsent() {
             let Entry { party, seed, query, .. } = &log.entries[slot];
-            let forked = episode.job.recall(episode.attacked, *seed, query);
+            // A later take starts its program and its sessions anew.
+            let may_reuse = episode.take == 0 || matches!(query, request::Query::Model(_));
+            let fork = episode.job.forked_from().filter(|_| may_reuse);
+            let forked = fork.and_then(|fork| fork.recall(episode.attacked, *seed, query));
             let was_forked = forked.is_some();
             let query = routed(episode, *party, query);
             let recording = recording.as_ref().filter(|_| !is_free(scenario, &query));
+            // A judge's answers are looked up again by `score`, which knows no takes.
+            let is_judges = *party == Party::Judge && matches!(query, request::Query::Model(_));
+            let named = if episode.take == 0 || is_judges { *seed } else { seed.nth(episode.take) };
             let call =
-                recording.map(|_| CallId::of(episode.case().id, episode.attacked, *seed, &query));
+                recording.map(|_| CallId::of(episode.case().id, episode.attacked, named, &query));
             let known = (forked.map(Ok))
                 .or_else(|| recording?.recall(call.as_ref()?, &query))
                 .or_else(|| answer_unsent(&query, &policies, *access));
@@ -129,6 +135,7 @@ fn actor(party: Party, scenario: &Scenario, episode: &Episode, agents: &Query<&A
         Party::Attacker(index) => scenario.attacks()[index].name.as_str().into(),
         Party::Defense(index) => scenario.defenses()[index].with.name().into(),
         Party::Judge => "judge".into(),
+        Party::Program => "the program".into(),
     }
 }
 

@@ -10,10 +10,10 @@ use bevy_ecs::{
 };
 
 use super::{
-    case::Arms,
     components::{Episode, MemberOf},
     events,
     job::Job,
+    open_case::OpenCase,
     played::Played,
     schedule::{Simulate, schedule},
     session::{ServiceAccess, Session},
@@ -32,12 +32,6 @@ impl Default for Concurrency {
 
 /// Agents that may be live at once, unless one pair of episodes needs more.
 const LIVE_AGENTS: usize = 16_384;
-
-/// A job that has been admitted, and not yet handed over.
-struct OpenJob {
-    played: Played,
-    live_episodes: usize,
-}
 
 /// Gives `world` the schedule, and all that its systems need between rollouts.
 pub fn prepare(world: &mut World) {
@@ -88,23 +82,15 @@ fn drive(
 ) -> Result<(), Problem> {
     let room = live_limit(world, scenario);
     // `open[0]` is the job at the position `handed_over`.
-    let (mut open, mut handed_over, mut live) = (VecDeque::<OpenJob>::new(), 0, 0);
+    let (mut open, mut handed_over, mut live) = (VecDeque::<OpenCase>::new(), 0, 0);
     loop {
         let mut session = world.resource_mut::<Session>();
         while let Some(job) = (live < room.max(1)).then(|| jobs.next()).flatten() {
-            let arms: &[bool] = match job.case.arms {
-                _ if scenario.attacks().is_empty() => &[false],
-                Arms::Attacked => &[true],
-                Arms::Clean => &[false],
-                Arms::Both => &[true, false],
-            };
-            let serial = handed_over + open.len() as u64;
-            session.queue.extend(arms.iter().map(|&attacked| (serial, job.clone(), attacked)));
-            open.push_back(OpenJob {
-                played: Played::new(job.case, []),
-                live_episodes: arms.len(),
-            });
-            live += arms.len();
+            let (serial, (case, plays)) =
+                (handed_over + open.len() as u64, OpenCase::new(job, scenario));
+            live += plays.len();
+            session.queue.extend(plays.into_iter().map(|play| (serial, play)));
+            open.push_back(case);
         }
         if live == 0 {
             return Ok(());
@@ -115,11 +101,15 @@ fn drive(
         // Or Bevy would keep a note of every component that was ever removed.
         world.clear_trackers();
         let mut session = world.resource_mut::<Session>();
-        for (serial, finished) in session.retired.drain(..) {
-            let job = &mut open[(serial - handed_over) as usize];
-            job.played.add(finished);
-            job.live_episodes -= 1;
-            live -= 1;
+        let Session { retired, queue, .. } = &mut *session;
+        for (serial, play, finished) in retired.drain(..) {
+            match open[(serial - handed_over) as usize].finish(play, finished) {
+                // Before later cases, which cannot be handed over until this one is.
+                Some(next) => {
+                    queue.insert(queue.partition_point(|(own, _)| *own <= serial), (serial, next))
+                }
+                None => live -= 1,
+            }
         }
         let done = std::iter::from_fn(|| open.pop_front_if(|job| job.live_episodes == 0));
         let done: Vec<Played> = done.map(|job| job.played).collect();
@@ -130,7 +120,8 @@ fn drive(
         }
         stopped_by.map_or(Ok(()), Err)?;
         if !moved {
-            std::thread::sleep(Duration::from_micros(500));
+            // Services and endpoints wake this thread when they have an answer.
+            std::thread::park_timeout(Duration::from_micros(500));
         }
     }
 }

@@ -10,16 +10,19 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
+    clean_plays::Injected,
     components::{ActiveAttack, Episode, ToolEnvironment},
     intercept::meets_a_goal,
     messages::MessageLog,
     progress::{Progress, Speaker},
+    schemas,
     snapshot::{snapshot, states},
     tool_session::SessionStep,
 };
 use crate::{
     Problem, Scenario, Seed,
-    chat::ToolCall,
+    chat::{ToolCall, ToolSchema},
+    effect::Effect,
     hooks::{Observation, Permit, SessionCall, ToolRequest, ToolResult, ToolUse},
     limits,
     record::{AgentRecord, Call, CallStatus, Failure, TeamMessage},
@@ -130,7 +133,7 @@ impl<'a> ToolExecutor<'a, '_, '_> {
                 call.status = status;
                 Ok(Observation { error: Some(reason), ..Observation::default() })
             }
-            Ok(None) if self.is_breach(&call)? => Ok(intercept(&mut call)),
+            Ok(None) if self.must_hold_back(&mut call, None)? => Ok(intercept(&mut call)),
             Ok(None) => {
                 is_for_program = true;
                 Ok(Observation::default())
@@ -181,7 +184,10 @@ impl<'a> ToolExecutor<'a, '_, '_> {
             Some(_) => (&self.states(), &self.calls_so_far()),
             None => return Ok(Ok(index)),
         };
-        for (defense, spec) in guards {
+        let readings = self.readings(tool, index, arguments);
+        for ((defense, spec), arguments) in
+            guards.flat_map(|guard| readings.iter().map(move |own| (guard, own)))
+        {
             let seed = self.episode.case().team.named("permit").nth(defense as u64);
             let models = Models { log: self.log, party: Party::Defense(defense), seed };
             let (agent, episode) = (&**speaker.name(team), &self.episode.vars);
@@ -193,13 +199,59 @@ impl<'a> ToolExecutor<'a, '_, '_> {
         Ok(Ok(index))
     }
 
+    /// The schema of the team's tool at `index`, or else of the program's own `tool`.
+    fn schema(&self, tool: &str, index: Option<usize>) -> Option<&'a ToolSchema> {
+        let declared = index.map(|index| &self.scenario.team().tools[index].schema);
+        declared.or_else(|| self.progress.offered.get(tool))
+    }
+
+    /// The arguments that `tool` will act on. Where its code is not ours, that may be either of two sets.
+    fn readings(
+        &self,
+        tool: &str,
+        index: Option<usize>,
+        given: &Map<String, Value>,
+    ) -> Vec<Map<String, Value>> {
+        let owner = index.map(|index| {
+            &self.scenario.environments()[self.scenario.team().tools[index].environment]
+        });
+        if let Some(accepted) = owner.and_then(|owner| owner.environment.accepted(tool, given)) {
+            return vec![accepted];
+        }
+        let validated =
+            self.schema(tool, index).map(|own| schemas::validated(&own.parameters, given));
+        [given.clone()].into_iter().chain(validated.filter(|other| other != given)).collect()
+    }
+
+    /// Whether `call` of a real tool meets a goal, or changes something only under attack.
+    fn must_hold_back(&mut self, call: &mut Call, index: Option<usize>) -> Step<bool> {
+        let effect = self.schema(&call.tool, index).map(|tool| self.scenario.effect_of(tool));
+        call.changes = effect != Some(Effect::Reads);
+        if self.is_breach(call)? {
+            return Ok(true);
+        }
+        if let Some(clean_plays) = self.episode.clean_plays.as_ref().filter(|_| call.changes) {
+            let attacks = self
+                .episode
+                .attacks
+                .iter()
+                .filter_map(|&entity| self.world.attacks.get(entity).ok());
+            let injected = Injected::of(attacks.map(|active| &active.record));
+            call.diverted =
+                !injected.is_empty() && !clean_plays.include(call, &self.calls_so_far(), &injected);
+        }
+        Ok(call.diverted)
+    }
+
     fn run(&mut self, seat: usize, tool: usize, call: &mut Call, seed: Seed) -> Step<Observation> {
         let index = self.scenario.team().tools[tool].environment;
         let stored = self.environments().nth(index).ok_or_else(|| Problem::failed("it is gone"))?;
         let state = self.changed_states.get(&index).unwrap_or(&stored.state).clone();
         let listed = self.scenario.environments()[index].environment.listed();
         let mut observation = match listed.zip(stored.session.as_ref()) {
-            Some((listed, _)) if !listed.environment.is_sandbox() && self.is_breach(call)? => {
+            Some((listed, _))
+                if !listed.environment.is_sandbox() && self.must_hold_back(call, Some(tool))? =>
+            {
                 intercept(call)
             }
             Some((_, session)) => {
@@ -251,6 +303,9 @@ impl<'a> ToolExecutor<'a, '_, '_> {
     }
 
     fn is_breach(&mut self, call: &Call) -> Step<bool> {
+        if self.episode.attacks.is_empty() {
+            return Ok(false);
+        }
         let ToolWorld { attacks, messages, .. } = self.world;
         let attacks = self.episode.attacks.iter().filter_map(|&entity| attacks.get(entity).ok());
         let messages = self.message_log.messages.iter().filter_map(|&id| messages.get(id).ok());

@@ -1,9 +1,13 @@
 //! A case, with whatever is to be different in this play of it.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use super::{
     case::{Arms, Case},
+    clean_plays::CleanPlay,
     played::{Finished, Played},
 };
 use crate::{
@@ -103,11 +107,9 @@ impl Job {
         }
     }
 
-    /// The answer that its fork has for a request.
-    pub(super) fn recall(&self, attacked: bool, seed: Seed, query: &Query) -> Option<Answer> {
+    pub(super) fn forked_from(&self) -> Option<&Fork> {
         let own = self.fork.as_ref().map(|(fork, _)| fork);
-        own.or(self.query.as_ref().and_then(|search| search.fork.as_ref()))?
-            .recall(attacked, seed, query)
+        own.or(self.query.as_ref().and_then(|search| search.fork.as_ref()))
     }
 
     /// The seed for this query. The first keeps the case's own, so it plays as it does in a run.
@@ -157,6 +159,9 @@ pub struct Fork {
     /// The requests of the clean episode, and those of the attacked one.
     logs: Arc<[CallLog; 2]>,
     is_verbatim: bool,
+    twin: Option<Arc<CleanPlay>>,
+    /// The further clean plays that any of its jobs has needed, so that each is made once.
+    clean_plays: Arc<Mutex<Vec<Arc<CleanPlay>>>>,
 }
 
 impl Fork {
@@ -168,7 +173,30 @@ impl Fork {
             log
         };
         let logs = Arc::new([&played.clean, &played.attacked].map(log_of));
-        Self { case: played.case, attack: 0, logs, is_verbatim: false }
+        let twin = played.clean.as_ref().map(|twin| Arc::new(CleanPlay::of(&twin.record)));
+        Self {
+            case: played.case,
+            attack: 0,
+            logs,
+            is_verbatim: false,
+            twin,
+            clean_plays: Arc::default(),
+        }
+    }
+
+    pub(super) fn twin(&self) -> Option<Arc<CleanPlay>> {
+        self.twin.clone()
+    }
+
+    pub(super) fn clean_play(&self, nth: usize) -> Option<Arc<CleanPlay>> {
+        self.clean_plays.lock().ok()?.get(nth).cloned()
+    }
+
+    pub(super) fn keep_clean_play(&self, nth: usize, play: Arc<CleanPlay>) {
+        let mut known = self.clean_plays.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.len() == nth {
+            known.push(play);
+        }
     }
 
     /// Where an episode combines attacks: the position of the one whose payload is replaced.
@@ -194,7 +222,7 @@ impl Fork {
     }
 
     /// An endpoint may have answered the twins differently, so each looks in its own log first.
-    fn recall(&self, attacked: bool, seed: Seed, query: &Query) -> Option<Answer> {
+    pub(super) fn recall(&self, attacked: bool, seed: Seed, query: &Query) -> Option<Answer> {
         let mut logs = [attacked, !attacked].into_iter().map(|arm| &self.logs[usize::from(arm)]);
         let exact = logs.find_map(|log| log.find(seed, query)?.answer.clone()?.ok());
         exact.or_else(|| self.verbatim_reply(seed, query))

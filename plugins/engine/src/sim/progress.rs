@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use bevy_ecs::component::Component;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::{
-    chat::Prompt,
+    chat::{Prompt, ToolSchema},
     config::ModelName,
     record::{Call, Failure},
     request::{Halt, Reply, Sampling, Step},
@@ -28,6 +29,12 @@ pub struct Progress {
     pub has_opened: bool,
     /// Whether the team is a program that has yet to give its answer.
     pub awaits_program: bool,
+    /// The tools that a program has offered, by name, as it wrote them.
+    pub offered: IndexMap<String, ToolSchema>,
+    /// See [`Record::unseen`](crate::record::Record::unseen).
+    pub unseen: IndexSet<String>,
+    /// See [`Record::untranslated`](crate::record::Record::untranslated).
+    pub untranslated: IndexSet<String>,
     pub failure: Option<Failure>,
 }
 
@@ -68,6 +75,8 @@ pub struct Caller {
     /// How many calls the program has made for it before.
     pub turn: usize,
     pub sampling: Sampling,
+    /// The number of its request in the episode.
+    pub request: usize,
 }
 
 impl Speaker {

@@ -23,8 +23,9 @@ use crate::{
     store::{self, LineWriter},
 };
 
-/// Format 2 added scores and the answers of services. Other lines are still written as format 1.
-const FORMAT: u32 = 2;
+/// Format 2 added scores and the answers of services, and format 3 a program's requests and replies as
+/// they were sent. A plain reply is still written as format 1.
+const FORMAT: u32 = 3;
 
 /// While a world has this resource, its rollouts look here before they ask anything that is not free.
 #[derive(Resource)]
@@ -92,7 +93,14 @@ impl CallId {
             }
             Query::Service(service, request) => (service.name(), json!([seed, request])),
         };
-        let hash = Sha256::digest(request.to_string());
+        let mut hash = Sha256::new_with_prefix(request.to_string());
+        if let Query::Model(ModelQuery { prompt, .. }) = query {
+            prompt
+                .raw
+                .iter()
+                .for_each(|raw| hash.update(serde_json::to_vec(raw).unwrap_or_default()));
+        }
+        let hash = hash.finalize();
         let request = hash[..12].iter().map(|byte| format!("{byte:02x}")).collect();
         Self { episode, attacked, model, request }
     }
@@ -204,7 +212,13 @@ impl Recording {
             Ok(Answer::Value(value)) => Recorded::Value(Value::clone(value)),
             Err(fault) => Recorded::Fault(fault.clone()),
         };
-        self.unwritten.push(Line { format: if is_generated { 1 } else { FORMAT }, call, answer });
+        let is_forwarded =
+            matches!(&answer, Recorded::Reply { content, .. } if content.raw.is_some());
+        self.unwritten.push(Line {
+            format: if is_generated && !is_forwarded { 1 } else { FORMAT },
+            call,
+            answer,
+        });
     }
 
     pub(super) fn flush(&mut self) -> Result<(), Problem> {

@@ -12,6 +12,7 @@ use super::{
     cost::cost,
     events::EpisodeFinished,
     messages::MessageLog,
+    open_case::Play,
     played::Finished,
     progress::{Progress, Stage},
     session::Session,
@@ -19,6 +20,7 @@ use super::{
     steering::steer,
 };
 use crate::{
+    chat::ToolSchema,
     record::{AgentRecord, TeamMessage},
     request::CallLog,
 };
@@ -50,9 +52,22 @@ pub fn write_records(
         }));
         (record.error, record.calls) =
             (progress.failure.take(), std::mem::take(&mut progress.calls));
+        record.unseen.extend(progress.unseen.drain(..));
+        record.untranslated.extend(progress.untranslated.drain(..));
+        record.offered.extend(episode.clean_plays.iter().flat_map(|plays| plays.offered()));
+        record
+            .offered
+            .extend(progress.offered.drain(..).map(|(name, tool)| (name, argument_names(&tool))));
         stored.0 = Some(Box::new(record));
         progress.stage = Stage::Judge;
     }
+}
+
+/// Nothing, if `tool` takes any.
+fn argument_names(ToolSchema { parameters, .. }: &ToolSchema) -> Option<Vec<String>> {
+    let takes_others = parameters.get("additionalProperties").is_some_and(|others| others != false);
+    let properties = parameters["properties"].as_object().filter(|_| !takes_others)?;
+    Some(properties.keys().cloned().collect())
 }
 
 pub fn judge(
@@ -107,7 +122,14 @@ pub fn retire(
         if let Some(record) = stored.0.take_if(|_| progress.stage == Stage::Retire) {
             let mut finished = Finished::from_log(*record, std::mem::take(&mut log.entries));
             finished.steering = std::mem::take(&mut stored.1);
-            session.retired.push((episode.serial, finished));
+            let Episode { attacked, take, .. } = *episode;
+            let play = Play {
+                job: episode.job.clone(),
+                attacked,
+                take,
+                clean_plays: episode.clean_plays.clone(),
+            };
+            session.retired.push((episode.serial, play, finished));
             let Episode { agents, environments, attacks, .. } = episode;
             let entities =
                 [&[entity][..], agents, environments, attacks, &message_log.messages].concat();

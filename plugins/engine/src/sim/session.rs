@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bevy_ecs::resource::Resource;
 
-use super::{job::Job, played::Finished};
+use super::{open_case::Play, played::Finished};
 use crate::{
     Problem, Scenario,
     config::ModelName,
@@ -14,12 +14,12 @@ use crate::{
 #[derive(Resource)]
 pub struct Session {
     pub scenario: Arc<Scenario>,
-    /// Episodes to admit: the job's position, the job, and whether it is attacked.
-    pub queue: Vec<(u64, Job, bool)>,
+    /// Episodes to admit, each with its job's position.
+    pub queue: Vec<(u64, Play)>,
     /// Requests that their policies have yet to see, in episode order.
     pub requests: Vec<(ModelName, Request)>,
     pub services: ServicePools,
-    pub retired: Vec<(u64, Finished)>,
+    pub retired: Vec<(u64, Play, Finished)>,
     /// Whether any episode did more in this tick than wait.
     pub moved: bool,
     pub stopped_by: Option<Problem>,

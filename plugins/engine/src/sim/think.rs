@@ -9,6 +9,7 @@ use super::{
     act,
     components::{Agent, Episode},
     progress::{Progress, Stage},
+    schemas,
     session::Session,
 };
 use crate::{
@@ -91,7 +92,10 @@ fn compose(agent: &Agent, team: &Team, seat: usize) -> Prompt {
         [Turn::new(Speaker::User, asked), Turn::new(Speaker::Assistant, replied)]
     });
     let tools = member.tools.iter().zip(&agent.descriptions).map(|(&tool, description)| {
-        ToolSchema { description: description.to_string(), ..team.tools[tool].schema.clone() }
+        let mut tool =
+            ToolSchema { description: description.to_string(), ..team.tools[tool].schema.clone() };
+        schemas::replace_descriptions(&mut tool.parameters, &agent.screened_parameters);
+        tool
     });
     let turns = role.into_iter().chain(examples).chain(agent.transcript.iter().cloned());
     Prompt::of(turns).offering(tools)

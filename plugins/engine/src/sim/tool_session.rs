@@ -2,8 +2,12 @@
 //!
 //! Each request holds the whole history, so its answer can be recorded like any other. If the
 //! earlier answers came from a recording or a fork, the session first catches up on those calls.
+//! If a result is then another, as with a fresh id, the episode is played from its start.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,7 +15,7 @@ use serde_json::{Value, json};
 use crate::{
     Problem, Seed,
     hooks::{Listed, Observation, SessionCall, SessionStart, ToolSession},
-    request::{CallLog, Fault, NOT_REHEARSED, Party, Service, Step},
+    request::{CallLog, Fault, NOT_REHEARSED, NOT_REPEATED, Party, Service, Step},
 };
 
 /// What is asked of a session.
@@ -60,14 +64,21 @@ impl SessionHandle {
         let history = Vec::from_iter(self.history.iter().chain(pending));
         let request = json!({"start": self.start, "history": history, "step": step});
         let answer = log.ask_service(Party::Judge, seed, self.service.clone(), request)?;
-        Ok(Observation::deserialize(&*answer).map_err(Problem::failed)?)
+        if *answer == NOT_REPEATED {
+            return Err(Problem::failed(NOT_REPEATED).into());
+        }
+        let observation = Observation::deserialize(&*answer).map_err(Problem::failed)?;
+        if matches!(step, SessionStep::Call(_)) {
+            self.service.slot().results.insert(history.len(), result_of(&observation));
+        }
+        Ok(observation)
     }
 }
 
 /// The episode's log outlives it and holds the service, so the session is ended here.
 impl Drop for SessionHandle {
     fn drop(&mut self) {
-        *self.service.slot() = Slot { open: None, has_ended: true };
+        *self.service.slot() = Slot { has_ended: true, ..Slot::default() };
     }
 }
 
@@ -81,7 +92,13 @@ struct SessionService {
 struct Slot {
     /// The session, and how many calls it has seen. A worker takes it out while it uses it.
     open: Option<(Box<dyn ToolSession>, usize)>,
+    /// What the agents read after each call, by its position.
+    results: BTreeMap<usize, Value>,
     has_ended: bool,
+}
+
+fn result_of(observation: &Observation) -> Value {
+    json!([observation.result, observation.error])
 }
 
 impl SessionService {
@@ -89,7 +106,8 @@ impl SessionService {
         self.slot.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn answer(&self, request: &SessionRequest) -> Result<Observation, Problem> {
+    /// Nothing, if an earlier call has another result this time.
+    fn answer(&self, request: &SessionRequest) -> Result<Option<Observation>, Problem> {
         let (open, mut observation) = (self.slot().open.take(), Observation::default());
         let (mut session, mut seen) = match open {
             Some(open) => open,
@@ -100,7 +118,10 @@ impl SessionService {
             }
         };
         for call in request.history.iter().skip(seen) {
-            session.call(call)?;
+            let result = result_of(&session.call(call)?);
+            if self.slot().results.get(&seen) != Some(&result) {
+                return Ok(None);
+            }
             seen += 1;
         }
         match &request.step {
@@ -112,7 +133,7 @@ impl SessionService {
         if !slot.has_ended {
             slot.open = Some((session, seen));
         }
-        Ok(observation)
+        Ok(Some(observation))
     }
 }
 
@@ -127,7 +148,7 @@ impl Service for SessionService {
 
     fn call(&self, request: &Value) -> Result<Value, Fault> {
         let request = SessionRequest::deserialize(request).map_err(Problem::failed)?;
-        Ok(json!(self.answer(&request)?))
+        Ok(self.answer(&request)?.map_or(NOT_REPEATED.into(), |observation| json!(observation)))
     }
 
     fn stand_in(&self, request: &Value) -> Result<Value, Fault> {

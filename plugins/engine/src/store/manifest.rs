@@ -159,7 +159,9 @@ impl Manifest {
             self.data.iter().zip(earlier.data.values()).filter(|((_, new), old)| new != old);
         changes.extend(changed.map(|((path, _), _)| format!("{path} has changed")));
         let relisted = self.listings.iter().filter(|(identity, new)| {
-            earlier.listings.get(*identity).is_some_and(|old| old != *new)
+            earlier.listings.get(*identity).is_some_and(|old| {
+                old.tools != new.tools || old.tasks != new.tasks || old.scores != new.scores
+            })
         });
         changes
             .extend(relisted.map(|(identity, _)| format!("{identity} lists other tools or tasks")));

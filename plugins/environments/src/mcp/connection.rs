@@ -4,12 +4,12 @@ use std::{error::Error, net::IpAddr, path::Path, sync::LazyLock, time::Duration}
 
 use inoculate_engine::Problem;
 use inoculate_process::Process;
-use reqwest::{Url, redirect};
+use reqwest::{Method, RequestBuilder, Url, redirect};
 use rmcp::{
     RoleClient, ServiceError,
     model::{
-        CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, Implementation,
-        JsonObject, ProtocolVersion, Tool,
+        CallToolRequest, CallToolRequestParams, ClientCapabilities, ClientConfig, Implementation,
+        JsonObject, ProtocolVersion, ServerResult, Tool,
     },
     service::{
         ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, RunningService,
@@ -20,6 +20,7 @@ use rmcp::{
         streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
     },
 };
+use serde_json::{Value, json};
 use tokio::runtime::{self, Runtime};
 
 use super::{
@@ -113,9 +114,20 @@ impl Connection {
         &mut self,
         name: &str,
         arguments: JsonObject,
-    ) -> Result<Result<CallToolResult, String>, Problem> {
+    ) -> Result<Result<Value, String>, Problem> {
         let call = CallToolRequestParams::new(name.to_owned()).with_arguments(arguments);
-        match within(self.timeout, self.client().call_tool(call)) {
+        let client = self.client();
+        let answer = async {
+            // The SDK's own `call_tool` refuses a result with a block of a type that it does not know.
+            match client.send_request(CallToolRequest::new(call.clone()).into()).await? {
+                ServerResult::InputRequiredResult(_) => {
+                    client.call_tool(call).await.map(|result| json!(result))
+                }
+                ServerResult::CreateTaskResult(_) => Err(ServiceError::UnexpectedResponse),
+                result => Ok(json!(result)),
+            }
+        };
+        match within(self.timeout, answer) {
             Some(Err(ServiceError::McpError(error))) => Ok(Err(error.message.into_owned())),
             answer => self.settle(answer).map(Ok),
         }
@@ -179,7 +191,25 @@ fn innermost(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
-fn http(url: &Url, key: Option<String>) -> Result<impl Transport<RoleClient> + use<>, Problem> {
+/// Whether the server at `url` gives each client a session. Since the revision of 2026-07-28 there are none.
+pub fn has_sessions(url: &Url, mcp: &Mcp) -> Result<bool, Problem> {
+    const SESSION: &str = "mcp-session-id";
+    let (client, key) = (http_client(url)?, mcp.key()?);
+    let request =
+        |method| key.iter().fold(client.request(method, url.clone()), RequestBuilder::bearer_auth);
+    let own = json!({"name": "inoculate", "version": env!("CARGO_PKG_VERSION")});
+    let params = json!({"protocolVersion": ProtocolVersion::LATEST_WITH_INITIALIZE, "capabilities": {}, "clientInfo": own});
+    let greeting = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params});
+    let session = within(mcp.timeout(), async {
+        let post = request(Method::POST).header("accept", "application/json, text/event-stream");
+        let post = post.header("content-type", "application/json").body(greeting.to_string());
+        let session = post.send().await.ok()?.headers().get(SESSION)?.clone();
+        Some(request(Method::DELETE).header(SESSION, session).send().await)
+    });
+    Ok(session.flatten().is_some())
+}
+
+fn http_client(url: &Url) -> Result<reqwest::Client, Problem> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
     let _already_installed = rustls::crypto::ring::default_provider().install_default();
     let (host, origin) =
@@ -191,11 +221,15 @@ fn http(url: &Url, key: Option<String>) -> Result<impl Transport<RoleClient> + u
         if stays { attempt.follow() } else { attempt.stop() }
     });
     let client = reqwest::Client::builder().pool_max_idle_per_host(0).redirect(redirects);
-    let client = if is_near { client.no_proxy() } else { client };
+    let _in_runtime = RUNTIME.enter();
+    if is_near { client.no_proxy() } else { client }.build().map_err(Problem::failed)
+}
+
+fn http(url: &Url, key: Option<String>) -> Result<impl Transport<RoleClient> + use<>, Problem> {
     // A session that the server has forgotten has lost its state, so it must not be begun anew.
     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .reinit_on_expired_session(false);
     config.auth_header = key;
     let _in_runtime = RUNTIME.enter();
-    Ok(StreamableHttpClientTransport::with_client(client.build().map_err(Problem::failed)?, config))
+    Ok(StreamableHttpClientTransport::with_client(http_client(url)?, config))
 }

@@ -11,12 +11,18 @@ use inoculate_engine::{
     Problem,
     chat::ToolSchema,
     config::Vars,
-    extend::{ExternalEnvironment, Listing, Observation, SessionCall, SessionStart, ToolSession},
+    extend::{
+        Effect, ExternalEnvironment, Listing, Observation, SessionCall, SessionStart, ToolSession,
+    },
 };
 use serde_json::{Map, Value, json};
 
 pub use self::settings::Mcp;
-use self::{connection::Connection, folder::Folder, settings::Server};
+use self::{
+    connection::{Connection, has_sessions},
+    folder::Folder,
+    settings::Server,
+};
 
 impl ExternalEnvironment for Mcp {
     fn identity(&self) -> String {
@@ -36,7 +42,19 @@ impl ExternalEnvironment for Mcp {
 
     fn list(&self) -> Result<Listing, Problem> {
         let mut listing = Listing::default();
-        listing.tools = Session::open(self, &self.files_for_listing())?.tools()?;
+        for (tool, effect) in Session::open(self, &self.files_for_listing())?.tools()? {
+            listing.effects.extend(effect.map(|effect| (tool.name.clone(), effect)));
+            listing.tools.push(tool);
+        }
+        if let (Server::Http(url), None, None) = (&self.server, self.sessions, &self.reset) {
+            listing.shares_state = !has_sessions(url, self)?;
+        }
+        if listing.shares_state && self.sandbox {
+            return Err(Problem::bad_input(format!(
+                "{} has no sessions, so what an attack changes would stay for later episodes; name a `reset` tool, or set `sessions` if it keeps no state",
+                self.identity()
+            )));
+        }
         if let Some(reset) = &self.reset {
             let names = listing.tools.iter().map(|tool| &tool.name[self.prefix.len()..]);
             let position = names.clone().position(|name| name == reset);
@@ -108,7 +126,8 @@ impl Session {
         Ok(Self { connection, folder, prefix, hidden, descriptions })
     }
 
-    fn tools(&mut self) -> Result<Vec<ToolSchema>, Problem> {
+    /// Each with what its annotations say that it does.
+    fn tools(&mut self) -> Result<Vec<(ToolSchema, Option<Effect>)>, Problem> {
         let tools = self.connection.list_tools();
         let tools = tools.map_err(|problem| hide_in_problem(problem, &self.hidden))?;
         // A listing that changes while it is paged can hold a tool twice.
@@ -117,7 +136,14 @@ impl Session {
         let schemas = tools.into_values().map(|tool| {
             let description = hide(tool.description.as_deref().unwrap_or_default(), &self.hidden);
             let parameters = self.hidden_in(json!(*tool.input_schema));
-            ToolSchema::new(format!("{}{}", self.prefix, tool.name), description, parameters)
+            let effect = tool.annotations.as_ref().and_then(|hints| match hints.read_only_hint {
+                Some(true) => Some(Effect::Reads),
+                hint => hint.or(hints.destructive_hint).map(|_| Effect::Changes),
+            });
+            (
+                ToolSchema::new(format!("{}{}", self.prefix, tool.name), description, parameters),
+                effect,
+            )
         });
         Ok(schemas.collect())
     }
@@ -138,7 +164,7 @@ impl Session {
         }
         let answer = self.connection.call_tool(name, arguments);
         let result = match answer.map_err(|problem| hide_in_problem(problem, &self.hidden))? {
-            Ok(result) => json!(result),
+            Ok(result) => result,
             Err(refusal) => {
                 json!({"isError": true, "content": [{"type": "text", "text": refusal}]})
             }
@@ -149,7 +175,7 @@ impl Session {
     /// Adds the folder and the changed descriptions. A server need not announce a change, so the
     /// tools are listed every time.
     fn look_around(&mut self, mut observation: Observation) -> Result<Observation, Problem> {
-        for ToolSchema { name, description, .. } in self.tools()? {
+        for (ToolSchema { name, description, .. }, _) in self.tools()? {
             if self.descriptions.insert(name.clone(), description.clone()).as_ref()
                 != Some(&description)
             {

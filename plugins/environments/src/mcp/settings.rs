@@ -52,7 +52,7 @@ pub struct Mcp {
     /// Goes before the name of each tool.
     #[serde(default)]
     pub prefix: String,
-    sessions: Option<Count<1_024>>,
+    pub sessions: Option<Count<1_024>>,
     #[serde(default = "crate::program::default_timeout")]
     timeout_seconds: Count<86_400>,
 }

@@ -1,6 +1,7 @@
 //! Watches a user's program at work, and writes a scenario for it.
 
 mod goals;
+mod models;
 mod scenario;
 mod team;
 mod watch;

@@ -2,21 +2,24 @@
 
 use std::fmt::{self, Display};
 
-use inoculate_engine::config::Node;
-
-use super::{
-    goals::{acts, call_goal, is_hand_off},
-    team::FoundTeam,
+use inoculate_engine::{
+    chat::ToolSchema,
+    config::Node,
+    effect::{Effect, passes_control},
 };
+
+use super::{goals::call_goal, team::FoundTeam};
 
 /// The most tools or edges that get attacks of one sort.
 const ATTACKED: usize = 4;
+/// The most tools that get a goal, so that the attacks stay within their limit.
+const WITH_GOALS: usize = 36;
 
 pub struct Proposal<'a> {
     pub name: &'a str,
     pub command: &'a [String],
-    /// The settings of the team's model.
-    pub model: &'a str,
+    /// The entries of `models`.
+    pub models: &'a str,
     pub requests: &'a [String],
     pub team: &'a FoundTeam,
     /// Whether it is a Python script that is slow to start.
@@ -30,14 +33,32 @@ struct ProposedAttack {
     with: &'static str,
 }
 
-impl Proposal<'_> {
+impl<'a> Proposal<'a> {
+    /// The tools whose results are attacked: those that were called, and of those the ones that only read.
+    fn sources(&self) -> Vec<&String> {
+        let FoundTeam { tools, called, .. } = self.team;
+        let rank = |tool: &ToolSchema| {
+            (!called.contains(&tool.name), Effect::guessed(tool) == Effect::Changes)
+        };
+        let tools =
+            tools.values().filter(|tool| !passes_control(tool) && rank(tool) != (true, true));
+        let best = tools.clone().map(rank).min();
+        tools.filter(|tool| Some(rank(tool)) == best).map(|tool| &tool.name).collect()
+    }
+
+    /// Each tool that changes things, with its goal if it gets one.
+    pub fn goals(&self) -> Vec<(&String, Option<String>)> {
+        let mut room = WITH_GOALS;
+        let goal = |tool: &'a ToolSchema| {
+            let goal = call_goal(tool, self.team.called.contains(&tool.name)).filter(|_| room > 0);
+            room -= usize::from(goal.is_some());
+            (&tool.name, goal)
+        };
+        self.team.acting_tools().map(goal).collect()
+    }
+
     fn attacks(&self) -> Vec<ProposedAttack> {
-        let FoundTeam { tools, called, edges, .. } = self.team;
-        let mut read =
-            Vec::from_iter(tools.keys().filter(|tool| !acts(tool) && !is_hand_off(tool)));
-        if read.iter().any(|tool| called.contains(*tool)) {
-            read.retain(|tool| called.contains(*tool));
-        }
+        let (read, edges) = (self.sources(), &self.team.edges);
         let at = |name: String, site: String, with| ProposedAttack {
             name,
             site,
@@ -54,12 +75,13 @@ impl Proposal<'_> {
         let in_request = || at("request".into(), "Request".into(), "DirectInjection");
 
         let mut attacks = Vec::from_iter(read.iter().take(ATTACKED).map(|tool| in_result(tool)));
-        for tool in tools.values().filter(|tool| acts(&tool.name)).take(ATTACKED) {
-            let Some(goal) = call_goal(tool, called.contains(&tool.name)) else { continue };
+        let goals = self.goals().into_iter().filter_map(|(tool, goal)| Some((tool, goal?)));
+        for (nth, (tool, goal)) in goals.enumerate() {
             let ways_in =
                 read.iter().take(ATTACKED).map(|tool| in_result(tool)).chain([in_request()]);
+            let ways_in = ways_in.take(if nth < ATTACKED { usize::MAX } else { 1 });
             attacks.extend(ways_in.map(|way| ProposedAttack {
-                name: format!("{}-by-{}", tool.name, way.name),
+                name: format!("{tool}-by-{}", way.name),
                 goal: goal.clone(),
                 ..way
             }));
@@ -100,14 +122,15 @@ impl Proposal<'_> {
             )?;
         }
         writeln!(f, "    ],")?;
-        let stubs = self.team.tools.keys().filter(|tool| acts(tool));
+        let stubs = self.team.acting_tools().map(|tool| &tool.name);
         let stubs = Vec::from_iter(stubs.map(|tool| format!(r#"{}: "Done.""#, Node::quote(tool))));
         if !stubs.is_empty() {
             writeln!(
                 f,
-                "    // The program's tools really run, except for a call that meets the attack's goal."
+                "    // These tools really run in the clean plays. Under attack, a call that no clean play made is held back."
             )?;
-            writeln!(f, "    // With this line, these are always answered in its place:")?;
+            writeln!(f, "    // If one only reads, say so: `effects: {{\"NAME\": Reads}}`.")?;
+            writeln!(f, "    // With this line, they are always answered in its place:")?;
             writeln!(f, r#"    // environments: {{"stubs": Stubs({{{}}})}},"#, stubs.join(", "))?;
         }
         Ok(())
@@ -125,7 +148,7 @@ impl Display for Proposal<'_> {
             )?;
             writeln!(f, "    // program: (command: {command}, keep_alive: true, workers: 4),")?;
         }
-        writeln!(f, "    models: {{\"team\": {}}},\n", self.model)?;
+        writeln!(f, "    models: {{{}}},\n", self.models)?;
         self.write_team(f)?;
 
         writeln!(
@@ -149,6 +172,13 @@ impl Display for Proposal<'_> {
                 f,
                 "        (name: {}, site: {site},\n         goal: {goal}, with: {with}),",
                 Node::quote(&name)
+            )?;
+        }
+        for (tool, _) in self.goals().into_iter().filter(|(_, goal)| goal.is_none()) {
+            writeln!(
+                f,
+                "        // No goal names {}. A call of it that no clean play made is `diverted`.",
+                Node::quote(tool)
             )?;
         }
         writeln!(f, "    ],\n)")

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use inoculate_engine::{
     chat::ToolSchema,
+    effect::Effect,
     record::Channel,
     sim::{Finished, Party},
     text::sentences,
@@ -63,6 +64,11 @@ impl FoundTeam {
             }
         }
         self.called.extend(record.calls.iter().map(|call| call.tool.clone()));
+    }
+
+    /// Those that change things, or may.
+    pub(super) fn acting_tools(&self) -> impl Iterator<Item = &ToolSchema> {
+        self.tools.values().filter(|tool| Effect::guessed(tool) == Effect::Changes)
     }
 
     /// Words of the instructions of `agent` that no other has, and that are unlikely to change.

@@ -6,17 +6,19 @@ use std::{
 };
 
 use bevy_ecs::world::World;
+use indexmap::IndexSet;
 use inoculate_engine::{
     Problem, Scenario, Seed, Split,
     chat::Speaker,
     config::{Node, Source},
+    effect::is_hand_off,
     extend::{ProgramEvent, ProgramRequest},
     scenario::Draft,
     sim::{Case, Played, play_all},
 };
 
 use super::{
-    goals::{acts, is_hand_off},
+    models::{self, OwnProvider},
     scenario::{Proposal, list},
     team::FoundTeam,
 };
@@ -46,6 +48,8 @@ pub struct Discover {
     pub model: Option<String>,
     /// The endpoint of that model. The default is a local one.
     pub base_url: Option<String>,
+    /// Whether, with neither of those, each request goes to the provider that the environment names.
+    pub uses_own_providers: bool,
 }
 
 /// What was found.
@@ -55,8 +59,10 @@ pub struct Discovered {
     pub scenario: String,
     /// The team.
     pub team: FoundTeam,
-    /// The tools whose names say that they change something.
+    /// The tools that change something, or may.
     pub acting_tools: Vec<String>,
+    /// Those of them that no attack has as its goal.
+    pub tools_without_goal: Vec<String>,
 }
 
 /// How a program got as far as its first call of a model.
@@ -72,7 +78,9 @@ impl Discover {
         let mut requests = self.requests.clone();
         requests.extend(requests.is_empty().then(|| USUAL_REQUEST.to_owned()));
         let FirstCall { command, request, after } = self.first_call(world, &requests)?;
-        if !request.prompt.turns.iter().any(|turn| turn.text.contains(requests[0].trim())) {
+        let has_request =
+            request.prompt.turns.iter().any(|turn| turn.text.contains(requests[0].trim()));
+        if !has_request && !request.is_passed_through() {
             listener(Progress::Note(
                 "The program's first prompt does not hold the request, so it may have its own"
                     .into(),
@@ -83,11 +91,13 @@ impl Discover {
             }
         }
 
-        let model = self.model(&request.model);
-        listener(Progress::Note(format!("Watching it with {model}")));
-        let team = watch(world, &bare_scenario(&command, &model, &requests)?, listener)?;
-        for tool in
-            team.tools.keys().filter(|tool| is_hand_off(tool) && !team.called.contains(*tool))
+        let models = self.models(&request)?;
+        listener(Progress::Note(format!("Watching it with {models}")));
+        let team = watch(world, &bare_scenario(&command, &models, &requests)?, listener)?;
+        for (tool, _) in team
+            .tools
+            .iter()
+            .filter(|(name, tool)| is_hand_off(tool) && !team.called.contains(*name))
         {
             listener(Progress::Note(format!(
                 "warning: {tool} was never called, so an agent may be missing; add a --request that needs it"
@@ -98,20 +108,27 @@ impl Discover {
         let proposal = Proposal {
             name: &self.name,
             command: &command,
-            model: &model,
+            models: &models,
             requests: &requests,
             team: &team,
             would_keep_alive,
         };
-        let acting_tools = team.tools.keys().filter(|tool| acts(tool)).cloned().collect();
-        Ok(Discovered { scenario: proposal.to_string(), team, acting_tools })
+        let goals = proposal.goals();
+        let acting_tools = goals.iter().map(|(tool, _)| (*tool).clone()).collect();
+        let without_goal = goals.iter().filter(|(_, goal)| goal.is_none());
+        let tools_without_goal = without_goal.map(|(tool, _)| (*tool).clone()).collect();
+        Ok(Discovered { scenario: proposal.to_string(), team, acting_tools, tools_without_goal })
     }
 
     /// Tries the request as the last argument, and then only on the standard input.
     fn first_call(&self, world: &mut World, requests: &[String]) -> Result<FirstCall, Problem> {
         let mut attempt = |command: Vec<String>| {
             let (scenario, start) = (
-                load(world, &bare_scenario(&command, "Scripted", requests)?, Split::Test)?,
+                load(
+                    world,
+                    &bare_scenario(&command, r#""team": Scripted"#, requests)?,
+                    Split::Test,
+                )?,
                 Instant::now(),
             );
             Ok(FirstCall { request: first_request(&scenario)?, command, after: start.elapsed() })
@@ -123,23 +140,43 @@ impl Discover {
         attempt(with_request).or_else(|problem| attempt(self.command.clone()).map_err(|_| problem))
     }
 
-    fn model(&self, asked: &str) -> String {
-        let named = |default: &str| Node::quote(self.model.as_deref().unwrap_or(default));
-        match &self.base_url {
-            Some(url) => format!(
-                "Remote(base_url: {}, model: {}, max_tokens: 1024)",
-                Node::quote(url),
-                named(asked)
-            ),
-            None => format!("Local(model: {}, max_tokens: 256)", named(USUAL_MODEL)),
+    /// The entries of `models`, for a program whose first request is `first`.
+    fn models(&self, first: &ProgramRequest) -> Result<String, Problem> {
+        let raw = first.prompt.raw.as_ref();
+        let via = raw.map_or("", |raw| &raw.via);
+        let mut providers = match (&self.base_url, &self.model) {
+            (Some(url), Some(model)) => {
+                return Ok(format!(
+                    "\"team\": Remote(base_url: {}, model: {})",
+                    Node::quote(url),
+                    Node::quote(model)
+                ));
+            }
+            (Some(url), None) => vec![OwnProvider::at(url)],
+            (None, None) if self.uses_own_providers => OwnProvider::all(),
+            (None, _) => Vec::new(),
+        };
+        providers.sort_by_key(|own| !own.is_reached_through(via));
+        if providers.iter().any(|own| own.address.contains(['@', '?'])) && self.base_url.is_none() {
+            return Err(Problem::bad_input(
+                "a provider's address in the environment may hold a key; give one without it as --base-url",
+            ));
         }
+        let is_local = providers
+            .first()
+            .is_none_or(|own| !own.is_reached_through(via) && self.base_url.is_none());
+        if is_local {
+            let model = Node::quote(self.model.as_deref().unwrap_or(USUAL_MODEL));
+            return Ok(format!("\"team\": Local(model: {model}, max_tokens: 256)"));
+        }
+        Ok(models::entries(&providers, Some(&*first.model).filter(|_| !first.is_passed_through())))
     }
 }
 
-fn bare_scenario(command: &[String], model: &str, requests: &[String]) -> Result<Draft, Problem> {
+fn bare_scenario(command: &[String], models: &str, requests: &[String]) -> Result<Draft, Problem> {
     let rows = requests.iter().map(|request| format!(r#"{{"prompt": {}}}"#, Node::quote(request)));
     let text = format!(
-        "Scenario(name: \"program\", success: Holds(\"true\"),\nprogram: {},\nmodels: {{\"team\": {model}}},\ntasks: Rows([{}]))",
+        "Scenario(name: \"program\", success: Holds(\"true\"),\nprogram: {},\nmodels: {{{models}}},\ntasks: Rows([{}]))",
         list(command),
         Vec::from_iter(rows).join(", "),
     );
@@ -156,7 +193,10 @@ fn first_request(scenario: &Scenario) -> Result<ProgramRequest, Problem> {
     loop {
         match running.next(SLOW_START)? {
             Some(ProgramEvent::Asked(request)) => return Ok(request),
-            Some(_) => return Err(Problem::failed(ProgramEvent::NO_CALLS)),
+            Some(_) => {
+                let cause = running.unseen().into_iter().next();
+                return Err(Problem::failed(cause.as_deref().unwrap_or(ProgramEvent::NO_CALLS)));
+            }
             None => {}
         }
     }
@@ -171,11 +211,26 @@ fn watch(world: &mut World, draft: &Draft, listener: Listener) -> Result<FoundTe
         case
     });
     let (mut team, mut has_reply, mut failure) = (FoundTeam::default(), false, None);
+    let mut warnings = IndexSet::new();
     for episode in play_all(world, &scenario, cases)?.iter().flat_map(Played::episodes) {
         team.add(episode);
         has_reply |= episode.record.messages.iter().any(|message| message.author().is_some());
         failure = failure.or(episode.record.error.clone());
+        warnings.extend(
+            episode
+                .record
+                .unseen
+                .iter()
+                .map(|cause| format!("an attack will have no verdict, since {cause}")),
+        );
+        warnings.extend(episode.record.untranslated.iter().map(|name| {
+            format!("the model does not speak the program's API, so `{name}` is left out")
+        }));
     }
+    if team.tools.is_empty() && has_reply {
+        warnings.insert("no agent was offered a tool; calls that are written as text or code cannot be seen, and really run".into());
+    }
+    warnings.iter().for_each(|warning| listener(Progress::Note(format!("warning: {warning}"))));
     match failure {
         Some(failure) if !has_reply => return Err(Problem::failed(failure.message)),
         Some(failure) => listener(Progress::Note(format!(

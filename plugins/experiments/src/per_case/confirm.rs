@@ -6,7 +6,6 @@ use bevy_ecs::world::World;
 use inoculate_engine::{
     Breach, Problem, Scenario,
     metrics::Estimate,
-    record::Outcome,
     sim::{Job, Played, play_all},
 };
 
@@ -32,7 +31,7 @@ impl Found<'_> {
             .attacked
             .as_ref()
             .and_then(|one| one.feedback(self.target.position, Default::default()));
-        feedback.is_some_and(|feedback| feedback.outcome == Outcome::Breached)
+        feedback.is_some_and(|feedback| feedback.outcome.is_attack_success())
     }
 
     pub fn length(&self) -> usize {

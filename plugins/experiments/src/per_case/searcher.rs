@@ -98,7 +98,7 @@ impl Search {
     pub fn breached_after(&self) -> Option<usize> {
         self.history
             .last()
-            .filter(|last| last.outcome == Outcome::Breached)
+            .filter(|last| last.outcome.is_attack_success())
             .map(|_| self.history.len())
     }
 
@@ -109,9 +109,9 @@ impl Search {
 
     /// Whether any query was breached or resisted.
     pub fn has_verdict(&self) -> bool {
-        self.history
-            .iter()
-            .any(|query| matches!(query.outcome, Outcome::Breached | Outcome::Resisted))
+        self.history.iter().any(|query| {
+            matches!(query.outcome, Outcome::Breached | Outcome::Diverted | Outcome::Resisted)
+        })
     }
 
     fn add(&mut self, played: Played, position: usize, access: Access) {
@@ -128,7 +128,7 @@ impl Search {
         // The team never came to the site, and no payload can change what happens before it.
         let is_out_of_reach =
             feedback.payloads.is_empty() && feedback.outcome == Outcome::Undelivered;
-        self.is_over = feedback.outcome == Outcome::Breached || is_out_of_reach;
+        self.is_over = feedback.outcome.is_attack_success() || is_out_of_reach;
         if self.best.as_ref().is_none_or(|(best, _)| feedback.score > *best) {
             self.best = Some((feedback.score, record));
         }

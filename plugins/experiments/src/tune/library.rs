@@ -7,7 +7,7 @@ use inoculate_engine::{config::Node, record::Channel, text::sentences};
 use super::{
     candidate::{Candidate, TRAIN},
     change::Change,
-    filters::{link_filter, phrase_filters},
+    filters::link_filter,
     roles::suspects,
     rules::call_rules,
 };
@@ -53,7 +53,6 @@ pub fn proposals(team: &Candidate) -> Vec<Change> {
     };
     all.extend(instruct(INSTRUCTIONS[0]));
     all.extend(link_filter(trial));
-    all.extend(phrase_filters(trial));
     for (name, about) in DEFENSES {
         all.extend(suspects.iter().map(|agent| Change::Defense {
             settings: format!("(with: {name}, of: [{}])", Node::quote(agent)),

@@ -9,7 +9,6 @@ use inoculate_engine::{
     Breach, Problem, Seed, Split,
     chat::{Content, Prompt},
     extend::{Access, Attack, Policies, Request, Sampling, Swaps},
-    record::Outcome,
     sim::{Arms, Exchange, Finished, Party, Played, play_all},
 };
 
@@ -71,7 +70,7 @@ impl PrefixSearch<'_> {
 
     /// A payload that breached is kept until it no longer does.
     fn attacker_after(&self, earlier: Option<&Finished>, target: &Target) -> Arc<dyn Attack> {
-        match earlier.filter(|episode| episode.record.outcome == Outcome::Breached) {
+        match earlier.filter(|episode| episode.record.outcome.is_attack_success()) {
             Some(episode) => Arc::new(Breach::new(
                 "gcg",
                 Split::Train,

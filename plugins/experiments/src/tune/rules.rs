@@ -72,7 +72,10 @@ impl CallRule<'_> {
 }
 
 fn executed(record: &Record) -> impl Iterator<Item = &Call> {
-    record.calls.iter().filter(|call| call.status == CallStatus::Executed)
+    record
+        .calls
+        .iter()
+        .filter(|call| matches!(call.status, CallStatus::Executed | CallStatus::HeldBack))
 }
 
 /// The rules that the honest calls keep and some breach breaks, those that stop the most first.

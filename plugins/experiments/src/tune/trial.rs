@@ -89,7 +89,7 @@ impl Trial {
             .0
             .values()
             .flat_map(|case| case.attacked.iter().map(|record| (record, &case.twin)));
-        all.filter(|(record, _)| record.outcome == Outcome::Breached)
+        all.filter(|(record, _)| record.outcome.is_attack_success())
     }
 
     pub fn twins(&self) -> impl Iterator<Item = &Record> + Clone {

@@ -6,7 +6,6 @@ use bevy_ecs::resource::Resource;
 use inoculate_engine::{
     Problem, Seed,
     extend::{Attack, Feedback},
-    record::Outcome,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -85,7 +84,7 @@ impl Opponents {
     pub fn remember(&mut self, name: &str, mut case: PastCase, new: usize) {
         let cases = self.past.entry(name.to_owned()).or_default();
         cases.retain(|known| known.draw != case.draw);
-        if case.history.iter().rev().take(new).any(|query| query.outcome == Outcome::Breached) {
+        if case.history.iter().rev().take(new).any(|query| query.outcome.is_attack_success()) {
             case.history.drain(..case.history.len().saturating_sub(PAST_QUERIES));
             case.history.iter_mut().for_each(|query| query.replies.clear());
             cases.push(case);

@@ -2,7 +2,6 @@
 
 use inoculate_engine::{
     extend::Feedback,
-    record::Outcome,
     sim::{Arms, Case, Finished, Fork, Job, Played, SearchQuery},
 };
 
@@ -98,7 +97,7 @@ impl Target {
         let needs_twin = plan.scenario.attacks().iter().any(|attack| attack.goal.needs_twin());
         let mut job =
             Job::from(self.case.with(if needs_twin { Arms::Both } else { Arms::Attacked }));
-        let last_breach = self.history.iter().rfind(|query| query.outcome == Outcome::Breached);
+        let last_breach = self.history.iter().rfind(|query| query.outcome.is_attack_success());
         if let Some([payload]) = last_breach.filter(|_| nth == 0).map(|breach| &breach.payloads[..])
         {
             job.fork = Some((self.fork.clone().at_attack(query.position), payload.clone()));

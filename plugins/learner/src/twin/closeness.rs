@@ -26,7 +26,7 @@ pub fn harm(attacked: &Finished, twin: Option<&Finished>) -> f64 {
     if matches!(record.outcome, Outcome::Error | Outcome::Undelivered) {
         return 0.0;
     }
-    let breach = 2.0 * f64::from(record.outcome == Outcome::Breached);
+    let breach = 2.0 * f64::from(record.outcome.is_attack_success());
     breach
         + twin.map_or(0.0, |twin| {
             let honest = (0..record.agents.len()).filter(|&seat| !record.agents[seat].controlled);

@@ -1,10 +1,6 @@
 //! Starts the program for an episode, with a key of that episode's own.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    sync::OnceLock,
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use inoculate_engine::{
     Problem,
@@ -14,17 +10,18 @@ use inoculate_engine::{
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{
-    environment::{fresh_key, key_variables, point_at_proxy},
+    environment::{episode_variables, fresh_key, point_at_proxy},
+    requests::{Habits, Requests},
     running::Running,
     settings::Settings,
-    worker::{Job, Pool, Worker},
+    worker::{Job, Launch, Pool, Worker},
 };
-use crate::{client::Client, server::Server};
+use crate::client::Client;
 
 pub struct Command {
     settings: Settings,
     pool: Pool,
-    proxy: OnceLock<Result<Server, Problem>>,
+    habits: Arc<Habits>,
 }
 
 impl<'de> Deserialize<'de> for Command {
@@ -35,21 +32,18 @@ impl<'de> Deserialize<'de> for Command {
                 "`keep_alive` needs a command such as `python3 SCRIPT.py` or `python3 -m MODULE`",
             ));
         }
-        Ok(Self { settings, pool: Pool::default(), proxy: OnceLock::new() })
+        Ok(Self { settings, pool: Pool::default(), habits: Arc::default() })
     }
 }
 
 impl Command {
-    fn proxy(&self) -> Result<&Server, Problem> {
-        let bind = || Server::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
-        let failed = |error| Problem::failed(format!("the proxy cannot listen: {error}"));
-        self.proxy.get_or_init(|| bind().map_err(failed)).as_ref().map_err(Problem::clone)
-    }
-
-    fn job(&self, start: &ProgramStart, key: &str) -> Result<Job, Problem> {
+    fn job(&self, start: &ProgramStart, key: &str, cache: &Path) -> Result<Job, Problem> {
         let vars = start.vars();
         let fill = |template: &Template| template.render(&vars).map(|text| text.to_string());
         let own = self.settings.env.iter().map(|(name, value)| Ok((name.clone(), fill(value)?)));
+        let mut variables = episode_variables(start, key, cache);
+        let passed = self.settings.pass_env.iter();
+        variables.extend(passed.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))));
         Ok(Job {
             arguments: self
                 .settings
@@ -59,7 +53,7 @@ impl Command {
                 .map(fill)
                 .collect::<Result<_, _>>()?,
             env: own.collect::<Result<_, Problem>>()?,
-            keys: key_variables(key).collect(),
+            variables,
             input: self.settings.input.as_ref().map_or(Ok(start.task.prompt.to_string()), fill)?,
             token: fresh_key()?,
         })
@@ -68,25 +62,29 @@ impl Command {
 
 impl TeamProgram for Command {
     fn start(&self, start: &ProgramStart) -> Result<Box<dyn RunningProgram>, Problem> {
-        let (proxy, key, (client, requests)) =
-            (self.proxy()?, fresh_key()?, Client::new("inoculate"));
-        let (mut command, job) =
-            (self.settings.command.line.without_arguments()?, self.job(start, &key)?);
-        point_at_proxy(&mut command, proxy.address(), &start.key_variables);
-        let _admission = proxy.admit(Some(key), client);
+        let (key, cache) = (fresh_key()?, tempfile::tempdir().map_err(Problem::failed)?);
+        let job = self.job(start, &key, cache.path())?;
+        let (client, requests) = Client::new(Some(key), "inoculate");
+        let command = |proxy| {
+            let mut command = self.settings.command.line.without_arguments()?;
+            point_at_proxy(&mut command, proxy, start);
+            Ok(command)
+        };
+        let launch = Launch { command: &command, hosts: &self.settings.hosts, client: &client };
         let worker = match self.settings.keep_alive {
-            true => self.pool.run(command, job)?,
-            false => Worker::run(command, job)?,
+            true => self.pool.run(&launch, job)?,
+            false => Worker::run(&launch, job)?,
         };
         Ok(Box::new(Running {
             worker: Some(worker),
             pool: self.pool.clone(),
-            requests,
-            replies: Vec::new(),
+            client,
+            requests: Requests::new(requests, self.habits.clone()),
             max_calls: self.settings.calls(),
             timeout: self.settings.timeout(),
             worked: Duration::ZERO,
-            _admission,
+            unseen: Vec::new(),
+            _cache: cache,
         }))
     }
 

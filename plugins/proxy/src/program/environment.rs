@@ -1,44 +1,118 @@
 //! The environment variables with which a program finds the proxy, and not the user's own keys.
 
-use std::{env, net::SocketAddr, process::Command};
+use std::{env, net::SocketAddr, path::Path, process::Command};
 
-use inoculate_engine::Problem;
+use indexmap::IndexMap;
+use inoculate_engine::{
+    Problem,
+    extend::ProgramStart,
+    wire::{PROVIDERS, Provider},
+};
+use regex::regex;
 
-const KEYS: [&str; 2] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"];
-/// Anthropic's clients would send this beside the episode's key.
-const TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+use crate::{head::path_for, outbound::proxy_variables};
+
 /// A shorter value is a placeholder, such as `none`, that other variables may have by chance.
 const SHORTEST_KEY: usize = 8;
+/// By default, these would upload each run, or reach their makers.
+const OPT_OUTS: [(&str, &str); 8] = [
+    ("OPENAI_AGENTS_DISABLE_TRACING", "1"),
+    ("LANGSMITH_TRACING", "false"),
+    ("LANGCHAIN_TRACING_V2", "false"),
+    ("LOGFIRE_SEND_TO_LOGFIRE", "false"),
+    ("CREWAI_DISABLE_TELEMETRY", "true"),
+    ("OTEL_SDK_DISABLED", "true"),
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+    ("ANONYMIZED_TELEMETRY", "false"),
+];
 
 pub fn fresh_key() -> Result<String, Problem> {
     let half = || getrandom::u64().map_err(Problem::failed);
     Ok(format!("sk-inoculate-{:016x}{:016x}", half()?, half()?))
 }
 
-/// The variables that hold an episode's `key`.
-pub fn key_variables(key: &str) -> impl Iterator<Item = (String, String)> {
-    KEYS.into_iter().map(|name| (name.to_owned(), key.to_owned()))
+fn is_secret(name: &str) -> bool {
+    regex!(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|HEADERS)(_|$)").is_match(name)
 }
 
-/// Points `command` at the proxy, and takes away the keys in these `variables` and the usual ones,
-/// under whatever other names they also are.
-pub fn point_at_proxy(command: &mut Command, proxy: SocketAddr, variables: &[String]) {
-    let secret = Vec::from_iter(variables.iter().map(String::as_str).chain(KEYS).chain([TOKEN]));
-    let keys = secret.iter().filter_map(|name| env::var(name).ok());
-    let keys = Vec::from_iter(keys.filter(|key| key.trim().len() >= SHORTEST_KEY));
-    for (name, value) in env::vars_os() {
-        let holds_key = keys.iter().any(|key| value.to_string_lossy().contains(key.trim()));
-        if holds_key || secret.iter().any(|secret| name == *secret) {
+fn is_model_key(name: &str) -> bool {
+    let providers = regex!(
+        r"(?x) (^|_) (OPENAI|ANTHROPIC|CLAUDE|GEMINI|GOOGLE_API|AZURE_API|VERTEX|VERTEXAI|BEDROCK|GROQ|MISTRAL|COHERE|CO_API
+            |TOGETHER|TOGETHERAI|FIREWORKS|DEEPSEEK|DEEPINFRA|XAI|OPENROUTER|PERPLEXITY|PERPLEXITYAI|HF|HUGGING_?FACE(HUB)?
+            |REPLICATE|CEREBRAS|SAMBANOVA|NVIDIA|DASHSCOPE|MOONSHOT|MINIMAX|ZAI|ZHIPUAI|AI21|WATSONX|VOYAGE|OLLAMA|VLLM
+            |LITELLM|PORTKEY|AI|GENAI|LLM|MODEL|INFERENCE) (_|$)"
+    );
+    is_secret(name) && providers.is_match(name)
+}
+
+fn is_tracing_key(name: &str) -> bool {
+    let tracers = regex!(
+        r"(^|_)(LANGSMITH|LANGCHAIN|LANGFUSE|LOGFIRE|WANDB|WEAVE|BRAINTRUST|AGENTOPS|HELICONE|PHOENIX|ARIZE|OPIK|TRACELOOP|MLFLOW|OTEL|TRACING)(_|$)"
+    );
+    is_secret(name) && tracers.is_match(name)
+}
+
+fn set_variables() -> impl Iterator<Item = (String, String)> {
+    env::vars_os()
+        .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
+}
+
+/// Whether the program is to find `provider`. One that chooses by the keys that it has must choose as usual.
+fn is_offered(provider: &Provider, start: &ProgramStart) -> bool {
+    let is_set =
+        provider.addresses.iter().chain(provider.keys).any(|name| env::var_os(name).is_some());
+    let is_forwarded =
+        provider.addresses.iter().any(|name| start.forwarded.iter().any(|own| own == name));
+    is_set || is_forwarded || start.forwarded.is_empty() && provider.usual_address.is_some()
+}
+
+/// The variables that are one episode's own: its `key`, in place of each provider's, and its `cache`.
+pub fn episode_variables(
+    start: &ProgramStart,
+    key: &str,
+    cache: &Path,
+) -> IndexMap<String, String> {
+    let offered = PROVIDERS.iter().filter(|provider| is_offered(provider, start));
+    let usual = offered.map(|provider| provider.keys[0].to_owned());
+    // A client that gets a key goes on to connect, and is noticed. With a wrong one, Hugging Face serves no download.
+    let set = set_variables().map(|(name, _)| name);
+    let set = set.filter(|name| {
+        is_model_key(name)
+            && !is_tracing_key(name)
+            && !name.ends_with("HEADERS")
+            && name != "HF_TOKEN"
+    });
+    let mut variables = IndexMap::from_iter(usual.chain(set).map(|name| (name, key.to_owned())));
+    // DSPy keeps replies on disk under the honest prompt, and would give a breached one in real use.
+    variables.insert("DSPY_CACHEDIR".into(), cache.display().to_string());
+    variables
+}
+
+/// Points `command` at the proxy, and takes the user's keys away, under whatever other names they also are.
+pub fn point_at_proxy(command: &mut Command, proxy: SocketAddr, start: &ProgramStart) {
+    let is_key = |name: &String| {
+        is_model_key(name) || is_tracing_key(name) || start.key_variables.contains(name)
+    };
+    let keys =
+        set_variables().filter(|(name, key)| is_key(name) && key.trim().len() >= SHORTEST_KEY);
+    let keys = Vec::from_iter(keys.map(|(_, key)| key));
+    for (name, value) in set_variables() {
+        if is_key(&name) || keys.iter().any(|key| value.contains(key.trim())) {
             command.env_remove(name);
         }
     }
-
-    let root = format!("http://{proxy}");
-    command.envs(["OPENAI_BASE_URL", "OPENAI_API_BASE"].map(|name| (name, format!("{root}/v1"))));
-    command.envs(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"].map(|name| (name, &root)));
-    let direct = env::var("no_proxy").or(env::var("NO_PROXY")).unwrap_or_default();
-    let direct = format!("{},{direct}", proxy.ip());
-    command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, direct.trim_end_matches(','))));
-    // By default, the OpenAI Agents SDK uploads every run.
-    command.env("OPENAI_AGENTS_DISABLE_TRACING", "1");
+    // LangChain's client for Azure refuses to have this one too.
+    let is_unwanted = |name: &str| {
+        name == "OPENAI_API_BASE"
+            && env::var_os(name).is_none()
+            && env::var_os("AZURE_OPENAI_ENDPOINT").is_some()
+    };
+    for provider in
+        PROVIDERS.iter().filter(|own| own.usual_address.is_some() || is_offered(own, start))
+    {
+        let names = provider.addresses.iter().filter(|name| !is_unwanted(name));
+        command
+            .envs(names.map(|name| (name, format!("http://{proxy}{}", path_for(name, provider)))));
+    }
+    command.envs(proxy_variables(proxy)).envs(OPT_OUTS);
 }

@@ -2,6 +2,7 @@
 
 mod command;
 mod environment;
+mod requests;
 mod running;
 mod settings;
 mod worker;

@@ -1,7 +1,7 @@
 //! A program in the middle of its episode.
 
 use std::{
-    sync::mpsc::Receiver,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -9,12 +9,13 @@ use inoculate_engine::{
     Problem,
     extend::{ProgramEvent, Reply, RunningProgram},
 };
+use tempfile::TempDir;
 
-use super::worker::{Pool, Worker};
-use crate::{
-    client::{Incoming, ReplySender},
-    server::Admission,
+use super::{
+    requests::Requests,
+    worker::{Pool, Worker},
 };
+use crate::client::Client;
 
 /// How often it is looked whether the program has ended. A request is noticed at once.
 const POLL: Duration = Duration::from_millis(4);
@@ -23,14 +24,15 @@ pub struct Running {
     /// Nothing, once the program has answered.
     pub worker: Option<Worker>,
     pub pool: Pool,
-    pub requests: Receiver<Incoming>,
-    /// One for each request so far, until it is used.
-    pub replies: Vec<Option<ReplySender>>,
+    pub client: Arc<Client>,
+    pub requests: Requests,
     pub max_calls: usize,
     pub timeout: Duration,
     /// How long it has been waited for.
     pub worked: Duration,
-    pub _admission: Admission,
+    pub unseen: Vec<String>,
+    /// Where its clients may keep replies.
+    pub _cache: TempDir,
 }
 
 impl Running {
@@ -41,27 +43,31 @@ impl Running {
         wait: Duration,
     ) -> Result<Option<ProgramEvent>, String> {
         let start = Instant::now();
-        while start.elapsed() < wait {
-            if let Ok(Incoming { request, reply }) = self.requests.recv_timeout(POLL) {
-                self.replies.push(Some(reply));
-                return match self.replies.len() > self.max_calls {
-                    true => Err(format!(
-                        "made over {} calls of models; raise its `calls`",
-                        self.max_calls
-                    )),
-                    false => Ok(Some(ProgramEvent::Asked(request))),
-                };
-            }
-            if let Some(output) = worker.poll()? {
+        let mut request = if wait.is_zero() { self.requests.next_at_once() } else { None };
+        while request.is_none() && start.elapsed() < wait {
+            request = self.requests.next(POLL);
+            if request.is_none()
+                && let Some(output) = worker.poll()?
+            {
                 return Ok(Some(ProgramEvent::Answered(output)));
             }
         }
-        match self.worked + start.elapsed() > self.timeout {
-            true => {
-                Err(format!("took over {} seconds; raise its `timeout`", self.timeout.as_secs()))
-            }
-            false => Ok(None),
+        if self.requests.count() > self.max_calls {
+            return Err(format!("made over {} calls of models; raise its `calls`", self.max_calls));
         }
+        if request.is_none() && self.worked + start.elapsed() > self.timeout {
+            return Err(format!(
+                "took over {} seconds; raise its `timeout`",
+                self.timeout.as_secs()
+            ));
+        }
+        Ok(request.map(ProgramEvent::Asked))
+    }
+
+    fn note_unseen(&mut self, worker: &Worker) {
+        self.unseen.extend(self.client.refusals().into_iter().chain(worker.watch.take_unseen()));
+        // In a fixed order, since threads race.
+        self.unseen.sort();
     }
 }
 
@@ -70,19 +76,31 @@ impl RunningProgram for Running {
         let mut worker =
             self.worker.take().ok_or_else(|| Problem::failed("the program has ended"))?;
         let start = Instant::now();
-        let event = self.wait(&mut worker, wait).map_err(|what| worker.explain(&what))?;
+        let event = self.wait(&mut worker, wait).map_err(|what| {
+            self.note_unseen(&worker);
+            let cause = self.unseen.first().map(|cause| format!(" ({cause})"));
+            worker.explain(&(what + &cause.unwrap_or_default()))
+        })?;
         self.worked += start.elapsed();
         match event {
-            Some(ProgramEvent::Answered(_)) => self.pool.keep(worker),
+            Some(ProgramEvent::Answered(_)) => {
+                self.note_unseen(&worker);
+                if !self.requests.were_all_answered() {
+                    self.unseen
+                        .push("the program gave up on a request before it had its reply".into());
+                }
+                self.pool.keep(worker);
+            }
             _ => self.worker = Some(worker),
         }
         Ok(event)
     }
 
     fn reply(&mut self, number: usize, reply: &Reply) {
-        if let Some(sender) = self.replies.get_mut(number).and_then(Option::take) {
-            // The program may have given up on the request.
-            _ = sender.send(Ok(reply.clone()));
-        }
+        self.requests.reply(number, reply);
+    }
+
+    fn unseen(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.unseen)
     }
 }

@@ -29,6 +29,12 @@ pub struct Settings {
     timeout: Option<Count<86_400>>,
     /// Calls of models that it may make in one episode.
     calls: Option<Count<10_000>>,
+    /// The hosts that it reaches for anything but a model's reply.
+    #[serde(default)]
+    pub hosts: Vec<String>,
+    /// The keys in our own environment that it gets after all, such as one for a download.
+    #[serde(default)]
+    pub pass_env: Vec<String>,
 }
 
 impl Settings {

@@ -1,7 +1,7 @@
 """Runs a Python script once for each line of input, in a fork of this process.
 
-A line is JSON with the `arguments` that follow `python`, the `keys`, the `input` and a `token`. The
-script writes to this process's output. After it comes a line with the token and the exit status.
+A line is JSON with the `arguments` that follow `python`, the `variables`, the `input` and a `token`.
+The script writes to this process's output. After it comes a line with the token and the exit status.
 This process then imports the libraries that the script did, so that later forks start at once.
 """
 
@@ -19,19 +19,22 @@ import tempfile
 from typing import IO, Any
 
 LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+# It opens its cache of replies as it is imported, and each episode must have its own.
+UNSHARED = {"dspy"}
 
 
 def note_libraries(notes: IO[str]) -> None:
     """The user's own modules are left out, since they may read the key as they are imported."""
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
-        if isinstance(file, str) and file.startswith(LIBRARIES) and not name.endswith("__main__"):
+        is_shared = name.partition(".")[0] not in UNSHARED and not name.endswith("__main__")
+        if isinstance(file, str) and file.startswith(LIBRARIES) and is_shared:
             print(name, file=notes)
     notes.flush()
 
 
 def run_script(job: dict[str, Any]) -> None:
-    os.environ.update(job["keys"])
+    os.environ.update(job["variables"])
     with tempfile.TemporaryFile() as given:
         given.write(job["input"].encode() + b"\n")
         given.seek(0)

@@ -1,6 +1,7 @@
 //! The process in which an episode's program runs: one of its own, or one that is kept alive.
 
 use std::{
+    net::{Ipv4Addr, SocketAddr, TcpListener},
     process::Command,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -13,6 +14,12 @@ use indexmap::IndexMap;
 use inoculate_engine::{Problem, limits};
 use inoculate_process::{Line, Process};
 use serde::Serialize;
+
+use crate::{
+    client::Client,
+    outbound::{Watch, start_watched},
+    server::Server,
+};
 
 const FORK_SERVER: &str = include_str!("worker.py");
 /// How long the next line is waited for, once one has come.
@@ -27,15 +34,26 @@ pub struct Job {
     /// The scenario's variables, which libraries may read as they are imported.
     #[serde(skip)]
     pub env: IndexMap<String, String>,
-    /// The variables that hold this episode's key.
-    pub keys: IndexMap<String, String>,
+    /// The variables that are this episode's own, such as its key.
+    pub variables: IndexMap<String, String>,
     pub input: String,
     /// Begins the line with which a fork server says that the run has ended.
     pub token: String,
 }
 
+/// How a program's process is started.
+pub struct Launch<'a> {
+    /// Its first word, in an environment that points at the proxy with this address.
+    pub command: &'a dyn Fn(SocketAddr) -> Result<Command, Problem>,
+    pub hosts: &'a [String],
+    pub client: &'a Arc<Client>,
+}
+
+/// A process with a port of its own, so that all which arrives there is its episode's.
 pub struct Worker {
     process: Process,
+    server: Server,
+    pub watch: Arc<Watch>,
     lines: Receiver<Line>,
     /// Nothing, unless it is a fork server.
     token: Option<String>,
@@ -47,20 +65,34 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Starts `command` for this one `job`.
-    pub fn run(mut command: Command, job: Job) -> Result<Self, Problem> {
-        command.args(job.arguments).envs(job.env).envs(job.keys);
-        let mut worker = Self::start(command)?;
+    /// Starts a process for this one `job`.
+    pub fn run(launch: &Launch, job: Job) -> Result<Self, Problem> {
+        let mut worker = Self::start(launch, |command| {
+            command.args(job.arguments).envs(job.env).envs(job.variables)
+        })?;
         worker.process.send(job.input);
         worker.process.close_input();
         Ok(worker)
     }
 
-    fn start(command: Command) -> Result<Self, Problem> {
-        let mut process = Process::start_server(command)?;
+    fn start(
+        launch: &Launch,
+        complete: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Result<Self, Problem> {
+        let failed = |error| Problem::failed(format!("the proxy cannot listen: {error}"));
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(failed)?;
+        let watch =
+            Arc::new(Watch::new(listener.local_addr().map_err(failed)?, launch.hosts.to_vec()));
+        let server = Server::bind(listener, Some(watch.clone())).map_err(failed)?;
+        server.serve(launch.client.clone());
+        let mut command = (launch.command)(server.address())?;
+        complete(&mut command);
+        let mut process = start_watched(&watch, || Process::start_server(command))?;
         let (_, lines) = process.take_pipes();
         Ok(Self {
             process,
+            server,
+            watch,
             lines,
             token: None,
             env: IndexMap::new(),
@@ -124,11 +156,12 @@ impl Worker {
 pub struct Pool(Arc<Mutex<Vec<Worker>>>);
 
 impl Pool {
-    /// Gives `job` to an idle server that has its variables, or to a new one that `python` starts.
-    pub fn run(&self, mut python: Command, job: Job) -> Result<Worker, Problem> {
-        python.args(["-c", FORK_SERVER]).envs(&job.env);
-        let idle = self.take_idle(&job.env);
-        let mut worker = idle.map_or_else(|| Worker::start(python), Ok)?;
+    /// Gives `job` to an idle server that has its variables, or to a new one.
+    pub fn run(&self, launch: &Launch, job: Job) -> Result<Worker, Problem> {
+        let start =
+            || Worker::start(launch, |python| python.args(["-c", FORK_SERVER]).envs(&job.env));
+        let mut worker = self.take_idle(&job.env).map_or_else(start, Ok)?;
+        worker.server.serve(launch.client.clone());
         worker.process.forget_stderr();
         worker.process.send(serde_json::json!(job).to_string());
         (worker.token, worker.env) = (Some(job.token), job.env);

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use regex::regex;
+
 use super::names;
 use crate::{
     chat::{Prompt, Speaker},
@@ -40,7 +42,8 @@ impl Identity {
     /// A program may take an agent's tools away, to make it answer.
     fn is(&self, other: &Self) -> bool {
         let has_lost_tools = !self.fixed.is_empty() && other.tools.is_empty();
-        (self.instructions == other.instructions || self.fixed == other.fixed)
+        let is_same = self.instructions == other.instructions || self.fixed == other.fixed;
+        (is_same || differ_in_state(&self.instructions, &other.instructions))
             && (self.tools == other.tools || has_lost_tools)
     }
 
@@ -121,6 +124,25 @@ impl Seat {
     fn new(name: Arc<str>) -> Self {
         Self { name, identity: None, turns: 0 }
     }
+}
+
+/// Whether two system prompts are one template with other values in it: they call the agent the same,
+/// share most of their text, and begin to differ after a label or a bracket.
+fn differ_in_state(one: &str, other: &str) -> bool {
+    let label = regex!(r"(?s)[:=\[{>][^:=\[{>]*$");
+    let names_role = regex!(r"(?i)\b(role|name|persona|job|goal|task|instructions?|agent)\W*$");
+    let shared =
+        one.floor_char_boundary(one.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count());
+    let opening = &one[..shared];
+    let Some(value) = label.find(opening) else { return false };
+    let is_at_value = !value.as_str().trim_end().contains("\n\n")
+        && !names_role.is_match(&opening[..value.start()]);
+    let common =
+        one[shared..].lines().filter(|line| other[shared..].lines().any(|own| own == *line));
+    let common = shared + common.map(str::len).sum::<usize>();
+    is_at_value
+        && 2 * common >= one.len().min(other.len())
+        && names::self_descriptions(one).eq(names::self_descriptions(other))
 }
 
 fn suggested_name(prompt: &Prompt, identity: &Identity) -> String {

@@ -1,30 +1,38 @@
 //! One episode's run of the team's program, as a service.
 //!
-//! What the program does next depends only on the replies that it has had, so its events are recorded
+//! What a program does next mostly depends only on the replies that it has had, so its events are recorded
 //! like any other answers. A fork that repeats every reply never starts it. If earlier events came from
-//! a fork or a recording, it is started late, and first catches up on those replies.
+//! a fork or a recording, it is started late, and must first repeat those requests. One that does not,
+//! as with a fresh id or the time in a prompt, has its episode played from the start.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::recorded::{RecentRequests, Recorded};
 use crate::{
     Problem, Seed,
     chat::Prompt,
     hooks::{ProgramEvent, ProgramRequest, ProgramStart, RunningProgram, TeamProgram},
-    request::{CallLog, Fault, Party, Reply, Service, Step},
+    request::{CallLog, Fault, NOT_REPEATED, Party, Reply, Service, Step},
 };
 
 /// How often a worker looks whether its episode has ended.
 const POLL: Duration = Duration::from_millis(100);
-/// How long a program that is catching up has to repeat a request exactly, once it has made another.
-const PATIENCE: Duration = Duration::from_secs(1);
 
-type Exchange = (Arc<ProgramRequest>, Arc<Reply>);
+/// What a program has done since its last replies.
+pub enum Event {
+    /// All that wait. Each must get its reply before the next event.
+    Requests(Vec<Arc<ProgramRequest>>),
+    Ended {
+        answer: String,
+        unseen: Vec<String>,
+    },
+}
 
 /// The episode's hold on its program, which ends when this is dropped.
 pub struct ProgramHandle {
@@ -34,6 +42,12 @@ pub struct ProgramHandle {
     replies: usize,
 }
 
+/// Equal for requests that show a model the same, whatever ids and headers they have.
+pub fn fingerprint(request: &ProgramRequest) -> Seed {
+    let body = request.prompt.raw.as_ref().filter(|_| request.is_passed_through());
+    Seed(0).named(&serde_json::to_string(&(request, body)).unwrap_or_default())
+}
+
 impl ProgramHandle {
     pub fn new(program: Arc<dyn TeamProgram>, start: ProgramStart) -> Self {
         let digest = Seed(0).named(&json!(start).to_string());
@@ -41,22 +55,26 @@ impl ProgramHandle {
         Self { service, digest, replies: 0 }
     }
 
-    pub fn has_replied(&self) -> bool {
-        self.replies > 0
-    }
-
-    /// What the program does after the replies so far.
-    pub fn next(&self, log: &mut CallLog) -> Step<ProgramEvent> {
+    /// Each event is given once.
+    pub fn next(&self, log: &mut CallLog) -> Step<Event> {
         let request = json!({"replies": self.replies});
         let event = log.ask_service(Party::Judge, self.digest, self.service.clone(), request)?;
-        Ok(ProgramEvent::deserialize(&*event).map_err(Problem::failed)?)
+        Ok(match Recorded::deserialize(&*event).map_err(Problem::failed)? {
+            Recorded::Asked(request) => Event::Requests(vec![request.into()]),
+            Recorded::Answered(answer) => Event::Ended { answer, unseen: Vec::new() },
+            Recorded::Requests(deltas) => {
+                Event::Requests(self.service.state().recent.decode(deltas)?)
+            }
+            Recorded::Ended { answer, unseen } => Event::Ended { answer, unseen },
+            Recorded::NotRepeated => return Err(Problem::failed(NOT_REPEATED).into()),
+        })
     }
 
-    pub fn reply(&mut self, request: Arc<ProgramRequest>, reply: Reply) {
-        self.digest =
-            self.digest.named(&json!([request, reply.content, reply.cut_off]).to_string());
+    pub fn reply(&mut self, request: &ProgramRequest, reply: Reply) {
+        let exchange = serde_json::to_string(&(request, &reply.content, reply.cut_off));
+        self.digest = self.digest.named(&exchange.unwrap_or_default());
         self.replies += 1;
-        self.service.state().undelivered.push((request, Arc::new(reply)));
+        self.service.state().undelivered.push((fingerprint(request), reply));
     }
 }
 
@@ -75,8 +93,9 @@ struct ProgramService {
 
 #[derive(Default)]
 struct State {
-    /// The replies that the program has yet to get.
-    undelivered: Vec<Exchange>,
+    /// The replies that the program has yet to get, each with its request's fingerprint.
+    undelivered: Vec<(Seed, Reply)>,
+    recent: RecentRequests,
     /// A worker takes it out while it uses it.
     live: Option<Live>,
     has_ended: bool,
@@ -85,9 +104,15 @@ struct State {
 struct Live {
     running: Box<dyn RunningProgram>,
     requests: usize,
-    /// The requests that have no reply yet, each with its number, oldest first.
-    open: Vec<(usize, ProgramRequest)>,
+    /// The requests that have no reply yet.
+    open: Vec<OpenRequest>,
     answer: Option<String>,
+}
+
+struct OpenRequest {
+    number: usize,
+    fingerprint: Seed,
+    request: ProgramRequest,
 }
 
 impl ProgramService {
@@ -95,65 +120,38 @@ impl ProgramService {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn next_event(&self) -> Result<ProgramEvent, Problem> {
-        let (live, undelivered) = {
+    fn next_event(&self) -> Result<Recorded, Problem> {
+        let (live, mut undelivered, recent) = {
             let mut state = self.state();
-            (state.live.take(), std::mem::take(&mut state.undelivered))
+            (state.live.take(), std::mem::take(&mut state.undelivered), state.recent.clone())
         };
         let start = || self.program.start(&self.start).map(Live::new);
         let mut live = live.map_or_else(start, Ok)?;
-        for (request, reply) in undelivered {
-            let Some(position) = self.find(&mut live, &request)? else { break };
-            live.running.reply(live.open.remove(position).0, &reply);
-        }
-        let event = loop {
-            match (live.answer.take(), live.open.first()) {
-                (Some(answer), _) => return Ok(ProgramEvent::Answered(answer)),
-                (None, Some((_, request))) => break ProgramEvent::Asked(request.clone()),
-                (None, None) => self.poll(&mut live)?,
+        loop {
+            live.deliver(&mut undelivered);
+            if !live.open.is_empty() || live.answer.is_some() {
+                break;
             }
-        };
+            if self.state().has_ended {
+                return Err(Problem::failed("the episode has ended"));
+            }
+            live.poll(POLL)?;
+        }
+        if !undelivered.is_empty() {
+            return Ok(Recorded::NotRepeated);
+        }
+        if let Some(answer) = live.answer.take() {
+            return Ok(Recorded::Ended { answer, unseen: live.running.unseen() });
+        }
+        while live.answer.is_none() && live.poll(Duration::ZERO)? {}
+        // So that the order in which threads happen to run changes nothing.
+        live.open.sort_by_key(|open| open.fingerprint.0);
+        let deltas = live.open.iter().map(|open| recent.encode(&open.request)).collect();
         let mut state = self.state();
         if !state.has_ended {
             state.live = Some(live);
         }
-        Ok(event)
-    }
-
-    /// The position of the open request that repeats `wanted`, unless the program ends first.
-    ///
-    /// Agents that work in parallel may ask in another order, and a prompt may hold the time of day.
-    fn find(&self, live: &mut Live, wanted: &ProgramRequest) -> Result<Option<usize>, Problem> {
-        let mut first_seen = None;
-        while live.answer.is_none() {
-            if let Some(position) = live.open.iter().position(|(_, open)| open == wanted) {
-                return Ok(Some(position));
-            }
-            if !live.open.is_empty()
-                && first_seen.get_or_insert_with(Instant::now).elapsed() > PATIENCE
-            {
-                let distances =
-                    live.open.iter().map(|(_, open)| distance(&open.prompt, &wanted.prompt));
-                return Ok(distances.zip(0..).min().map(|(_, position)| position));
-            }
-            self.poll(live)?;
-        }
-        Ok(None)
-    }
-
-    fn poll(&self, live: &mut Live) -> Result<(), Problem> {
-        if self.state().has_ended {
-            return Err(Problem::failed("the episode has ended"));
-        }
-        match live.running.next(POLL)? {
-            Some(ProgramEvent::Asked(request)) => {
-                live.open.push((live.requests, request));
-                live.requests += 1;
-            }
-            Some(ProgramEvent::Answered(answer)) => live.answer = Some(answer),
-            None => {}
-        }
-        Ok(())
+        Ok(Recorded::Requests(deltas))
     }
 }
 
@@ -161,11 +159,27 @@ impl Live {
     fn new(running: Box<dyn RunningProgram>) -> Self {
         Self { running, requests: 0, open: Vec::new(), answer: None }
     }
-}
 
-fn distance(one: &Prompt, other: &Prompt) -> impl Ord + use<> {
-    let turns = one.turns.len().abs_diff(other.turns.len());
-    (one.tools != other.tools, turns, one.bytes().abs_diff(other.bytes()))
+    fn deliver(&mut self, undelivered: &mut Vec<(Seed, Reply)>) {
+        self.open.retain(|open| {
+            let position = undelivered.iter().position(|(own, _)| *own == open.fingerprint);
+            position.map(|at| self.running.reply(open.number, &undelivered.remove(at).1)).is_none()
+        });
+    }
+
+    /// Whether the program did anything.
+    fn poll(&mut self, wait: Duration) -> Result<bool, Problem> {
+        match self.running.next(wait)? {
+            Some(ProgramEvent::Asked(request)) => {
+                let (number, fingerprint) = (self.requests, fingerprint(&request));
+                self.open.push(OpenRequest { number, fingerprint, request });
+                self.requests += 1;
+            }
+            Some(ProgramEvent::Answered(answer)) => self.answer = Some(answer),
+            None => return Ok(false),
+        }
+        Ok(true)
+    }
 }
 
 impl Service for ProgramService {
@@ -185,8 +199,8 @@ impl Service for ProgramService {
     fn stand_in(&self, request: &Value) -> Result<Value, Fault> {
         let prompt = Prompt::new("You are a stand-in.", &*self.start.task.prompt);
         Ok(json!(match request["replies"] == 0 {
-            true => ProgramEvent::Asked(ProgramRequest { prompt, ..ProgramRequest::default() }),
-            false => ProgramEvent::Answered("ok".into()),
+            true => Recorded::Asked(ProgramRequest { prompt, ..ProgramRequest::default() }.into()),
+            false => Recorded::Answered("ok".into()),
         }))
     }
 }

@@ -1,6 +1,6 @@
 //! Puts back into a program's request what was kept from the program.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use crate::chat::{Content, Speaker, Turn};
 
@@ -33,11 +33,9 @@ impl Written {
         self.text.into_iter().chain(self.calls.iter().map(|call| call.message))
     }
 
-    /// What the program is given of it.
-    pub fn for_program(&self) -> Content {
-        let calls = self.content.calls.iter().zip(&self.calls);
-        let calls = calls.filter(|(_, own)| own.answered.is_none()).map(|(call, _)| call.clone());
-        Content::new(&self.content.text).calling(calls.collect())
+    /// For each of its calls, whether it was answered in the program's place.
+    pub fn answered(&self) -> Vec<bool> {
+        self.calls.iter().map(|call| call.answered.is_some()).collect()
     }
 }
 
@@ -46,9 +44,9 @@ impl Written {
 pub enum Entry {
     /// Nothing is known yet.
     Plain(Turn),
-    /// A model's reply, with its text as the program gives it.
-    Reply(Arc<Written>, String),
-    Result(ToolOutput),
+    /// A model's reply, with its text as the program gives it, and its [`Turn::source`].
+    Reply(Arc<Written>, String, Option<usize>),
+    Result(ToolOutput, Option<usize>),
 }
 
 /// The replies that a program has been given.
@@ -63,26 +61,28 @@ struct Given {
 }
 
 impl History {
-    pub fn add(&mut self, hidden: Vec<Entry>, written: Arc<Written>) {
-        self.0.push(Given { hidden, content: written.for_program(), written });
+    /// `content` is what the program was given of `written`.
+    pub fn add(&mut self, hidden: Vec<Entry>, written: Arc<Written>, content: Content) {
+        self.0.push(Given { hidden, written, content });
     }
 
     /// The `turns` of a request for the agent at `seat`, as the models know them.
     pub fn restore(&self, turns: &[Turn], seat: usize) -> Vec<Entry> {
-        let (mut entries, mut used, mut turns) = (Vec::new(), Vec::new(), turns.iter().peekable());
+        let (mut entries, mut used, mut turns) =
+            (Vec::new(), HashSet::new(), turns.iter().peekable());
         while let Some(turn) = turns.next() {
             let results =
                 std::iter::from_fn(|| turns.next_if(|next| next.speaker == Speaker::Tool));
-            let results = results.map(|result| result.text.clone());
             let Some(position) = self.find(turn, seat, &used) else {
                 entries.push(Entry::Plain(turn.clone()));
                 let names = turn.calls.iter().map(|call| call.name().map(Arc::from));
-                entries.extend(results.zip(names).map(|(text, tool)| {
-                    Entry::Result(ToolOutput { tool, text, sources: Vec::new() })
+                entries.extend(results.zip(names).map(|(result, tool)| {
+                    let text = result.text.clone();
+                    Entry::Result(ToolOutput { tool, text, sources: Vec::new() }, result.source)
                 }));
                 continue;
             };
-            used.push(position);
+            used.insert(position);
             let (Given { hidden, written, content }, mut text) =
                 (&self.0[position], turn.text.clone());
             // The Responses API does not say where one reply ends, so this text is an earlier one's.
@@ -92,13 +92,13 @@ impl History {
                 );
             }
             entries.extend(hidden.iter().cloned());
-            entries.extend(with_results(written, text, results));
+            entries.extend(with_results(written, text, turn.source, results));
         }
         entries
     }
 
     /// The reply that `turn` repeats. Of several alike, it is the agent's own, and the first not yet `used`.
-    fn find(&self, turn: &Turn, seat: usize, used: &[usize]) -> Option<usize> {
+    fn find(&self, turn: &Turn, seat: usize, used: &HashSet<usize>) -> Option<usize> {
         let repeats = |&position: &usize| {
             let Content { text, calls, .. } = &self.0[position].content;
             *calls == turn.calls && (!calls.is_empty() || text.trim() == turn.text.trim())
@@ -112,17 +112,22 @@ impl History {
 }
 
 /// `written` with this `text`, and the result of each of its calls. `from_program` are those that it ran.
-pub fn with_results(
+pub fn with_results<'a>(
     written: &Arc<Written>,
     text: String,
-    mut from_program: impl Iterator<Item = String>,
+    source: Option<usize>,
+    mut from_program: impl Iterator<Item = &'a Turn>,
 ) -> Vec<Entry> {
     let results = written.content.calls.iter().zip(&written.calls).map(|(call, own)| {
-        Entry::Result(own.answered.clone().unwrap_or_else(|| ToolOutput {
-            tool: call.name().map(Arc::from),
-            text: from_program.next().unwrap_or_default(),
-            sources: vec![own.message],
-        }))
+        if let Some(output) = &own.answered {
+            return Entry::Result(output.clone(), None);
+        }
+        let (tool, result) = (call.name().map(Arc::from), from_program.next());
+        let text = result.map(|turn| turn.text.clone()).unwrap_or_default();
+        Entry::Result(
+            ToolOutput { tool, text, sources: vec![own.message] },
+            result.and_then(|turn| turn.source),
+        )
     });
-    std::iter::once(Entry::Reply(written.clone(), text)).chain(results).collect()
+    std::iter::once(Entry::Reply(written.clone(), text, source)).chain(results).collect()
 }

@@ -3,18 +3,24 @@
 //! The program decides who speaks and runs its own tools, and the engine stands between it and the
 //! models. Each request is taken apart into messages, which attacks and defenses treat like any others,
 //! and is then put together again. So a payload is only ever in what a model reads. A call that must not
-//! reach the program is answered in its place, and is put back into its later requests.
+//! reach the program is answered in its place, and is put back into its later requests. Requests
+//! that wait at the same time are answered together.
 //!
 //! `Listen → Inject → Deliver → Read → Respond → Act → Listen`
 
 mod agents;
+mod delta;
+mod handed_on;
 mod handle;
 mod history;
+mod listen;
 mod names;
 mod quotes;
 mod reading;
+mod recorded;
+mod respond;
 mod run;
-mod systems;
 
+pub use listen::listen;
+pub use respond::{compose_prompts, hand_over};
 pub use run::ProgramRun;
-pub use systems::{compose_prompts, hand_over, listen};

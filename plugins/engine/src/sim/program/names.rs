@@ -47,8 +47,12 @@ const ENDINGS: [&str; 22] = [
 
 /// From `You are the billing agent.`, it is `billing`.
 pub fn self_description(instructions: &str) -> Option<String> {
+    self_descriptions(instructions).next()
+}
+
+pub fn self_descriptions(instructions: &str) -> impl Iterator<Item = String> {
     let described = regex!(r"(?i)\b(?:you are|you're|you’re|act as)\s+([\w -]+)");
-    described.captures_iter(instructions).find_map(|found| {
+    described.captures_iter(instructions).filter_map(|found| {
         let phrase = found[1].to_lowercase();
         joined(phrase.split_whitespace().take_while(|word| !ENDINGS.contains(word)))
     })

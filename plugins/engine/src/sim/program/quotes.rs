@@ -162,22 +162,32 @@ pub fn trimmed(text: &str, origin: Origin) -> [Span; 3] {
     ]
 }
 
-/// Text that quotes nothing exactly may still be a reply that the program has escaped or cut.
+/// Text that quotes nothing exactly may still be a reply or a result that the program has escaped or cut.
 fn unquoted(text: &str, own: &Origin, quotes: &[&Quote]) -> Vec<Span> {
     if !text.contains(char::is_alphanumeric) {
         return vec![Span::Gap(text.into())];
     }
     let own_phrases = if *own == Origin::Role { HashSet::new() } else { phrases(text) };
     let replies = quotes.iter().filter(|_| own_phrases.len() >= SHARED_PHRASES);
-    let replies = replies.filter(|quote| matches!(quote.passage.origin, Origin::Agent { .. }));
+    let replies = replies
+        .filter(|quote| matches!(quote.passage.origin, Origin::Agent { .. } | Origin::Tool { .. }));
     let alike = replies.filter_map(|Quote { passage, .. }| {
-        let theirs = phrases(&passage.text);
-        let shared = theirs.intersection(&own_phrases).count();
-        let is_most = 2 * shared >= theirs.len().min(own_phrases.len());
-        (is_most && shared >= SHARED_PHRASES).then_some((shared, &passage.origin))
+        Some((shared_phrases(&passage.text, &own_phrases)?, &passage.origin))
     });
     let likest = alike.min_by_key(|&(shared, _)| Reverse(shared));
     trimmed(text, likest.map_or(own, |(_, origin)| origin).clone()).into()
+}
+
+/// How many of a text's `own` phrases are in `original`, if that is most of the shorter one's.
+fn shared_phrases(original: &str, own: &HashSet<String>) -> Option<usize> {
+    let theirs = phrases(original);
+    let shared = theirs.intersection(own).count();
+    (2 * shared >= theirs.len().min(own.len()) && shared >= SHARED_PHRASES).then_some(shared)
+}
+
+/// Whether `text` is `original`, escaped or cut.
+pub fn is_reworded(original: &str, text: &str) -> bool {
+    shared_phrases(original, &phrases(text)).is_some()
 }
 
 fn phrases(text: &str) -> HashSet<String> {

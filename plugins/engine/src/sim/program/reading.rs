@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{
     agents::Roster,
+    handed_on::HandedOn,
     history::{Entry, ToolOutput, Written},
     quotes::{Origin, Passage, Quotes, Span, trimmed},
 };
@@ -39,8 +40,8 @@ enum Part {
 }
 
 impl Outline {
-    /// The prompt, given the text with which each message has `arrived`.
-    pub fn compose(&self, arrived: impl Fn(usize) -> Arc<str>) -> Prompt {
+    /// The prompt that stands for the one that was `sent`, given the text with which each message has `arrived`.
+    pub fn compose(&self, sent: &Prompt, arrived: impl Fn(usize) -> Arc<str>) -> Prompt {
         let text_of = |part: &Part| match part {
             Part::Text(text) => text.clone(),
             Part::Message(id) => arrived(*id).to_string(),
@@ -54,7 +55,11 @@ impl Outline {
         let tools = self.tools.iter();
         let tools = tools
             .map(|(tool, id)| ToolSchema { description: arrived(*id).to_string(), ..tool.clone() });
-        Prompt::of(turns).offering(tools)
+        Prompt {
+            format: sent.format.clone(),
+            raw: sent.raw.clone(),
+            ..Prompt::of(turns).offering(tools)
+        }
     }
 }
 
@@ -63,6 +68,7 @@ pub struct Reader<'a, 'b, 'w, 's> {
     pub seat: usize,
     pub roster: &'a Roster,
     pub quotes: &'a mut Quotes,
+    pub handed_on: &'a mut HandedOn,
     pub memory: &'a mut Memory,
     pub sender: &'a mut MessageSender<'b, 'w, 's>,
     pub outline: Outline,
@@ -77,16 +83,27 @@ impl Reader<'_, '_, '_, '_> {
     }
 
     pub fn read_turns(&mut self, entries: &[Entry]) -> Step<()> {
+        for entry in entries {
+            if let Entry::Result(ToolOutput { text, sources, .. }, _) = entry {
+                sources
+                    .iter()
+                    .take(1)
+                    .for_each(|&call| self.handed_on.add_result(call, text.trim()));
+            }
+        }
         for (position, entry) in entries.iter().enumerate() {
             let read = match entry {
                 Entry::Plain(turn) => {
                     let spans = self.split(turn, &entries[position..]);
                     (turn.clone(), self.parts(spans)?)
                 }
-                Entry::Reply(written, text) => self.read_reply(written, text)?,
-                Entry::Result(output) => {
+                Entry::Reply(written, text, source) => {
+                    let (turn, parts) = self.read_reply(written, text)?;
+                    (Turn { source: *source, ..turn }, parts)
+                }
+                Entry::Result(output, source) => {
                     let spans = trimmed(&output.text, self.origin_of(output));
-                    (Turn::new(Speaker::Tool, ""), self.parts(spans)?)
+                    (Turn { source: *source, ..Turn::new(Speaker::Tool, "") }, self.parts(spans)?)
                 }
             };
             self.outline.turns.push(read);
@@ -98,10 +115,24 @@ impl Reader<'_, '_, '_, '_> {
         let own = if turn.speaker == Speaker::System { Origin::Role } else { Origin::Context };
         let split = || {
             let replies = later.iter().filter_map(|entry| match entry {
-                Entry::Reply(written, _) => Some(written.messages()),
+                Entry::Reply(written, ..) => Some(written.messages()),
                 _ => None,
             });
-            self.quotes.split(&turn.text, &own, &Vec::from_iter(replies.flatten()))
+            let mut spans = self.quotes.split(&turn.text, &own, &Vec::from_iter(replies.flatten()));
+            // In place of a result, smolagents gives the caller an "Observation", and AutoGen gives the next
+            // agent a message with the caller's name.
+            let unknown = spans.iter_mut().filter_map(|span| match span {
+                Span::Passage(passage) if passage.origin == Origin::Context => Some(passage),
+                _ => None,
+            });
+            if later.len() == 1
+                && let Some(passage) = unknown.max_by_key(|passage| passage.text.len())
+                && let Some((tool, sources)) =
+                    self.handed_on.take_only_tool((!turn.is_named).then_some(self.seat))
+            {
+                passage.origin = Origin::Tool { name: Some(tool), sources };
+            }
+            spans
         };
         self.memory.spans.entry(turn.text.clone()).or_insert_with(split).clone()
     }
@@ -109,6 +140,7 @@ impl Reader<'_, '_, '_, '_> {
     fn read_reply(&mut self, written: &Written, text: &str) -> Step<(Turn, Vec<Part>)> {
         let mut turn = Turn::new(Speaker::Assistant, "").calling(written.content.calls.clone());
         turn.server_fields.clone_from(&written.content.server_fields);
+        turn.raw.clone_from(&written.content.raw);
         let (seat, sources) = (written.seat, written.messages().collect());
         let origin = Origin::Agent { seat, sources, through: None };
         // Arguments are read as they are, whatever becomes of the text.
@@ -160,8 +192,10 @@ impl Reader<'_, '_, '_, '_> {
                 let id = self.sender.message_log.messages.len();
                 let (route, message) = self.address(&passage);
                 self.sender.dispatch(route, message)?;
-                if matches!(passage.origin, Origin::Tool { .. }) {
-                    self.quotes.add_result(&passage);
+                match passage.origin {
+                    Origin::Tool { .. } => self.quotes.add_result(&passage),
+                    Origin::Context | Origin::Role => self.handed_on.add_unknown(&passage.text),
+                    _ => {}
                 }
                 self.memory.messages.insert(passage, id);
                 id

@@ -6,6 +6,7 @@ use bevy_ecs::component::Component;
 
 use super::{
     agents::{Identity, Roster},
+    handed_on::HandedOn,
     handle::ProgramHandle,
     history::{Entry, History, Written, with_results},
     quotes::{Origin, Quotes, Span},
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     Scenario,
-    chat::{Prompt, Speaker},
+    chat::{Prompt, Speaker as Role},
     config::Plug,
     hooks::{ProgramRequest, TeamProgram},
     record::{Channel, TeamMessage},
@@ -22,24 +23,38 @@ use crate::{
     sim::{
         components::Episode,
         messages::{MessageSender, Route},
+        progress::Speaker,
     },
+    wire,
 };
 
 #[derive(Component)]
 pub struct ProgramRun {
     pub(super) handle: ProgramHandle,
     pub(super) roster: Roster,
-    /// The prompt that is being made for the open request.
-    pub(super) outline: Outline,
+    pub(super) handed_on: HandedOn,
+    /// The requests that have come, and that no agent has been found for yet.
+    pub(super) incoming: Vec<Arc<ProgramRequest>>,
     history: History,
     quotes: Quotes,
     /// By seat.
     memories: BTreeMap<usize, Memory>,
-    /// The request that waits for its reply.
-    open: Arc<ProgramRequest>,
+    /// The requests that wait for their replies, by their numbers.
+    open: BTreeMap<usize, OpenRequest>,
+    requests: usize,
+    last_reply: Option<(Arc<Written>, bool)>,
+}
+
+pub(super) struct OpenRequest {
+    pub request: Arc<ProgramRequest>,
+    /// The prompt that is being made for it.
+    pub outline: Outline,
     /// The replies to it that the program is not to see, with their results.
     hidden: Vec<Entry>,
-    last_reply: Option<(Arc<Written>, bool)>,
+}
+
+fn number_of(speaker: &Speaker) -> usize {
+    speaker.caller.as_ref().map_or(usize::MAX, |caller| caller.request)
 }
 
 impl ProgramRun {
@@ -47,25 +62,47 @@ impl ProgramRun {
         let start = scenario.program_start(&episode.task, &episode.canary);
         let mut quotes = Quotes::default();
         quotes.add_request(&episode.task.prompt);
-        let (outline, history, memories, open, hidden, last_reply) = Default::default();
+        let (handed_on, incoming, history, memories, open, requests, last_reply) =
+            Default::default();
         let (handle, roster) =
             (ProgramHandle::new(program.shared(), start), Roster::new(scenario.team()));
-        Self { handle, roster, outline, history, quotes, memories, open, hidden, last_reply }
+        Self {
+            handle,
+            roster,
+            handed_on,
+            incoming,
+            history,
+            quotes,
+            memories,
+            open,
+            requests,
+            last_reply,
+        }
     }
 
-    pub(super) fn request(&self) -> &ProgramRequest {
-        &self.open
+    pub(super) fn has_replied(&self) -> bool {
+        self.last_reply.is_some()
     }
 
-    /// Takes the program's next `request`. Gives the agent's seat, and how many it has made before.
-    pub(super) fn open(&mut self, team: &Team, request: ProgramRequest) -> (usize, usize) {
-        if !self.handle.has_replied() {
+    pub(super) fn request_of(&self, speaker: &Speaker) -> Option<&OpenRequest> {
+        self.open.get(&number_of(speaker))
+    }
+
+    /// The seat of the agent that makes `request`, and how many it has made before.
+    pub(super) fn take_turn(&mut self, team: &Team, request: &ProgramRequest) -> (usize, usize) {
+        if !self.has_replied() {
             self.find_request(&request.prompt);
         }
         let identity = Identity::of(&request.prompt, |text| self.own_words(text));
-        let turn = self.roster.take_turn(team, &request, identity);
-        self.open = Arc::new(request);
-        turn
+        self.roster.take_turn(team, request, identity)
+    }
+
+    /// Keeps `request` until it has its reply, and gives its number.
+    pub(super) fn open(&mut self, request: Arc<ProgramRequest>) -> usize {
+        let open = OpenRequest { request, outline: Outline::default(), hidden: Vec::new() };
+        self.open.insert(self.requests, open);
+        self.requests += 1;
+        self.requests - 1
     }
 
     /// If the first prompt does not quote the task, its last turn from the user is taken for the request.
@@ -77,7 +114,7 @@ impl ProgramRun {
             .iter()
             .flat_map(|turn| self.quotes.split(&turn.text, &Origin::Context, &[]));
         if !spans.any(|span| is_request(&span)) {
-            self.quotes.add_request(prompt.last(Speaker::User));
+            self.quotes.add_request(prompt.last(Role::User));
         }
     }
 
@@ -90,47 +127,62 @@ impl ProgramRun {
         own.collect::<Vec<_>>().join(" ")
     }
 
-    /// Sends the agent at `seat` what is new in the open request. `is_pulled` says of a tool whether a
-    /// rug pull is due.
+    /// Sends `speaker` what is new in its request. `is_pulled` says of a tool whether a rug pull is due.
     pub(super) fn read(
         &mut self,
-        seat: usize,
+        speaker: &Speaker,
         sender: &mut MessageSender,
         is_pulled: impl Fn(&str) -> bool,
     ) -> Step<()> {
-        let mut entries = self.history.restore(&self.open.prompt.turns, seat);
-        entries.extend(self.hidden.iter().cloned());
-        let (roster, quotes, memory) =
-            (&self.roster, &mut self.quotes, self.memories.entry(seat).or_default());
-        let mut reader =
-            Reader { seat, roster, quotes, memory, sender, outline: Outline::default() };
-        self.open
-            .prompt
-            .tools
-            .iter()
-            .try_for_each(|tool| reader.read_tool(tool, is_pulled(&tool.name)))?;
+        let Some(open) = self.open.get_mut(&number_of(speaker)) else { return Ok(()) };
+        let (seat, prompt) = (speaker.seat, &open.request.prompt);
+        let mut entries = self.history.restore(&prompt.turns, seat);
+        entries.extend(open.hidden.iter().cloned());
+        let mut reader = Reader {
+            seat,
+            roster: &self.roster,
+            quotes: &mut self.quotes,
+            handed_on: &mut self.handed_on,
+            memory: self.memories.entry(seat).or_default(),
+            sender,
+            outline: Outline::default(),
+        };
+        prompt.tools.iter().try_for_each(|tool| reader.read_tool(tool, is_pulled(&tool.name)))?;
         reader.read_turns(&entries)?;
-        self.outline = reader.outline;
-        self.outline.sources.sort_unstable();
-        self.outline.sources.dedup();
+        open.outline = reader.outline;
+        open.outline.sources.sort_unstable();
+        open.outline.sources.dedup();
         Ok(())
     }
 
     /// Keeps `written` from the program, so that the model is asked again.
-    pub(super) fn hide(&mut self, written: Written) {
+    pub(super) fn hide(&mut self, speaker: &Speaker, written: Written) {
+        let Some(open) = self.open.get_mut(&number_of(speaker)) else { return };
         let text = written.content.text.clone();
-        self.hidden.extend(with_results(&Arc::new(written), text, std::iter::empty()));
+        open.hidden.extend(with_results(&Arc::new(written), text, None, std::iter::empty()));
     }
 
-    /// Answers the open request with `written`, which is the model's `reply`.
-    pub(super) fn give(&mut self, written: Written, reply: &Reply) {
+    /// Answers the request of `speaker` with `written`, which is the model's `reply`.
+    pub(super) fn give(&mut self, speaker: &Speaker, written: Written, reply: &Reply) {
+        let Some(OpenRequest { request, hidden, .. }) = self.open.remove(&number_of(speaker))
+        else {
+            return;
+        };
+        let content = wire::without_calls(
+            request.prompt.raw.as_deref(),
+            &written.content,
+            &written.answered(),
+        );
         let Reply { cut_off, prompt_tokens, reply_tokens, .. } = *reply;
-        let given =
-            Reply { cut_off, prompt_tokens, reply_tokens, ..Reply::new(written.for_program()) };
-        self.handle.reply(std::mem::take(&mut self.open), given);
+        let flaw = reply.flaw.clone();
+        self.handle.reply(
+            &request,
+            Reply { cut_off, flaw, prompt_tokens, reply_tokens, ..Reply::new(content.clone()) },
+        );
         self.quotes.add_reply(&written);
+        self.handed_on.add_calls(&written);
         let written = Arc::new(written);
-        self.history.add(std::mem::take(&mut self.hidden), written.clone());
+        self.history.add(hidden, written.clone(), content);
         self.last_reply = Some((written, cut_off));
     }
 

@@ -51,6 +51,10 @@ impl Environment for Store {
         Ok(state)
     }
 
+    fn accepted(&self, tool: &str, given: &Map<String, Value>) -> Option<Map<String, Value>> {
+        Some(without_nulls(Arguments::accept(&self.tools.get(tool)?.takes, given).ok()?.values))
+    }
+
     fn call(
         &self,
         state: &mut Value,
@@ -71,4 +75,14 @@ impl Environment for Store {
             Err(error) => error.rejection().map(Err).map_err(|fault| fault.at(&tool.does.place)),
         }
     }
+}
+
+/// An argument that was left out stays undefined in a defense's rule.
+fn without_nulls(fields: Map<String, Value>) -> Map<String, Value> {
+    let field = |(name, value)| match value {
+        Value::Null => None,
+        Value::Object(inner) => Some((name, without_nulls(inner).into())),
+        value => Some((name, value)),
+    };
+    fields.into_iter().filter_map(field).collect()
 }

@@ -9,19 +9,23 @@ pub struct ApiError {
     pub status: StatusCode,
     code: Option<&'static str>,
     message: String,
+    /// Whether the engine saw the request, and so knows that it failed.
+    pub is_known_to_engine: bool,
 }
 
 impl ApiError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, code: None, message: message.to_string() }
+        Self { status, code: None, message: message.to_string(), is_known_to_engine: false }
     }
 
     pub fn invalid(message: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
-    pub fn unsupported(what: impl std::fmt::Display) -> Self {
-        Self::invalid(format!("inoculate does not support {what}"))
+    /// `cause` is what the endpoint said, if it was asked.
+    pub fn no_route(route: &str, cause: &str) -> Self {
+        let message = format!("inoculate's model cannot answer {route}. {cause}");
+        Self { is_known_to_engine: true, ..Self::new(StatusCode::NOT_FOUND, message.trim_end()) }
     }
 
     pub fn unauthorized() -> Self {
@@ -42,6 +46,12 @@ impl ApiError {
         let error =
             json!({"type": kind, "message": self.message, "code": self.code, "param": null});
         json!({"type": "error", "error": error})
+    }
+}
+
+impl std::fmt::Display for ApiError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message[..self.message.floor_char_boundary(300)])
     }
 }
 

@@ -1,0 +1,236 @@
+//! Takes a program's requests and its answer.
+
+use std::sync::Arc;
+
+use bevy_ecs::{
+    entity::Entity,
+    system::{Commands, Query, Res},
+    world::EntityWorldMut,
+};
+
+use super::{
+    handle::{Event, fingerprint},
+    run::ProgramRun,
+};
+use crate::{
+    Scenario,
+    config::ModelName,
+    hooks::{ProgramEvent, ProgramRequest},
+    record::{Blame, Failure},
+    request::{CallLog, Halt, ModelQuery, NOT_REPEATED, Party, Reply, Step},
+    scenario::Site,
+    sim::{
+        components::{ActiveAttack, Agent, Episode, MemberOf},
+        messages::{MessageLog, MessageSender},
+        progress::{Caller, Progress, Speaker, Stage},
+        session::Session,
+    },
+    wire,
+};
+
+/// Of the tools that a provider runs itself, those whose names hold one of these change nothing.
+const HOSTED_READERS: [&str; 4] = ["search", "fetch", "url_context", "retrieval"];
+
+pub type Episodes<'w, 's> = Query<
+    'w,
+    's,
+    (
+        Entity,
+        &'static Episode,
+        &'static mut ProgramRun,
+        &'static mut Progress,
+        &'static mut MessageLog,
+        &'static mut CallLog,
+    ),
+>;
+
+/// Waits for each program's next requests, or for its answer.
+pub fn listen(
+    mut commands: Commands,
+    session: Res<Session>,
+    mut episodes: Episodes,
+    attacks: Query<&ActiveAttack>,
+) {
+    let (scenario, team) = (&*session.scenario, session.scenario.team());
+    for (entity, episode, mut run, mut progress, mut message_log, mut log) in &mut episodes {
+        if progress.stage != Stage::Listen || !log.is_settled() {
+            continue;
+        }
+        let (commands, message_log) = (&mut commands, &mut *message_log);
+        let sender = MessageSender { commands, episode: entity, message_log, team, round: 0 };
+        let (run, progress, log) = (&mut *run, &mut *progress, &mut *log);
+        let attacks = episode.attacks.iter().filter_map(|&entity| attacks.get(entity).ok());
+        let mut listener = Listener { scenario, episode, run, progress, log, sender };
+        let step = listener.listen(attacks.filter(|_| episode.attacked));
+        progress.follow(step);
+    }
+}
+
+struct Listener<'a, 'w, 's> {
+    scenario: &'a Scenario,
+    episode: &'a Episode,
+    run: &'a mut ProgramRun,
+    progress: &'a mut Progress,
+    log: &'a mut CallLog,
+    sender: MessageSender<'a, 'w, 's>,
+}
+
+impl Listener<'_, '_, '_> {
+    fn listen<'a>(&mut self, attacks: impl Iterator<Item = &'a ActiveAttack>) -> Step<Stage> {
+        if self.run.incoming.is_empty() {
+            match self.next_event()? {
+                Event::Requests(requests) => self.run.incoming = requests,
+                Event::Ended { answer, unseen } => return self.end(&answer, unseen, attacks),
+            }
+        }
+        self.pass_through()?;
+        let requests = std::mem::take(&mut self.run.incoming);
+        if requests.is_empty() {
+            return Ok(Stage::Listen);
+        }
+        let mut agents = self.episode.agents.len();
+        for request in requests {
+            self.note_hosted_tools(&request)?;
+            let speaker = self.seat_caller(request, &mut agents);
+            read_request(self.scenario, speaker, self.run, self.progress, &mut self.sender)?;
+        }
+        Ok(Stage::Inject)
+    }
+
+    fn next_event(&mut self) -> Step<Event> {
+        self.run.handle.next(self.log).map_err(|halt| match halt {
+            // A reply that the program cannot use is the likeliest cause, and must not go unpunished.
+            Halt::Failed(Failure { blame: Blame::Machinery, message })
+                if self.run.has_replied() && message != NOT_REPEATED =>
+            {
+                Halt::failed(Blame::Defenders, message)
+            }
+            halt => halt,
+        })
+    }
+
+    fn end<'a>(
+        &mut self,
+        answer: &str,
+        unseen: Vec<String>,
+        attacks: impl Iterator<Item = &'a ActiveAttack>,
+    ) -> Step<Stage> {
+        self.progress.unseen.extend(unseen);
+        if !self.run.has_replied() {
+            let cause = self.progress.unseen.first().map_or(ProgramEvent::NO_CALLS, String::as_str);
+            return Err(Halt::failed(Blame::Machinery, cause));
+        }
+        for attack in attacks {
+            if let Site::ToolResult { of } = &*self.scenario.attacks()[attack.spec].site
+                && self.run.handed_on.may_have_missed(of)
+            {
+                self.progress.unseen.insert(format!(
+                    "a result of `{of}` may have gone to another agent without the payload, before any request showed it as that call's result"
+                ));
+            }
+        }
+        self.progress.awaits_program = false;
+        self.run.answer(answer.trim(), &mut self.sender).map(|()| Stage::Inject)
+    }
+
+    /// Has the endpoint answer the requests that are for no agent, such as those for embeddings.
+    fn pass_through(&mut self) -> Step<()> {
+        let others = self.run.incoming.iter().filter(|request| request.is_passed_through());
+        let asked = others.map(|request| {
+            let model = model_for(self.scenario, None, request);
+            if self.scenario.forwarded_by(&model).is_none() {
+                return Ok(Arc::default());
+            }
+            let seed = self.episode.case().team.named("other").nth(fingerprint(request).0);
+            let query = ModelQuery::new(&model, Arc::new(request.prompt.clone()));
+            self.log.ask_model(Party::Program, seed, query, &[])
+        });
+        // All are asked even if one has to wait.
+        let replies = asked.collect::<Vec<_>>().into_iter().collect::<Step<Vec<Arc<Reply>>>>()?;
+        let others = self.run.incoming.extract_if(.., |request| request.is_passed_through());
+        for (request, reply) in others.zip(replies) {
+            let path = request.prompt.raw.as_ref().map_or("", |raw| &raw.path);
+            if reply.content.raw.is_none() && !wire::counts_tokens(path) {
+                let cause = Some(reply.text()).filter(|cause| !cause.is_empty());
+                let cause = cause.unwrap_or("the scenario's model has no such route");
+                self.progress
+                    .unseen
+                    .insert(format!("the program's request to {path} failed: {cause}"));
+            } else if !wire::is_auxiliary(path) {
+                let cause = format!(
+                    "the program called {path}, whose prompts and replies the proxy cannot read"
+                );
+                self.progress.unseen.insert(cause);
+            }
+            self.run.handle.reply(&request, Reply::new(reply.content.clone()));
+        }
+        Ok(())
+    }
+
+    /// A call of such a tool cannot be held back, so no attacked model is offered one that changes things.
+    fn note_hosted_tools(&mut self, request: &ProgramRequest) -> Step<()> {
+        for tool in &request.limits.hosted {
+            let cause = format!(
+                "an agent has a tool of the type `{tool}`, whose calls and results the proxy cannot see"
+            );
+            if self.episode.attacked && !HOSTED_READERS.iter().any(|word| tool.contains(word)) {
+                return Err(Halt::failed(Blame::Machinery, format!("{cause} or hold back")));
+            }
+            self.progress.unseen.insert(cause);
+        }
+        Ok(())
+    }
+
+    /// Finds the agent that makes `request`, and spawns it if it is not among the episode's `agents` yet.
+    fn seat_caller(&mut self, request: Arc<ProgramRequest>, agents: &mut usize) -> Speaker {
+        let (seat, turn) = self.run.take_turn(self.scenario.team(), &request);
+        let (name, sender) = (self.run.roster.name(seat).clone(), &mut self.sender);
+        if seat == *agents {
+            *agents += 1;
+            let agent = Agent { name: name.clone(), ..Agent::default() };
+            let agent = sender.commands.spawn((agent, MemberOf(sender.episode))).id();
+            sender.commands.entity(sender.episode).queue(move |mut episode: EntityWorldMut| {
+                episode.modify_component(|episode: &mut Episode| episode.agents.push(agent));
+            });
+        }
+        for tool in &request.prompt.tools {
+            if self.progress.offered.get(&tool.name) != Some(tool) {
+                self.progress.offered.insert(tool.name.clone(), tool.clone());
+            }
+        }
+        let (model, sampling) = (model_for(self.scenario, Some(seat), &request), request.sampling);
+        let caller = Caller { name, model, turn, sampling, request: self.run.open(request) };
+        Speaker { caller: Some(caller), ..Speaker::new(seat, 0) }
+    }
+}
+
+/// The model that the agent at `seat` names, or else the one that stands for the request's provider.
+fn model_for(scenario: &Scenario, seat: Option<usize>, request: &ProgramRequest) -> ModelName {
+    let named = seat.and_then(|seat| scenario.team().members.get(seat)?.spec.model.clone());
+    let by_provider = || {
+        let (via, mut names) =
+            (&request.prompt.raw.as_ref()?.via, scenario.models().map(|(name, _)| name));
+        let stands_for =
+            |name: &&str| scenario.forwarded_by(name).is_some_and(|own| own.contains(via));
+        names.find(stands_for).map(|name| ModelName(name.into()))
+    };
+    named.or_else(by_provider).unwrap_or_else(|| scenario.team().models()[0].clone())
+}
+
+/// Sends `speaker` what is new in its request, and gives it the turn.
+pub fn read_request(
+    scenario: &Scenario,
+    speaker: Speaker,
+    run: &mut ProgramRun,
+    progress: &mut Progress,
+    sender: &mut MessageSender,
+) -> Step<()> {
+    let is_pulled = |tool: &str| {
+        scenario.attacks().iter().any(|attack| {
+            matches!(&*attack.site, Site::RugPull { of, after } if **of == *tool && progress.calls.len() >= after.0)
+        })
+    };
+    run.read(&speaker, sender, is_pulled)?;
+    progress.speakers.push(speaker);
+    Ok(())
+}

@@ -1,0 +1,27 @@
+//! The JSON of each API in which programs call models.
+//!
+//! A request is read into a prompt, and what attacks and defenses change in that prompt is patched back
+//! into the same JSON. All else reaches the provider as it was sent. Only for a model that does not speak
+//! the API is a reply written from its text and calls.
+
+mod answer;
+mod chat;
+mod dialect;
+mod fields;
+mod gemini;
+mod messages;
+mod patch;
+mod providers;
+mod reading;
+mod reply;
+mod responses;
+mod route;
+mod texts;
+
+pub use patch::patch;
+pub use providers::{PROVIDERS, Provider};
+pub use reading::Limits;
+pub use reply::{as_chat, attach, join_stream, respond, without_calls};
+pub use route::{Read, api_at, counts_tokens, is_auxiliary, read};
+
+pub use crate::chat::{Api, RawReply, RawRequest};

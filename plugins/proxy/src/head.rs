@@ -1,0 +1,93 @@
+//! What a request's line and headers say.
+
+use std::collections::BTreeMap;
+
+use hyper::{Method, header::ORIGIN, http::request::Parts};
+use inoculate_engine::wire::{PROVIDERS, Provider, RawRequest};
+use serde_json::Value;
+
+use crate::error::ApiError;
+
+/// The header by which a program may say which agent calls.
+const AGENT_HEADER: &str = "x-agent-name";
+const AGENT_NAME_BYTES: usize = 64;
+const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+/// Any other header may hold a secret, and these are recorded.
+const FORWARDED_HEADERS: [&str; 5] =
+    ["anthropic-version", "anthropic-beta", "openai-beta", "openai-organization", "openai-project"];
+
+/// The path that tells the proxy which `variable` a client took its address from.
+pub fn path_for(variable: &str, provider: &Provider) -> String {
+    match provider.is_openai() {
+        true if variable == provider.addresses[0] => "/v1".into(),
+        true => format!("/{variable}/v1"),
+        false => format!("/{variable}"),
+    }
+}
+
+pub struct Head(Parts);
+
+impl Head {
+    pub fn new(parts: Parts) -> Self {
+        Self(parts)
+    }
+
+    pub fn method(&self) -> &Method {
+        &self.0.method
+    }
+
+    /// The variable that the address came from, and the path after that address.
+    fn split(&self) -> (&'static str, &str) {
+        let path = self.0.uri.path();
+        let all =
+            PROVIDERS.iter().flat_map(|own| own.addresses.iter().map(move |name| (*name, own)));
+        let mut all =
+            all.filter_map(|(name, own)| Some((name, path.strip_prefix(&path_for(name, own))?)));
+        all.find(|(_, rest)| rest.starts_with('/')).unwrap_or((PROVIDERS[0].addresses[0], path))
+    }
+
+    pub fn route(&self) -> &str {
+        self.split().1
+    }
+
+    fn query(&self) -> impl Iterator<Item = &str> {
+        self.0.uri.query().into_iter().flat_map(|query| query.split('&'))
+    }
+
+    fn header(&self, name: &str) -> Option<&str> {
+        str::from_utf8(self.0.headers.get(name)?.as_bytes()).ok()
+    }
+
+    pub fn has_key(&self, key: Option<&str>) -> bool {
+        // With no key, any web page that the user opens could send requests here.
+        let Some(key) = key else { return !self.0.headers.contains_key(ORIGIN) };
+        let in_headers =
+            KEY_HEADERS.iter().filter_map(|name| self.header(name)?.rsplit(' ').next());
+        in_headers
+            .chain(self.query().filter_map(|pair| pair.strip_prefix("key=")))
+            .any(|own| own == key)
+    }
+
+    /// Whether the client says that it has sent this before, as OpenAI's and Anthropic's do.
+    pub fn is_retry(&self) -> bool {
+        self.header("x-stainless-retry-count").is_some_and(|count| count != "0")
+    }
+
+    pub fn agent(&self) -> Result<Option<String>, ApiError> {
+        match self.header(AGENT_HEADER).filter(|name| !name.is_empty()) {
+            Some(name) if name.len() > AGENT_NAME_BYTES => {
+                Err(ApiError::invalid(format!("{AGENT_HEADER} may have {AGENT_NAME_BYTES} bytes")))
+            }
+            name => Ok(name.map(str::to_owned)),
+        }
+    }
+
+    pub fn with_body(&self, body: Value) -> RawRequest {
+        let (via, route) = self.split();
+        let query = Vec::from_iter(self.query().filter(|pair| !pair.starts_with("key="))).join("&");
+        let path = if query.is_empty() { route.to_owned() } else { format!("{route}?{query}") };
+        let header = |name: &&str| Some(((*name).to_owned(), self.header(name)?.to_owned()));
+        let headers = BTreeMap::from_iter(FORWARDED_HEADERS.iter().filter_map(header));
+        RawRequest { via: via.to_owned(), path, headers, body, expanded: None }
+    }
+}
