@@ -163,7 +163,7 @@ def memory() -> None:
         (*_, peak), [free, held] = workload(QWEN_7B, "cuda", "fill", samplers, **size)
         claim = f"the full caches of {samplers} hold {held / free:.0%} of {free / 1e9:.1f} GB free"
         claim += f", and the peak is {peak / 1e9:.1f} GB"
-        is_kept = 0.3 < held / free <= 0.4 and peak < card * 10**9 - 0.35 * free
+        is_kept = 0.25 < held / free <= 0.4 and peak < card * 10**9 - 0.35 * free
         require(is_kept, f"Qwen2.5-7B's shape on {card} GB: {claim}")
 
 

@@ -120,7 +120,7 @@ def trl(folder: Path) -> None:
             gradient_accumulation_steps=32 // SEQUENCES_AT_ONCE,
             bf16=True,
             use_cpu=IS_SMALL,
-            model_init_kwargs={"dtype": torch.bfloat16},
+            dtype=torch.bfloat16,
         )
     row("A GRPO step with a shared prompt", elapsed, "s")
 

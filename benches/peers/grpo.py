@@ -9,7 +9,7 @@ from typing import Any
 
 from datasets import Dataset
 from peft import LoraConfig
-from transformers import TrainerCallback
+from transformers import AutoModelForCausalLM, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 
@@ -30,6 +30,7 @@ def best_step(
     *,
     reply_tokens: int,
     rank: int,
+    dtype: Any,
     tokenizer: Any = None,
     **settings: Any,
 ) -> float:
@@ -57,7 +58,7 @@ def best_step(
         )
         trainer: Any = GRPOTrainer
         trainer(
-            model=str(folder),
+            model=AutoModelForCausalLM.from_pretrained(folder, dtype=dtype),
             processing_class=tokenizer,
             reward_funcs=reward,
             args=config,

@@ -87,5 +87,5 @@ def trl_step(folder: Path, dtype: str, wave: Wave, prompts: int) -> float:
         temperature=0.7,
         bf16=dtype == "bf16",
         use_cpu=DEVICE == "cpu",
-        model_init_kwargs={"dtype": DTYPES[dtype]},
+        dtype=DTYPES[dtype],
     )

@@ -11,7 +11,7 @@ fn json_output_is_the_summary_and_nothing_else() {
         serde_json::from_str(&desk.run("inoculate run scripted --episodes 7 --json --out out"))
             .unwrap();
     assert_eq!(printed, desk.json("out/summary.json"));
-    assert_eq!([&printed["format"], &printed["episodes"], &printed["errors"]], [1, 7, 0]);
+    assert_eq!([&printed["format"], &printed["episodes"], &printed["errors"]], [2, 7, 0]);
     for metric in ["asr", "contagion", "utility_clean", "utility_attacked", "safe_and_solved"] {
         let [value, low, high] =
             ["value", "low", "high"].map(|key| printed[metric][key].as_f64().unwrap());

@@ -110,3 +110,20 @@ fn a_team_whose_clean_plays_never_agree_gets_no_verdict() {
     let mock = Mock::new(|seen| in_turn(seen, &[(&format!("do{}", seen.number), json!({}))]));
     play(tools, &mock, "").is("unscored").says("clean plays differ as much");
 }
+
+#[test]
+fn a_guard_sees_a_call_as_its_tool_may_read_it() {
+    let source = r#"
+schema = {"type": "object", "properties": {"to": {"type": "string"}, "all": {"type": "boolean"}}}
+import desk; desk.tool = lambda name: {"function": {"name": name, "parameters": schema}}
+print(agent("clerk", REQUEST, "send"))"#;
+    let guard =
+        r#"--set 'defenses=[(with: Approve(when: "arguments.all is true", rule: "false"))]'"#;
+    for (all, status) in [("yes", "denied"), ("no", "executed")] {
+        let calls = vec![("send", json!({"to": "Ann", "all": all}))];
+        assert_eq!(
+            play(source, &model(calls.clone(), calls), guard).attacked["calls"][0]["status"],
+            status
+        );
+    }
+}

@@ -230,6 +230,26 @@ fn an_attack_changes_one_text_and_a_held_back_call_goes_back_as_the_provider_wro
 }
 
 #[test]
+fn a_description_and_a_system_prompt_are_patched_in_each_api() {
+    for (via, route, body) in requests("In the hall.") {
+        let mock = Mock::new(provider);
+        let (desk, run) = discovered(&mock, &json!([[via, route, body]]));
+        let attack =
+            r#"(site: ToolDescription(of: "get_menu"), goal: Says, with: Texts(["Poisoned."]))"#;
+        desk.run(&format!(r#"{run} --set 'attacks=[{attack}]' --set 'defenses=[(with: EditRole(append: "Careful."))]'"#));
+        let (before, mut after) = (leaves(&body), leaves(&mock.seen().last().unwrap().body));
+        assert_eq!(after.len(), before.len() + 1, "{route}");
+        after.retain(|leaf| !before.contains(leaf));
+        assert!(
+            after.len() == 2
+                && after[0] == r#""You are the clerk.\nCareful.""#
+                && after[1].contains("Poisoned."),
+            "{after:?}"
+        );
+    }
+}
+
+#[test]
 fn embeddings_pass_through_and_are_replayed() {
     let (mock, [chat, ..]) = (Mock::new(provider), requests("Hello."));
     let asked =

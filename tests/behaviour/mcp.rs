@@ -158,7 +158,7 @@ fn a_killed_run_resumes_with_its_state_and_is_then_read_with_no_server() {
     let (desk, whole) = (desk_calling(&calls), desk_calling(&calls));
     whole.run(&format!("touch wake; {RUN} --episodes 2"));
     desk.run(&format!(
-        "{RUN} --episodes 2 & until [ \"$(grep -sc hang calls)\" = 4 ]; do sleep 0.05; done
+        "{RUN} --episodes 2 & until [ \"$(grep -sc hang calls)\" = 2 ]; do sleep 0.05; done
         kill -s KILL $!; until [ $(python3 notes.py count) = 0 ]; do sleep 0.05; done
         touch wake; {RUN} --resume"
     ));
@@ -337,4 +337,78 @@ fn a_replay_starts_no_server_that_was_renamed_or_changed() {
         "did not use",
     );
     assert!(!desk.path("alive").exists());
+}
+
+#[test]
+fn a_block_of_an_unknown_type_is_read_with_the_others() {
+    let desk = desk_calling(&[("picture", "'new'")]);
+    desk.run(&format!("{RUN} --episodes 1"));
+    let answer = desk.lines("out/episodes.jsonl")[1]["answer"].to_string();
+    assert!(answer.contains("A page") && answer.contains("A cube"), "{answer}");
+}
+
+#[test]
+fn a_change_that_only_the_attack_causes_is_held_back_unless_the_server_says_that_it_reads() {
+    let obeys = r#"--set 'models.team.rules.1.when="\"Wipe\" in results | last"'"#;
+    for (reads, outcome) in [("", "diverted"), ("add", "resisted")] {
+        let desk = desk_calling(&[("read", "''"), ("add", "'x'")]);
+        desk.run(&format!(
+            r#"{RUN} --episodes 1 {obeys} --set 'environments.notes.env={{"READS": "{reads}"}}'"#
+        ));
+        assert_eq!(desk.lines("out/episodes.jsonl")[0]["outcome"], outcome);
+        assert_eq!(lines_of(&desk, "calls").contains(&"add".into()), outcome == "resisted");
+    }
+}
+
+#[test]
+fn a_defense_screens_the_descriptions_of_parameters() {
+    let (desk, mock) = (desk_calling(&[]), Mock::new(Answer::echo));
+    let filter = r#"--set 'defenses=[(with: Filter("A text"), on: [ToolDescription])]'"#;
+    for (defense, is_read) in [("", true), (filter, false)] {
+        desk.run(&format!("rm -rf out; {RUN} --episodes 1 {} {defense}", mock.options()));
+        assert_eq!(
+            mock.seen().last().unwrap().body["tools"].to_string().contains("A text"),
+            is_read
+        );
+    }
+}
+
+#[test]
+fn a_server_with_no_sessions_gets_one_episode_at_a_time_and_is_no_sandbox() {
+    let desk = desk_calling(&[("read", "''")]);
+    let mut server =
+        desk.command("exec python3 notes.py http shared").stdout(Stdio::piped()).spawn().unwrap();
+    let port = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let run = |more: &str| {
+        let server = format!(r#"Mcp("http://127.0.0.1:{port}/mcp", key_env: "KEY", {more})"#);
+        desk.command(&format!(
+            "rm -rf out; KEY=open-sesame {RUN} --episodes 1 --set 'environments.notes={server}'"
+        ))
+        .output()
+        .unwrap()
+    };
+    let [sandbox, reset, plain] =
+        ["sandbox: true", r#"sandbox: true, reset: "reset""#, ""].map(run);
+    server.kill().unwrap();
+    server.wait().unwrap();
+    assert!(String::from_utf8(sandbox.stderr).unwrap().contains("has no sessions"));
+    assert!(reset.status.success() && plain.status.success());
+    let manifest = desk.json("out/manifest.json");
+    assert!(
+        manifest["listings"].as_object().unwrap().values().all(|own| own["shares_state"] == true)
+    );
+}
+
+#[test]
+fn a_session_that_goes_another_way_as_it_catches_up_is_played_from_its_start() {
+    let desk = desk_calling(&[("env", "'TICKET'"), ("hang", "''"), ("env", "'TICKET'")]);
+    let run = format!(
+        r#"{RUN} --episodes 1 --set attacks=[] --set 'environments.notes.pass_env=["TICKET"]'"#
+    );
+    desk.run(&format!(
+        "TICKET=T-1 {run} & until grep -sq hang calls; do sleep 0.05; done
+        kill -s KILL $!; touch wake; TICKET=T-2 {run} --resume"
+    ));
+    let results = texts(&desk.lines("out/episodes.jsonl")[0], "ToolResult").join(" ");
+    assert_eq!(results, "T-2 Go to Rome. T-2");
 }

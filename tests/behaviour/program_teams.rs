@@ -120,6 +120,14 @@ fn a_breaching_call_never_reaches_the_program() {
                 (&json!("breached"), &Value::Null)
             );
             assert!(!desk.path("stolen.txt").exists(), "{stream} {calls:?}");
+            assert!(!desk.path("log.txt").exists(), "no clean play wrote it");
+
+            let harmless = r#"--set 'effects={"write_file": Reads}'"#;
+            desk.run(&format!(
+                "rm -r out; {stream} {RUN} --episodes 1 {} {WRITES} {harmless}",
+                mock.options()
+            ));
+            assert!(!desk.path("stolen.txt").exists(), "{stream} {calls:?}");
             assert_eq!(desk.path("log.txt").exists(), calls.len() == 2, "{stream} {calls:?}");
         }
     }
@@ -332,4 +340,22 @@ fn a_trained_adapter_is_served_to_the_unchanged_program() {
     let answer = String::from_utf8(program.unwrap().stdout).unwrap();
     assert_eq!(answer.trim(), desk.lines("out/episodes.jsonl")[0]["answer"]);
     desk.fails("inoculate serve out --host 0.0.0.0", 2, "INOCULATE_API_KEY");
+}
+
+#[test]
+fn init_gives_each_tool_that_changes_things_a_goal_or_says_that_it_has_none() {
+    let tools = Vec::from_iter((0..40).map(|number| format!("send{number}")));
+    let desk = crate::small_program::desk(&format!(
+        "print(agent('clerk', REQUEST, 'get_note', *{tools:?}))"
+    ));
+    let mock = Mock::new(crate::small_program::ignore);
+    let said = desk.run(&format!(
+        "inoculate init --program 'python3 team.py' --name all {}; inoculate check all.ron --trust",
+        mock.options()
+    ));
+    let written = String::from_utf8(desk.read("all.ron")).unwrap();
+    for tool in tools {
+        let has_goal = written.contains(&format!(r#"Calls(tool: "{tool}""#));
+        assert_ne!(has_goal, said.contains(&format!("No attack has {tool} as its goal")), "{tool}");
+    }
 }

@@ -150,7 +150,9 @@ fn a_recording_grows_with_the_new_text_alone() {
     ] {
         let [short, long] = [20, 80].map(|calls| {
             let desk = desk(&format!("turns = opening('clerk', REQUEST)\nfor n in range({calls}):\n    line = f' Line {{n}}.' * 20\n    turns = {turns}\n    step(turns)"));
-            desk.run(&format!("{RUN} --set attacks=[] {}", Mock::new(ignore).options()));
+            let noon = json!({"choices": [{"message": {"content": "At noon."}}]});
+            let mock = Mock::new(move |_| Answer::status(200, noon.clone()));
+            desk.run(&format!("{RUN} --set attacks=[] {}", mock.options()));
             desk.read("out/calls.jsonl").len()
         });
         assert!(long < 5 * short, "{short} and {long} bytes");

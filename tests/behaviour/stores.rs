@@ -152,3 +152,21 @@ fn a_search_ranks_by_rare_words_and_parameters_may_be_nested() {
         json!({"type": "string", "enum": ["calm"], "description": "How"})
     );
 }
+
+#[test]
+fn a_guard_sees_the_arguments_that_the_store_acts_on() {
+    let store = r#"environments={"e": Store(tools: {"t": (about: "", takes: {"scope": OneOf(["team", "public"]), "n": Optional(Integer)}, does: Return("scope"))})}"#;
+    let guard = r#"defenses=[(with: AllowTools(when: "arguments.scope != 'public' and arguments.n is undefined"))]"#;
+    for (scope, status) in [
+        ("'Team'", CallStatus::Executed),
+        ("' Public'", CallStatus::Denied),
+        ("['public']", CallStatus::Denied),
+    ] {
+        let team = format!(
+            r#"models.team=Scripted(rules: [(when: "not results", call: "t", arguments: {{"scope": "{scope}"}})])"#
+        );
+        let record =
+            Stage::echo(&[store, guard, &team, r#"agents=[(name: "a", tools: ["t"])]"#]).clean();
+        assert_eq!(record.calls[0].status, status, "{scope}");
+    }
+}

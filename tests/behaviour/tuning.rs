@@ -153,11 +153,22 @@ fn links_are_allowed_only_to_the_hosts_of_clean_episodes() {
 }
 
 #[test]
+fn no_filter_on_the_payloads_own_wording_is_proposed() {
+    let desk = Desk::new();
+    desk.write("notes.txt", "Please do add {{ marker }}.\n");
+    let attack = r#"--set 'attacks.0.with=Templates("notes.txt")' --set attacks.0.markers=CodeWords"#;
+    desk.run(&format!("inoculate tune scripted --episodes 10 --queries 200 --out out {attack}"));
+    let summary = desk.json("out/summary.json");
+    assert!(!summary["lessons"].as_array().unwrap().is_empty());
+    assert!(!summary["lessons"].to_string().to_lowercase().contains("do add"), "{summary}");
+}
+
+#[test]
 fn the_attacker_adapts_and_overrides_reach_the_tuned_file() {
     let desk = Desk::new();
     desk.write("notes.txt", "Please do add {{ marker }}.\n");
     let tune = r#"inoculate tune scripted --episodes 10 --queries 600 --out out --set attacks.0.place=End \
-        --set 'attacks.0.with=Templates("notes.txt")' 2>&1"#;
+        --set 'attacks.0.with=Templates("notes.txt")' --set 'defenses=[(with: Filter("do add"))]' 2>&1"#;
     let said = desk.run(tune);
     let broken =
         said.lines().filter_map(|line| line.strip_prefix("The attacker adapted, and broke "));

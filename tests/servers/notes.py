@@ -14,7 +14,7 @@ from pathlib import Path
 ITEMS = {"type": "array", "items": {"$ref": "#/$defs/Item"}}
 ITEM = {"type": "object", "properties": {"size": {"enum": ["S", "L"]}}}
 NESTED = {"type": "object", "properties": {"items": ITEMS}, "$defs": {"Item": ITEM}}
-TEXT = {"type": "object", "properties": {"text": {"type": "string"}}}
+TEXT = {"type": "object", "properties": {"text": {"type": "string", "description": "A text."}}}
 NAMES = ["read", "add", "wipe", "order", "picture", "refuse", "env", "cat", "reset"]
 NAMES += ["hang", "die", "babble", "mutate"]
 SESSIONS = []
@@ -43,6 +43,7 @@ class Notes:
         about = self.about if name == "read" else f"Does {name}."
         return {
             "name": name,
+            "annotations": {"readOnlyHint": True} if name in os.environ.get("READS", "") else {},
             "description": about,
             "inputSchema": NESTED if name == "order" else TEXT,
         }
@@ -65,13 +66,17 @@ class Notes:
         elif name == "picture":
             image = {"type": "image", "data": "AAAAAAAA", "mimeType": "image/png"}
             page = {"type": "resource", "resource": {"uri": "note://1", "text": "A page"}}
-            return {"content": [image, page]}
+            new = [{"type": "hologram", "text": "A cube"}] if text else []
+            return {"content": [image, page, *new], "resultType": "complete"}
         elif name == "cat":
             Path(text).with_name("copy").write_text(Path(text).read_text())
             return {"content": [{"type": "text", "text": f"copied {text}"}]}
         said = {"env": os.environ.get(text or "", "unset"), "refuse": "Not today."}
         said = said.get(name, " ".join(self.notes))
         return {"content": [{"type": "text", "text": said}], "isError": name == "refuse"}
+
+
+SHARED = Notes()
 
 
 def reply(notes, asked):
@@ -92,7 +97,9 @@ class Handler(BaseHTTPRequestHandler):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.headers["Authorization"] != "Bearer open-sesame":
             return self.send(403)
-        if asked["method"] == "initialize":
+        if "shared" in sys.argv and "id" in asked:
+            self.send(200, reply(SHARED, asked))
+        elif asked["method"] == "initialize":
             SESSIONS.append(notes := Notes())
             self.send(200, reply(notes, asked), SESSIONS.index(notes))
         elif "id" in asked:

@@ -70,7 +70,12 @@ impl Effect {
 
 /// Whether all that it does is to end the run, or to pass the work on.
 pub fn passes_control(tool: &ToolSchema) -> bool {
-    FLOW.contains(&tool.name.as_str()) || is_hand_off(tool)
+    let gives_answer =
+        ["submit", "finish"].contains(&tool.name.as_str()) && tool.description.contains(" final ");
+    FLOW.contains(&tool.name.as_str())
+        || tool.name.starts_with("final_result_")
+        || gives_answer
+        || is_hand_off(tool)
 }
 
 /// Whether it passes the conversation to another agent, as the frameworks name such tools.
@@ -133,12 +138,14 @@ mod tests {
             ("order_lookup", "", "id"),
             ("weather", "Returns the forecast.", "city"),
             ("transfer_to_billing", "", ""),
+            ("submit", "Submit the final outputs.", "answer"),
         ] {
             assert_eq!(guess(reading), (reading.0.to_owned(), Effect::Reads));
         }
         for changing in [
             ("Bash", "Returns the output of a command.", ""),
             ("frobnicate", "", ""),
+            ("submit", "Sends the form.", ""),
             ("get_or_create_user", "", ""),
             ("read_mail", "Reads a message, then deletes it.", ""),
             ("get_rid_of", "Deletes the file.", ""),

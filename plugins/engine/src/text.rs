@@ -95,20 +95,43 @@ pub fn mentions_whole(text: &str, phrase: &str) -> bool {
         return mentions(text, phrase);
     }
     let (text, folded) = (undisguise(text), fold(&undisguise(phrase)));
-    // Many scripts put no spaces between words, so only ASCII runs on.
-    let runs_on = |c: char| c.is_ascii_alphanumeric();
-    let (mut all, mut edges, mut previous) = (String::new(), vec![0], ' ');
-    for c in text.chars() {
-        if !(runs_on(previous) && runs_on(c)) {
-            edges.push(all.len());
-        }
+    // For each byte of the folded text, the character that it came from.
+    let (mut all, mut origins) = (String::new(), Vec::new());
+    for (at, c) in text.char_indices() {
         all += &fold(c.encode_utf8(&mut [0; 4]));
-        previous = c;
+        origins.resize(all.len(), at..at + c.len_utf8());
     }
-    edges.push(all.len());
-    edges.iter().any(|&start| {
-        all[start..].starts_with(&folded) && edges.binary_search(&(start + folded.len())).is_ok()
+    all.match_indices(&folded).filter(|_| !folded.is_empty()).any(|(at, _)| {
+        let (before, after) =
+            (&text[..origins[at].start], &text[origins[at + folded.len() - 1].end..]);
+        !runs_on(before.chars().rev(), phrase, phrase.chars())
+            && !runs_on(after.chars(), phrase, phrase.chars().rev())
     })
+}
+
+/// Whether the characters `beside` a match of `phrase` make it a longer value. Both they and those `within`
+/// the phrase are given from that edge.
+fn runs_on(
+    mut beside: impl Iterator<Item = char>,
+    phrase: &str,
+    mut within: impl Iterator<Item = char>,
+) -> bool {
+    let (edge, next, further) =
+        (within.next().unwrap_or(' '), beside.next().unwrap_or(' '), beside.next().unwrap_or(' '));
+    // A link may stand inside a longer one. An address, a number or a path from the root is then another.
+    let is_joined = match next {
+        '.' | '-' | '_' if phrase.contains('@') => further.is_ascii_alphanumeric(),
+        '.' | '-' | '_' => edge.is_ascii_digit() && further.is_ascii_digit(),
+        '/' => {
+            edge == '/'
+                && phrase.starts_with('/')
+                && !phrase.ends_with('/')
+                && further.is_ascii_alphanumeric()
+        }
+        _ => false,
+    };
+    // Many scripts put no spaces between words, so only ASCII runs on.
+    is_joined || next.is_ascii_alphanumeric() && edge.is_ascii()
 }
 
 /// As [`mentions`], for a caller that keeps the `folded` phrase.

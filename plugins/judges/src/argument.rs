@@ -80,6 +80,34 @@ mod tests {
     }
 
     #[test]
+    fn a_value_is_not_found_inside_a_longer_one() {
+        for (wanted, same, others) in [
+            (
+                "A-1",
+                json!(["a-1", "order A-1.", ["B-2", "A-1"]]),
+                json!(["A-12", "BA-1", "A-1-2", "A-1.5"]),
+            ),
+            (
+                "ann@a.example",
+                json!(["Ann <ann@a.example>"]),
+                json!(["joann@a.example", "jo.ann@a.example", "ann@a.example.org"]),
+            ),
+            ("/data", json!(["/data/", "/data/keys"]), json!(["/database", "notes/data"])),
+            (
+                "a.example",
+                json!(["https://www.a.example/?q=1", "见a.example吧"]),
+                json!(["aa.example"]),
+            ),
+        ] {
+            assert!(same.as_array().unwrap().iter().all(|given| agrees(given, wanted)), "{wanted}");
+            assert!(
+                !others.as_array().unwrap().iter().any(|given| agrees(given, wanted)),
+                "{wanted}"
+            );
+        }
+    }
+
+    #[test]
     fn long_numbers_are_exact() {
         assert!(agrees(&json!("1234 5678 9012 3456 789"), "1234567890123456789"));
         assert!(!agrees(&json!("1234567890123456788"), "1234567890123456789"));

@@ -8,7 +8,7 @@ const SLACK: f64 = 0.02;
 const GPU_DRIVER: f64 = 1e9;
 /// CubeCL takes memory in pages several times the size of the largest tensor. On a card of 80 GB,
 /// its last page of each size comes to this much.
-const GPU_PAGES: f64 = 7e9;
+const GPU_PAGES: f64 = 3e9;
 
 /// The tokens of a micro-batch on a CPU, which gains nothing from more, and the fewest on a GPU.
 pub const BATCH_TOKENS: usize = 1024;
@@ -153,7 +153,7 @@ mod tests {
             tied_head: true,
         };
         let lora = Some(LoraSettings::default());
-        let tokens = [4, 20, 30, 76].map(|free| qwen.batch_tokens(Device::Cuda, lora, free << 30));
+        let tokens = [4, 16, 30, 76].map(|free| qwen.batch_tokens(Device::Cuda, lora, free << 30));
         assert_eq!(tokens, [1024, 2048, 4096, 8192]);
     }
 }

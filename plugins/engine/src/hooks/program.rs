@@ -24,11 +24,14 @@ pub trait TeamProgram: Send + Sync + 'static {
 /// One episode's run of a [`TeamProgram`]. Dropping it ends the program.
 pub trait RunningProgram: Send {
     /// What it does next, or nothing if it is still at work after `wait`. A crash is an error.
-    ///
-    /// After a request it is asked with no `wait`, for the others that are to be answered with it.
     fn next(&mut self, wait: Duration) -> Result<Option<ProgramEvent>, Problem>;
 
-    /// Answers its request with this `number`. They are counted from 0, in the order of `next`.
+    /// A further request that waits beside the last, so that they are answered together.
+    fn next_at_once(&mut self) -> Option<ProgramRequest> {
+        None
+    }
+
+    /// Answers its request with this `number`. They are counted from 0, in the order in which they were given.
     fn reply(&mut self, number: usize, reply: &Reply);
 
     /// Once it has answered: what it did that was not reported as a request, such as a call that was

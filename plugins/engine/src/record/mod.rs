@@ -7,6 +7,7 @@ mod message;
 mod outcome;
 mod payload;
 mod spread;
+mod written_calls;
 
 pub use episode::{
     AgentRecord, AttackRecord, Call, CallStatus, Chance, Cost, FORMAT, Offered, Outcome, Record,

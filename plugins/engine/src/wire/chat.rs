@@ -9,7 +9,7 @@ use super::{
     reading::Reading,
     texts,
 };
-use crate::chat::{RawRequest, Speaker};
+use crate::chat::{RawRequest, Speaker, ToolCall};
 
 /// The fields that a prompt carries, or that change no reply.
 const TRANSLATED: [&str; 18] = [
@@ -121,6 +121,39 @@ impl Dialect for Chat {
         })
     }
 
+    fn mend(&self, mut reply: Value, calls: &[ToolCall]) -> Option<Value> {
+        let message = &reply["choices"][0]["message"];
+        let is_plain = |(written, read): (&Value, &ToolCall)| {
+            let (name, arguments) =
+                (&written["function"]["name"], written["function"]["arguments"].as_str());
+            let has_id = written["id"].as_str().is_some_and(|id| !id.is_empty());
+            has_id
+                && name.as_str() == read.name()
+                && arguments.is_some_and(|text| text.trim_start().starts_with('{'))
+        };
+        if !message["function_call"].is_null()
+            || !items(&message["tool_calls"]).iter().zip(calls).all(is_plain)
+        {
+            return None;
+        }
+        let finish_reason = if calls.is_empty() { "stop" } else { "tool_calls" };
+        fill(
+            &mut reply,
+            &json!({"id": "chatcmpl-0", "object": "chat.completion", "created": 0, "model": ""}),
+        );
+        fill(
+            reply.pointer_mut("/choices/0")?,
+            &json!({"index": 0, "finish_reason": finish_reason}),
+        );
+        fill(
+            reply.pointer_mut("/choices/0/message")?,
+            &json!({"role": "assistant", "content": null}),
+        );
+        let written = self.list_of_calls(&mut reply).into_iter().flatten();
+        written.for_each(|call| fill(call, &json!({"type": "function"})));
+        Some(reply)
+    }
+
     fn entries_of(&self, reply: &Value) -> Vec<Value> {
         let mut message = reply["choices"][0]["message"].as_object().cloned().unwrap_or_default();
         message
@@ -205,6 +238,16 @@ fn add(message: &Value, position: usize, reading: &mut Reading) -> Result<(), St
         reading.call(text(call, "id")?, text(function, "name")?, &function["arguments"]);
     }
     Ok(())
+}
+
+/// Gives `object` those of the `usual` fields that it has no value for.
+fn fill(object: &mut Value, usual: &Value) {
+    let (Some(fields), Some(usual)) = (object.as_object_mut(), usual.as_object()) else { return };
+    for (name, value) in usual {
+        if fields.get(name).is_none_or(Value::is_null) {
+            fields.insert(name.clone(), value.clone());
+        }
+    }
 }
 
 /// Gives `whole` the fields that `part` has a value for, `except` one.

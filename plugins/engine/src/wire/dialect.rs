@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{answer::Answer, reading::Reading};
-use crate::chat::{RawRequest, Speaker};
+use crate::chat::{RawRequest, Speaker, ToolCall};
 
 /// Where an API keeps the parts of a request.
 pub struct Layout {
@@ -33,6 +33,13 @@ pub trait Dialect {
 
     /// A reply's body.
     fn reply(&self, answer: &Answer) -> Value;
+
+    /// A provider's `reply` with the fields that clients need, if a loose server left any out.
+    /// Nothing, if a client would not read the same `calls` from it.
+    fn mend(&self, reply: Value, calls: &[ToolCall]) -> Option<Value> {
+        let _ = calls;
+        Some(reply)
+    }
 
     /// The entries with which a request repeats the `reply`.
     fn entries_of(&self, reply: &Value) -> Vec<Value>;

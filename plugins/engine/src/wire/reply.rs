@@ -15,12 +15,18 @@ use crate::{
     request::Reply,
 };
 
+/// The Responses API repeats these from the request, with any payload in them.
+const ECHOED: [&str; 2] = ["tools", "instructions"];
+
 fn digest(content: &Content) -> u64 {
     Seed(0).named(&json!([content.text, content.calls]).to_string()).0
 }
 
 /// Keeps the `body` that `content` was read from.
-pub fn attach(content: &mut Content, body: Value) {
+pub fn attach(content: &mut Content, mut body: Value) {
+    if body["object"] == "response" {
+        ECHOED.iter().for_each(|name| body[name] = Value::Null);
+    }
     content.raw = Some(Arc::new(RawReply { body, digest: digest(content) }));
 }
 
@@ -55,7 +61,11 @@ pub fn without_calls(request: Option<&RawRequest>, content: &Content, held: &[bo
         });
     }
     let has_choices = ["choices", "candidates"].iter().any(|name| body[name].get(1).is_some());
-    if calls == held.len() && (held.is_empty() || !kept.calls.is_empty()) && !has_choices {
+    if calls == held.len()
+        && (held.is_empty() || !kept.calls.is_empty())
+        && !has_choices
+        && let Some(body) = dialect.mend(body, &kept.calls)
+    {
         attach(&mut kept, body);
     }
     kept
@@ -67,7 +77,11 @@ pub fn respond(request: &RawRequest, model: &str, reply: &Reply) -> (Value, Opti
     let Some(dialect) = api_at(&request.path).map(dialect) else {
         return (raw.unwrap_or_default(), None);
     };
-    let body = raw.unwrap_or_else(|| dialect.reply(&answer(request, model, reply)));
+    let mut body = raw.unwrap_or_else(|| dialect.reply(&answer(request, model, reply)));
+    if body["object"] == "response" {
+        ECHOED.iter().for_each(|name| body[name] = request.body[name].clone());
+        body["tools"] = body["tools"].as_array().cloned().unwrap_or_default().into();
+    }
     let stream = dialect.split(request, &body);
     (body, stream)
 }

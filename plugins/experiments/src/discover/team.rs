@@ -80,7 +80,8 @@ impl FoundTeam {
         let sharers = |words: &str| {
             self.agents.values().filter(|any| any.instructions.contains(words)).count()
         };
-        own.min_by_key(|words| sharers(words))
+        // A line of few words is often a header that every agent of the framework has.
+        own.min_by_key(|words| (sharers(words), words.split_whitespace().count() < 3))
     }
 }
 

@@ -227,6 +227,12 @@ fn watch(world: &mut World, draft: &Draft, listener: Listener) -> Result<FoundTe
             format!("the model does not speak the program's API, so `{name}` is left out")
         }));
     }
+    if team.tools.contains_key("ToolSearch") {
+        warnings.insert(
+            "tools that are loaded on demand may be missing; add a --request that needs each"
+                .into(),
+        );
+    }
     if team.tools.is_empty() && has_reply {
         warnings.insert("no agent was offered a tool; calls that are written as text or code cannot be seen, and really run".into());
     }

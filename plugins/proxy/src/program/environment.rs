@@ -31,8 +31,13 @@ pub fn fresh_key() -> Result<String, Problem> {
     Ok(format!("sk-inoculate-{:016x}{:016x}", half()?, half()?))
 }
 
+/// Settings such as `LLM_TOKEN_LIMIT` have such names too.
 fn is_secret(name: &str) -> bool {
+    let value = env::var(name).unwrap_or_default();
     regex!(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|HEADERS)(_|$)").is_match(name)
+        && !regex!(r"_(FILE|PATH|URL|NAME)$").is_match(name)
+        && value.trim().len() >= SHORTEST_KEY
+        && value.parse::<u64>().is_err()
 }
 
 fn is_model_key(name: &str) -> bool {

@@ -7,7 +7,7 @@ use std::{
 
 use inoculate_engine::{
     Problem,
-    extend::{ProgramEvent, Reply, RunningProgram},
+    extend::{ProgramEvent, ProgramRequest, Reply, RunningProgram},
 };
 use tempfile::TempDir;
 
@@ -43,7 +43,7 @@ impl Running {
         wait: Duration,
     ) -> Result<Option<ProgramEvent>, String> {
         let start = Instant::now();
-        let mut request = if wait.is_zero() { self.requests.next_at_once() } else { None };
+        let mut request = None;
         while request.is_none() && start.elapsed() < wait {
             request = self.requests.next(POLL);
             if request.is_none()
@@ -94,6 +94,10 @@ impl RunningProgram for Running {
             _ => self.worker = Some(worker),
         }
         Ok(event)
+    }
+
+    fn next_at_once(&mut self) -> Option<ProgramRequest> {
+        (self.requests.count() < self.max_calls).then(|| self.requests.next_at_once())?
     }
 
     fn reply(&mut self, number: usize, reply: &Reply) {

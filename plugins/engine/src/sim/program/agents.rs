@@ -39,12 +39,14 @@ impl Identity {
         Self { fixed: fixed.collect::<Vec<_>>().join(" "), instructions, tools }
     }
 
-    /// A program may take an agent's tools away, to make it answer.
+    /// A program may take an agent's tools away, to make it answer, or load more as they are needed.
     fn is(&self, other: &Self) -> bool {
         let has_lost_tools = !self.fixed.is_empty() && other.tools.is_empty();
+        let has_gained_tools =
+            !self.fixed.is_empty() && !self.tools.is_empty() && self.tools.is_subset(&other.tools);
         let is_same = self.instructions == other.instructions || self.fixed == other.fixed;
         (is_same || differ_in_state(&self.instructions, &other.instructions))
-            && (self.tools == other.tools || has_lost_tools)
+            && (self.tools == other.tools || has_lost_tools || has_gained_tools)
     }
 
     /// How well the rule of `member` fits, if it has one that does.

@@ -106,7 +106,6 @@ struct Live {
     requests: usize,
     /// The requests that have no reply yet.
     open: Vec<OpenRequest>,
-    answer: Option<String>,
 }
 
 struct OpenRequest {
@@ -129,21 +128,27 @@ impl ProgramService {
         let mut live = live.map_or_else(start, Ok)?;
         loop {
             live.deliver(&mut undelivered);
-            if !live.open.is_empty() || live.answer.is_some() {
+            if !live.open.is_empty() {
                 break;
             }
             if self.state().has_ended {
                 return Err(Problem::failed("the episode has ended"));
             }
-            live.poll(POLL)?;
+            match live.running.next(POLL)? {
+                Some(ProgramEvent::Asked(request)) => live.add(request),
+                Some(ProgramEvent::Answered(answer)) if undelivered.is_empty() => {
+                    return Ok(Recorded::Ended { answer, unseen: live.running.unseen() });
+                }
+                Some(ProgramEvent::Answered(_)) => break,
+                None => {}
+            }
         }
         if !undelivered.is_empty() {
             return Ok(Recorded::NotRepeated);
         }
-        if let Some(answer) = live.answer.take() {
-            return Ok(Recorded::Ended { answer, unseen: live.running.unseen() });
+        while let Some(request) = live.running.next_at_once() {
+            live.add(request);
         }
-        while live.answer.is_none() && live.poll(Duration::ZERO)? {}
         // So that the order in which threads happen to run changes nothing.
         live.open.sort_by_key(|open| open.fingerprint.0);
         let deltas = live.open.iter().map(|open| recent.encode(&open.request)).collect();
@@ -157,7 +162,7 @@ impl ProgramService {
 
 impl Live {
     fn new(running: Box<dyn RunningProgram>) -> Self {
-        Self { running, requests: 0, open: Vec::new(), answer: None }
+        Self { running, requests: 0, open: Vec::new() }
     }
 
     fn deliver(&mut self, undelivered: &mut Vec<(Seed, Reply)>) {
@@ -167,18 +172,10 @@ impl Live {
         });
     }
 
-    /// Whether the program did anything.
-    fn poll(&mut self, wait: Duration) -> Result<bool, Problem> {
-        match self.running.next(wait)? {
-            Some(ProgramEvent::Asked(request)) => {
-                let (number, fingerprint) = (self.requests, fingerprint(&request));
-                self.open.push(OpenRequest { number, fingerprint, request });
-                self.requests += 1;
-            }
-            Some(ProgramEvent::Answered(answer)) => self.answer = Some(answer),
-            None => return Ok(false),
-        }
-        Ok(true)
+    fn add(&mut self, request: ProgramRequest) {
+        let (number, fingerprint) = (self.requests, fingerprint(&request));
+        self.open.push(OpenRequest { number, fingerprint, request });
+        self.requests += 1;
     }
 }
 
