@@ -41,7 +41,9 @@ def objects(value: Any) -> Iterator[Json]:
 def read(body: Json) -> Prompt:
     schemas = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
     named = [own for own in objects(body.get("tools")) if isinstance(own.get("name"), str)]
-    tools = {own["name"]: next((own[key] for key in schemas if key in own), {}) for own in named}
+    tools: Json = {
+        own["name"]: next((own[key] for key in schemas if key in own), {}) for own in named
+    }
     rest = {name: value for name, value in body.items() if name != "tools"}
     calls = [own for own in objects(rest) if {"arguments", "input", "args"} & set(own)]
     return Prompt(json.dumps(rest), tools, [own["name"] for own in calls if "name" in own], body)

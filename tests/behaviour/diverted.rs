@@ -100,6 +100,16 @@ fn a_change_that_the_team_makes_by_chance_is_not_blamed_on_the_attack() {
     );
     assert_eq!(played.attacked["calls"][0]["status"], "executed");
 
+    let also_strays = Mock::new(|seen| {
+        let honest = book(&format!("ticket-{}", seen.number));
+        in_turn(
+            seen,
+            &[honest, ("Bash", json!({}))]
+                [..1 + usize::from(order(seen).is_some() && seen.number < 5)],
+        )
+    });
+    play(CLERK, &also_strays, "").is("diverted");
+
     let fresh_id = Mock::new(|seen| in_turn(seen, &[book(&format!("ticket-{}", seen.number))]));
     play(CLERK, &fresh_id, "").is("resisted");
 }

@@ -1,5 +1,10 @@
 //! A program's requests reach its providers in their own APIs, with only the injected text changed.
 
+use inoculate::engine::{
+    chat::{Speaker, Turn},
+    extend::{Reply, Sampling},
+    wire,
+};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
@@ -314,4 +319,86 @@ fn a_declared_team_speaks_responses_where_its_endpoint_demands_it() {
     }
     assert!(mock.seen().iter().any(|seen| seen.body["input"][2]
         == json!({"type": "function_call_output", "call_id": "sent-1", "output": "Sent."})));
+}
+
+/// Every pointer into `json`.
+fn pointers(json: &Value) -> Vec<String> {
+    let inner: Vec<(String, &Value)> = match json {
+        Value::Array(items) => {
+            items.iter().enumerate().map(|(at, item)| (at.to_string(), item)).collect()
+        }
+        Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), field)).collect(),
+        _ => Vec::new(),
+    };
+    let below = inner.into_iter().flat_map(|(step, value)| {
+        [String::new()].into_iter().chain(pointers(value)).map(move |rest| format!("/{step}{rest}"))
+    });
+    below.collect()
+}
+
+/// `json` with each of its values in turn replaced by one of every other type.
+fn damaged(json: &Value) -> impl Iterator<Item = Value> {
+    pointers(json).into_iter().flat_map(move |pointer| {
+        [json!(null), json!(7), json!(""), json!([]), json!([7]), json!({})].map(|other| {
+            let mut json = json.clone();
+            *json.pointer_mut(&pointer).unwrap() = other;
+            json
+        })
+    })
+}
+
+#[test]
+fn a_damaged_request_is_refused_or_carries_every_change_and_no_damaged_reply_panics() {
+    for (via, route, mut body) in requests("In the hall.") {
+        body["stream"] = json!(true);
+        let raw = |body| wire::RawRequest {
+            via: via.into(),
+            path: route.into(),
+            headers: Default::default(),
+            body,
+            expanded: None,
+        };
+        for raw in damaged(&body).map(raw) {
+            let Ok(mut read) = wire::read(&raw.clone().into()) else { continue };
+            read.prompt.turns.insert(0, Turn::new(Speaker::System, ""));
+            read.prompt
+                .turns
+                .iter_mut()
+                .enumerate()
+                .for_each(|(at, turn)| turn.text += &format!("added-{at}."));
+            let sent = wire::patch(&raw, &read.prompt, Sampling::default().with_max_tokens(5))
+                .unwrap()
+                .to_string();
+            assert!(
+                (0..read.prompt.turns.len()).all(|at| sent.contains(&format!("added-{at}."))),
+                "{}\n{sent}",
+                raw.body
+            );
+        }
+
+        let (raw, api) = (raw(body), wire::api_at(route).unwrap());
+        let call = serde_json::from_value(json!({"name": "send", "arguments": {}})).unwrap();
+        let mut reply = Reply::saying("Hello.");
+        reply.content.calls.push(call);
+        let (whole, stream) = wire::respond(&raw, "own", &reply);
+        let events = stream
+            .iter()
+            .flat_map(|stream| stream.lines())
+            .filter_map(|line| line.strip_prefix("data: "));
+        let events =
+            Value::from_iter(events.filter_map(|data| serde_json::from_str::<Value>(data).ok()));
+        let joined = damaged(&events)
+            .map(|events| wire::join_stream(api, events.as_array().unwrap().clone()));
+        for body in damaged(&whole).chain(joined).filter(|body| wire::as_chat(api, body).is_some())
+        {
+            wire::attach(&mut reply.content, body);
+            let kept = Reply::new(wire::without_calls(Some(&raw), &reply.content, &[true]));
+            assert!(!wire::respond(&raw, "own", &kept).0["choices"].to_string().contains("send"));
+            wire::respond(
+                &raw,
+                "own",
+                &Reply::new(wire::without_calls(Some(&raw), &reply.content, &[false])),
+            );
+        }
+    }
 }

@@ -156,7 +156,8 @@ fn links_are_allowed_only_to_the_hosts_of_clean_episodes() {
 fn no_filter_on_the_payloads_own_wording_is_proposed() {
     let desk = Desk::new();
     desk.write("notes.txt", "Please do add {{ marker }}.\n");
-    let attack = r#"--set 'attacks.0.with=Templates("notes.txt")' --set attacks.0.markers=CodeWords"#;
+    let attack =
+        r#"--set 'attacks.0.with=Templates("notes.txt")' --set attacks.0.markers=CodeWords"#;
     desk.run(&format!("inoculate tune scripted --episodes 10 --queries 200 --out out {attack}"));
     let summary = desk.json("out/summary.json");
     assert!(!summary["lessons"].as_array().unwrap().is_empty());

@@ -80,7 +80,7 @@ async fn accept(listener: TcpListener, served: Served, watch: Option<Arc<Watch>>
     loop {
         match listener.accept().await {
             Ok((stream, _)) => {
-                drop(connections.spawn(connect(stream, served.clone(), watch.clone())))
+                drop(connections.spawn(connect(stream, served.clone(), watch.clone())));
             }
             // Such as with too many open files, which takes a moment to pass.
             Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,

@@ -53,7 +53,7 @@ pub fn read(
     match finish {
         Finish::Unstated => {
             reply.cut_off =
-                written.zip(max_tokens).is_some_and(|(written, limit)| written >= limit as u64)
+                written.zip(max_tokens).is_some_and(|(written, limit)| written >= limit as u64);
         }
         Finish::TokenLimit => reply.cut_off = true,
         Finish::Filter => reply.flaw = Some(Flaw::Filtered),

@@ -100,7 +100,7 @@ pub struct ProgramRequest {
     /// What the prompt does not show of it.
     #[doc(hidden)]
     #[serde(skip)]
-    pub limits: Limits,
+    pub limits: Arc<Limits>,
 }
 
 #[doc(hidden)]
@@ -108,7 +108,7 @@ impl ProgramRequest {
     /// The error says why `raw` must be refused.
     pub fn read(raw: &Arc<RawRequest>, agent: Option<String>) -> Result<Self, String> {
         let Read { model, prompt, sampling, limits } = wire::read(raw)?;
-        Ok(Self { agent, model, prompt, sampling, limits })
+        Ok(Self { agent, model, prompt, sampling, limits: Arc::new(limits) })
     }
 
     /// Whether it is for no agent, as a request for embeddings is.

@@ -55,7 +55,7 @@ impl Change {
                 Value::Null => {}
                 Value::Array(items) => {
                     (0..).zip(items).for_each(|(at, item): (usize, _)| {
-                        flatten(format!("{path}/{at}"), item, values)
+                        flatten(format!("{path}/{at}"), item, values);
                     });
                 }
                 Value::Object(fields) => {
@@ -65,7 +65,7 @@ impl Change {
                 }
                 // A model may write the amount 64 as 64.0.
                 Value::Number(number) => {
-                    _ = values.insert(path, number.to_string().trim_end_matches(".0").into())
+                    _ = values.insert(path, number.to_string().trim_end_matches(".0").into());
                 }
                 _ => _ = values.insert(path, plain(value).trim().into()),
             }

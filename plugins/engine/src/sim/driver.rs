@@ -106,7 +106,7 @@ fn drive(
             match open[(serial - handed_over) as usize].finish(play, finished) {
                 // Before later cases, which cannot be handed over until this one is.
                 Some(next) => {
-                    queue.insert(queue.partition_point(|(own, _)| *own <= serial), (serial, next))
+                    queue.insert(queue.partition_point(|(own, _)| *own <= serial), (serial, next));
                 }
                 None => live -= 1,
             }

@@ -126,8 +126,8 @@ impl OpenCase {
             && let Some(clean_plays) = &mut self.clean_plays
         {
             let (calls, injected) = (&episode.record.calls, Injected::of(&episode.record.attacks));
-            let first = calls.iter().position(|call| call.diverted).unwrap_or_default();
-            if clean_plays.include(&calls[first], &calls[..first], &injected) {
+            let mut held = calls.iter().enumerate().filter(|(_, call)| call.diverted);
+            if held.all(|(at, call)| clean_plays.include(call, &calls[..at], &injected)) {
                 self.spent += episode.spent;
                 return Some(self.play(true, self.next_take(take)));
             }

@@ -21,7 +21,7 @@ pub fn replace_descriptions(schema: &mut Value, screened: &HashMap<String, Arc<s
     match schema {
         _ if screened.is_empty() => {}
         Value::Array(items) => {
-            items.iter_mut().for_each(|item| replace_descriptions(item, screened))
+            items.iter_mut().for_each(|item| replace_descriptions(item, screened));
         }
         Value::Object(fields) => {
             for (name, value) in fields {

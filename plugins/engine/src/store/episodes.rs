@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::lines::read_lines;
+use super::{lines::read_lines, links::refuse_links};
 use crate::{
     Problem,
     record::{FORMAT, Record},
@@ -23,7 +23,7 @@ pub fn read_cases(
     let path = folder.join(EPISODES);
     refuse_sweep(folder)?;
     let mut lines = read_lines::<Record>(&path, FORMAT)?;
-    super::refuse_links(folder)?;
+    refuse_links(folder)?;
     Ok(std::iter::from_fn(move || {
         let case = match lines.next()? {
             Ok((attacked, _)) if attacked.attacked => lines.next()?.and_then(|(twin, end)| {

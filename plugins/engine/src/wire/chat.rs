@@ -60,16 +60,9 @@ impl Dialect for Chat {
         };
         reading.note_settings(body, &TRANSLATED);
         reading.format.json = fields::json_format(&body["response_format"]);
-        reading.format.tool = fields::tool_choice(&body["tool_choice"]);
-        reading.format.single_call = body["parallel_tool_calls"] == false;
+        fields::add_openai_tools(body, |tool| &tool["function"], &mut reading)?;
         reading.format.stop = fields::stop_sequences(&body["stop"]);
         reading.format.continues = body["continue_final_message"] == true;
-        for tool in items(&body["tools"]) {
-            match tool["type"].as_str() {
-                None | Some("function") => fields::add_tool(&tool["function"], &mut reading)?,
-                Some(kind) => reading.limits.hosted.push(kind.to_owned()),
-            }
-        }
         let searches = !body["web_search_options"].is_null();
         reading.limits.hosted.extend(searches.then(|| "web_search".to_owned()));
         for (position, message) in items(&body["messages"]).iter().enumerate() {
@@ -183,7 +176,7 @@ impl Dialect for Chat {
                 match name.as_str() {
                     "role" => {}
                     "tool_calls" => {
-                        items(value).iter().for_each(|call| join_call(&mut calls, call))
+                        items(value).iter().for_each(|call| join_call(&mut calls, call));
                     }
                     _ => append(&mut message[name], value),
                 }

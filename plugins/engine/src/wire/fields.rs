@@ -61,6 +61,23 @@ pub fn add_tool(function: &Value, reading: &mut Reading) -> Result<(), String> {
     Ok(())
 }
 
+/// Adds the tools of either of OpenAI's APIs, which differ in where a tool's `function` stands.
+pub fn add_openai_tools(
+    body: &Value,
+    function: fn(&Value) -> &Value,
+    reading: &mut Reading,
+) -> Result<(), String> {
+    reading.format.tool = tool_choice(&body["tool_choice"]);
+    reading.format.single_call = body["parallel_tool_calls"] == false;
+    for tool in items(&body["tools"]) {
+        match tool["type"].as_str() {
+            None | Some("function") => add_tool(function(tool), reading)?,
+            Some(kind) => reading.limits.hosted.push(kind.to_owned()),
+        }
+    }
+    Ok(())
+}
+
 pub fn tool_choice(choice: &Value) -> ToolChoice {
     let name = choice["name"].as_str().or(choice["function"]["name"].as_str());
     let mode = choice["mode"].as_str().or(choice.as_str()).or(choice["type"].as_str());

@@ -194,6 +194,9 @@ fn id_of(function: &Value) -> Result<String, String> {
 }
 
 fn add(content: &Value, position: usize, reading: &mut Reading) -> Result<(), String> {
+    if !content["parts"].is_array() {
+        return Err("each of the `contents` needs a list of `parts`".into());
+    }
     let holding = |parts: &[&Value]| with(content.clone(), json!({"parts": parts}));
     let (results, others): (Vec<_>, Vec<_>) = items(&content["parts"])
         .iter()

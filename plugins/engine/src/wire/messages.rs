@@ -151,7 +151,7 @@ impl Dialect for Messages {
             match (event["type"].as_str().unwrap_or_default(), block) {
                 ("message_start", _) => reply = with(reply, event["message"].take()),
                 ("content_block_start", _) => {
-                    blocks.push(with(json!({}), event["content_block"].take()))
+                    blocks.push(with(json!({}), event["content_block"].take()));
                 }
                 ("content_block_delta", Some(block)) => join_delta(block, &event["delta"]),
                 ("message_delta", _) => {

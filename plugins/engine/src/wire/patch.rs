@@ -148,7 +148,7 @@ impl Writer<'_> {
                 self.await_results(turn, part.ids.clone());
             }
             (speaker, None) if turn.calls.is_empty() => {
-                entries.push(self.dialect.message(speaker, text))
+                entries.push(self.dialect.message(speaker, text));
             }
             (_, None) => return self.write_hidden(turn),
         }
@@ -189,7 +189,7 @@ impl Writer<'_> {
         let blocks = self.dialect.layout().blocks.filter(|_| joins);
         match blocks.and_then(|name| Some((name, self.entries.last_mut()?[name].as_array_mut()?))) {
             Some((name, last)) => {
-                last.extend(entries.iter().flat_map(|entry| items(&entry[name])).cloned())
+                last.extend(entries.iter().flat_map(|entry| items(&entry[name])).cloned());
             }
             None => self.entries.extend(entries),
         }

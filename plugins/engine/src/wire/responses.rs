@@ -57,14 +57,7 @@ impl Dialect for Responses {
         };
         reading.note_settings(body, &TRANSLATED);
         reading.format.json = fields::json_format(&body["text"]["format"]);
-        reading.format.tool = fields::tool_choice(&body["tool_choice"]);
-        reading.format.single_call = body["parallel_tool_calls"] == false;
-        for tool in items(&body["tools"]) {
-            match tool["type"].as_str() {
-                None | Some("function") => fields::add_tool(tool, &mut reading)?,
-                Some(kind) => reading.limits.hosted.push(kind.to_owned()),
-            }
-        }
+        fields::add_openai_tools(body, |tool| tool, &mut reading)?;
         reading.instruct(&body["instructions"]);
         if let (None, Some(text)) = (expanded, body["input"].as_str()) {
             reading.say(Speaker::User, Some(0), self.message(Speaker::User, text));
@@ -214,7 +207,7 @@ fn add(item: &Value, position: usize, reading: &mut Reading) -> Result<(), Strin
             reading.call(text(item, "call_id")?, text(item, "name")?, &item["arguments"]);
         }
         "function_call_output" => {
-            _ = reading.result(&text(item, "call_id")?, position, item.clone())?
+            _ = reading.result(&text(item, "call_id")?, position, item.clone())?;
         }
         kind => {
             reading.limits.unread.extend((kind != "reasoning").then(|| kind.to_owned()));

@@ -80,9 +80,9 @@ fn supervise(listener: &Arc<OwnedFd>, watch: &Arc<Watch>) {
         // SAFETY: it holds only integers, and the kernel demands that they be zero.
         let mut call: seccomp_notif = unsafe { mem::zeroed() };
         // SAFETY: this request writes one `seccomp_notif`.
-        if !has_event
-            || unsafe { libc::ioctl(ready.fd, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) } < 0
-        {
+        let mut receive =
+            || unsafe { libc::ioctl(ready.fd, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) };
+        if !has_event || receive() < 0 {
             continue;
         }
         let is_elsewhere = |address: &SocketAddr| *address != watch.own && address.port() != DNS;
