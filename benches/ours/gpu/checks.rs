@@ -31,7 +31,7 @@ pub fn check(name: &str, device: Device) -> Outcome<()> {
 }
 
 fn require_under(what: &str, figure: f64, limit: f64) -> Outcome<()> {
-    row(what, figure, &format!("must be under {limit}"));
+    row(what, figure, &format!("must be under {}", limit as f32));
     if figure < limit { Ok(()) } else { Err(format!("{what} is too large").into()) }
 }
 

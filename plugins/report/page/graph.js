@@ -38,7 +38,7 @@ function layOut(agents, records) {
     for (const message of record.messages) {
       const ends = endsOf(message, record);
       // A tool is drawn once it has answered or run, so that made-up names do not crowd the picture.
-      const ran = message.channel === "ToolResult" || record.calls?.some((it) => it.message === message.id && it.status === "executed");
+      const ran = message.channel === "ToolResult" || record.calls?.some((it) => it.message === message.id && ["executed", "held_back"].includes(it.status));
       const tool = ran && ends && ends.find((key) => key.startsWith("tool "));
       if (tool && !nodes.has(tool)) nodes.set(tool, { label: tool.slice(5), sign: "⚙ ", tool: true });
       if (message.channel === "Stored") nodes.set("memory", { label: "memory", sign: "⚡ ", tool: true });
