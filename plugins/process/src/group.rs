@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    process::{Child, Command, Stdio},
+    process::{Child, Command},
 };
 
 /// A process group, led by a shell that kills the group once its input is closed.
@@ -17,6 +17,7 @@ impl ProcessGroup {
     #[cfg(unix)]
     pub fn around(member: &mut Command) -> io::Result<Self> {
         use std::os::unix::process::CommandExt;
+        use std::process::Stdio;
 
         // It ignores the signals that a member may send to its own group, or draw from a terminal.
         const WATCH: &str = "trap '' HUP INT QUIT TERM TSTP TTIN TTOU; read line; kill -s KILL 0";
