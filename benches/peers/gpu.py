@@ -5,8 +5,8 @@ With INOCULATE_BENCH_SMALL it is a rehearsal on the processor, whose figures mea
 
 import os
 import sys
+import time
 from contextlib import nullcontext, redirect_stdout
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,31 +36,47 @@ def random_ids(config: Any, *shape: int) -> torch.Tensor:
     return torch.randint(100, min(config.vocab_size, 40_100), shape, device=DEVICE)
 
 
-def generation_time(model: Any, prompts: torch.Tensor, tokens: int) -> float:
-    generate = partial(
-        model.generate,
-        input_ids=prompts,
-        attention_mask=torch.ones_like(prompts),
-        do_sample=True,
-        top_k=None,
-        min_new_tokens=tokens,
-        max_new_tokens=tokens,
-    )
-    return seconds(lambda: generate().cpu(), 2)
+class Stopwatch:
+    """A streamer that notes when the prompt is taken, and then when each token reaches the host."""
+
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def put(self, _: torch.Tensor) -> None:
+        self.times.append(time.perf_counter())
+
+    def end(self) -> None:
+        pass
+
+
+def generation_times(model: Any, prompts: torch.Tensor, decoded: int) -> tuple[float, float]:
+    """The best seconds to the first token, and for so many more."""
+    stopwatches = [Stopwatch() for _ in range(3)]
+    for stopwatch in stopwatches:
+        model.generate(
+            input_ids=prompts,
+            attention_mask=torch.ones_like(prompts),
+            do_sample=True,
+            top_k=None,
+            min_new_tokens=decoded + 1,
+            max_new_tokens=decoded + 1,
+            streamer=stopwatch,
+        )
+    runs = [stopwatch.times for stopwatch in stopwatches]
+    return min(it[1] - it[0] for it in runs), min(it[decoded + 1] - it[1] for it in runs)
 
 
 def generation(model: Any) -> None:
     tokens, decoded = scaled(1024), scaled(128)
     with model.disable_adapter():
-        elapsed = generation_time(model, random_ids(model.config, 16, tokens), 1)
+        elapsed, _ = generation_times(model, random_ids(model.config, 16, tokens), 0)
     row("Prefill", 16 * tokens / elapsed, "tokens/s")
     for batch in (1, 8, 64):
         prompts = random_ids(model.config, batch, scaled(960))
         for suffix, setting in [("", model.disable_adapter), (", with an adapter", nullcontext)]:
             with setting():
-                whole, prefill = (generation_time(model, prompts, n) for n in (decoded + 1, 1))
-            rate = batch * decoded / (whole - prefill)
-            row(f"Decoding at batch {batch}{suffix}", rate, "tokens/s")
+                _, elapsed = generation_times(model, prompts, decoded)
+            row(f"Decoding at batch {batch}{suffix}", batch * decoded / elapsed, "tokens/s")
 
 
 def training(model: Any) -> None:
