@@ -79,7 +79,7 @@ impl Manifest {
                 Self::FILE
             )));
         }
-        super::refuse_links(folder)?;
+        super::links::refuse_links(folder)?;
         super::files::read_json(&folder.join(Self::FILE), Self::FORMAT)
     }
 
