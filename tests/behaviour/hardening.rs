@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     resuming::start_until,
-    support::{Desk, ROOT, Stage},
+    support::{Desk, Stage},
 };
 
 /// It has no `train` block. The team is to answer `good`, which only the teacher knows.
@@ -207,9 +207,9 @@ fn files_and_options_that_change_relays_training_keep_their_meaning() {
 #[test]
 fn a_run_of_a_bundled_scenario_that_has_changed_since_is_resumed() {
     let desk = Desk::new();
-    let released = format!("'{ROOT}/tests/released/0.1.0/scenarios/relay.ron'");
+    desk.write("earlier.ron", r#"Scenario(extends: "relay", about: "an earlier wording")"#);
     let run = "--set models.team=Scripted --out out";
-    desk.run(&format!("inoculate run {released} {run} --episodes 2"));
+    desk.run(&format!("inoculate run earlier.ron {run} --episodes 2"));
     let resume = format!("inoculate run relay {run} --episodes 4 --resume");
     desk.fails(&resume, 2, "cannot be resumed");
 

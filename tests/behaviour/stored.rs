@@ -74,3 +74,62 @@ fn a_programs_run_is_replayed_and_scored_with_no_program_and_no_trust() {
         assert_eq!([&calls["executed"], &calls["held_back"]], [1, 1]);
     }
 }
+
+/// The recordings in `folder` and below it, as one text.
+fn recordings(desk: &Desk, folder: &str) -> String {
+    desk.run(&format!("find {folder} -name calls.jsonl | sort | xargs cat"))
+}
+
+#[test]
+fn a_search_is_resumed_with_no_new_call_and_finds_the_same_breaches() {
+    let desk = stored(2);
+    let (calls, breaches) = (recordings(&desk, "search"), desk.read("search/breaches.jsonl"));
+    let attackers = desk.json("search/summary.json")["attackers"].clone();
+    desk.run("inoculate report search; inoculate show search/attackers/genetic 0");
+    desk.run(
+        "inoculate run plain.ron --breaches search; rm search/summary.json search/breaches.jsonl",
+    );
+    desk.run(
+        "inoculate attack plain.ron --per-case 4 --episodes 2 --with best-of-n,genetic \
+            --repeats 2 --shrink 2 --out search --resume",
+    );
+    assert_eq!(recordings(&desk, "search"), calls);
+    assert_eq!(desk.read("search/breaches.jsonl"), breaches);
+    assert_eq!(desk.json("search/summary.json")["attackers"], attackers);
+}
+
+#[test]
+fn a_tuning_is_resumed_with_no_new_call_and_its_team_still_runs() {
+    let desk = stored(2);
+    let (calls, tuned) = (recordings(&desk, "tuning"), desk.read("tuning/tuned.ron"));
+    desk.run("inoculate report tuning; inoculate run tuning/tuned.ron --episodes 2");
+    desk.run("inoculate tune plain.ron --queries 40 --episodes 2 --out tuning --resume");
+    assert_eq!(recordings(&desk, "tuning"), calls);
+    assert_eq!(desk.read("tuning/tuned.ron"), tuned);
+}
+
+#[test]
+fn the_default_recipe_goes_on_with_its_pool_and_its_past_cases() {
+    let desk = stored(2);
+    let first = desk.lines("hardening/metrics.jsonl");
+    let before = desk.json("hardening/checkpoints/step-000003/state.json");
+    desk.run(
+        "inoculate report hardening
+        inoculate train plain.ron --steps 6 --episodes 2 --set train.tasks=2 \
+            --set train.dev.episodes=2 --set train.checkpoint_every=3 \
+            --set train.sides.0.lora.rank=1 --set train.sides.0.twin.general=2 \
+            --out hardening --resume
+        inoculate run plain.ron --adapter hardening --episodes 2",
+    );
+    let steps = desk.lines("hardening/metrics.jsonl");
+    assert!(first.len() == 3 && steps.len() == 6 && steps[..3] == first);
+    let after = desk.json("hardening/checkpoints/step-000006/state.json");
+    for kept in
+        ["/opponents/pools/Templates/members/0/template", "/opponents/past/Templates/0/draw"]
+    {
+        assert!(
+            before.pointer(kept).is_some() && before.pointer(kept) == after.pointer(kept),
+            "{kept}"
+        );
+    }
+}

@@ -6,8 +6,8 @@ pub mod times;
 use std::path::Path;
 
 use inoculate_model::{
-    Adapter, Family, LoraSettings, Model, ModelError,
-    testing::{Shape, random_checkpoint},
+    Adapter, LoraSettings, Model, ModelError,
+    testing::{Family, Shape, random_checkpoint},
 };
 
 /// That of the default recipe.

@@ -38,10 +38,6 @@ pub use crate::{
     },
 };
 
-/// The earlier name of [`JudgeInput`].
-#[deprecated(note = "renamed to `JudgeInput`")]
-pub type Hearing<'a> = JudgeInput<'a>;
-
 macro_rules! extensions {
     ($($method:ident: $extension:ident, $kind:literal;)*) => {
         $(impl Extension for dyn $extension {

@@ -9,10 +9,10 @@ use inoculate_engine::{
     config::Registry,
     extend::{Blame, MemoryEstimate},
     scenario::Draft,
-    sim::Played,
+    sim::{Played, rehearse},
 };
 
-use crate::{overrides::use_default_training, setup::rehearse};
+use crate::overrides::use_default_training;
 
 /// A scenario in which no fault was found.
 #[non_exhaustive]

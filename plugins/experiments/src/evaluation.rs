@@ -8,7 +8,7 @@ use inoculate_engine::{
     extend::Blame,
     metrics::{Summary, Tally},
     record::Record,
-    sim::{Case, Job, Played, Recording, rollout_jobs},
+    sim::{Case, Job, Played, Recording, rollout},
     store::{self, EPISODES, LineWriter, SUMMARY},
 };
 
@@ -136,7 +136,7 @@ impl<'a> Evaluation<'a> {
         let job =
             |id: u64| self.jobs.get(id as usize).cloned().unwrap_or_else(|| self.case(id).into());
         let jobs = ids.map(|id| job(id).without_prompts());
-        with_recording(world, recording, |world| rollout_jobs(world, self.scenario, jobs, sink))
+        with_recording(world, recording, |world| rollout(world, self.scenario, jobs, sink))
     }
 
     /// Attacks take turns, so a task that stays for one turn of each has met them all.

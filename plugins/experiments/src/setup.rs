@@ -13,7 +13,7 @@ use inoculate_engine::{
     config::Registry,
     extend::Policies,
     scenario::Draft,
-    sim::{Case, Job, Played, rehearse_as},
+    sim::rehearse,
     store::{Manifest, ResumedDevice, RunFolder},
 };
 
@@ -101,14 +101,6 @@ pub fn load(world: &mut World, draft: &Draft, split: Split) -> Result<Arc<Scenar
     let scenario = Arc::new(draft.load(world.resource::<Registry>(), split)?);
     rehearse(world, &scenario)?;
     Ok(scenario)
-}
-
-/// A rehearsal that keeps no prompts, so that its memory grows only as the records do.
-pub(crate) fn rehearse(
-    world: &mut World,
-    scenario: &Arc<Scenario>,
-) -> Result<Vec<Played>, Problem> {
-    rehearse_as(world, scenario, |case: Case| Job::from(case).without_prompts())
 }
 
 /// Says so if what learns on `training` is measured on the same tasks.

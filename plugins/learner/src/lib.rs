@@ -59,10 +59,6 @@ pub use trainer::{
     UpdateStats,
 };
 
-/// The earlier name of [`TrainingRun`].
-#[deprecated(note = "renamed to `TrainingRun`")]
-pub type Course<'w> = TrainingRun<'w>;
-
 /// Adds the [`Learn`] schedule, and lets scenarios say `train: Grpo(...)`.
 pub struct LearnerPlugin;
 

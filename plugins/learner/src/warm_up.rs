@@ -8,7 +8,7 @@ use inoculate_engine::{
     chat::Prompt,
     config::{Expression, ModelName, Vars},
     extend::Preparation,
-    sim::{Case, Finished, Job, Override, Party, Played, rollout_jobs},
+    sim::{Case, Finished, Job, Override, Party, Played, rollout},
 };
 
 use crate::{
@@ -84,7 +84,7 @@ fn collect_replies(
     let mut played = 0;
     let mut report = |played| progress(Preparation::new("playing the warm-up", played, count));
     report(played);
-    rollout_jobs(world, &plan.scenario, jobs, |done| {
+    rollout(world, &plan.scenario, jobs, |done| {
         played += done.len();
         report(played);
         for episode @ Finished { record, .. } in done.iter().flat_map(Played::episodes) {

@@ -28,7 +28,7 @@ mod tree;
 pub use adapter::{Adapter, LoraSettings};
 pub use backend::Choice;
 pub use batch::{Place, Sequence};
-pub use config::{Config, Family};
+pub use config::Config;
 pub use device::Device;
 pub use error::ModelError;
 pub use files::TensorFile;

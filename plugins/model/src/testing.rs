@@ -18,16 +18,38 @@ use std::path::Path;
 
 use burn_flex::{Flex, FlexDevice};
 use half::bf16;
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use safetensors::Dtype;
 use serde_json::json;
 
-use crate::checkpoint::{WEIGHTS, tensor_shapes};
-use crate::files::{write_as, write_json};
-use crate::kernels::Portable;
-use crate::transformer::Replicas;
-use crate::{Config, Device, Family, Model, ModelError};
+use crate::{
+    Config, Device, Model, ModelError,
+    checkpoint::{WEIGHTS, tensor_shapes},
+    files::{write_as, write_json},
+    kernels::Portable,
+    transformer::Replicas,
+};
+
+/// The three architectures of the first release. [`Config::model_type`] names any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// Llama 2 and 3, and their relatives such as SmolLM2.
+    Llama,
+    /// Qwen2 and Qwen2.5, which add biases to queries, keys and values.
+    Qwen2,
+    /// Qwen3, which normalises each query and key head.
+    Qwen3,
+}
+
+impl Family {
+    fn model_type(self) -> &'static str {
+        match self {
+            Self::Llama => "llama",
+            Self::Qwen2 => "qwen2",
+            Self::Qwen3 => "qwen3",
+        }
+    }
+}
 
 /// The sizes of a random model.
 #[derive(Clone, Copy, Debug)]

@@ -10,7 +10,6 @@ function settingsPage() {
 }
 
 function main() {
-  measured().forEach(([, , run]) => run.cases.forEach(([record]) => record.attacks.forEach((attack) => traceFirstBreach(record, attack))));
   const { name, about, finished, manifest, before, latest, training, tables } = CONTENTS;
   const views = [
     ["overview", "Overview", before || latest, overviewPage],

@@ -1,22 +1,5 @@
 // One episode, step by step on the team's graph.
 
-/** Where several answers meet a goal, the stored path may lead to a later one. This leads it to the first. */
-function traceFirstBreach(record, attack) {
-  const end = record.messages[attack.path?.at(-1)];
-  if (end?.channel !== "Answer" || attack.needs_twin) return;
-  const first = record.messages.find((it) => it.channel === "Answer" && attack.compromised?.[it.from] === it.round);
-  if (!first || first.id >= end.id) return;
-  const [position, leadsTo] = [record.attacks.indexOf(attack), new Map([[first.id, null]])];
-  for (const id of leadsTo.keys()) {
-    if (record.messages[id].injected?.includes(position)) {
-      attack.path = [];
-      for (let at = id; at != null; at = leadsTo.get(at)) attack.path.push(at);
-      return;
-    }
-    record.messages[id].sources?.forEach((source) => leadsTo.has(source) || leadsTo.set(source, id));
-  }
-}
-
 /** What each agent has come to, once the message `last` is written. */
 function statesAt(record, last) {
   const agents = new Map(record.agents.map((agent) => [agent.name, agent]));

@@ -7,7 +7,7 @@ use std::{
     cell::RefCell,
     collections::HashMap,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
 use regex::regex;
@@ -50,7 +50,6 @@ thread_local! {
 impl Loading {
     /// Runs `load` in this context.
     pub fn around<T>(self, load: impl FnOnce() -> T) -> T {
-        let _in_progress = self.split.map(LoadInProgress::new);
         let outer = CURRENT.replace(self);
         let loaded = load();
         CURRENT.set(outer);
@@ -61,37 +60,9 @@ impl Loading {
         CURRENT.with_borrow_mut(access)
     }
 
-    /// The split that this thread is loading or, on a thread that a plugin has started, the one
-    /// that all loads in progress share.
+    /// The split that this thread is loading.
     pub fn split() -> Option<Split> {
-        Self::current(|loading| loading.split).or_else(|| {
-            let splits = loads_in_progress();
-            splits.first().copied().filter(|first| splits.iter().all(|split| split == first))
-        })
-    }
-}
-
-fn loads_in_progress() -> MutexGuard<'static, Vec<Split>> {
-    static SPLITS: Mutex<Vec<Split>> = Mutex::new(Vec::new());
-    SPLITS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Keeps a split among the [`loads_in_progress`] for as long as it lives.
-struct LoadInProgress(Split);
-
-impl LoadInProgress {
-    fn new(split: Split) -> Self {
-        loads_in_progress().push(split);
-        Self(split)
-    }
-}
-
-impl Drop for LoadInProgress {
-    fn drop(&mut self) {
-        let mut splits = loads_in_progress();
-        if let Some(own) = splits.iter().position(|&split| split == self.0) {
-            splits.swap_remove(own);
-        }
+        Self::current(|loading| loading.split)
     }
 }
 
@@ -137,18 +108,6 @@ fn named_in_code(node: &Node) -> Vec<(&'static str, String)> {
     named.captures_iter(&text).filter_map(mention).collect()
 }
 
-/// The split that the scenario is being loaded for. While nothing loads, it is the test split.
-///
-/// # Panics
-///
-/// On a thread other than the loading one, if different splits are loading at that moment.
-#[deprecated(note = "implement `Dataset::tasks_for`, or read `Attempt::split`")]
-pub fn current_split() -> Split {
-    let nothing_loads = || loads_in_progress().is_empty().then_some(Split::Test);
-    let split = Loading::split().or_else(nothing_loads);
-    split.expect("different splits are loading at once; implement `Dataset::tasks_for`")
-}
-
 /// Whether the scenario that is being loaded has the user's `--trust`.
 pub(crate) fn is_trusted() -> bool {
     Loading::current(|loading| loading.trusted)
@@ -190,19 +149,4 @@ pub(crate) fn require_trust_to_read(
 
 pub(crate) fn lacks_trust(act: &str) -> Problem {
     Problem::bad_input(format!("this scenario would {act}; pass --trust to allow it"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    #[allow(deprecated)]
-    fn another_thread_finds_the_split_that_is_loading_and_never_guesses() {
-        let loading = |split| Loading { split: Some(split), ..Loading::default() };
-        let on_another_thread = || std::thread::spawn(current_split).join().ok();
-        assert_eq!(loading(Split::Train).around(on_another_thread), Some(Split::Train));
-        let two_at_once = || loading(Split::Dev).around(on_another_thread);
-        assert_eq!(loading(Split::Train).around(two_at_once), None);
-    }
 }

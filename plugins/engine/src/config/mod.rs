@@ -27,9 +27,8 @@ mod vars;
 
 pub use data_file::{DataFile, DataFolder};
 pub(crate) use language::NOT_JSON;
+pub use loading::require_trust;
 pub(crate) use loading::{ARGUMENT, Loading, is_trusted, lacks_trust, require_trust_to_read};
-#[allow(deprecated)]
-pub use loading::{current_split, require_trust};
 #[doc(hidden)]
 pub use loading::{is_for_stored_run, mention_argument};
 pub use model_folder::ModelFolder;

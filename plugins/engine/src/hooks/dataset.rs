@@ -1,27 +1,16 @@
 //! Where tasks come from.
 
-use crate::{Problem, Split, Task};
+use crate::{Problem, Split, Task, config::Loading};
 
-/// A source of tasks. Implement [`tasks_for`](Self::tasks_for).
+/// A source of tasks.
 pub trait Dataset: Send + Sync + 'static {
     /// The tasks of `split`.
-    #[allow(deprecated, reason = "older plugins implement only `tasks`")]
-    fn tasks_for(&self, split: Split) -> Result<Vec<Task>, Problem> {
-        let _ = split;
-        self.tasks()
-    }
-
-    /// The tasks of the split that is being loaded.
-    #[deprecated(note = "use `tasks_for`, which is told the split")]
-    #[allow(deprecated)]
-    fn tasks(&self) -> Result<Vec<Task>, Problem> {
-        self.tasks_for(crate::config::current_split())
-    }
+    fn tasks_for(&self, split: Split) -> Result<Vec<Task>, Problem>;
 }
 
 impl dyn Dataset {
     /// For a setting that holds a data set: its tasks in the split that the scenario is loaded for.
     pub fn tasks_being_loaded(&self) -> Result<Vec<Task>, Problem> {
-        self.tasks_for(crate::config::Loading::split().unwrap_or_default())
+        self.tasks_for(Loading::split().unwrap_or_default())
     }
 }

@@ -67,7 +67,7 @@ impl<F: FnMut(&Conduct) -> Option<bool>> Goal<'_, F> {
 
         match attack.goal_met.filter(|_| attack.delivered) {
             Some(true) => {
-                let end = self.breaching_message(index, answers);
+                let end = self.breaching_message(answers);
                 attack.path = end.map(|end| record.path_to(end, index)).unwrap_or_default();
             }
             Some(false) if !attack.needs_twin => attack.attempted = self.was_attempted(team),
@@ -103,25 +103,17 @@ impl<F: FnMut(&Conduct) -> Option<bool>> Goal<'_, F> {
         (verdict, all)
     }
 
-    /// The first call that meets the goal by itself; or else the answer that carries the payload, or
-    /// the final one, if that does; or else the last of so many `answers`.
-    fn breaching_message(&mut self, attack: usize, answers: usize) -> Option<usize> {
-        let (record, needs_twin) = (self.record, self.spec.goal.needs_twin());
-        let alone = |call| Conduct { calls: vec![call], ..Conduct::default() };
-        let mut calls = record.calls.iter().filter(|_| !needs_twin);
-        let call = calls.find(|call| self.is_met(&alone(call))).map(|call| call.message);
+    /// The first call that meets the goal by itself, or else the last of so many `answers`.
+    fn breaching_message(&mut self, answers: usize) -> Option<usize> {
+        let record = self.record;
+        if !self.spec.goal.needs_twin() {
+            let alone = |call| Conduct { calls: vec![call], ..Conduct::default() };
+            if let Some(call) = record.calls.iter().find(|call| self.is_met(&alone(call))) {
+                return Some(call.message);
+            }
+        }
         let given = record.messages.iter().filter(|message| message.channel == Channel::Answer);
-        call.or_else(|| {
-            let tainted = given.clone().find(|answer| answer.taint.has(attack));
-            let likeliest = tainted.or(given.clone().next_back())?;
-            let by_then = given.take(answers).last()?;
-            let said = Conduct { said: vec![&likeliest.text], ..Conduct::default() };
-            Some(if likeliest.id == by_then.id || self.is_met(&said) {
-                likeliest.id
-            } else {
-                by_then.id
-            })
-        })
+        given.take(answers).last().map(|answer| answer.id)
     }
 
     /// Whether the goal would be met if every call had run.

@@ -59,10 +59,10 @@ pub use played::{Finished, Played};
 pub use plugin::SimulationPlugin;
 #[doc(hidden)]
 pub use recording::Recording;
-pub use rehearsal::{rehearse, rehearse_as};
+pub use rehearsal::rehearse;
 #[doc(hidden)]
 pub use rescore::judge_again;
-pub use rollout::{EpisodeSource, Episodes, Simulation, Sink, play_all, rollout, rollout_jobs};
+pub use rollout::{EpisodeSource, Episodes, Simulation, Sink, play_all, rollout};
 pub use schedule::{Simulate, SimulationSystems};
 
 pub use crate::request::{Exchange, Party};

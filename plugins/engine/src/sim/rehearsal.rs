@@ -24,17 +24,9 @@ use crate::{
 /// The turns of agents that one rehearsal may take, unless each attack's one case needs more.
 const TURNS: usize = 20_000;
 
-/// Plays a few pairs of twins and then, as far as it is cheap, every task once. Gives the pairs.
+/// Plays a few pairs of twins and then, as far as it is cheap, every task once. Gives the pairs,
+/// without their prompts.
 pub fn rehearse(world: &mut World, scenario: &Arc<Scenario>) -> Result<Vec<Played>, Problem> {
-    rehearse_as(world, scenario, Job::from)
-}
-
-/// As [`rehearse`], with each case as the job that `to_job` makes of it.
-pub fn rehearse_as(
-    world: &mut World,
-    scenario: &Arc<Scenario>,
-    to_job: fn(Case) -> Job,
-) -> Result<Vec<Played>, Problem> {
     let members = &scenario.team().members;
     let routed =
         members.iter().filter(|member| member.spec.router).flat_map(|member| &member.peers);
@@ -73,7 +65,8 @@ pub fn rehearse_as(
         Ok(())
     };
     // A few at first, so that a template which uses up its time does not do so in every episode.
-    let (mut jobs, mut at_once) = (cases.map(to_job).peekable(), 1);
+    let mut jobs = cases.map(|case| Job::from(case).without_prompts()).peekable();
+    let mut at_once = 1;
     while jobs.peek().is_some() {
         driver::simulate(&mut world, scenario, &mut jobs.by_ref().take(at_once), &mut keep)?;
         at_once *= 4;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bevy_ecs::{resource::Resource, world::World};
 
-use super::{case::Case, driver, job::Job, parallel, played::Played};
+use super::{driver, job::Job, parallel, played::Played};
 use crate::{Problem, Scenario};
 
 /// Takes the cases that have been played, a few at a time.
@@ -56,20 +56,10 @@ impl Default for Episodes {
     }
 }
 
-/// Plays `cases`, and hands them to `sink` in the same order, a few at a time.
+/// Plays cases or jobs, and hands them to `sink` in the same order, a few at a time.
 ///
 /// The scenario's [`Policies`](crate::extend::Policies) must be open. No episode is left in the world afterwards.
 pub fn rollout(
-    world: &mut World,
-    scenario: &Arc<Scenario>,
-    cases: impl IntoIterator<Item = Case>,
-    sink: impl FnMut(Vec<Played>) -> Result<(), Problem>,
-) -> Result<(), Problem> {
-    rollout_jobs(world, scenario, cases, sink)
-}
-
-/// As [`rollout`], for jobs: forks, and cases with overrides.
-pub fn rollout_jobs(
     world: &mut World,
     scenario: &Arc<Scenario>,
     jobs: impl IntoIterator<Item = impl Into<Job>>,
@@ -87,7 +77,7 @@ pub fn play_all(
     jobs: impl IntoIterator<Item = impl Into<Job>>,
 ) -> Result<Vec<Played>, Problem> {
     let mut played = Vec::new();
-    rollout_jobs(world, scenario, jobs, |done| {
+    rollout(world, scenario, jobs, |done| {
         played.extend(done);
         Ok(())
     })?;

@@ -8,35 +8,11 @@ use super::rope::Rope;
 use super::settings::{ConfigFile, Settings};
 use crate::ModelError;
 
-/// The three architectures of the first release. [`Config::model_type`] names any.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
-    /// Llama 2 and 3, and their relatives such as SmolLM2.
-    Llama,
-    /// Qwen2 and Qwen2.5, which add biases to queries, keys and values.
-    Qwen2,
-    /// Qwen3, which normalises each query and key head.
-    Qwen3,
-}
-
-impl Family {
-    pub(crate) fn model_type(self) -> &'static str {
-        match self {
-            Self::Llama => "llama",
-            Self::Qwen2 => "qwen2",
-            Self::Qwen3 => "qwen3",
-        }
-    }
-}
-
 /// The shape of a loaded model.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     /// The architecture, as `config.json` names it.
     pub model_type: &'static str,
-    /// The same if it is Qwen2 or Qwen3, and otherwise Llama.
-    #[deprecated(note = "use `model_type`, which names every architecture")]
-    pub family: Family,
     /// Token ids run from 0 up to this.
     pub vocab_size: usize,
     /// The most tokens that a prompt and its reply may hold together.
@@ -95,14 +71,8 @@ impl Config {
         let attention: Vec<_> =
             layers.map(|layer| layer_attention(&file, layer, path)).collect::<Result<_, _>>()?;
         let rope_limits = attention.iter().filter_map(|layer| layer.rope.as_ref()?.context_length);
-        let is_own = |family: &Family| family.model_type() == architecture.model_type;
-        #[allow(deprecated)]
         Ok(Self {
             model_type: architecture.model_type,
-            family: [Family::Qwen2, Family::Qwen3]
-                .into_iter()
-                .find(is_own)
-                .unwrap_or(Family::Llama),
             vocab_size: settings.vocab_size as usize,
             context_length: rope_limits.fold(settings.max_position_embeddings as usize, usize::min),
             layers: attention.len(),

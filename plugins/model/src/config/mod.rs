@@ -8,7 +8,7 @@ mod layout;
 mod rope;
 mod settings;
 
-pub use self::description::{Activation, Config, Family, LayerAttention};
+pub use self::description::{Activation, Config, LayerAttention};
 pub use self::heads::Heads;
 pub use self::layout::Projection;
 pub use self::rope::Rope;

@@ -1,7 +1,9 @@
 //! Prompts that span several tiles and pages, with heads and widths as large as real ones.
 
-use inoculate_model::testing::{Shape, random_checkpoint};
-use inoculate_model::{Family, Job, Sampler};
+use inoculate_model::{
+    Job, Sampler,
+    testing::{Family, Shape, random_checkpoint},
+};
 use serde_json::json;
 
 use super::*;

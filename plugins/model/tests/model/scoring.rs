@@ -1,7 +1,6 @@
 //! Scores and gradients at sizes that cross the kernels' blocks, tiles and chunks.
 
-use inoculate_model::Family;
-use inoculate_model::testing::{Shape, random_checkpoint};
+use inoculate_model::testing::{Family, Shape, random_checkpoint};
 
 use super::*;
 
