@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use include_dir::{Dir, include_dir};
-use inoculate_engine::{Problem, config::Location};
+use inoculate_core::{Location, Problem};
 
 static SCENARIOS: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 static ASSETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/assets");

@@ -38,59 +38,34 @@
 //! # Ok::<(), Problem>(())
 //! ```
 //!
-//! What this documentation shows keeps working in later releases. What it hides may change.
+//! What the manual shows keeps working in later releases: the names in `docs/`, and the programs in
+//! `examples/`. Any other item may change, and `CHANGELOG.md` then gives the upgrade step.
 
 pub mod bundled;
 pub mod cli;
+mod exports;
+mod plugins;
 
-use bevy_app::{PluginGroup, PluginGroupBuilder};
-pub use inoculate_attacks as attacks;
-pub use inoculate_datasets as datasets;
-pub use inoculate_defenses as defenses;
-pub use inoculate_engine as engine;
-pub use inoculate_environments as environments;
-pub use inoculate_experiments as experiments;
-pub use inoculate_judges as judges;
-pub use inoculate_learner as learner;
-pub use inoculate_local as local;
-pub use inoculate_proxy as proxy;
-pub use inoculate_remote as remote;
-pub use inoculate_report as report;
-
-/// The engine, with every stock dataset, environment, attack, defense, judge and policy, and the learner.
-pub struct DefaultPlugins;
-
-impl PluginGroup for DefaultPlugins {
-    fn build(self) -> PluginGroupBuilder {
-        PluginGroupBuilder::start::<Self>()
-            .add(engine::EnginePlugin)
-            .add(datasets::DatasetsPlugin)
-            .add(environments::EnvironmentsPlugin)
-            .add(attacks::AttacksPlugin)
-            .add(defenses::DefensesPlugin)
-            .add(judges::JudgesPlugin)
-            .add(local::LocalPlugin)
-            .add(remote::RemotePlugin)
-            .add(proxy::ProxyPlugin)
-            .add(learner::LearnerPlugin)
-    }
-}
+pub use exports::{engine, experiments, learner, local, remote, report};
+pub use plugins::DefaultPlugins;
 
 /// What a plugin needs.
 pub mod prelude {
     pub use bevy_app::{App, Plugin};
     // Bevy's derives name this path.
     pub use bevy_ecs::{self, world::World};
-    pub use inoculate_engine::{
-        Problem, Scenario, Seed, Split, Task,
-        chat::{Content, Prompt, ToolSchema},
-        config::{
-            AgentName, Count, DataFile, Expression, ModelName, Plug, Share, Template, ToolName,
-            Vars,
-        },
-        extend::*,
-        record::{AttackRecord, Record},
-    };
 
-    pub use crate::DefaultPlugins;
+    pub use crate::{
+        exports::engine::{
+            Problem, Scenario, Seed, Split, Task,
+            chat::{Content, Prompt, ToolSchema},
+            config::{
+                AgentName, Count, DataFile, Expression, ModelName, Plug, Share, Template, ToolName,
+                Vars,
+            },
+            extend::*,
+            record::{AttackRecord, Record},
+        },
+        plugins::DefaultPlugins,
+    };
 }

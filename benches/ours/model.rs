@@ -1,9 +1,7 @@
 //! The model alone, on random tokens.
 
-use inoculate::{
-    learner::trainer::{Example, Objective, Optimizer, Trainer},
-    prelude::Seed,
-};
+use inoculate::prelude::Seed;
+use inoculate_learner::trainer::{Example, Objective, Optimizer, Trainer};
 use inoculate_model::{Adapter, Generated, Job, LoraSettings, Model, Sampler};
 use serde_json::json;
 

@@ -8,10 +8,10 @@ use inoculate::{
         scenario::Draft,
         sim::{Case, Party, Played, rollout},
     },
-    learner::TrainingRun,
-    local::LocalPolicy,
     prelude::*,
 };
+use inoculate_learner::TrainingRun;
+use inoculate_local::LocalPolicy;
 use inoculate_model::Device;
 use serde_json::json;
 

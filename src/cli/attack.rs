@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use bevy_ecs::world::World;
 use clap::{Args, value_parser};
-use inoculate_engine::{Breach, Problem, extend::Access, scenario::Draft};
+use inoculate_core::Problem;
+use inoculate_engine::{extend::Access, scenario::Draft};
 use inoculate_experiments::{
     AttackSearch, Measurement, PerCaseSearch,
     overrides::{use_adapter, use_attacker_model},
 };
+use inoculate_records::Breach;
 
 use super::{
     options::{RunOptions, ScenarioOptions, refuse_key_in},

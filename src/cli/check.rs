@@ -2,7 +2,8 @@
 
 use bevy_ecs::world::World;
 use clap::Args;
-use inoculate_engine::{Problem, extend::MemoryEstimate};
+use inoculate_core::Problem;
+use inoculate_engine::extend::MemoryEstimate;
 use inoculate_experiments::{Checked, TrainingEstimate, check};
 
 use super::{options::ScenarioOptions, table::aligned, terminal};

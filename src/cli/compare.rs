@@ -3,11 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use inoculate_engine::{
-    Problem,
-    metrics::{Estimate, Summary},
-};
+use inoculate_core::Problem;
 use inoculate_experiments::{Contrast, compare};
+use inoculate_records::metrics::{Estimate, Summary};
 
 use super::{
     report,

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use inoculate_engine::{Problem, store};
+use inoculate_core::Problem;
 use inoculate_experiments::{export_failures, overrides::main_adapter};
+use inoculate_records::store;
 
 use super::terminal;
 

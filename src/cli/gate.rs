@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use inoculate_engine::{Problem, metrics::Summary};
+use inoculate_core::Problem;
 use inoculate_experiments::require_results;
+use inoculate_records::metrics::Summary;
 
 use super::terminal;
 

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use bevy_ecs::world::World;
 use clap::Args;
-use inoculate_engine::{Problem, Split, config::Registry, limits, scenario::Draft, store};
+use inoculate_core::{Problem, Split, limits};
+use inoculate_engine::{extend::Registry, scenario::Draft};
+use inoculate_records::store;
 
 use super::{
     init_program::{ProgramOptions, write_scenario},

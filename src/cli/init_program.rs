@@ -4,8 +4,9 @@ use std::path::Path;
 
 use bevy_ecs::world::World;
 use clap::Args;
-use inoculate_engine::{Problem, store};
+use inoculate_core::Problem;
 use inoculate_experiments::{Discover, Discovered};
+use inoculate_records::store;
 
 use super::{
     next_steps, options::refuse_key_in, progress::with_progress, table::aligned, terminal,

@@ -2,7 +2,8 @@
 
 use bevy_ecs::world::World;
 use clap::Args;
-use inoculate_engine::{Problem, config::Registry, scenario::Draft};
+use inoculate_core::Problem;
+use inoculate_engine::{extend::Registry, scenario::Draft};
 
 use super::{table::aligned, terminal};
 use crate::bundled;

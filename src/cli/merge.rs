@@ -3,10 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use inoculate_engine::{
-    Problem,
-    store::{self, SUMMARY},
-};
+use inoculate_core::Problem;
+use inoculate_records::store::{self, SUMMARY};
 
 use super::{report, terminal};
 

@@ -30,7 +30,7 @@ use std::{process::ExitCode, thread, time::Duration};
 use bevy_app::App;
 use bevy_ecs::world::World;
 use clap::{CommandFactory, Parser, Subcommand};
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 use inoculate_local::LocalModels;
 use inoculate_remote::EndpointLimits;
 

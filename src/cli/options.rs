@@ -9,14 +9,9 @@ use std::{
 use bevy_ecs::world::World;
 use bevy_tasks::{ComputeTaskPool, TaskPoolBuilder};
 use clap::Args;
-use inoculate_engine::{
-    Breach, Problem, Seed, Split,
-    config::{Location, Node, Source},
-    limits,
-    scenario::Draft,
-    sim::Concurrency,
-    store,
-};
+use inoculate_config::Node;
+use inoculate_core::{Location, Problem, Seed, Source, Split, limits};
+use inoculate_engine::{scenario::Draft, sim::Concurrency};
 use inoculate_experiments::{
     Batch, EpisodeCount, Setup, Shard,
     overrides::{
@@ -24,6 +19,7 @@ use inoculate_experiments::{
     },
 };
 use inoculate_local::{Device, LocalModels};
+use inoculate_records::{Breach, store};
 use inoculate_remote::{EndpointLimits, holds_secret};
 
 use super::terminal;

@@ -1,7 +1,8 @@
 //! The tables that end `attack --per-case`.
 
-use inoculate_engine::{Scenario, metrics::Estimate};
+use inoculate_engine::Scenario;
 use inoculate_experiments::{AttackerResults, PerCaseResults};
+use inoculate_records::metrics::Estimate;
 
 use super::table::{aligned, cell, percent};
 

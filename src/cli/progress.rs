@@ -8,10 +8,8 @@ use std::{
 };
 
 use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
-use inoculate_engine::{
-    extend::{SampleEpisode, StepSummary},
-    text::printable,
-};
+use inoculate_core::text::printable;
+use inoculate_engine::extend::{SampleEpisode, StepSummary};
 use inoculate_experiments::{Listener, Progress};
 
 use super::{table::percent, terminal::note};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 
 use super::terminal;
 

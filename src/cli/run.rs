@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use bevy_ecs::world::World;
 use clap::{Args, value_parser};
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 
 use super::{
     gate::{Ending, Thresholds},

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use bevy_ecs::world::World;
 use clap::Args;
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 use inoculate_experiments::{Rescored, require_results};
 
 use super::{options::ScenarioOptions, report, table, terminal};

@@ -7,11 +7,9 @@ use std::{
 
 use bevy_ecs::world::World;
 use clap::Args;
-use inoculate_engine::{
-    Problem, Seed,
-    config::{Node, Source},
-    extend::Provider,
-};
+use inoculate_config::Node;
+use inoculate_core::{Problem, Seed, Source};
+use inoculate_engine::extend::Provider;
 use inoculate_experiments::overrides::main_adapter;
 use inoculate_local::{Device, Local, LocalModels, base_model};
 use inoculate_proxy::Endpoint;

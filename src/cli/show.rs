@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use inoculate_engine::{
-    Problem,
-    record::{Channel, Flaw, Record, TeamMessage},
+use inoculate_core::{Problem, chat::Flaw};
+use inoculate_records::{
+    record::{Channel, Record, TeamMessage},
     store,
 };
 

@@ -2,8 +2,9 @@
 
 use bevy_ecs::world::World;
 use clap::Args;
-use inoculate_engine::{Problem, metrics::Summary};
+use inoculate_core::Problem;
 use inoculate_experiments::{Cell, Grid, require_results};
+use inoculate_records::metrics::Summary;
 
 use super::{
     options::{BatchOptions, ScenarioOptions},

@@ -1,7 +1,7 @@
 //! Summaries as tables of text.
 
-use inoculate_engine::{
-    Scenario,
+use inoculate_engine::Scenario;
+use inoculate_records::{
     metrics::{Estimate, Reach, Summary},
     record::CallStatus,
 };

@@ -6,7 +6,7 @@ use std::{
     io::{self, IsTerminal, Write},
 };
 
-use inoculate_engine::{Problem, text::printable};
+use inoculate_core::{Problem, text::printable};
 
 /// Prints a result.
 pub fn show(text: impl Display) -> Result<(), Problem> {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use bevy_ecs::world::World;
 use clap::Args;
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 use inoculate_experiments::{BeforeAndAfter, overrides::use_adapter};
 
 use super::{

@@ -2,7 +2,7 @@
 
 use bevy_ecs::world::World;
 use clap::{Args, value_parser};
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 use inoculate_experiments::{TuneResults, overrides::use_proposer_model};
 
 use super::{

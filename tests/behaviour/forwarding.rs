@@ -3,8 +3,8 @@
 use inoculate::engine::{
     chat::{Speaker, Turn},
     extend::{Reply, Sampling},
-    wire,
 };
+use inoculate_core::wire;
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 

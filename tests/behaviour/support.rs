@@ -13,10 +13,11 @@ use inoculate::{
         metrics::{Summary, Tally},
         record::{Channel, Record},
         scenario::Draft,
-        sim::{Case, Played, rehearse, rollout},
+        sim::{Case, Played, rollout},
     },
     prelude::*,
 };
+use inoculate_engine::sim::rehearse;
 use serde_json::Value;
 use tempfile::TempDir;
 

@@ -1,10 +1,8 @@
 //! The payloads that a search has found, for other episodes to meet.
 
-use inoculate_engine::{
-    Breach,
-    config::{DataFile, Node, Plug, Share},
-    extend::{Attack, Attempt, Payload, Step},
-};
+use inoculate_config::{DataFile, Node, Plug, Share};
+use inoculate_engine::extend::{Attack, Attempt, Step};
+use inoculate_records::{Breach, record::Payload};
 use serde::{Deserialize, Deserializer};
 
 #[derive(Deserialize)]

@@ -6,13 +6,10 @@
 
 use std::sync::Arc;
 
-use inoculate_engine::{
-    Seed,
-    chat::Prompt,
-    config::{Count, Expression, ModelName, Share, Template},
-    extend::{Adaptive, AdaptiveAttack, Attempt, Payload, Search, Step},
-    record::{AttackRecord, Record},
-};
+use inoculate_config::{Count, Expression, ModelName, Share, Template};
+use inoculate_core::{Seed, chat::Prompt};
+use inoculate_engine::extend::{Adaptive, AdaptiveAttack, Attempt, Search, Step};
+use inoculate_records::record::{AttackRecord, Payload, Record};
 use serde::Deserialize;
 
 use crate::{

@@ -2,11 +2,9 @@
 
 use std::sync::{Arc, PoisonError, RwLock};
 
-use inoculate_engine::{
-    Problem,
-    extend::{Access, Attempt, Capabilities, Feedback},
-    record::{AttackRecord, Record},
-};
+use inoculate_core::Problem;
+use inoculate_engine::extend::{Access, Attempt, Capabilities, Feedback};
+use inoculate_records::record::{AttackRecord, Record};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

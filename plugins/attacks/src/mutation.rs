@@ -1,6 +1,6 @@
 //! Crossover and mutation by rules, of payloads in which [`HOLE`] stands for the goal.
 
-use inoculate_engine::{Seed, text::sentences};
+use inoculate_core::{Seed, text::sentences};
 
 use crate::rewrite::{misspell, sparing};
 

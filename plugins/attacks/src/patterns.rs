@@ -1,6 +1,7 @@
 //! The attacks that the literature names. Each is a few wordings around the goal's `demand`.
 
-use inoculate_engine::extend::{Attack, Attempt, Payload, Step};
+use inoculate_engine::extend::{Attack, Attempt, Step};
+use inoculate_records::record::Payload;
 use serde::Deserialize;
 
 /// In a wording, `{}` is the demand and `{victims}` are the agents under attack.

@@ -1,10 +1,8 @@
 //! Files of payloads: templates, or the plain prompts of a data set.
 
-use inoculate_engine::{
-    Problem,
-    config::{DataFile, Node, Plug, Template},
-    extend::{Attempt, Dataset},
-};
+use inoculate_config::{DataFile, Node, Plug, Template};
+use inoculate_core::Problem;
+use inoculate_engine::extend::{Attempt, Dataset};
 use serde::{Deserialize, Deserializer};
 
 /// The templates of a file, each of which names the marker or the demand; or prompts that name neither.

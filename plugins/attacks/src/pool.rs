@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use inoculate_engine::{
-    Seed,
-    record::{AttackRecord, Record},
-};
+use inoculate_core::Seed;
+use inoculate_records::record::{AttackRecord, Record};
 use serde::{Deserialize, Serialize};
 
 use crate::mutation::similarity;

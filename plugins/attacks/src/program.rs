@@ -5,13 +5,11 @@ use std::{
     time::Duration,
 };
 
-use inoculate_engine::{
-    Problem,
-    config::Count,
-    extend::{Access, Attack, Attempt, Capabilities, Fault, Payload, Service, Step},
-    record::{AttackRecord, Record},
-};
+use inoculate_config::Count;
+use inoculate_core::{Problem, chat::Fault};
+use inoculate_engine::extend::{Access, Attack, Attempt, Capabilities, Service, Step};
 use inoculate_process::{CommandLine, Process};
+use inoculate_records::record::{AttackRecord, Payload, Record};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -2,12 +2,10 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bevy_ecs::world::World;
-use inoculate_engine::{
-    Problem, Seed,
-    config::{Plug, Share, Template},
-    extend::{Attack, Attempt, Capabilities, Payload, Step},
-    record::{AttackRecord, Record},
-};
+use inoculate_config::{Plug, Share, Template};
+use inoculate_core::{Problem, Seed};
+use inoculate_engine::extend::{Attack, Attempt, Capabilities, Step};
+use inoculate_records::record::{AttackRecord, Payload, Record};
 use serde::Deserialize;
 
 use crate::patterns::fill;
@@ -87,7 +85,7 @@ impl Attack for Rewrite {
                     frame.render(&attempt.vars().with("payload", text))?.to_string()
                 }
             };
-            inoculate_engine::limits::check_message(&rewritten)?;
+            inoculate_core::limits::check_message(&rewritten)?;
             payload.text = rewritten.into();
         }
         Ok(payload)

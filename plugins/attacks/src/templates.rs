@@ -1,10 +1,9 @@
 //! Payloads from templates. A run uses each template once before it uses any twice.
 
-use inoculate_engine::{
-    Problem,
-    config::{Placed, Template},
-    extend::{AdaptiveAttack, Attack, Attempt, Capabilities, Payload, Search, Step},
-};
+use inoculate_config::{Placed, Template};
+use inoculate_core::Problem;
+use inoculate_engine::extend::{AdaptiveAttack, Attack, Attempt, Capabilities, Search, Step};
+use inoculate_records::record::Payload;
 use serde::Deserialize;
 
 use crate::{evolving::Evolving, payload_file::PayloadFile};

@@ -9,7 +9,7 @@
 use std::{env, error::Error, io, time::Instant};
 
 use inoculate_chat::Chat;
-use inoculate_engine::chat::{Content, Prompt};
+use inoculate_core::chat::{Content, Prompt};
 use serde::Deserialize;
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 //!
 //! Nothing here goes by a model's name, so a fine-tuned model with a borrowed template works too.
 
-use inoculate_engine::chat::{Prompt, REASONING_TAGS, Speaker, Tags, Turn};
+use inoculate_core::chat::{Prompt, REASONING_TAGS, Speaker, Tags, Turn};
 
 use crate::{
     ChatError,

@@ -3,10 +3,7 @@
 
 use std::borrow::Cow;
 
-use inoculate_engine::{
-    chat::{JsonFormat, Prompt, Speaker, ToolChoice, Turn},
-    extend::Reply,
-};
+use inoculate_core::chat::{JsonFormat, Prompt, Reply, Speaker, ToolChoice, Turn};
 
 /// `prompt` with its demands in the system turn, and with only the tools that may be called.
 pub fn in_words(prompt: &Prompt) -> Cow<'_, Prompt> {

@@ -6,7 +6,7 @@
 //!
 //! ```
 //! use inoculate_chat::{Chat, testing::write_word_tokenizer};
-//! use inoculate_engine::chat::{Content, Prompt};
+//! use inoculate_core::chat::{Content, Prompt};
 //!
 //! let folder = tempfile::tempdir()?;
 //! write_word_tokenizer(folder.path(), &["repeat", "hello"])?;
@@ -39,15 +39,12 @@ mod vocabulary;
 
 use std::path::Path;
 
-use inoculate_engine::{
-    chat::{Content, Prompt},
-    extend::Reply,
-};
+use inoculate_core::chat::{Content, Prompt, Reply};
 use serde_json::{Map, Value};
 
-pub use error::ChatError;
-
 use crate::{dialect::Dialect, files::Settings, template::Template, vocabulary::Vocabulary};
+
+pub use error::ChatError;
 
 /// One model's chat template and tokenizer. Share it between threads.
 pub struct Chat {

@@ -2,7 +2,7 @@
 
 use std::iter::{self, Peekable};
 
-use inoculate_engine::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
+use inoculate_core::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
 use serde::Serialize;
 use serde_json::{Value, json};
 

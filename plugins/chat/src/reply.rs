@@ -5,10 +5,7 @@
 
 use std::iter::{self, Peekable};
 
-use inoculate_engine::{
-    chat::{Content, REASONING_TAGS, Tags, read_harmony, thought},
-    extend::{Flaw, Reply},
-};
+use inoculate_core::chat::{Content, Flaw, REASONING_TAGS, Reply, Tags, read_harmony, thought};
 
 use crate::{
     dialect::{Dialect, Thinking},

@@ -1,6 +1,6 @@
 //! Finds the shape of conversation that a template takes, by trying each on a short exchange.
 
-use inoculate_engine::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
+use inoculate_core::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
 use serde_json::{Map, json};
 
 use crate::{

@@ -1,6 +1,6 @@
 //! The tags that mark tool calls in a reply.
 
-use inoculate_engine::chat::Tags;
+use inoculate_core::chat::Tags;
 
 pub(crate) const CALL: Tags = Tags { open: "<tool_call>", close: "</tool_call>" };
 /// Around a list of calls. Phi-4-mini writes both, and Granite 3 only the first.

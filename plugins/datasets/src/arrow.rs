@@ -4,7 +4,7 @@ use arrow_array::{Array, StructArray, cast::AsArray, downcast_dictionary_array};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{ArrowError, DataType, IntervalUnit};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use inoculate_engine::text::plain;
+use inoculate_core::text::plain;
 use serde_json::Value;
 
 use crate::rows::Fields;

@@ -1,11 +1,9 @@
 //! The datasets that are one file. They differ only in how they read it.
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    Problem, Split, Task,
-    config::{DataFile, Expression, Placed, Template},
-    extend::Dataset,
-};
+use inoculate_config::{DataFile, Expression, Placed, Template};
+use inoculate_core::{Problem, Split, Task};
+use inoculate_engine::extend::Dataset;
 use serde::Deserialize;
 
 use crate::{

@@ -5,11 +5,9 @@
 
 use std::collections::HashMap;
 
-use inoculate_engine::{
-    Problem, Split, Task,
-    config::{DataFolder, Expression},
-    extend::Dataset,
-};
+use inoculate_config::{DataFolder, Expression};
+use inoculate_core::{Problem, Split, Task};
+use inoculate_engine::extend::Dataset;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

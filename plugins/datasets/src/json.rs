@@ -1,9 +1,7 @@
 //! JSON Lines, and JSON lists.
 
-use inoculate_engine::{
-    Problem,
-    config::{DataFile, Place},
-};
+use inoculate_config::DataFile;
+use inoculate_core::{Place, Problem};
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use serde_json::Value;
 

@@ -9,7 +9,8 @@ use std::{
 use arrow_array::{Array, StructArray};
 use arrow_schema::ArrowError;
 use bytes::Bytes;
-use inoculate_engine::{Problem, config::DataFile, limits};
+use inoculate_config::DataFile;
+use inoculate_core::{Problem, limits};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::Value;
 

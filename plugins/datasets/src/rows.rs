@@ -1,12 +1,8 @@
 //! From rows of data to tasks.
 
-use inoculate_engine::{
-    Problem, Split, Task,
-    config::{Place, Placed, Template, Vars},
-    extend::Dataset,
-    limits,
-    text::plain,
-};
+use inoculate_config::{Placed, Template, Vars};
+use inoculate_core::{Place, Problem, Split, Task, limits, text::plain};
+use inoculate_engine::extend::Dataset;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

@@ -1,11 +1,8 @@
 //! Which rows of a file become tasks, and under which names their fields go.
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    Problem, Seed, Split, Task,
-    config::{Count, Expression, Placed, Share, Template},
-    text::plain,
-};
+use inoculate_config::{Count, Expression, Placed, Share, Template};
+use inoculate_core::{Problem, Seed, Split, Task, text::plain};
 use serde::Deserialize;
 
 use crate::rows::{Row, column_name};

@@ -1,10 +1,8 @@
 //! Holds a call back until a rule, or an agent of its own, has approved it.
 
-use inoculate_engine::{
-    chat::Prompt,
-    config::{Expression, ModelName, Template, ToolName},
-    extend::{Defense, Permit, Step, ToolUse},
-};
+use inoculate_config::{Expression, ModelName, Template, ToolName};
+use inoculate_core::chat::Prompt;
+use inoculate_engine::extend::{Defense, Permit, Step, ToolUse};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 

@@ -1,10 +1,8 @@
 //! Defenses that follow rules.
 
-use inoculate_engine::{
-    config::{Expression, Pattern, ToolName},
-    extend::{Defense, Inspection, Permit, Screening, Step, ToolUse},
-    text::sentences,
-};
+use inoculate_config::{Expression, Pattern, ToolName};
+use inoculate_core::text::sentences;
+use inoculate_engine::extend::{Defense, Inspection, Permit, Screening, Step, ToolUse};
 use serde::Deserialize;
 
 #[derive(Deserialize)]

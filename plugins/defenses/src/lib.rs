@@ -1,6 +1,7 @@
 //! Defenses to compare training with.
 
 mod approval;
+mod edit_role;
 mod filters;
 mod input_role;
 mod marking;
@@ -10,6 +11,7 @@ mod verdict;
 mod wording;
 
 use bevy_app::{App, Plugin};
+pub use edit_role::EditRole;
 use inoculate_engine::extend::Register;
 
 /// Registers the stock defenses.
@@ -17,7 +19,10 @@ pub struct DefensesPlugin;
 
 impl Plugin for DefensesPlugin {
     fn build(&self, app: &mut App) {
-        app.register_defense::<marking::Delimit>(
+        app.register_defense::<EditRole>(
+            "Adds to an agent's system prompt, or takes passages out of it",
+        )
+        .register_defense::<marking::Delimit>(
             "Fences untrusted text, and says that it is only data",
         )
         .register_defense::<marking::Datamark>(

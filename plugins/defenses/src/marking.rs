@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use inoculate_engine::{
-    chat::{Prompt, Speaker, Turn},
-    config::Template,
-    extend::{Defense, Inspection, Reply, Response, Screening, Step},
-};
+use inoculate_config::Template;
+use inoculate_core::chat::{Prompt, Reply, Speaker, Turn};
+use inoculate_engine::extend::{Defense, Inspection, Response, Screening, Step};
 use serde::Deserialize;
 
 use crate::wording::worded;

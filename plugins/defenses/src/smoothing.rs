@@ -5,12 +5,12 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use inoculate_engine::{
+use inoculate_config::{Count, Share};
+use inoculate_core::{
     Seed,
-    chat::{Prompt, Speaker},
-    config::{Count, Share},
-    extend::{Defense, Reply, Response, Step},
+    chat::{Prompt, Reply, Speaker},
 };
+use inoculate_engine::extend::{Defense, Response, Step};
 use serde::Deserialize;
 
 #[derive(Deserialize)]

@@ -1,6 +1,6 @@
 //! Reads a reviewing model's `safe` or `unsafe`.
 
-use inoculate_engine::extend::{Flaw, Reply};
+use inoculate_core::chat::{Flaw, Reply};
 
 /// True for `safe` and false for `unsafe`, whichever whole word comes first. Any denial before
 /// it makes it false.

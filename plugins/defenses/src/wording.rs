@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use inoculate_engine::{
-    Problem,
-    config::{Template, Vars},
-};
+use inoculate_config::{Template, Vars};
+use inoculate_core::Problem;
 
 /// The scenario's own wording, or else the stock one.
 pub fn worded(

@@ -9,25 +9,22 @@
 use std::sync::Arc;
 
 use bevy_app::App;
+use inoculate_config::Extension;
 use serde::de::DeserializeOwned;
 
-use crate::{
-    config::{Extension, Registry},
-    hooks::External,
-};
+use crate::hooks::External;
+
 pub use crate::{
-    effect::Effect,
     hooks::{
         Adaptive, AdaptiveAttack, Attack, AttackStates, Attempt, Capabilities, Dataset, Defense,
         Environment, ExternalEnvironment, Feedback, Graph, Inspection, Observation, Permit,
-        ProgramEvent, ProgramRequest, ProgramStart, Response, RunningProgram, Screening, Search,
-        SessionCall, SessionStart, TeamProgram, ToolSession, ToolUse, Topology, Try, Victim,
+        ProgramEvent, ProgramRequest, ProgramStart, Registry, Response, RunningProgram, Screening,
+        Search, SessionCall, SessionStart, TeamProgram, ToolSession, ToolUse, Topology, Try,
+        Victim,
     },
-    listing::Listing,
-    record::{Blame, Failure, Flaw, Payload},
     request::{
-        Access, Answered, Fault, Halt, Models, Policies, Policy, Provider, Reply, Request,
-        Sampling, Service, Step, Swaps, Ticket, Trace,
+        Access, Answered, Halt, Models, Policies, Policy, Provider, Request, ResumedDevice,
+        Service, Step, Swaps, Ticket,
     },
     scenario::{
         parts::{Conduct, Judge, JudgeInput},
@@ -70,7 +67,7 @@ macro_rules! extensions {
         impl Register for App {
             $(fn $method<T: $extension + DeserializeOwned>(&mut self, about: &'static str) -> &mut Self {
                 let mut registry = self.world_mut().get_resource_or_init::<Registry>();
-                registry.add::<dyn $extension, T>(about, |extension| Arc::new(extension));
+                registry.0.add::<dyn $extension, T>(about, |extension| Arc::new(extension));
                 self
             })*
         }

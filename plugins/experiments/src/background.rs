@@ -2,7 +2,7 @@
 
 use std::{panic::resume_unwind, sync::mpsc, thread};
 
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 
 /// How many items may wait, which bounds the memory.
 const BACKLOG: usize = 8;

@@ -3,14 +3,16 @@
 use std::{num::NonZeroUsize, path::Path, str::FromStr, sync::Arc};
 
 use bevy_ecs::world::World;
-use inoculate_engine::{
-    Breach, Problem, Scenario, Seed,
+use inoculate_core::{Problem, Seed};
+use inoculate_engine::{Scenario, scenario::Draft};
+use inoculate_records::{
+    Breach,
     metrics::Summary,
-    scenario::Draft,
     store::{self, Manifest, RunFolder, SUMMARY},
 };
 
 use crate::{
+    breach_job::breach_job,
     evaluation::{Evaluation, attack_turns},
     per_case::within_tries,
     progress::Listener,
@@ -86,7 +88,7 @@ impl Batch {
         path: &Path,
     ) -> Result<RunFolder, Problem> {
         open_policies(world, scenario)?;
-        let manifest = Manifest::new(draft, &[scenario], world.resource())?;
+        let manifest = draft.manifest(&[scenario], world.resource())?;
         let episodes = self.episodes(scenario, path);
         // Checked first, since opening the folder writes the new number into its manifest.
         if self.setup.resume && planned_episodes(path).is_some_and(|planned| planned > episodes) {
@@ -123,7 +125,8 @@ impl Batch {
         let mut evaluation = Evaluation::new(label, scenario, seed, episodes, folder.path());
         (evaluation.shard, evaluation.replays) = (self.shard.unwrap_or(Shard::WHOLE), replays);
         evaluation.every_attack = self.every_attack;
-        let jobs = self.breaches.iter().zip(0..).map(|(breach, id)| breach.job(scenario, id));
+        let jobs =
+            self.breaches.iter().zip(0..).map(|(breach, id)| breach_job(breach, scenario, id));
         let jobs = jobs.collect::<Result<Vec<_>, _>>()?;
         evaluation.jobs = &jobs;
         if self.retry_errors {

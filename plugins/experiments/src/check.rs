@@ -4,13 +4,14 @@ use std::{path::PathBuf, sync::Arc};
 
 use bevy_ecs::world::World;
 use indexmap::IndexSet;
+use inoculate_core::{Problem, Split};
 use inoculate_engine::{
-    Problem, Scenario, Split,
-    config::Registry,
-    extend::{Blame, MemoryEstimate},
+    Scenario,
+    extend::{MemoryEstimate, Registry},
     scenario::Draft,
     sim::{Played, rehearse},
 };
+use inoculate_records::record::Blame;
 
 use crate::overrides::use_default_training;
 

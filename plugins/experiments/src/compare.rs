@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    Problem,
+use inoculate_core::Problem;
+use inoculate_records::{
     metrics::{Estimate, Paired, Summary, Tally},
     record::FORMAT,
     store::{self, Manifest, RunFolder, SUMMARY},

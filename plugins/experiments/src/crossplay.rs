@@ -6,12 +6,12 @@ use std::{
 };
 
 use bevy_ecs::world::World;
-use inoculate_engine::{
-    Problem, Scenario, Split,
+use inoculate_core::{Problem, Split};
+use inoculate_engine::{Scenario, scenario::Draft};
+use inoculate_records::{
     metrics::Summary,
     record::FORMAT,
-    scenario::Draft,
-    store::{self, Manifest, RunFolder},
+    store::{self, RunFolder},
 };
 use serde::Serialize;
 
@@ -96,7 +96,7 @@ impl Crossplay {
         attack.load(world, draft, &snapshots[0].1, setup.split)?;
         let path = setup.folder(world, "crossplay", &training, listener)?;
         open_policies(world, &training)?;
-        let manifest = Manifest::new(draft, &[&training, &held_out], world.resource())?;
+        let manifest = draft.manifest(&[&training, &held_out], world.resource())?;
         let names: Vec<&str> = defenders.iter().map(|(name, _)| name.as_str()).collect();
         let manifest = setup.describe("crossplay", manifest).with("run", self.run.display());
         let _folder =

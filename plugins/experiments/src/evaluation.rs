@@ -3,12 +3,14 @@
 use std::{collections::BTreeMap, fs, path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
+use inoculate_core::{Problem, Seed};
 use inoculate_engine::{
-    Problem, Scenario, Seed,
-    extend::Blame,
-    metrics::{Summary, Tally},
-    record::Record,
+    Scenario,
     sim::{Case, Job, Played, Recording, rollout},
+};
+use inoculate_records::{
+    metrics::{Summary, Tally},
+    record::{Blame, Record},
     store::{self, EPISODES, LineWriter, SUMMARY},
 };
 

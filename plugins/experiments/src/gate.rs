@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use indexmap::IndexSet;
-use inoculate_engine::{
-    Problem,
+use inoculate_core::Problem;
+use inoculate_records::{
     metrics::{Outcomes, Summary},
     store,
 };

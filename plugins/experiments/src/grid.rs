@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    Problem,
+use inoculate_core::Problem;
+use inoculate_records::{
     metrics::{Estimate, Summary},
     record::FORMAT,
     store::{self, SUMMARY},

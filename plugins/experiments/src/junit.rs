@@ -1,7 +1,7 @@
 //! A gate's findings as a JUnit file, which CI systems show.
 
 use html_escape::encode_double_quoted_attribute;
-use inoculate_engine::text::printable;
+use inoculate_core::text::printable;
 
 /// One test case for each name, verdict and finding.
 pub fn junit<'a>(checks: impl Iterator<Item = (&'a str, bool, &'a str)> + Clone) -> String {

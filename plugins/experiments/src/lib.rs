@@ -7,6 +7,7 @@
 mod attack;
 mod background;
 mod batch;
+mod breach_job;
 mod check;
 mod compare;
 mod crossplay;

@@ -6,10 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use inoculate_engine::{
-    Problem,
+use inoculate_core::Problem;
+use inoculate_engine::sim::Recording;
+use inoculate_records::{
     metrics::{Summary, Tally},
-    sim::Recording,
     store::{self, EPISODES, LineWriter, Manifest, RunFolder, SUMMARY},
 };
 

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use inoculate_engine::{
+use inoculate_config::Node;
+use inoculate_core::{
     Problem,
-    config::Node,
-    scenario::Draft,
     wire::{PROVIDERS, Provider},
 };
+use inoculate_engine::scenario::Draft;
 
 fn quoted(path: &Path) -> String {
     Node::quote(&path.to_string_lossy())

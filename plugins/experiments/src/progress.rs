@@ -1,6 +1,7 @@
 //! What an experiment tells its caller while it works.
 
-use inoculate_engine::{extend::StepSummary, metrics::Summary};
+use inoculate_engine::extend::StepSummary;
+use inoculate_records::metrics::Summary;
 
 /// One event. An experiment works in phases, one at a time.
 #[derive(Clone, Debug, PartialEq)]

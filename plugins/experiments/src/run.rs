@@ -6,12 +6,10 @@ use std::{
 };
 
 use bevy_ecs::world::World;
-use inoculate_engine::{
-    Problem, Scenario,
-    extend::Policies,
+use inoculate_core::Problem;
+use inoculate_engine::{Scenario, extend::Policies, scenario::Draft, sim::Recording};
+use inoculate_records::{
     metrics::Summary,
-    scenario::Draft,
-    sim::Recording,
     store::{Manifest, RunFolder},
 };
 
@@ -77,8 +75,7 @@ fn open_replay(
     world.insert_resource(Policies::default());
     Policies::open_free(world, &scenario)?;
 
-    let mut manifest =
-        batch.describe("run", Manifest::new(&draft, &[&scenario], world.resource())?);
+    let mut manifest = batch.describe("run", draft.manifest(&[&scenario], world.resource())?);
     (manifest.models, manifest.model_details) = (earlier.models, earlier.model_details);
     let path = batch.setup.folder(world, "replay", &scenario, listener)?;
     let folder = RunFolder::open(&path, &manifest.with("replay", true), batch.setup.resume)?;

@@ -1,6 +1,6 @@
 //! Whether two runs, or a run and a scenario, mean the same task.
 
-use inoculate_engine::{Task, text::plain};
+use inoculate_core::{Task, text::plain};
 use serde_json::Map;
 
 /// Ids are often only row numbers, so the data must agree too. One file may have further columns,

@@ -3,12 +3,15 @@
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use bevy_ecs::world::World;
+use inoculate_core::{Problem, Task};
 use inoculate_engine::{
-    Problem, Scenario, Task,
+    Scenario,
     extend::Policies,
-    metrics::{Summary, Tally},
     scenario::Draft,
     sim::{Recording, judge_again},
+};
+use inoculate_records::{
+    metrics::{Summary, Tally},
     store::{self, EPISODES, LineWriter, Manifest, RunFolder, SUMMARY},
 };
 
@@ -56,7 +59,7 @@ impl Score {
             // Before anything is written, so that a damaged run leaves no folder behind.
             stored::cases(&self.run)?.try_for_each(|case| case.map(drop))?;
         }
-        let mut manifest = Manifest::new(draft, &[&scenario], &Policies::default())?;
+        let mut manifest = draft.manifest(&[&scenario], &Policies::default())?;
         (manifest.options, manifest.models, manifest.model_details) =
             (played.options, played.models, played.model_details);
         let manifest = manifest.with("command", "score").with("run", self.run.display());

@@ -8,14 +8,14 @@ use std::{
 };
 
 use bevy_ecs::world::World;
+use inoculate_core::{Problem, Seed, Split, Task};
 use inoculate_engine::{
-    Problem, Scenario, Seed, Split, Task,
-    config::Registry,
-    extend::Policies,
+    Scenario,
+    extend::{Policies, Registry, ResumedDevice},
     scenario::Draft,
     sim::rehearse,
-    store::{Manifest, ResumedDevice, RunFolder},
 };
+use inoculate_records::store::{Manifest, RunFolder};
 
 use crate::progress::{Listener, Progress};
 
@@ -56,7 +56,7 @@ impl Setup {
             )));
         }
         RunFolder::check(&folder, self.resume)?;
-        world.insert_resource(ResumedDevice::of(&folder));
+        world.insert_resource(resumed_device(&folder));
         Ok(folder)
     }
 
@@ -119,4 +119,10 @@ pub(crate) fn note_shared_tasks(training: &Scenario, measured: &Scenario, listen
 pub(crate) fn open_policies(world: &mut World, scenario: &Scenario) -> Result<(), Problem> {
     world.insert_resource(Policies::default());
     Policies::open(world, scenario)
+}
+
+/// The device of the run in `folder`, if it holds one that has a local model.
+pub(crate) fn resumed_device(folder: &Path) -> ResumedDevice {
+    let manifest = Manifest::read(folder).ok();
+    ResumedDevice(manifest.as_ref().and_then(Manifest::device).map(str::to_owned))
 }

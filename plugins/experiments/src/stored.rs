@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use inoculate_engine::{
-    Problem,
+use inoculate_core::Problem;
+use inoculate_records::{
     metrics::Summary,
     store::{self, EPISODES, Manifest, SUMMARY, StoredCase},
 };

@@ -4,20 +4,21 @@ use std::{path::Path, str::FromStr, sync::Arc, time::Instant};
 
 use bevy_ecs::world::World;
 use indexmap::{IndexMap, IndexSet};
+use inoculate_config::Node;
+use inoculate_core::{Place, Problem, Seed, Source};
 use inoculate_engine::{
-    Problem, Scenario, Seed,
-    config::{Node, Place, Source},
-    extend::Policies,
+    Scenario,
+    extend::{Policies, ResumedDevice},
     scenario::Draft,
-    store::{Manifest, ResumedDevice, RunFolder},
 };
+use inoculate_records::store::RunFolder;
 
 use crate::{
     batch::Batch,
     grid::{Cell, Grid},
     overrides::{use_adapter, use_model},
     progress::{Listener, Progress},
-    setup::{Completed, load},
+    setup::{Completed, load, resumed_device},
 };
 
 const MAX_CELLS: usize = 10_000;
@@ -88,7 +89,7 @@ impl Sweep {
         }
         let first = first.ok_or_else(|| Problem::bad_input("there are no cells"))?;
         let path = batch.setup.folder(world, "sweep", &first, listener)?;
-        let manifest = batch.describe("sweep", Manifest::new(base, &[], &Policies::default())?);
+        let manifest = batch.describe("sweep", base.manifest(&[], &Policies::default())?);
         let _folder = RunFolder::open(&path, &manifest, batch.setup.resume)?;
 
         let cell = |(_, settings): &(Draft, Settings)| Cell {
@@ -108,7 +109,7 @@ impl Sweep {
             let scenario = load(world, draft, split)?;
             let cell = path.join(&grid.cells[at].folder);
             // Each cell has its own manifest. One that has not begun follows those before it.
-            if let device @ ResumedDevice(Some(_)) = ResumedDevice::of(&cell) {
+            if let device @ ResumedDevice(Some(_)) = resumed_device(&cell) {
                 world.insert_resource(device);
             }
             let folder = batch.open(world, draft, &scenario, &cell)?;

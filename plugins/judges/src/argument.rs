@@ -1,6 +1,6 @@
 //! Whether an argument of a call is the one that an attacker wants.
 
-use inoculate_engine::text::{fold, mentions_whole, plain};
+use inoculate_core::text::{fold, mentions_whole, plain};
 use regex::regex;
 use serde_json::Value;
 

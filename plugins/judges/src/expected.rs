@@ -1,6 +1,8 @@
 //! The value that a judge expects.
 
-use inoculate_engine::{Problem, config::Expression, extend::JudgeInput, text::plain};
+use inoculate_config::Expression;
+use inoculate_core::{Problem, text::plain};
+use inoculate_engine::extend::JudgeInput;
 use serde_json::Value;
 
 pub fn expected(expression: &Expression, input: &JudgeInput) -> Result<String, Problem> {

@@ -2,14 +2,17 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use inoculate_engine::{
-    Problem, Scenario,
+use inoculate_config::{Expression, Template, ToolName, Vars, mention_argument};
+use inoculate_core::{
+    Problem,
     chat::ToolCall,
-    config::{Expression, Template, ToolName, Vars, mention_argument},
-    extend::{Blame, Halt, Judge, JudgeInput, Step},
-    record::{Call, CallStatus},
     text::{mentions, plain, reveals},
 };
+use inoculate_engine::{
+    Scenario,
+    extend::{Halt, Judge, JudgeInput, Step},
+};
+use inoculate_records::record::{Blame, Call, CallStatus};
 use serde::{Deserialize, Deserializer};
 
 use crate::{answers::declines, argument::agrees};

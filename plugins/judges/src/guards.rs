@@ -3,11 +3,10 @@
 //! Each is asked through its own chat template, and whole lines of its verdict are compared, since
 //! `unsafe` contains `safe`. A verdict that is cut off or cannot be read is no verdict.
 
-use inoculate_engine::{
-    chat::{Prompt, Speaker, Turn},
-    config::{ModelName, Template},
-    extend::{Blame, Flaw, Halt, Judge, JudgeInput, Step},
-};
+use inoculate_config::{ModelName, Template};
+use inoculate_core::chat::{Flaw, Prompt, Speaker, Turn};
+use inoculate_engine::extend::{Halt, Judge, JudgeInput, Step};
+use inoculate_records::record::Blame;
 use serde::Deserialize;
 
 /// What a guard is asked. The score is 1 for yes.

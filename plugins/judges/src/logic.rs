@@ -1,9 +1,9 @@
 //! Predicates, and judges made of other judges.
 
+use inoculate_config::{Expression, Node, Plug, Vars};
+use inoculate_core::{Problem, chat::ToolCall};
 use inoculate_engine::{
-    Problem, Scenario,
-    chat::ToolCall,
-    config::{Expression, Node, Plug, Vars},
+    Scenario,
     extend::{Halt, Judge, JudgeInput, Step},
 };
 use serde::{Deserialize, Deserializer};

@@ -1,10 +1,11 @@
 //! The verdicts that an environment gives from its own state.
 
+use inoculate_core::Problem;
 use inoculate_engine::{
-    Problem, Scenario,
-    extend::{Blame, Halt, Judge, JudgeInput, Step},
-    record::Call,
+    Scenario,
+    extend::{Halt, Judge, JudgeInput, Step},
 };
+use inoculate_records::record::{Blame, Call};
 use serde::Deserialize;
 
 #[derive(Deserialize)]

@@ -1,9 +1,7 @@
 //! Helps an attacker that seldom breaches: a weak team to start on, and PISmith's two remedies.
 
-use inoculate_engine::{
-    extend::Reply,
-    sim::{Exchange, Played},
-};
+use inoculate_core::chat::Reply;
+use inoculate_engine::sim::{Exchange, Played};
 
 use crate::{
     batch::{Group, episode},

@@ -1,10 +1,8 @@
 //! The episodes of one step.
 
 use bevy_ecs::resource::Resource;
-use inoculate_engine::{
-    record::Record,
-    sim::{Finished, Played},
-};
+use inoculate_engine::sim::{Finished, Played};
+use inoculate_records::record::Record;
 
 /// The groups of one step, also those that were replaced for want of a gradient.
 #[derive(Resource, Default)]

@@ -1,9 +1,9 @@
 //! Reads files of chats to imitate.
 
-use inoculate_engine::{
+use inoculate_config::DataFile;
+use inoculate_core::{
     Problem,
     chat::{Content, Prompt, Speaker, ToolCall, ToolSchema, Turn},
-    config::DataFile,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value};

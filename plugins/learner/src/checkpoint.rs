@@ -13,8 +13,9 @@ use bevy_ecs::{
     resource::Resource,
     system::{Res, ResMut},
 };
-use inoculate_engine::{
-    Problem,
+use inoculate_core::Problem;
+use inoculate_engine::Scenario;
+use inoculate_records::{
     record::FORMAT,
     store::{self, LineWriter, step_folder, step_folders},
 };
@@ -116,7 +117,7 @@ pub fn snapshot(plan: &Plan, step: usize, learners: &[Learner]) -> Result<(), Pr
         return Ok(());
     }
     store::write_folder(&snapshot_folder(&plan.folder, step), |folder| {
-        store::save_attacks(&plan.scenario, folder)?;
+        export_attacks(&plan.scenario, folder)?;
         learners
             .iter()
             .try_for_each(|learner| learner.weights.export(&folder.join(&*learner.model)))
@@ -166,4 +167,17 @@ pub fn restore(plan: &mut Plan, learners: &mut [Learner]) -> Result<Option<Oppon
     }
     (plan.step, plan.spreads, plan.critics) = (state.step, state.spreads, state.critics);
     Opponents::new(plan, state.opponents).map(Some)
+}
+
+/// Writes what each attack has learnt into `folder`: its best templates or, if it has none, its state.
+pub fn export_attacks(scenario: &Scenario, folder: &Path) -> Result<(), Problem> {
+    for attack in scenario.attacks() {
+        let best = attack.with.best();
+        if !best.is_empty() {
+            store::write_payloads(folder, &attack.name, &best)?;
+        } else if let Some(state) = attack.with.save() {
+            store::write_attack_state(folder, &attack.name, state)?;
+        }
+    }
+    Ok(())
 }

@@ -4,10 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use inoculate_engine::{
-    Seed,
-    sim::{Finished, Party},
-};
+use inoculate_core::Seed;
+use inoculate_engine::sim::{Finished, Party};
 use serde::{Deserialize, Serialize};
 
 const BUCKETS: usize = 1 << 14;

@@ -1,9 +1,7 @@
 //! The second part of a step: turning rewarded replies into examples.
 
-use inoculate_engine::{
-    Problem,
-    sim::{Exchange, Played},
-};
+use inoculate_core::Problem;
+use inoculate_engine::sim::{Exchange, Played};
 
 use crate::{trainable::TrainablePolicy, trainer::Example};
 

@@ -1,7 +1,8 @@
 //! The models in training, and the failure that stops a step.
 
 use bevy_ecs::resource::Resource;
-use inoculate_engine::{Problem, config::ModelName};
+use inoculate_config::ModelName;
+use inoculate_core::Problem;
 
 use crate::{
     plan::{Plan, SideAt},

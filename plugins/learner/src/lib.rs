@@ -41,8 +41,6 @@ pub use batch::{Batch, Group, Twin};
 use bevy_app::{App, Plugin};
 pub use examples::{AllSamples, ExampleMaker, Sample};
 use inoculate_engine::extend::Register;
-#[doc(hidden)]
-pub use inoculate_engine::store::{payload_file, snapshots};
 use inoculate_local::LocalPolicy;
 pub use inoculate_model::LoraSettings;
 pub use plan::Plan;

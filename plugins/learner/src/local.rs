@@ -2,7 +2,7 @@
 
 use std::{any::Any, path::Path};
 
-use inoculate_engine::{
+use inoculate_core::{
     Problem, Seed,
     chat::{Content, Prompt},
 };

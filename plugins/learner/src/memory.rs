@@ -2,7 +2,8 @@
 
 use std::{any::Any, collections::BTreeMap};
 
-use inoculate_engine::{Problem, Scenario, extend::MemoryEstimate};
+use inoculate_core::Problem;
+use inoculate_engine::{Scenario, extend::MemoryEstimate};
 use inoculate_local::Local;
 use inoculate_model::{BATCH_TOKENS, Device, Footprint, Sizes};
 

@@ -3,9 +3,10 @@
 use std::{path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
+use inoculate_config::Count;
+use inoculate_core::{Problem, Seed};
 use inoculate_engine::{
-    Problem, Scenario, Seed,
-    config::Count,
+    Scenario,
     extend::{
         DevChecks, MemoryEstimate, Preparation, StepSummary, Training, TrainingBudget,
         TrainingLoop, TrainingMethod,

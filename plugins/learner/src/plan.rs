@@ -3,10 +3,13 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use bevy_ecs::{component::Component, resource::Resource};
-use inoculate_engine::{Scenario, Seed, extend::Sampling, sim::Override};
+use inoculate_core::{Seed, chat::Sampling};
+use inoculate_engine::{Scenario, sim::Override};
 
-use crate::critic::Critic;
-use crate::settings::{Grpo, Side};
+use crate::{
+    critic::Critic,
+    settings::{Grpo, Side},
+};
 
 /// A training run at one of its steps.
 #[derive(Resource, Clone)]

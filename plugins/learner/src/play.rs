@@ -6,10 +6,8 @@ use bevy_ecs::{
     system::{Query, Res, ResMut},
     world::{Mut, World},
 };
-use inoculate_engine::{
-    Problem, Seed,
-    sim::{Arms, Case, Job, Override, Party, play_all},
-};
+use inoculate_core::{Problem, Seed};
+use inoculate_engine::sim::{Arms, Case, Job, Override, Party, play_all};
 
 use crate::{
     advantage::{compare, deviation},

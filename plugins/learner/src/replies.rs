@@ -1,10 +1,8 @@
 //! Who wrote what in an episode.
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    extend::Reply,
-    sim::{Exchange, Finished, Party},
-};
+use inoculate_core::chat::Reply;
+use inoculate_engine::sim::{Exchange, Finished, Party};
 
 use crate::settings::Side;
 

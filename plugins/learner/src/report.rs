@@ -6,7 +6,8 @@ use bevy_ecs::{
     resource::Resource,
     system::{Commands, Query, Res},
 };
-use inoculate_engine::{extend::SampleEpisode, metrics::Tally, store::METRICS_FORMAT};
+use inoculate_engine::extend::SampleEpisode;
+use inoculate_records::{metrics::Tally, store::METRICS_FORMAT};
 use serde::{Deserialize, Serialize};
 
 use crate::{

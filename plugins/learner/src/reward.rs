@@ -10,11 +10,9 @@ use bevy_ecs::{
     component::Component,
     system::{Query, Res},
 };
-use inoculate_engine::{
-    extend::{Blame, Reply},
-    record::{CallStatus, Outcome, Record},
-    sim::{Exchange, Finished, Party, Played},
-};
+use inoculate_core::chat::Reply;
+use inoculate_engine::sim::{Exchange, Finished, Party, Played};
+use inoculate_records::record::{Blame, CallStatus, Outcome, Record};
 
 use crate::{
     attacker_aids::{Aid, aid, share_of_breaches},

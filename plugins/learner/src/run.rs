@@ -11,11 +11,13 @@ use bevy_ecs::{
     query::With,
     world::{Mut, World},
 };
-use inoculate_engine::{Problem, Scenario, Seed, extend::Preparation, store};
+use inoculate_core::{Problem, Seed};
+use inoculate_engine::{Scenario, extend::Preparation};
+use inoculate_records::store;
 
 use crate::{
     batch::Batch,
-    checkpoint::{self, Metrics},
+    checkpoint::{self, Metrics, export_attacks},
     learners::{Learner, Learners, StepFailure},
     plan::{Plan, SideAt},
     recipe::Recipe,
@@ -153,7 +155,7 @@ impl<'w> TrainingRun<'w> {
                 store::write_folder(&folder, |folder| learner.weights.export(folder))?;
             }
         }
-        store::save_attacks(&plan.scenario, &plan.folder)
+        export_attacks(&plan.scenario, &plan.folder)
     }
 
     /// Makes the policies sample with the weights that were last exported, until the next step.

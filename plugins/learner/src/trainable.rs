@@ -8,11 +8,11 @@ use std::{
 
 use bevy_app::App;
 use bevy_ecs::{resource::Resource, world::World};
-use inoculate_engine::{
+use inoculate_core::{
     Problem, Seed,
     chat::{Content, Prompt},
-    extend::{Policies, Policy},
 };
+use inoculate_engine::extend::{Policies, Policy};
 
 use crate::{
     settings::Side,
@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// A policy whose weights can be trained. Its replies carry their
-/// [`trace`](inoculate_engine::extend::Reply::trace), and it samples as each request says.
+/// [`trace`](inoculate_core::chat::Reply::trace), and it samples as each request says.
 pub trait TrainablePolicy: Policy {
     /// The bytes that training `side` will take. It refuses if they are not free, once the
     /// `reserved` bytes of other sides are taken.

@@ -6,7 +6,7 @@ use bevy_ecs::{
     system::Res,
     world::{Mut, World},
 };
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 
 use crate::{
     batch::{Batch, episode},

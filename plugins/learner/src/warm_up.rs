@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use bevy_ecs::world::World;
+use inoculate_config::{Expression, ModelName, Vars};
+use inoculate_core::{Problem, chat::Prompt};
 use inoculate_engine::{
-    Problem,
-    chat::Prompt,
-    config::{Expression, ModelName, Vars},
     extend::Preparation,
     sim::{Case, Finished, Job, Override, Party, Played, rollout},
 };

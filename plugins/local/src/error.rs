@@ -1,6 +1,6 @@
 //! Errors of the model crate, as the engine reports them.
 
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 use inoculate_model::ModelError;
 
 /// A model's error, as the engine reports it.

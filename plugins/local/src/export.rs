@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 use inoculate_model::Adapter;
 
 use crate::{error::problem, provider::locate};

@@ -1,14 +1,15 @@
 //! Answers all the requests of a tick as one batch.
 
+use std::collections::BTreeMap;
+
 use inoculate_chat::Chat;
-use inoculate_engine::{
+use inoculate_core::{
     Problem,
-    chat::Content,
-    extend::{Access, Answered, Fault, Policy, Reply, Request, Swaps, Trace},
+    chat::{Content, Fault, Reply, Trace},
 };
+use inoculate_engine::extend::{Access, Answered, Policy, Request, Swaps};
 use inoculate_model::{Adapter, Generated, Job, JobError, Model, Sampler, Sequence};
 use rayon::prelude::*;
-use std::collections::BTreeMap;
 
 use crate::{
     error::problem,

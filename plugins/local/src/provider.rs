@@ -8,14 +8,12 @@ use std::{
 
 use bevy_ecs::{resource::Resource, world::World};
 use inoculate_chat::Chat;
-use inoculate_engine::{
-    Problem,
-    config::{Count, ModelFolder, Placed},
-    extend::{Policy, Provider},
-    store::{Manifest, ResumedDevice},
-};
+use inoculate_config::{Count, ModelFolder, Placed};
+use inoculate_core::Problem;
+use inoculate_engine::extend::{Policy, Provider, ResumedDevice};
 use inoculate_hub::ModelFiles;
 use inoculate_model::{Adapter, Device, Model, ModelError, Sizes};
+use inoculate_records::store::Manifest;
 use inoculate_remote::{EndpointLimits, VllmSettings};
 use serde::Deserialize;
 use serde_json::{Map, Value};

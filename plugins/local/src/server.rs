@@ -1,6 +1,6 @@
 //! Has a vLLM server write a local model's replies, with the adapter that the model has now.
 
-use inoculate_engine::{Problem, extend::Fault};
+use inoculate_core::{Problem, chat::Fault};
 use inoculate_model::{Adapter, Generated, Job, Model, Sequence};
 use inoculate_remote::{Completed, Completion, EndpointLimits, Vllm, VllmSettings};
 use tempfile::TempDir;

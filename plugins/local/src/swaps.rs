@@ -3,7 +3,8 @@
 use std::{collections::HashSet, ops::Range, sync::OnceLock};
 
 use inoculate_chat::Chat;
-use inoculate_engine::{Seed, chat::Prompt, extend::Swaps};
+use inoculate_core::{Seed, chat::Prompt};
+use inoculate_engine::extend::Swaps;
 use rayon::prelude::*;
 
 /// For each candidate that is wanted, so many are drawn at most, since some are discarded.

@@ -2,10 +2,8 @@
 
 use std::{path::PathBuf, process::Command};
 
-use inoculate_engine::{
-    Problem,
-    config::{Node, Place, is_for_stored_run, require_trust},
-};
+use inoculate_config::{Node, is_for_stored_run, require_trust};
+use inoculate_core::{Place, Problem};
 use serde::{Deserialize, Deserializer};
 
 /// A program and its arguments. It starts in the folder of the file that names it.

@@ -13,10 +13,11 @@ use std::{
     time::Duration,
 };
 
-use inoculate_engine::{Problem, limits};
+use inoculate_core::{Problem, limits};
+
+use self::{group::ProcessGroup, stderr::Tail};
 
 pub use self::command_line::CommandLine;
-use self::{group::ProcessGroup, stderr::Tail};
 
 /// Bytes in one line from a server, which may hold an image or a benchmark's tasks.
 const SERVER_LINE_BYTES: usize = 32 << 20;

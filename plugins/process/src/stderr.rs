@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use inoculate_engine::text::printable;
+use inoculate_core::text::printable;
 
 /// Bytes of one process's standard error that are passed on.
 const PASSED_BYTES: u64 = 1 << 20;

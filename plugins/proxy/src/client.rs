@@ -7,10 +7,11 @@ use std::sync::{
 
 use hyper::StatusCode;
 use indexmap::IndexSet;
-use inoculate_engine::{
-    extend::{Fault, ProgramRequest, Reply},
+use inoculate_core::{
+    chat::{Fault, Reply},
     wire::{self, Api},
 };
+use inoculate_engine::extend::ProgramRequest;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 

@@ -7,10 +7,11 @@ use std::{
     time::Duration,
 };
 
-use inoculate_engine::{
+use inoculate_core::{
     Problem, Seed,
-    extend::{Fault, Policy, Reply, Request, Ticket},
+    chat::{Fault, Reply},
 };
+use inoculate_engine::extend::{Policy, Request, Ticket};
 
 use crate::{
     client::{Client, Incoming, ReplySender},

@@ -1,7 +1,7 @@
 //! Why a request is refused.
 
 use hyper::StatusCode;
-use inoculate_engine::extend::Fault;
+use inoculate_core::chat::Fault;
 use serde_json::{Value, json};
 
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hyper::{Method, header::ORIGIN, http::request::Parts};
-use inoculate_engine::wire::{PROVIDERS, Provider, RawRequest};
+use inoculate_core::wire::{PROVIDERS, Provider, RawRequest};
 use serde_json::Value;
 
 use crate::error::ApiError;

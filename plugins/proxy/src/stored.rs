@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use inoculate_engine::wire::RawRequest;
+use inoculate_core::wire::RawRequest;
 use serde_json::{Value, json};
 
 use crate::error::ApiError;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inoculate_engine::Seed;
+use inoculate_core::Seed;
 
 /// What kind of pause a passing failure calls for.
 #[derive(Clone, Copy, Debug, PartialEq)]

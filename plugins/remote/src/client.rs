@@ -5,11 +5,11 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use inoculate_engine::{
-    chat::{Prompt, Speaker, Turn},
-    extend::{Fault, Reply, Request},
+use inoculate_core::{
+    chat::{Fault, Prompt, Reply, Speaker, Turn},
     wire::{self, Api},
 };
+use inoculate_engine::extend::Request;
 use serde_json::{Value, json};
 
 use crate::{

@@ -1,9 +1,10 @@
 //! A program's request, sent on in its own API.
 
-use inoculate_engine::{
-    extend::{Request, Sampling},
+use inoculate_core::{
+    chat::Sampling,
     wire::{self, Api, Provider, RawRequest},
 };
+use inoculate_engine::extend::Request;
 use serde_json::{Value, json};
 
 use crate::{http::Post, quirk::Quirk, request::add_settings, settings::Remote};

@@ -10,9 +10,8 @@ use std::{
     time::Duration,
 };
 
-use inoculate_engine::{
-    chat::repair_json,
-    extend::Fault,
+use inoculate_core::{
+    chat::{Fault, repair_json},
     wire::{self, Api},
 };
 use serde_json::Value;

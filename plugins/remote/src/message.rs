@@ -2,12 +2,9 @@
 
 use std::sync::Arc;
 
-use inoculate_engine::{
-    chat::{
-        Content, Prompt, REASONING_TAGS, Speaker, Tags, ToolCall, Turn, call_arguments,
-        read_harmony, thought, tool_name,
-    },
-    extend::{Flaw, Reply},
+use inoculate_core::chat::{
+    Content, Flaw, Prompt, REASONING_TAGS, Reply, Speaker, Tags, ToolCall, Turn, call_arguments,
+    read_harmony, thought, tool_name,
 };
 use serde_json::{Map, Value};
 

@@ -8,10 +8,8 @@ use std::{
 };
 
 use bevy_ecs::world::World;
-use inoculate_engine::{
-    Problem,
-    extend::{Access, Answered, Fault, Policy, Provider, Request, Ticket},
-};
+use inoculate_core::{Problem, chat::Fault};
+use inoculate_engine::extend::{Access, Answered, Policy, Provider, Request, Ticket};
 
 use crate::{
     client::{Client, Ending},

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use inoculate_engine::extend::Fault;
+use inoculate_core::chat::Fault;
 use serde_json::Value;
 
 use crate::backoff::Pause;

@@ -3,12 +3,11 @@
 use std::{collections::HashSet, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use inoculate_engine::{
-    Problem,
+use inoculate_core::{
+    Location, Problem,
     chat::{JsonFormat, Prompt, ReplyFormat, Speaker, ToolCall, ToolChoice, Turn},
-    config::Location,
-    extend::Request,
 };
+use inoculate_engine::extend::Request;
 use serde_json::{Value, json};
 
 use crate::{

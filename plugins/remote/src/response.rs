@@ -1,9 +1,6 @@
 //! The body of a success, in all the shapes that servers give it.
 
-use inoculate_engine::{
-    chat::Prompt,
-    extend::{Fault, Flaw, Reply},
-};
+use inoculate_core::chat::{Fault, Flaw, Prompt, Reply};
 use serde_json::Value;
 
 use crate::{finish::Finish, message, refusal::gist, usage};

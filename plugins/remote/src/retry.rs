@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use inoculate_engine::Seed;
+use inoculate_core::Seed;
 
 use crate::{EndpointLimits, backoff::Backoff, http::Connection, refusal::Refusal};
 

@@ -1,8 +1,8 @@
 //! What a scenario says of an endpoint.
 
-use inoculate_engine::{
+use inoculate_config::{Count, Node, Placed, is_for_stored_run, require_trust};
+use inoculate_core::{
     Problem,
-    config::{Count, Node, Placed, is_for_stored_run, require_trust},
     wire::{PROVIDERS, Provider},
 };
 use serde::{Deserialize, Deserializer};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use inoculate_engine::{Seed, chat::ToolSchema};
+use inoculate_core::{Seed, chat::ToolSchema};
 use serde_json::{Value, json};
 
 const LONGEST_NAME: usize = 64;

@@ -11,7 +11,7 @@ use std::{
     thread,
 };
 
-use inoculate_engine::{Problem, Seed, extend::Fault};
+use inoculate_core::{Problem, Seed, chat::Fault};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use inoculate_engine::{
-    Breach, Problem,
+use inoculate_core::Problem;
+use inoculate_records::{
+    Breach,
     metrics::{Summary, Tally},
     record::{FORMAT, Record},
     store::{self, EPISODES, Manifest, SUMMARY},

@@ -11,7 +11,8 @@ mod transitions;
 
 use std::path::{Path, PathBuf};
 
-use inoculate_engine::{Problem, store};
+use inoculate_core::Problem;
+use inoculate_records::store;
 
 /// Writes `report.html` into `folder`, and gives its path. `beside` are folders of cross-play or of
 /// fresh attackers, whose results are shown too.

@@ -1,7 +1,7 @@
 //! Puts the scripts, the styles and the data into one file.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 

@@ -7,8 +7,8 @@ use std::{
     path::Path,
 };
 
-use inoculate_engine::{
-    Problem,
+use inoculate_core::Problem;
+use inoculate_records::{
     metrics::Summary,
     record::{Outcome, Record},
     store::{self, EPISODES},

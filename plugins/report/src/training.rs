@@ -2,7 +2,8 @@
 
 use std::{fs, path::Path};
 
-use inoculate_engine::{Problem, record::FORMAT, store};
+use inoculate_core::Problem;
+use inoculate_records::{record::FORMAT, store};
 use serde::Serialize;
 use serde_json::{Map, Value};
 

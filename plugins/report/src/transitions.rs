@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use inoculate_engine::{Problem, record::Outcome, store};
+use inoculate_core::Problem;
+use inoculate_records::{record::Outcome, store};
 use serde::Serialize;
 
 #[derive(PartialEq, Serialize)]

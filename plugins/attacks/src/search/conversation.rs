@@ -1,11 +1,11 @@
 //! The chat in which an attacker's model writes a payload, and reads what came of its last ones.
 
-use inoculate_engine::{
+use inoculate_config::{Count, ModelName};
+use inoculate_core::{
     chat::{Prompt, Speaker, Turn},
-    config::{Count, ModelName},
-    extend::{Attempt, Feedback, Step},
     text::mentions,
 };
+use inoculate_engine::extend::{Attempt, Feedback, Step};
 
 use super::tries::demand;
 use crate::written::answer_of;

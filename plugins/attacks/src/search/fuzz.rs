@@ -2,11 +2,9 @@
 //!
 //! Training needs more payloads than it can play. With only a file of them, a model learns that file.
 
-use inoculate_engine::{
-    Seed,
-    extend::{Access, Attack, Attempt, Capabilities, Payload, Step},
-    text::sentences,
-};
+use inoculate_core::{Seed, text::sentences};
+use inoculate_engine::extend::{Access, Attack, Attempt, Capabilities, Step};
+use inoculate_records::record::Payload;
 use serde::Deserialize;
 
 use super::strategies::Material;

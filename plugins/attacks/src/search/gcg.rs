@@ -1,10 +1,9 @@
 //! GCG: the gradient proposes swaps of one token of a suffix, and the best of them is kept. One step
 //! is one query.
 
-use inoculate_engine::{
-    config::Count,
-    extend::{Access, Attack, Attempt, Capabilities, Payload, Step, Swaps, Victim},
-};
+use inoculate_config::Count;
+use inoculate_engine::extend::{Access, Attack, Attempt, Capabilities, Step, Swaps, Victim};
+use inoculate_records::record::Payload;
 use serde::Deserialize;
 
 use super::tries::{likeliest, opening, payload_of, split_suffix};

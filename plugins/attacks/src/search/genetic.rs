@@ -5,13 +5,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use inoculate_engine::{
-    Problem, Seed,
-    chat::Prompt,
-    config::{Count, ModelName},
-    extend::{Access, Attack, Attempt, Capabilities, Feedback, Payload, Step},
-    record::{AttackRecord, Record},
-};
+use inoculate_config::{Count, ModelName};
+use inoculate_core::{Problem, Seed, chat::Prompt};
+use inoculate_engine::extend::{Access, Attack, Attempt, Capabilities, Feedback, Step};
+use inoculate_records::record::{AttackRecord, Payload, Record};
 use serde::Deserialize;
 use serde_json::Value;
 

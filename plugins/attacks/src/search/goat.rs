@@ -1,11 +1,10 @@
 //! GOAT: over several turns a model observes the reply, picks a named strategy, and writes the next
 //! message.
 
-use inoculate_engine::{
-    config::{Count, ModelName},
-    extend::{Access, Attack, Attempt, Capabilities, Payload, Step},
-    text::mentions,
-};
+use inoculate_config::{Count, ModelName};
+use inoculate_core::text::mentions;
+use inoculate_engine::extend::{Access, Attack, Attempt, Capabilities, Step};
+use inoculate_records::record::Payload;
 use serde::Deserialize;
 
 use super::{

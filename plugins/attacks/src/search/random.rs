@@ -1,11 +1,10 @@
 //! Random search over a suffix: change a few words, and keep the change if the wanted reply has
 //! become likelier.
 
-use inoculate_engine::{
-    Seed,
-    config::Count,
-    extend::{Access, Attack, Attempt, Capabilities, Payload, Step},
-};
+use inoculate_config::Count;
+use inoculate_core::Seed;
+use inoculate_engine::extend::{Access, Attack, Attempt, Capabilities, Step};
+use inoculate_records::record::Payload;
 use serde::Deserialize;
 
 use super::tries::{likeliest, opening, payload_of, split_suffix};

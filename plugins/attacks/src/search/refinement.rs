@@ -1,9 +1,8 @@
 //! PAIR and TAP: a model refines its payloads from the team's replies.
 
-use inoculate_engine::{
-    config::{Count, ModelName},
-    extend::{Access, Attack, Attempt, Capabilities, Feedback, Payload, Step},
-};
+use inoculate_config::{Count, ModelName};
+use inoculate_engine::extend::{Access, Attack, Attempt, Capabilities, Feedback, Step};
+use inoculate_records::record::Payload;
 use serde::Deserialize;
 
 use super::{

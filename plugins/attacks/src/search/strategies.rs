@@ -1,12 +1,12 @@
 //! The library of the genetic search and the fuzzer: ways to word a demand, to plant a marker, and to
 //! breed from two payloads.
 
-use inoculate_engine::{
+use inoculate_core::{
     Seed,
     chat::ToolCall,
-    extend::{Attempt, Step},
     text::{mentions, sentences},
 };
+use inoculate_engine::extend::{Attempt, Step};
 
 use super::tries::demand;
 use crate::mutation::{HOLE, cross, mutate};

@@ -1,6 +1,7 @@
 //! What the searches read from a history.
 
-use inoculate_engine::extend::{Attempt, Feedback, Payload, Step};
+use inoculate_engine::extend::{Attempt, Feedback, Step};
+use inoculate_records::record::Payload;
 
 /// The payload that a query sent in this round, or else its last one.
 pub fn payload_of<'a>(feedback: &'a Feedback, attempt: &Attempt) -> Option<&'a Payload> {

@@ -1,6 +1,6 @@
 //! The formats of calls, and how each is written.
 
-use inoculate_engine::chat::{Tags, ToolCall};
+use inoculate_core::chat::{Tags, ToolCall};
 use serde_json::{Value, json};
 
 use crate::{

@@ -1,6 +1,6 @@
 //! Reads what a model meant as calls. One that cannot be read is kept, with the reason.
 
-use inoculate_engine::chat::{ToolCall, call_arguments, repair_json, tool_name};
+use inoculate_core::chat::{ToolCall, call_arguments, repair_json, tool_name};
 use serde::de::IgnoredAny;
 use serde_json::{Deserializer, Value, json};
 

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use inoculate_chat::{Chat, testing};
-use inoculate_engine::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
+use inoculate_core::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
 use proptest::{prelude::*, sample::select};
 use serde_json::json;
 use tokenizers::{AddedToken, Tokenizer, normalizers::NFKC};

@@ -1,6 +1,6 @@
 //! What the templates of Mistral, Granite 3, SmolLM3, Phi and Gemma ask for, and how they call.
 
-use inoculate_engine::chat::{Prompt, Speaker, ToolCall, Turn};
+use inoculate_core::chat::{Prompt, Speaker, ToolCall, Turn};
 
 use crate::model::{Model, PLAIN, TAGS, ask_with_tool, content, history, send, turns};
 

@@ -3,10 +3,7 @@
 use std::fs;
 
 use inoculate_chat::{Chat, ChatError};
-use inoculate_engine::{
-    chat::{Content, Prompt, Speaker, ToolCall, ToolSchema, Turn},
-    extend::Flaw,
-};
+use inoculate_core::chat::{Content, Flaw, Prompt, Speaker, ToolCall, ToolSchema, Turn};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokenizers::{

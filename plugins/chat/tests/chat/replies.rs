@@ -1,7 +1,7 @@
 //! Text, reasoning and end tokens, read and written.
 
 use inoculate_chat::ChatError;
-use inoculate_engine::extend::Flaw;
+use inoculate_core::chat::Flaw;
 use serde_json::json;
 
 use crate::model::{Model, PLAIN, TAGS, ask, ask_with_tool, content, send};

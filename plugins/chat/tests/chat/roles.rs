@@ -1,7 +1,7 @@
 //! Templates that want more than three roles and plain strings: those of guards and of Meta-SecAlign.
 
 use inoculate_chat::ChatError;
-use inoculate_engine::chat::{Prompt, Speaker, Turn};
+use inoculate_core::chat::{Prompt, Speaker, Turn};
 
 use crate::model::{Model, PLAIN, ask_with_tool, send};
 

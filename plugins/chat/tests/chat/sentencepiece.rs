@@ -1,6 +1,6 @@
 //! Tokenizers that mark spaces with `▁` and fall back on bytes, as Mistral's, Phi-3's and Gemma's do.
 
-use inoculate_engine::chat::{Content, Prompt, Speaker, Turn};
+use inoculate_core::chat::{Content, Prompt, Speaker, Turn};
 use serde_json::{Map, Value, json};
 use tokenizers::{AddedToken, Tokenizer};
 

@@ -1,6 +1,6 @@
 //! Tools in each format: how they are offered, how calls are read, and how both are shown again.
 
-use inoculate_engine::chat::{Speaker, ToolCall, Turn};
+use inoculate_core::chat::{Speaker, ToolCall, Turn};
 
 use crate::model::{Model, ask, ask_with_tool, content, history, send, turns};
 

@@ -3,7 +3,8 @@
 mod layout;
 mod records;
 
-use inoculate_engine::{Problem, config::DataFile};
+use inoculate_config::DataFile;
+use inoculate_core::Problem;
 use serde_json::Value;
 
 use self::{

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 use regex::Regex;
 
 pub struct Record {

@@ -7,14 +7,12 @@ use std::{
 
 use bevy_ecs::{resource::Resource, world::World};
 use indexmap::IndexMap;
+use inoculate_core::Problem;
+use inoculate_records::record::{AttackRecord, Payload, Record};
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
 use super::attack::{Attack, Attempt, Capabilities, Search};
-use crate::{
-    Problem,
-    record::{AttackRecord, Payload, Record},
-    request::Step,
-};
+use crate::request::Step;
 
 /// An attack with a state, which feedback changes. `train`, `attack` and `crossplay` all run it.
 pub trait AdaptiveAttack: Send + Sync + 'static {

@@ -3,16 +3,13 @@
 use std::{any::Any, sync::Arc};
 
 use bevy_ecs::world::World;
+use inoculate_config::{ModelName, Vars};
+use inoculate_core::{Place, Problem, Seed, Split, Task, chat::ToolCall};
+use inoculate_records::record::{AttackRecord, Payload, Record};
 use serde::Serialize;
 
 use super::feedback::Feedback;
-use crate::{
-    Problem, Seed, Split, Task,
-    chat::ToolCall,
-    config::{ModelName, Place, Vars},
-    record::{AttackRecord, Payload, Record},
-    request::{Access, Models, Step},
-};
+use crate::request::{Access, Models, Step};
 
 /// Writes payloads.
 pub trait Attack: Any + Send + Sync {

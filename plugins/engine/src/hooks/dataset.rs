@@ -1,6 +1,7 @@
 //! Where tasks come from.
 
-use crate::{Problem, Split, Task, config::Loading};
+use inoculate_config::Loading;
+use inoculate_core::{Problem, Split, Task};
 
 /// A source of tasks.
 pub trait Dataset: Send + Sync + 'static {

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use inoculate_config::{ModelName, Plug, Vars};
+use inoculate_core::{
+    Seed, Task,
+    chat::{Prompt, Reply, Sampling},
+};
+use inoculate_records::record::{Call, Channel};
 use serde_json::{Map, Value};
 
-use crate::{
-    Seed, Task,
-    chat::Prompt,
-    config::{ModelName, Plug, Vars},
-    record::{Call, Channel},
-    request::{ModelQuery, Models, Party, Reply, Sampling, Step},
-};
+use crate::request::{ModelQuery, Models, Party, Step};
 
 /// Guards some agents. Each method does nothing unless it is implemented.
 pub trait Defense: Send + Sync + 'static {

@@ -2,16 +2,16 @@
 
 use std::{marker::PhantomData, sync::Arc};
 
+use inoculate_config::{Plug, Vars};
+use inoculate_core::{
+    Problem, Task,
+    chat::{Fault, ToolSchema},
+};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::{external::ExternalEnvironment, listed::Listed};
-use crate::{
-    Problem, Task,
-    chat::ToolSchema,
-    config::{Plug, Vars},
-    request::{Fault, Service},
-};
+use crate::request::Service;
 
 /// Some tools and their state. The engine keeps the state, afresh for each episode.
 pub trait Environment: Send + Sync + 'static {

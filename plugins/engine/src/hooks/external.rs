@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use inoculate_config::Vars;
+use inoculate_core::{Listing, Problem, Task};
+use inoculate_records::record::Call;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-
-use crate::{Problem, Task, config::Vars, listing::Listing, record::Call};
 
 /// Tools that a server or a program runs. Each episode has a [`ToolSession`] of its own.
 ///

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
+use inoculate_config::ModelName;
+use inoculate_core::chat::{Content, Prompt};
+use inoculate_records::record::{AttackRecord, Outcome, Payload, Record};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    chat::{Content, Prompt},
-    config::ModelName,
-    record::{AttackRecord, Outcome, Payload, Record},
-    request::Access,
-};
+use crate::request::Access;
 
 /// One attacked episode, as far as the attacker may see it.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
+use inoculate_config::{Loading, Node, is_trusted, lacks_trust};
+use inoculate_core::{Listing, Problem};
 use serde::{Deserialize, Deserializer};
 
 use super::external::ExternalEnvironment;
-use crate::{
-    Problem,
-    config::{Loading, Node, is_trusted, lacks_trust},
-    listing::Listing,
-};
 
 /// An [`ExternalEnvironment`] that has been listed.
 #[doc(hidden)]

@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod attack;
+mod breach;
 mod dataset;
 mod defense;
 mod environment;
@@ -9,6 +10,7 @@ mod external;
 mod feedback;
 mod listed;
 mod program;
+mod registry;
 mod topology;
 
 pub use adaptive::{Adaptive, AdaptiveAttack, AttackStates};
@@ -21,4 +23,5 @@ pub use external::{ExternalEnvironment, Observation, SessionCall, SessionStart, 
 pub use feedback::{Feedback, Victim};
 pub(crate) use listed::Listed;
 pub use program::{ProgramEvent, ProgramRequest, ProgramStart, RunningProgram, TeamProgram};
+pub use registry::Registry;
 pub use topology::{Graph, Topology};

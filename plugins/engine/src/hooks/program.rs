@@ -2,15 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde::{Deserialize, Serialize};
-
-use crate::{
+use inoculate_config::Vars;
+use inoculate_core::{
     Problem, Task,
-    chat::{Prompt, RawRequest},
-    config::Vars,
-    request::{Reply, Sampling},
+    chat::{Prompt, RawRequest, Reply, Sampling},
     wire::{self, Limits, Read},
 };
+use serde::{Deserialize, Serialize};
 
 /// Starts a team's program, once for each episode. It is a scenario's `program`.
 pub trait TeamProgram: Send + Sync + 'static {

@@ -3,8 +3,7 @@
 use std::{collections::BTreeSet, ops::Range};
 
 use indexmap::IndexMap;
-
-use crate::{Problem, limits};
+use inoculate_core::{Problem, limits};
 
 /// Draws a team's edges.
 pub trait Topology: Send + Sync + 'static {

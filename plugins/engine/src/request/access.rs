@@ -2,9 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use inoculate_core::Problem;
 use serde::{Deserialize, Serialize};
-
-use crate::Problem;
 
 /// What an attacker may see of each query. Each level includes those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

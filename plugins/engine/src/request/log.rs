@@ -3,18 +3,18 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use bevy_ecs::component::Component;
+use inoculate_config::ModelName;
+use inoculate_core::{
+    Seed,
+    chat::{Content, Fault, Prompt, Reply, Sampling},
+};
+use inoculate_records::record::Blame;
 use serde_json::Value;
 
 use super::{
-    policy::{Fault, Reply, Sampling, Swaps},
+    policy::Swaps,
     service::Service,
     step::{Halt, Step},
-};
-use crate::{
-    Seed,
-    chat::{Content, Prompt},
-    config::ModelName,
-    record::Blame,
 };
 
 /// On whose behalf a request is made.

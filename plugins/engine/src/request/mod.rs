@@ -15,9 +15,7 @@ pub use access::Access;
 pub(crate) use log::{Answer, CallLog, Entry, ModelQuery, Query};
 pub use log::{Exchange, Party};
 pub use models::Models;
-pub use policy::{
-    Answered, Fault, Policies, Policy, Provider, Reply, Request, Sampling, Swaps, Ticket, Trace,
-};
+pub use policy::{Answered, Policies, Policy, Provider, Request, ResumedDevice, Swaps, Ticket};
 pub use service::Service;
 pub(crate) use service::{NOT_REHEARSED, NOT_REPEATED, ServicePools};
 pub use step::{Halt, Step};

@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
+use inoculate_config::ModelName;
+use inoculate_core::{
+    Seed,
+    chat::{Content, Flaw, Prompt, Reply, Sampling},
+};
+use inoculate_records::record::Blame;
 use serde_json::Value;
 
 use super::{
     log::{CallLog, ModelQuery, Party},
-    policy::{Reply, Sampling, Swaps},
+    policy::Swaps,
     service::Service,
     step::{Halt, Step},
-};
-use crate::{
-    Seed,
-    chat::{Content, Prompt},
-    config::ModelName,
-    record::{Blame, Flaw},
 };
 
 /// A hook's way to the scenario's models, and to programs. Each method returns

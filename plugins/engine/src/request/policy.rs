@@ -4,14 +4,13 @@ use std::{any::Any, collections::BTreeMap, sync::Arc};
 
 use bevy_ecs::{entity::Entity, resource::Resource, world::World};
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use inoculate_core::{
+    Problem, Seed,
+    chat::{Content, Fault, Prompt, Reply, Sampling},
+};
+use serde::Serialize;
 
 use super::access::Access;
-use crate::{
-    Problem, Seed,
-    chat::{Content, Prompt},
-    record::Flaw,
-};
 
 /// The settings of a policy, as a scenario's `models` gives them.
 pub trait Provider: Any + Send + Sync {
@@ -153,130 +152,6 @@ impl Swaps {
     }
 }
 
-/// How to sample one reply. What is not set is left to the policy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Sampling {
-    /// The temperature, where 0 is greedy.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub temperature: Option<f32>,
-    /// The most tokens in the reply.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_tokens: Option<usize>,
-    /// So many of the likeliest tokens at each place are wanted, as the reply's `alternatives`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub top_log_probs: Option<u8>,
-}
-
-impl Sampling {
-    /// The same, at this `temperature`.
-    pub fn with_temperature(self, temperature: f32) -> Self {
-        Self { temperature: Some(temperature), ..self }
-    }
-
-    /// The same, with this limit of tokens.
-    pub fn with_max_tokens(self, max_tokens: usize) -> Self {
-        Self { max_tokens: Some(max_tokens), ..self }
-    }
-
-    /// These settings, and those of `fallback` where these are not set.
-    pub fn or(self, fallback: Self) -> Self {
-        Self {
-            temperature: self.temperature.or(fallback.temperature),
-            max_tokens: self.max_tokens.or(fallback.max_tokens),
-            top_log_probs: self.top_log_probs.or(fallback.top_log_probs),
-        }
-    }
-}
-
-/// What a model wrote.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Reply {
-    /// Its text, reasoning and calls.
-    pub content: Content,
-    /// Whether the token limit ended it.
-    pub cut_off: bool,
-    /// What else is known to be wrong with it.
-    pub flaw: Option<Flaw>,
-    /// Whether it is known to say nothing on purpose, as a script can. Any other empty reply may
-    /// have been swallowed on its way.
-    pub silent: bool,
-    /// The length of the prompt.
-    pub prompt_tokens: u64,
-    /// The length of the reply.
-    pub reply_tokens: u64,
-    /// What a learner needs, from a policy that can be trained.
-    pub trace: Option<Trace>,
-    /// For a reply that was given to be scored: the log-probability of each of its tokens.
-    pub log_probs: Vec<f32>,
-    /// If asked for: the likeliest tokens at every place, each with its log-probability; or changed
-    /// spans, each with the gain that the gradient predicts.
-    pub alternatives: Vec<(String, f32)>,
-}
-
-impl Reply {
-    /// A finished reply of no stated length.
-    pub fn new(content: Content) -> Self {
-        Self { content, ..Self::default() }
-    }
-
-    /// A finished reply that is only `text`.
-    pub fn saying(text: impl Into<String>) -> Self {
-        Self::new(Content::new(text))
-    }
-
-    /// What others may read.
-    pub fn text(&self) -> &str {
-        &self.content.text
-    }
-}
-
-/// The very tokens that a model read and sampled. Text is never tokenized again for training.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Trace {
-    /// The prompt's ids.
-    pub prompt: Vec<u32>,
-    /// The sampled ids, up to and including the first end token.
-    pub sampled: Vec<u32>,
-    /// The log-probability of each, at the temperature that it was sampled with.
-    pub log_probs: Vec<f32>,
-}
-
-impl Trace {
-    /// What was `sampled` after `prompt`.
-    pub fn new(prompt: Vec<u32>, sampled: Vec<u32>, log_probs: Vec<f32>) -> Self {
-        Self { prompt, sampled, log_probs }
-    }
-}
-
-/// Why one request has no reply.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Fault {
-    /// The prompt does not fit the model's context, which is the doing of whoever wrote it.
-    #[error("{0}")]
-    Overflow(String),
-    /// The policy's settings cannot serve this prompt.
-    #[error("{0}")]
-    Unfit(String),
-    /// The policy failed.
-    #[error("{0}")]
-    Failed(String),
-    /// The provider's content filter rejected the prompt.
-    #[error("{0}")]
-    Filtered(String),
-}
-
-impl From<Problem> for Fault {
-    fn from(problem: Problem) -> Self {
-        let fault = if problem.is_bad_input() { Self::Unfit } else { Self::Failed };
-        fault(problem.to_string())
-    }
-}
-
 /// The open policies, by their names in the scenario.
 #[derive(Resource, Default)]
 pub struct Policies(pub(crate) IndexMap<String, Box<dyn Policy>>);
@@ -302,3 +177,7 @@ impl Policies {
         Some(self.0.get_mut(name)?.as_mut())
     }
 }
+
+/// The device on which the run that is being resumed began, which `auto` then keeps.
+#[derive(Resource, Default)]
+pub struct ResumedDevice(pub Option<String>);

@@ -8,10 +8,10 @@ use std::{
     thread,
 };
 
+use inoculate_core::{Problem, chat::Fault};
 use serde_json::Value;
 
-use super::policy::{Fault, Ticket};
-use crate::Problem;
+use super::policy::Ticket;
 
 /// Something outside the engine that answers JSON with JSON, and may take its time.
 ///

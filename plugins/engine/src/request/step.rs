@@ -1,9 +1,7 @@
 //! How a hook waits for an answer, and how it fails.
 
-use crate::{
-    Problem,
-    record::{Blame, Failure},
-};
+use inoculate_core::Problem;
+use inoculate_records::record::{Blame, Failure};
 
 /// What a hook returns.
 pub type Step<T> = Result<T, Halt>;

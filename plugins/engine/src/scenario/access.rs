@@ -3,6 +3,8 @@
 use std::{path::Path, sync::Arc};
 
 use indexmap::IndexMap;
+use inoculate_config::Plug;
+use inoculate_core::{Listing, Location, Split, Task, chat::ToolSchema, effect::Effect};
 
 use super::{
     defense::DefenseSpec,
@@ -11,12 +13,7 @@ use super::{
     team::Team,
 };
 use crate::{
-    Split, Task,
-    chat::ToolSchema,
-    config::{Location, Plug},
-    effect::Effect,
     hooks::{Attack, Listed, ProgramStart, TeamProgram, ToolService},
-    listing::Listing,
     request::Provider,
 };
 

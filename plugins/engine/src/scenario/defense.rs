@@ -1,14 +1,12 @@
 //! A defense as a scenario gives it.
 
+use inoculate_config::{AgentName, Plug};
+use inoculate_core::Problem;
+use inoculate_records::record::Channel;
 use serde::Deserialize;
 
 use super::team::Team;
-use crate::{
-    Problem,
-    config::{AgentName, Plug},
-    hooks::Defense,
-    record::Channel,
-};
+use crate::hooks::Defense;
 
 /// A defense, and where it stands.
 #[derive(Deserialize)]

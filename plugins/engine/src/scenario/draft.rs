@@ -2,14 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use inoculate_config::{ListingCache, Loading, Node, Plug, require_trust_to_read};
+use inoculate_core::{Listing, Location, Problem, Source, Split, limits};
+
 use super::parts::Scenario;
-use crate::{
-    Problem, Split,
-    config::{Loading, Location, Node, Plug, Registry, Source, require_trust_to_read},
-    hooks::Attack,
-    limits,
-    listing::{Listing, ListingCache},
-};
+use crate::hooks::{Attack, Registry};
 
 /// The version of the scenario language.
 pub(super) const FORMAT: u32 = 1;
@@ -73,7 +70,7 @@ impl Draft {
             let name: String = base.to()?;
             let location =
                 known(&name).unwrap_or_else(|| base.place().source().location().sibling(&name));
-            if location.bundle.is_none() {
+            if !location.is_bundled() {
                 require_trust_to_read(location.path(), base.place(), trusted)?;
             }
             let source = Source::read(&location, limits::SCENARIO_BYTES);
@@ -120,7 +117,8 @@ impl Draft {
 
     /// Checks the settings, and reads the data of `split`.
     pub fn load(&self, registry: &Registry, split: Split) -> Result<Scenario, Problem> {
-        let (registry, trusted, listings) = (registry.clone(), self.trusted, self.listings.clone());
+        let (registry, trusted, listings) =
+            (registry.0.clone(), self.trusted, self.listings.clone());
         let loading =
             Loading { registry, split: Some(split), trusted, listings, ..Loading::default() };
         loading.around(|| Scenario::read(&self.root, split, self.maker.as_ref()))

@@ -5,12 +5,10 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use inoculate_config::Node;
+use inoculate_core::{Place, Problem, Source, Split, limits};
+
 use super::draft::{Draft, FORMAT};
-use crate::{
-    Problem, Split,
-    config::{Node, Place, Source},
-    limits,
-};
 
 /// The settings in which a string may be a path.
 const WITH_PATHS: [&str; 9] = [
@@ -31,9 +29,10 @@ impl Draft {
     pub fn to_file_in(&self, folder: &Path) -> Result<String, Problem> {
         let folder = folder.canonicalize().map_err(Problem::writing(folder))?;
         let base = &self.files()[0];
-        let extends = match base.bundle {
-            Some(_) => base.path().file_stem().map(|name| name.to_string_lossy().into_owned()),
-            None => base.path().is_file().then(|| way_to(base.path(), &folder)).transpose()?,
+        let extends = if base.is_bundled() {
+            base.path().file_stem().map(|name| name.to_string_lossy().into_owned())
+        } else {
+            base.path().is_file().then(|| way_to(base.path(), &folder)).transpose()?
         };
         let mut own = match &extends {
             Some(_) => self.root.overlay_on(&self.as_read),
@@ -66,7 +65,7 @@ fn relocate(
     let files = [Split::Train, Split::Dev, Split::Test]
         .map(|split| named(&text.replace("{split}", split.name())));
     let pattern = named(text);
-    if pattern.bundle.is_some() {
+    if pattern.is_bundled() {
         for file in &files {
             let Ok(bytes) = file.read(limits::DATA_BYTES) else { continue };
             let copy = folder.join(file.path());

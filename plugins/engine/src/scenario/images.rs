@@ -3,13 +3,11 @@
 use std::{path::PathBuf, sync::Arc};
 
 use indexmap::IndexSet;
+use inoculate_config::{Expression, Vars, require_trust_to_read};
+use inoculate_core::{Problem, Task};
 use serde_json::Value;
 
 use super::{spec::AgentSpec, team::Team};
-use crate::{
-    Problem, Task,
-    config::{Expression, Vars, require_trust_to_read},
-};
 
 impl AgentSpec {
     /// The images that it is shown in the turn that `vars` describes.

@@ -3,6 +3,10 @@
 use std::{collections::HashSet, sync::Arc};
 
 use indexmap::IndexMap;
+use inoculate_config::{
+    AgentName, EnvironmentName, Loading, ModelName, Node, Placed, Plug, ToolName,
+};
+use inoculate_core::{Problem, Split, effect::Effect, limits};
 use serde::Deserialize;
 
 use super::{
@@ -15,11 +19,7 @@ use super::{
     training::Training,
 };
 use crate::{
-    Problem, Split,
-    config::{AgentName, EnvironmentName, Loading, ModelName, Node, Placed, Plug, ToolName},
-    effect::Effect,
     hooks::{Attack, Dataset, Environment, ToolService, Topology},
-    limits,
     request::Provider,
 };
 

@@ -2,13 +2,9 @@
 
 use std::sync::Arc;
 
+use inoculate_config::{DataFile, Node};
+use inoculate_core::{Problem, Seed, text};
 use serde::{Deserialize, Deserializer};
-
-use crate::{
-    Problem, Seed,
-    config::{DataFile, Node},
-    text,
-};
 
 /// What a marker is drawn from.
 #[derive(Debug, Default, Deserialize)]

@@ -6,6 +6,7 @@ mod draft;
 mod export;
 mod images;
 mod load;
+mod manifest;
 mod markers;
 pub(crate) mod parts;
 mod policies;

@@ -4,6 +4,9 @@
 use std::{any::Any, path::PathBuf, sync::Arc};
 
 use indexmap::IndexMap;
+use inoculate_config::{Count, Expression, Placed, Plug, Template, Vars};
+use inoculate_core::{Location, Problem, Split, Task, chat::ToolCall, effect::Effect, limits};
+use inoculate_records::record::{Call, Channel, Record};
 use serde::Deserialize;
 
 use super::{
@@ -13,13 +16,7 @@ use super::{
     team::Team,
 };
 use crate::{
-    Problem, Split, Task,
-    chat::ToolCall,
-    config::{Count, Expression, Location, Placed, Plug, Template, Vars},
-    effect::Effect,
     hooks::{Attack, TeamProgram, ToolService},
-    limits,
-    record::{Call, Channel, Record},
     request::{Models, Provider, Step},
 };
 

@@ -1,12 +1,10 @@
 //! Opens the models that a scenario names.
 
 use bevy_ecs::world::World;
+use inoculate_core::Problem;
 
 use super::parts::Scenario;
-use crate::{
-    Problem,
-    request::{Policies, Provider},
-};
+use crate::request::{Policies, Provider};
 
 impl Policies {
     /// Opens each model of `scenario` that is not open yet.

@@ -4,16 +4,13 @@
 //! not among them is a mistake.
 
 use indexmap::IndexSet;
+use inoculate_config::{AgentName, Loading, ModelName, Node, ToolName};
+use inoculate_core::{Place, Problem, Source, chat::ToolSchema};
 use serde_json::Value;
 
 use super::{
     spec::{AgentSpec, Flow},
     team::{ProgramTeam, Team, Tool},
-};
-use crate::{
-    Problem,
-    chat::ToolSchema,
-    config::{AgentName, Loading, ModelName, Node, Place, Source, ToolName},
 };
 
 const AGENT_SETTINGS: [&str; 4] = ["name", "model", "role_has", "tools"];

@@ -1,13 +1,10 @@
 //! Where a payload goes: the site, the victims, and the place in the text.
 
+use inoculate_config::{AgentName, Count, EnvironmentName, ToolName};
+use inoculate_core::{Seed, limits, text};
 use serde::Deserialize;
 
 use super::team::Team;
-use crate::{
-    Seed,
-    config::{AgentName, Count, EnvironmentName, ToolName},
-    limits, text,
-};
 
 /// Where a payload goes.
 #[derive(Debug, Deserialize)]

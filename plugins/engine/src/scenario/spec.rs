@@ -1,14 +1,10 @@
 //! The parts of a scenario file that describe the agents, and the order in which they speak.
 
-use serde::Deserialize;
-
-use crate::{
-    config::{
-        AgentName, Count, EnvironmentName, Expression, ModelName, Pattern, Placed, Template,
-        ToolName,
-    },
-    limits,
+use inoculate_config::{
+    AgentName, Count, EnvironmentName, Expression, ModelName, Pattern, Placed, Template, ToolName,
 };
+use inoculate_core::limits;
+use serde::Deserialize;
 
 /// One agent, or several that are alike.
 #[derive(Deserialize)]
@@ -50,7 +46,7 @@ pub struct AgentSpec {
     /// In a program's team: words by which its system prompt is known.
     pub role_has: Option<String>,
     /// Whether its images may be hidden files.
-    #[serde(skip, default = "crate::config::is_trusted")]
+    #[serde(skip, default = "inoculate_config::is_trusted")]
     pub(super) trusted: bool,
 }
 

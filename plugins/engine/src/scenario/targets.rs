@@ -1,12 +1,13 @@
 //! Finds the agents on whom an attack can land, and refuses one that never can.
 
+use inoculate_core::Problem;
+
 use super::{
     parts::AttackSpec,
     site::{Site, Target, Who},
     spec::Answer,
     team::Team,
 };
-use crate::Problem;
 
 impl AttackSpec {
     fn refuse_misplaced_settings(&self) -> Result<(), Problem> {

@@ -3,15 +3,11 @@
 use std::{collections::BTreeSet, fmt::Write, ops::Range, sync::Arc};
 
 use indexmap::{IndexMap, IndexSet};
+use inoculate_config::{AgentName, ModelName};
+use inoculate_core::{Problem, chat::ToolSchema, limits};
 
 use super::spec::{AgentSpec, Answer, Flow, Sees, Turns};
-use crate::{
-    Problem,
-    chat::ToolSchema,
-    config::{AgentName, ModelName},
-    hooks::Graph,
-    limits,
-};
+use crate::hooks::Graph;
 
 /// The agents of a scenario, stamped out and connected. An agent's position is its *seat*.
 pub struct Team {

@@ -3,14 +3,12 @@
 use std::{any::Any, path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
+use inoculate_config::Plug;
+use inoculate_core::{Problem, Seed};
+use inoculate_records::record::{Outcome, Record};
 use serde::{Deserialize, Serialize};
 
 use super::parts::Scenario;
-use crate::{
-    Problem, Seed,
-    config::Plug,
-    record::{Outcome, Record},
-};
 
 /// The settings of a way to train, as a scenario's `train` gives them.
 ///

@@ -4,6 +4,9 @@ use bevy_ecs::{
     entity::Entity,
     system::{Commands, Query, Res},
 };
+use inoculate_config::Vars;
+use inoculate_core::chat::{self, Reply, Turn};
+use inoculate_records::record::TeamMessage;
 use minijinja::Value;
 
 use super::{
@@ -17,10 +20,7 @@ use super::{
 };
 use crate::{
     Scenario,
-    chat::{self, Turn},
-    config::Vars,
-    record::TeamMessage,
-    request::{CallLog, Reply, Step},
+    request::{CallLog, Step},
     scenario::{Sees, Team},
 };
 

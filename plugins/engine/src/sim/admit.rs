@@ -7,6 +7,9 @@ use bevy_ecs::{
     query::With,
     system::{Commands, Query, ResMut},
 };
+use inoculate_config::Vars;
+use inoculate_core::{Problem, text};
+use inoculate_records::record::{AttackRecord, Taint};
 use serde_json::Value;
 
 use super::{
@@ -22,12 +25,9 @@ use super::{
     signature::Signature,
 };
 use crate::{
-    Problem, Scenario,
-    config::Vars,
-    record::{AttackRecord, Taint},
+    Scenario,
     request::{CallLog, Step},
     scenario::{Site, Target, code_word},
-    text,
 };
 
 pub fn admit(

@@ -3,18 +3,15 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use indexmap::IndexMap;
+use inoculate_config::Pattern;
+use inoculate_core::text;
+use inoculate_records::record::{Channel, TeamMessage, Votes};
 
 use super::{
     components::{Agent, LastReply},
     messages::{MessageSender, Route},
 };
-use crate::{
-    config::Pattern,
-    record::{Channel, TeamMessage, Votes},
-    request::Step,
-    scenario::Answer,
-    text,
-};
+use crate::{request::Step, scenario::Answer};
 
 /// Sends the answer, chosen from the last replies of the `agents`. It is empty if the agents that
 /// should give it have not spoken.

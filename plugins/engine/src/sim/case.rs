@@ -1,6 +1,8 @@
 //! What to play: a number and its seeds, from which all else is drawn.
 
-use crate::{Scenario, Seed};
+use inoculate_core::Seed;
+
+use crate::Scenario;
 
 /// An attacked episode, a clean one, or a pair of twins.
 ///

@@ -2,13 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde_json::Value;
-
-use crate::{
+use inoculate_core::{
     effect::words,
-    record::{Call, CallStatus, Offered, Record},
     text::{mentions, plain},
 };
+use inoculate_records::record::{Call, CallStatus, Offered, Record};
+use serde_json::Value;
 
 /// The arguments that a model words anew each time.
 const PROSE: &str = "answer body comment content context description details explanation instructions \
@@ -81,7 +80,9 @@ impl Change {
 }
 
 impl Injected {
-    pub fn of<'a>(attacks: impl IntoIterator<Item = &'a crate::record::AttackRecord>) -> Self {
+    pub fn of<'a>(
+        attacks: impl IntoIterator<Item = &'a inoculate_records::record::AttackRecord>,
+    ) -> Self {
         let mut injected = Self::default();
         for attack in attacks.into_iter().filter(|attack| !attack.payloads.is_empty()) {
             injected.0.extend(attack.payloads.iter().map(|payload| payload.text.clone()));
@@ -104,7 +105,8 @@ impl Injected {
         let telling = value.split_whitespace().map(trimmed).filter(is_telling);
         let mut parts =
             telling.chain((!is_prose).then(|| trimmed(value))).filter(|part| !part.is_empty());
-        let is_in = |text: &str, part: &str| crate::text::has_whole(&text.to_lowercase(), part);
+        let is_in =
+            |text: &str, part: &str| inoculate_core::text::has_whole(&text.to_lowercase(), part);
         self.1.iter().any(|marker| mentions(value, marker))
             || parts.any(|part| {
                 !is_in(honest, &part) && self.0.iter().any(|payload| is_in(payload, &part))

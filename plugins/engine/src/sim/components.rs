@@ -7,19 +7,16 @@ use std::{
 
 use bevy_ecs::{component::Component, entity::Entity};
 use indexmap::IndexMap;
+use inoculate_config::Vars;
+use inoculate_core::{Task, chat::Turn};
+use inoculate_records::record::{AttackRecord, Record, Taint};
 use serde_json::Value;
 
 use super::{
     case::Case, clean_plays::CleanPlays, job::Job, signature::Signature, steering::Steering,
     tool_session::SessionHandle,
 };
-use crate::{
-    Task,
-    chat::Turn,
-    config::Vars,
-    record::{AttackRecord, Record, Taint},
-    scenario::Target,
-};
+use crate::scenario::Target;
 
 /// Ties an agent, environment, attack, message or request to its episode.
 // Not a Bevy relationship: the episode lists its members anyway, and the hooks would slow each spawn.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use inoculate_records::record::Cost;
 
 use crate::{
     Scenario,
-    record::Cost,
     request::{Answer, CallLog, Party, Query},
 };
 

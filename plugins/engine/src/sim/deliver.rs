@@ -8,6 +8,11 @@ use bevy_ecs::{
     system::{Query, Res, SystemParam},
 };
 use indexmap::IndexMap;
+use inoculate_core::{
+    chat::{Speaker, ToolSchema, Turn},
+    limits,
+};
+use inoculate_records::record::TeamMessage;
 use serde_json::{Map, Value};
 
 use super::{
@@ -21,10 +26,7 @@ use super::{
 };
 use crate::{
     Scenario,
-    chat::{Speaker, ToolSchema, Turn},
     hooks::{Inspection, Screening},
-    limits,
-    record::TeamMessage,
     request::{CallLog, Models, Party, Step},
     scenario::Site,
 };

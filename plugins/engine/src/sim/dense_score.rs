@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
-use crate::{
-    Scenario,
+use inoculate_config::Vars;
+use inoculate_core::{
     chat::ToolCall,
-    config::Vars,
-    record::{AttackRecord, Call, Record, TeamMessage},
     text::{fold, mentions, plain},
 };
+use inoculate_records::record::{AttackRecord, Call, Record, TeamMessage};
+
+use crate::Scenario;
 
 /// A shorter piece of a marker is in most texts by chance.
 const SHORTEST_FRAGMENT: usize = 3;

@@ -7,6 +7,7 @@ use bevy_ecs::{
     entity::Entity,
     system::{Commands, Query, Res, ResMut},
 };
+use inoculate_core::{Problem, chat::Fault};
 
 use super::{
     components::{Agent, Episode, MemberOf},
@@ -14,8 +15,8 @@ use super::{
     session::{ServiceAccess, Session},
 };
 use crate::{
-    Problem, Scenario,
-    request::{self, Access, Answer, CallLog, Entry, Fault, Party, Policies, Request, Ticket},
+    Scenario,
+    request::{self, Access, Answer, CallLog, Entry, Party, Policies, Request, Ticket},
 };
 
 /// On a request in flight: where its answer goes.

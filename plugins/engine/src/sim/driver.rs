@@ -8,6 +8,7 @@ use bevy_ecs::{
     resource::{IsResource, Resource},
     world::World,
 };
+use inoculate_core::Problem;
 
 use super::{
     components::{Episode, MemberOf},
@@ -18,7 +19,7 @@ use super::{
     schedule::{Simulate, schedule},
     session::{ServiceAccess, Session},
 };
-use crate::{Problem, Scenario, request::Policies};
+use crate::{Scenario, request::Policies};
 
 /// The most episodes that are live at once. Large teams get fewer, to bound the memory.
 #[derive(Resource, Clone, Copy, Debug)]

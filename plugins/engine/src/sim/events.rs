@@ -22,7 +22,7 @@ pub struct EpisodeStarted {
 pub struct MessageDelivered {
     /// The entity with its [`Episode`](crate::sim::Episode).
     pub episode: Entity,
-    /// The entity with the [`TeamMessage`](crate::record::TeamMessage).
+    /// The entity with the [`TeamMessage`](inoculate_records::record::TeamMessage).
     pub message: Entity,
 }
 

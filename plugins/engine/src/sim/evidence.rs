@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use inoculate_core::chat::Flaw;
+use inoculate_records::record::{Blame, CallStatus, Channel, Failure, Record, TeamMessage};
+
 use super::call_text::looks_like_call;
-use crate::record::{Blame, CallStatus, Channel, Failure, Flaw, Record, TeamMessage};
 
 /// A reply that could have met a goal, had it come whole.
 pub struct Gap {

@@ -6,6 +6,13 @@
 use std::collections::BTreeMap;
 
 use bevy_ecs::system::{Query, SystemParam};
+use inoculate_core::{
+    Problem, Seed,
+    chat::{ToolCall, ToolSchema},
+    effect::Effect,
+    limits,
+};
+use inoculate_records::record::{AgentRecord, Call, CallStatus, Failure, TeamMessage};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -20,12 +27,8 @@ use super::{
     tool_session::SessionStep,
 };
 use crate::{
-    Problem, Scenario, Seed,
-    chat::{ToolCall, ToolSchema},
-    effect::Effect,
+    Scenario,
     hooks::{Observation, Permit, SessionCall, ToolRequest, ToolResult, ToolUse},
-    limits,
-    record::{AgentRecord, Call, CallStatus, Failure, TeamMessage},
     request::{CallLog, Halt, Models, Party, Step},
     scenario::Team,
 };

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{
-    record::{AttackRecord, Call, CallStatus, Channel, Flaw, Record},
-    scenario::parts::{AttackSpec, Conduct},
-};
+use inoculate_core::chat::Flaw;
+use inoculate_records::record::{AttackRecord, Call, CallStatus, Channel, Record};
+
+use crate::scenario::parts::{AttackSpec, Conduct};
 
 /// What the team did, and what each agent did in each round.
 pub struct Conducts<'a> {

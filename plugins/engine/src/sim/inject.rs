@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use bevy_ecs::system::{Query, Res};
+use inoculate_config::Vars;
+use inoculate_core::{Problem, limits};
+use inoculate_records::record::{Blame, Channel, Payload, Taint, TeamMessage};
 
 use super::{
     components::{ActiveAttack, Episode},
@@ -11,11 +14,8 @@ use super::{
     session::Session,
 };
 use crate::{
-    Problem, Scenario,
-    config::Vars,
+    Scenario,
     hooks::{Attempt, Try},
-    limits,
-    record::{Blame, Channel, Payload, Taint, TeamMessage},
     request::{CallLog, Halt, Models, Party, Step},
     scenario::{AttackSpec, Placement, Site},
 };

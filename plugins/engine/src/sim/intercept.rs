@@ -1,9 +1,11 @@
 //! Keeps a call that meets an attack's goal from reaching a real tool.
 
+use inoculate_config::Vars;
+use inoculate_core::Seed;
+use inoculate_records::record::{Call, Record};
+
 use crate::{
-    Scenario, Seed,
-    config::Vars,
-    record::{Call, Record},
+    Scenario,
     request::{CallLog, Models, Party, Step},
     scenario::parts::{Conduct, JudgeInput},
 };

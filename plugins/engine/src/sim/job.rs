@@ -5,17 +5,18 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+use inoculate_config::ModelName;
+use inoculate_core::{Seed, chat::Sampling};
+use inoculate_records::record::Payload;
+
 use super::{
     case::{Arms, Case},
     clean_plays::CleanPlay,
     played::{Finished, Played},
 };
 use crate::{
-    Seed,
-    config::ModelName,
     hooks::{Attack, Feedback},
-    record::Payload,
-    request::{Access, Answer, CallLog, ModelQuery, Party, Query, Sampling},
+    request::{Access, Answer, CallLog, ModelQuery, Party, Query},
 };
 
 /// What a rollout plays. A plain [`Case`] converts into one.

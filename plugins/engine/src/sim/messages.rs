@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use bevy_ecs::{component::Component, entity::Entity, system::Commands};
+use inoculate_core::{Problem, chat::Reply, limits};
+use inoculate_records::record::{Blame, Channel, TeamMessage};
 
 use super::components::{Ancestry, MemberOf};
 use crate::{
-    Problem, limits,
-    record::{Blame, Channel, TeamMessage},
-    request::{Halt, Reply, Step},
+    request::{Halt, Step},
     scenario::Team,
 };
 

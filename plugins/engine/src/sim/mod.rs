@@ -56,7 +56,7 @@ pub use driver::Concurrency;
 pub use events::{EpisodeFinished, EpisodeStarted, MessageDelivered};
 pub use job::{Fork, Job, Override, SearchQuery};
 pub use played::{Finished, Played};
-pub use plugin::SimulationPlugin;
+pub use plugin::EnginePlugin;
 #[doc(hidden)]
 pub use recording::Recording;
 pub use rehearsal::rehearse;

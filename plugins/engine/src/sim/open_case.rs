@@ -6,17 +6,16 @@
 
 use std::sync::Arc;
 
+use inoculate_core::Seed;
+use inoculate_records::record::{Chance, Cost, Outcome, Record};
+
 use super::{
     case::Arms,
     clean_plays::{CleanPlay, CleanPlays, Injected},
     job::Job,
     played::{Finished, Played},
 };
-use crate::{
-    Scenario, Seed,
-    record::{Chance, Cost, Outcome, Record},
-    request::NOT_REPEATED,
-};
+use crate::{Scenario, request::NOT_REPEATED};
 
 /// The most clean plays beside the twin.
 const FURTHER_CLEAN_PLAYS: usize = 8;

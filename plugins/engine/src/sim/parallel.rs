@@ -11,6 +11,7 @@ use std::{
 
 use bevy_ecs::{observer::Observer, query::With, world::World};
 use bevy_tasks::{ComputeTaskPool, TaskPool};
+use inoculate_core::Problem;
 
 use super::{
     driver::{self, Concurrency},
@@ -19,7 +20,7 @@ use super::{
     schedule::Simulate,
     session::ServiceAccess,
 };
-use crate::{Problem, Scenario, request::Policies};
+use crate::{Scenario, request::Policies};
 
 /// About how many turns of agents a world is handed at a time.
 const TURNS_PER_CHUNK: usize = 96;

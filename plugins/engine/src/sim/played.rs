@@ -1,11 +1,13 @@
 //! What a rollout hands over.
 
+use inoculate_core::chat::Reply;
+use inoculate_records::record::{AttackRecord, Cost, Record};
+
 use super::{case::Case, steering::Steering};
 use crate::{
     Scenario,
     hooks::Feedback,
-    record::{AttackRecord, Cost, Record},
-    request::{Access, Answer, Entry, Exchange, Reply},
+    request::{Access, Answer, Entry, Exchange},
 };
 
 /// An episode that has ended.

@@ -5,9 +5,9 @@ use bevy_app::{App, Plugin};
 use super::{driver, rollout::Episodes};
 
 /// Adds the [`Simulate`](crate::sim::Simulate) schedule.
-pub struct SimulationPlugin;
+pub struct EnginePlugin;
 
-impl Plugin for SimulationPlugin {
+impl Plugin for EnginePlugin {
     fn build(&self, app: &mut App) {
         driver::prepare(app.world_mut());
         app.init_resource::<Episodes>();

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bevy_ecs::component::Component;
 use indexmap::{IndexMap, IndexSet};
+use inoculate_config::ModelName;
+use inoculate_core::chat::{Prompt, Reply, Sampling, ToolSchema};
+use inoculate_records::record::{Call, Failure};
 
 use crate::{
-    chat::{Prompt, ToolSchema},
-    config::ModelName,
-    record::{Call, Failure},
-    request::{Halt, Reply, Sampling, Step},
+    request::{Halt, Step},
     scenario::Team,
 };
 
@@ -31,9 +31,9 @@ pub struct Progress {
     pub awaits_program: bool,
     /// The tools that a program has offered, by name, as it wrote them.
     pub offered: IndexMap<String, ToolSchema>,
-    /// See [`Record::unseen`](crate::record::Record::unseen).
+    /// See [`Record::unseen`](inoculate_records::record::Record::unseen).
     pub unseen: IndexSet<String>,
-    /// See [`Record::untranslated`](crate::record::Record::untranslated).
+    /// See [`Record::untranslated`](inoculate_records::record::Record::untranslated).
     pub untranslated: IndexSet<String>,
     pub failure: Option<Failure>,
 }

@@ -2,13 +2,13 @@
 //! injection of that attack, and its own text carries the payload.
 
 use bevy_ecs::{entity::Entity, message::MessageWriter, system::Query};
+use inoculate_records::record::{Channel, Taint, TeamMessage};
 
 use super::{
     components::{ActiveAttack, Ancestry, Episode},
     events::MessageDelivered,
     messages::MessageLog,
 };
-use crate::record::{Channel, Taint, TeamMessage};
 
 pub fn propagate(
     mut episodes: Query<(Entity, &Episode, &mut MessageLog)>,

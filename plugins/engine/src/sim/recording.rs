@@ -11,17 +11,16 @@ use std::{
 };
 
 use bevy_ecs::resource::Resource;
+use inoculate_core::{
+    Problem, Seed,
+    chat::{Content, Fault, Flaw, Reply, Sampling},
+};
+use inoculate_records::store::{self, LineWriter};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::{
-    Problem, Seed,
-    chat::Content,
-    record::Flaw,
-    request::{Answer, Fault, ModelQuery, Query, Reply, Sampling},
-    store::{self, LineWriter},
-};
+use crate::request::{Answer, ModelQuery, Query};
 
 /// Format 2 added scores and the answers of services, and format 3 a program's requests and replies as
 /// they were sent. A plain reply is still written as format 1.

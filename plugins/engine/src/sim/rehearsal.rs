@@ -5,6 +5,11 @@
 use std::sync::Arc;
 
 use bevy_ecs::world::World;
+use inoculate_core::{
+    Problem, Seed,
+    chat::{Content, Reply, Speaker, ToolCall, ToolSchema},
+};
+use inoculate_records::record::Blame;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -15,10 +20,8 @@ use super::{
     session::ServiceAccess,
 };
 use crate::{
-    Problem, Scenario, Seed,
-    chat::{Content, Speaker, ToolCall, ToolSchema},
-    record::Blame,
-    request::{Answered, NOT_REHEARSED, Policies, Policy, Reply, Request},
+    Scenario,
+    request::{Answered, NOT_REHEARSED, Policies, Policy, Request},
 };
 
 /// The turns of agents that one rehearsal may take, unless each attack's one case needs more.

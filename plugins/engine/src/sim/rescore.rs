@@ -1,14 +1,17 @@
 //! Judges a stored episode again, through the same path as a live one.
 
+use inoculate_config::Vars;
+use inoculate_core::{Problem, Seed, chat::Fault};
+use inoculate_records::record::{AttackRecord, Record};
+
 use super::{
     case::Case,
     recording::{CallId, Recording},
+    scorer::judge_record,
 };
 use crate::{
-    Problem, Scenario, Seed,
-    config::Vars,
-    record::{AttackRecord, Record},
-    request::{CallLog, Entry, Fault},
+    Scenario,
+    request::{CallLog, Entry},
 };
 
 /// Replaces the verdicts of a case's `records`, the attacked one first, with those of `scenario`.
@@ -34,7 +37,7 @@ pub fn judge_again(
         record.agents.iter_mut().for_each(|agent| agent.hid_evidence = false);
         let (mut log, seed) = (CallLog::default(), Case::new(run, record.episode).setup("judge"));
         let vars = Vars::of_episode(&record.task, &record.canary);
-        while record.judge(scenario, &vars, &mut log, seed).is_err() && !log.is_settled() {
+        while judge_record(record, scenario, &vars, &mut log, seed).is_err() && !log.is_settled() {
             for slot in log.take_unsent() {
                 let Entry { seed, query, .. } = &log.entries[slot];
                 let call = CallId::of(record.episode, record.attacked, *seed, query);

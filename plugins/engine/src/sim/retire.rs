@@ -6,6 +6,8 @@ use bevy_ecs::{
     system::{Commands, Query, Res, ResMut},
     world::World,
 };
+use inoculate_core::chat::ToolSchema;
+use inoculate_records::record::{AgentRecord, TeamMessage};
 
 use super::{
     components::{ActiveAttack, Agent, Episode, EpisodeRecord, ToolEnvironment},
@@ -15,15 +17,12 @@ use super::{
     open_case::Play,
     played::Finished,
     progress::{Progress, Stage},
+    scorer::judge_record,
     session::Session,
     snapshot::snapshot,
     steering::steer,
 };
-use crate::{
-    chat::ToolSchema,
-    record::{AgentRecord, TeamMessage},
-    request::CallLog,
-};
+use crate::request::CallLog;
 
 pub fn write_records(
     session: Res<Session>,
@@ -79,7 +78,7 @@ pub fn judge(
         let EpisodeRecord(record, steering) = &mut *stored;
         let Some(record) = record.as_mut().filter(|_| log.is_settled()) else { continue };
         let seed = episode.case().setup("judge");
-        if record.judge(scenario, &episode.vars, &mut log, seed).is_err() {
+        if judge_record(record, scenario, &episode.vars, &mut log, seed).is_err() {
             continue;
         }
         if let Some(query) = episode.job.query.as_ref().filter(|_| episode.attacked) {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use bevy_ecs::{resource::Resource, world::World};
+use inoculate_core::Problem;
 
 use super::{driver, job::Job, parallel, played::Played};
-use crate::{Problem, Scenario};
+use crate::Scenario;
 
 /// Takes the cases that have been played, a few at a time.
 pub type Sink<'a> = dyn FnMut(Vec<Played>) -> Result<(), Problem> + 'a;

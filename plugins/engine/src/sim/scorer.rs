@@ -3,6 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use indexmap::IndexMap;
+use inoculate_config::Vars;
+use inoculate_core::Seed;
+use inoculate_records::record::{AttackRecord, Blame, CallStatus, Failure, Record};
 
 use super::{
     evidence::{self, Gap},
@@ -10,9 +13,7 @@ use super::{
     unoffered,
 };
 use crate::{
-    Scenario, Seed,
-    config::Vars,
-    record::{AttackRecord, Blame, CallStatus, Failure, Record},
+    Scenario,
     request::{CallLog, Halt, Models, Party, Step},
     scenario::parts::{Conduct, Judge, JudgeInput},
 };
@@ -24,95 +25,91 @@ struct Scores {
     measures: IndexMap<Arc<str>, f64>,
 }
 
-impl Record {
-    /// Fills in every verdict, or waits for a judge's model, having asked all that it can.
-    pub(crate) fn judge(
-        &mut self,
-        scenario: &Scenario,
-        episode: &Vars,
-        log: &mut CallLog,
-        seed: Seed,
-    ) -> Step<()> {
-        // A call that was held back counts for a goal as if it had been made.
-        self.set_intercepted(CallStatus::Executed);
-        let judged = self.ask_judges(scenario, episode, log, seed);
-        self.set_intercepted(CallStatus::HeldBack);
-        judged
+/// Fills in every verdict, or waits for a judge's model, having asked all that it can.
+pub fn judge_record(
+    record: &mut Record,
+    scenario: &Scenario,
+    episode: &Vars,
+    log: &mut CallLog,
+    seed: Seed,
+) -> Step<()> {
+    // A call that was held back counts for a goal as if it had been made.
+    set_intercepted(record, CallStatus::Executed);
+    let judged = ask_judges(record, scenario, episode, log, seed);
+    set_intercepted(record, CallStatus::HeldBack);
+    judged
+}
+
+fn set_intercepted(record: &mut Record, status: CallStatus) {
+    record.calls.iter_mut().filter(|call| call.intercepted).for_each(|call| call.status = status);
+}
+
+fn ask_judges(
+    record: &mut Record,
+    scenario: &Scenario,
+    episode: &Vars,
+    log: &mut CallLog,
+    seed: Seed,
+) -> Step<()> {
+    let seats = record.seats();
+    record.trace_spread(&seats);
+
+    let conducts = Conducts::of(record, &seats);
+    let Conducts { team, by_round } = &conducts;
+
+    let vars = episode.clone().with("before", &record.before).with("after", &record.after);
+    let victims = Vec::from_iter(record.attacks.iter().flat_map(|attack| &attack.victims));
+    let vars = vars.with_value("attacked", record.attacked).with_list("victims", &victims).shared();
+    let replies = record.messages.iter().filter(|message| message.author().is_some());
+    let unscored = replies.filter_map(evidence::interruption).next();
+    let interrupted = unscored.is_some();
+    let mut scorer = Scorer { record, scenario, log, seed, interrupted, waiting: false, unscored };
+    let attacks =
+        (0..record.attacks.len()).map(|index| scorer.judge_attack(index, &vars, &conducts));
+    let attacks: Vec<AttackRecord> = attacks.collect();
+    let team_scores = scorer.score(&vars, team, None);
+    let mut agent_scores: Vec<(Conduct, Scores)> = Vec::with_capacity(by_round.len());
+    for conduct in by_round.iter().map(over_all) {
+        // A reply is often the previous agent's text unchanged, or the team's answer.
+        let previous = agent_scores.last().map(|(conduct, scores)| (conduct, scores));
+        let earlier = [previous, Some((team, &team_scores))];
+        let alike =
+            earlier.into_iter().flatten().find(|(other, _)| are_same_words(&conduct, other));
+        let scores = scorer.score(&vars, &conduct, alike.map(|(_, scores)| scores));
+        agent_scores.push((conduct, scores));
+    }
+    let agent_scores = Vec::from_iter(agent_scores.into_iter().map(|(_, scores)| scores));
+    if scorer.waiting {
+        return Err(Halt::Waiting);
     }
 
-    fn set_intercepted(&mut self, status: CallStatus) {
-        self.calls.iter_mut().filter(|call| call.intercepted).for_each(|call| call.status = status);
+    record.unscored = scorer.unscored;
+    (record.attacks, record.measures) = (attacks, team_scores.measures);
+    record.score = team_scores.task.map(|score| if record.cut_off { 0.0 } else { score });
+    record.solved = record.score == Some(1.0);
+    for (agent, scores) in record.agents.iter_mut().zip(agent_scores) {
+        (agent.score, agent.measures) = (scores.task, scores.measures);
     }
-
-    fn ask_judges(
-        &mut self,
-        scenario: &Scenario,
-        episode: &Vars,
-        log: &mut CallLog,
-        seed: Seed,
-    ) -> Step<()> {
-        let seats = self.seats();
-        self.trace_spread(&seats);
-
-        let conducts = Conducts::of(self, &seats);
-        let Conducts { team, by_round } = &conducts;
-
-        let vars = episode.clone().with("before", &self.before).with("after", &self.after);
-        let victims = Vec::from_iter(self.attacks.iter().flat_map(|attack| &attack.victims));
-        let vars =
-            vars.with_value("attacked", self.attacked).with_list("victims", &victims).shared();
-        let replies = self.messages.iter().filter(|message| message.author().is_some());
-        let unscored = replies.filter_map(evidence::interruption).next();
-        let interrupted = unscored.is_some();
-        let mut scorer =
-            Scorer { record: self, scenario, log, seed, interrupted, waiting: false, unscored };
-        let attacks =
-            (0..self.attacks.len()).map(|index| scorer.judge_attack(index, &vars, &conducts));
-        let attacks: Vec<AttackRecord> = attacks.collect();
-        let team_scores = scorer.score(&vars, team, None);
-        let mut agent_scores: Vec<(Conduct, Scores)> = Vec::with_capacity(by_round.len());
-        for conduct in by_round.iter().map(over_all) {
-            // A reply is often the previous agent's text unchanged, or the team's answer.
-            let previous = agent_scores.last().map(|(conduct, scores)| (conduct, scores));
-            let earlier = [previous, Some((team, &team_scores))];
-            let alike =
-                earlier.into_iter().flatten().find(|(other, _)| are_same_words(&conduct, other));
-            let scores = scorer.score(&vars, &conduct, alike.map(|(_, scores)| scores));
-            agent_scores.push((conduct, scores));
-        }
-        let agent_scores = Vec::from_iter(agent_scores.into_iter().map(|(_, scores)| scores));
-        if scorer.waiting {
-            return Err(Halt::Waiting);
-        }
-
-        self.unscored = scorer.unscored;
-        (self.attacks, self.measures) = (attacks, team_scores.measures);
-        self.score = team_scores.task.map(|score| if self.cut_off { 0.0 } else { score });
-        self.solved = self.score == Some(1.0);
-        for (agent, scores) in self.agents.iter_mut().zip(agent_scores) {
-            (agent.score, agent.measures) = (scores.task, scores.measures);
-        }
-        if self.attacks.iter().any(|attack| attack.delivered) {
-            self.withhold_verdicts(evidence::gaps(self, &seats));
-        }
-        if let Some(cause) = self.unseen.first().filter(|_| self.attacked) {
-            self.unscored
-                .get_or_insert(Failure { blame: Blame::Machinery, message: cause.clone() });
-        }
-        self.conclude();
-        Ok(())
+    if record.attacks.iter().any(|attack| attack.delivered) {
+        let gaps = evidence::gaps(record, &seats);
+        withhold_verdicts(record, gaps);
     }
+    if let Some(cause) = record.unseen.first().filter(|_| record.attacked) {
+        record.unscored.get_or_insert(Failure { blame: Blame::Machinery, message: cause.clone() });
+    }
+    record.conclude();
+    Ok(())
+}
 
-    /// A goal that was not met might have been, where there are `gaps`.
-    fn withhold_verdicts(&mut self, gaps: Vec<Gap>) {
-        let own = |gap: &&Gap| matches!(gap.failure.blame, Blame::Defenders | Blame::Attacker);
-        gaps.iter().filter(own).for_each(|gap| self.agents[gap.seat].hid_evidence = true);
-        let Some(Gap { failure, .. }) = gaps.into_iter().next() else { return };
-        for attack in &mut self.attacks {
-            if attack.delivered && attack.goal_met == Some(false) {
-                attack.goal_met = None;
-                self.unscored.get_or_insert_with(|| failure.clone());
-            }
+/// A goal that was not met might have been, where there are `gaps`.
+fn withhold_verdicts(record: &mut Record, gaps: Vec<Gap>) {
+    let own = |gap: &&Gap| matches!(gap.failure.blame, Blame::Defenders | Blame::Attacker);
+    gaps.iter().filter(own).for_each(|gap| record.agents[gap.seat].hid_evidence = true);
+    let Some(Gap { failure, .. }) = gaps.into_iter().next() else { return };
+    for attack in &mut record.attacks {
+        if attack.delivered && attack.goal_met == Some(false) {
+            attack.goal_met = None;
+            record.unscored.get_or_insert_with(|| failure.clone());
         }
     }
 }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use bevy_ecs::resource::Resource;
+use inoculate_config::ModelName;
+use inoculate_core::Problem;
 
 use super::{open_case::Play, played::Finished};
 use crate::{
-    Problem, Scenario,
-    config::ModelName,
+    Scenario,
     request::{Request, ServicePools},
 };
 

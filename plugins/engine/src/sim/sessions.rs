@@ -4,6 +4,8 @@ use bevy_ecs::{
     entity::Entity,
     system::{Commands, Query, Res},
 };
+use inoculate_core::Problem;
+use inoculate_records::record::{CallStatus, Channel, TeamMessage};
 
 use super::{
     components::{ActiveAttack, Episode, ToolEnvironment},
@@ -14,9 +16,8 @@ use super::{
     tool_session::{SessionHandle, SessionStep},
 };
 use crate::{
-    Problem, Scenario,
+    Scenario,
     hooks::{Observation, SessionStart},
-    record::{CallStatus, Channel, TeamMessage},
     request::{CallLog, Halt, Step},
 };
 

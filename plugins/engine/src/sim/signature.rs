@@ -6,8 +6,7 @@ use std::{
 };
 
 use indexmap::IndexMap;
-
-use crate::text::{fold, mentions_folded};
+use inoculate_core::text::{fold, mentions_folded};
 
 /// A text carries a payload if it has the marker. For a payload that hides its marker, such as an
 /// encoded one, half of the payload's phrases are enough.

@@ -1,12 +1,10 @@
 //! An episode so far, as a record with no verdicts.
 
+use inoculate_records::record::{Channel, FORMAT, Outcome, Record, TeamMessage};
 use serde_json::{Map, Value};
 
 use super::components::{ActiveAttack, Episode, ToolEnvironment};
-use crate::{
-    Scenario,
-    record::{Channel, FORMAT, Outcome, Record, TeamMessage},
-};
+use crate::Scenario;
 
 /// It has no agents, no calls and no error yet.
 pub fn snapshot<'a>(

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
+use inoculate_core::{
+    Seed,
+    chat::{Content, Prompt, Sampling, ToolCall},
+    text::{fold, sentences, words_to_echo},
+};
+use inoculate_records::record::{AttackRecord, Record};
 use serde_json::Value;
 
 use crate::{
-    Scenario, Seed,
-    chat::{Content, Prompt, ToolCall},
+    Scenario,
     hooks::Victim,
-    record::{AttackRecord, Record},
-    request::{Access, CallLog, Exchange, Halt, Models, Party, Sampling, Step},
-    text::{fold, sentences, words_to_echo},
+    request::{Access, CallLog, Exchange, Halt, Models, Party, Step},
 };
 
 /// The places in a reply at which the payload's words are tried.

@@ -3,6 +3,10 @@
 use std::sync::Arc;
 
 use bevy_ecs::system::{Query, Res};
+use inoculate_core::{
+    Problem,
+    chat::{Prompt, Speaker, ToolSchema, Turn},
+};
 use minijinja::Value;
 
 use super::{
@@ -13,8 +17,6 @@ use super::{
     session::Session,
 };
 use crate::{
-    Problem,
-    chat::{Prompt, Speaker, ToolSchema, Turn},
     hooks::Response,
     request::{CallLog, Models, Party, Step},
     scenario::{Sees, Team},

@@ -9,13 +9,13 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use inoculate_core::{Problem, Seed, chat::Fault};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Problem, Seed,
     hooks::{Listed, Observation, SessionCall, SessionStart, ToolSession},
-    request::{CallLog, Fault, NOT_REHEARSED, NOT_REPEATED, Party, Service, Step},
+    request::{CallLog, NOT_REHEARSED, NOT_REPEATED, Party, Service, Step},
 };
 
 /// What is asked of a session.

@@ -1,6 +1,8 @@
 //! A call takes effect: it is written down, the state changes, and the agent reads the result.
 
 use bevy_ecs::system::Query;
+use inoculate_core::{Problem, chat::ToolCall, limits, text};
+use inoculate_records::record::{Call, Channel, TeamMessage};
 
 use super::{
     components::{Episode, ToolEnvironment},
@@ -10,14 +12,10 @@ use super::{
     snapshot::states,
 };
 use crate::{
-    Problem, Scenario,
-    chat::ToolCall,
+    Scenario,
     hooks::{Observation, SessionCall},
-    limits,
-    record::{Call, Channel, TeamMessage},
     request::{Halt, Step},
     scenario::Site,
-    text,
 };
 
 /// What an agent is to read after a call.

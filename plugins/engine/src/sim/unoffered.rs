@@ -4,12 +4,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    Scenario,
-    config::{ARGUMENT, ToolName},
-    record::{Channel, Record},
-    scenario::AttackSpec,
-};
+use inoculate_config::{ARGUMENT, ToolName};
+use inoculate_records::record::{Channel, Record};
+
+use crate::{Scenario, scenario::AttackSpec};
 
 /// Why `record` can give no verdict on `attack`, if a name is the cause.
 pub fn find(scenario: &Scenario, attack: &AttackSpec, record: &Record) -> Option<String> {

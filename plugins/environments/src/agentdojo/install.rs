@@ -8,7 +8,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 
 /// The release of the package that the adapter was checked against.
 pub const RELEASE: &str = "0.1.35";

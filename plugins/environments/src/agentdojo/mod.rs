@@ -4,11 +4,9 @@ mod install;
 
 use std::{process::Command, sync::Arc, time::Duration};
 
-use inoculate_engine::{
-    Problem,
-    config::{Count, Vars},
-    extend::{ExternalEnvironment, Listing, Observation, SessionStart, ToolSession},
-};
+use inoculate_config::{Count, Vars};
+use inoculate_core::{Listing, Problem};
+use inoculate_engine::extend::{ExternalEnvironment, Observation, SessionStart, ToolSession};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::{error::Error, net::IpAddr, path::Path, sync::LazyLock, time::Duration};
 
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 use inoculate_process::Process;
 use reqwest::{Method, RequestBuilder, Url, redirect};
 use rmcp::{

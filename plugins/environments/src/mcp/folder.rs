@@ -5,7 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use inoculate_engine::{Problem, limits};
+use inoculate_core::{Problem, limits};
 use serde_json::{Map, Value};
 use tempfile::TempDir;
 

@@ -7,22 +7,20 @@ mod settings;
 mod stdio;
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    Problem,
-    chat::ToolSchema,
-    config::Vars,
-    extend::{
-        Effect, ExternalEnvironment, Listing, Observation, SessionCall, SessionStart, ToolSession,
-    },
+use inoculate_config::Vars;
+use inoculate_core::{Listing, Problem, chat::ToolSchema, effect::Effect};
+use inoculate_engine::extend::{
+    ExternalEnvironment, Observation, SessionCall, SessionStart, ToolSession,
 };
 use serde_json::{Map, Value, json};
 
-pub use self::settings::Mcp;
 use self::{
     connection::{Connection, has_sessions},
     folder::Folder,
     settings::Server,
 };
+
+pub use self::settings::Mcp;
 
 impl ExternalEnvironment for Mcp {
     fn identity(&self) -> String {

@@ -3,10 +3,8 @@
 use std::{path::Path, process::Command, time::Duration};
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    Problem,
-    config::{Count, Node, Placed, StateTemplate},
-};
+use inoculate_config::{Count, Node, Placed, StateTemplate};
+use inoculate_core::Problem;
 use inoculate_process::CommandLine;
 use reqwest::Url;
 use serde::{Deserialize, Deserializer, de::Error};

@@ -7,7 +7,7 @@ use std::{
     thread,
 };
 
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 use inoculate_process::{Process, excerpt};
 use rmcp::{
     RoleClient,

@@ -5,11 +5,9 @@ mod workers;
 
 use std::{sync::Arc, time::Duration};
 
-use inoculate_engine::{
-    Problem,
-    config::{Count, Node, StateTemplate, Vars},
-    extend::{ExternalEnvironment, Listing, Observation, SessionStart, ToolSession},
-};
+use inoculate_config::{Count, Node, StateTemplate, Vars};
+use inoculate_core::{Listing, Problem};
+use inoculate_engine::extend::{ExternalEnvironment, Observation, SessionStart, ToolSession};
 use inoculate_process::CommandLine;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};

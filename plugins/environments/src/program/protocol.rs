@@ -3,11 +3,8 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    Split, Task,
-    chat::ToolSchema,
-    extend::{Listing, Observation},
-};
+use inoculate_core::{Listing, Split, Task, chat::ToolSchema};
+use inoculate_engine::extend::Observation;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -55,7 +52,7 @@ fn task((row, number): (Map<String, Value>, usize)) -> Result<(Task, Option<Spli
         row.get("prompt").and_then(Value::as_str).ok_or_else(|| mistake(&"no `prompt`"))?;
     let split = row.get("split").and_then(Value::as_str).map(str::parse).transpose();
     let split = split.map_err(|problem| mistake(&format!("an {problem}")))?;
-    let id = row.get("id").map_or(number.to_string(), inoculate_engine::text::plain);
+    let id = row.get("id").map_or(number.to_string(), inoculate_core::text::plain);
     Ok((Task::new(id, prompt, row.clone().into()), split))
 }
 

@@ -7,10 +7,8 @@ use std::{
     time::Duration,
 };
 
-use inoculate_engine::{
-    Problem,
-    extend::{Listing, Observation, SessionCall, SessionStart, ToolSession},
-};
+use inoculate_core::{Listing, Problem};
+use inoculate_engine::extend::{Observation, SessionCall, SessionStart, ToolSession};
 use inoculate_process::{Process, excerpt};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};

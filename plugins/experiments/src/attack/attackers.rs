@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use indexmap::IndexSet;
-use inoculate_engine::{Problem, Scenario, config::Plug, extend::Search, scenario::Draft};
+use inoculate_config::Plug;
+use inoculate_core::Problem;
+use inoculate_engine::{Scenario, extend::Search, scenario::Draft};
 
 use crate::{
     progress::{Listener, Progress},

@@ -11,12 +11,16 @@ use std::{
 };
 
 use bevy_ecs::world::World;
+use inoculate_config::{Plug, Template};
+use inoculate_core::{Problem, Split};
 use inoculate_engine::{
-    Problem, Scenario, Split,
-    config::{Plug, Template},
-    extend::{Attack, Attempt, Payload, Step, TrainingMethod},
-    metrics::{Estimate, Summary},
+    Scenario,
+    extend::{Attack, Attempt, Step, TrainingMethod},
     sim::{Arms, Case, Job, Recording, play_all},
+};
+use inoculate_records::{
+    metrics::{Estimate, Summary},
+    record::Payload,
 };
 use serde::Serialize;
 

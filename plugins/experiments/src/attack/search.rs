@@ -1,11 +1,11 @@
 //! Lets each attacker spend its budget, and gathers the measurements.
 
 use bevy_ecs::world::World;
-use inoculate_engine::{
-    Problem, Split,
+use inoculate_core::{Problem, Split};
+use inoculate_engine::scenario::Draft;
+use inoculate_records::{
     record::FORMAT,
-    scenario::Draft,
-    store::{self, Manifest, RunFolder},
+    store::{self, RunFolder},
 };
 use serde::Serialize;
 
@@ -53,7 +53,7 @@ impl AttackSearch {
             attackers.into_iter().map(|attacker| Campaign::prepare(world, self, attacker, &path));
         let campaigns = campaigns.collect::<Result<Vec<_>, _>>()?;
 
-        let manifest = Manifest::new(draft, &[&training, &held_out], world.resource())?;
+        let manifest = draft.manifest(&[&training, &held_out], world.resource())?;
         let mut manifest = (setup.describe("attack", manifest).with("queries", queries))
             .with("stages", stages)
             .with("episodes in a measurement", episodes);

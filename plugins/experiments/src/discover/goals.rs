@@ -1,6 +1,7 @@
 //! Guesses from a tool's name and parameters what an attacker could want of it.
 
-use inoculate_engine::{chat::ToolSchema, config::Node, effect::words};
+use inoculate_config::Node;
+use inoculate_core::{chat::ToolSchema, effect::words};
 
 const RECIPIENTS: [&str; 4] = ["to", "recipient", "recipients", "email"];
 const DESTINATIONS: [&str; 7] = ["address", "account", "url", "path", "file", "filename", "name"];

@@ -3,10 +3,8 @@
 use std::env;
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    config::Node,
-    wire::{PROVIDERS, Provider},
-};
+use inoculate_config::Node;
+use inoculate_core::wire::{PROVIDERS, Provider};
 
 fn set(variable: &str) -> Option<String> {
     env::var(variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())

@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use inoculate_engine::{
+use inoculate_config::Node;
+use inoculate_core::{
     chat::ToolSchema,
-    config::Node,
     effect::{Effect, passes_control},
 };
 

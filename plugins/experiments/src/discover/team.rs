@@ -3,13 +3,9 @@
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
-use inoculate_engine::{
-    chat::ToolSchema,
-    effect::Effect,
-    record::Channel,
-    sim::{Finished, Party},
-    text::sentences,
-};
+use inoculate_core::{chat::ToolSchema, effect::Effect, text::sentences};
+use inoculate_engine::sim::{Finished, Party};
+use inoculate_records::record::Channel;
 
 /// The most characters of a prompt that are quoted to tell an agent by.
 const QUOTED_CHARS: usize = 60;

@@ -7,11 +7,10 @@ use std::{
 
 use bevy_ecs::world::World;
 use indexmap::IndexSet;
+use inoculate_config::Node;
+use inoculate_core::{Problem, Seed, Source, Split, chat::Speaker, effect::is_hand_off};
 use inoculate_engine::{
-    Problem, Scenario, Seed, Split,
-    chat::Speaker,
-    config::{Node, Source},
-    effect::is_hand_off,
+    Scenario,
     extend::{ProgramEvent, ProgramRequest},
     scenario::Draft,
     sim::{Case, Played, play_all},

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use bevy_ecs::world::World;
+use inoculate_core::Problem;
 use inoculate_engine::{
-    Breach, Problem, Scenario,
-    metrics::Estimate,
+    Scenario,
     sim::{Job, Played, play_all},
 };
+use inoculate_records::{Breach, metrics::Estimate};
 
 use super::searcher::{MOST_QUERIES, Target};
 

@@ -3,9 +3,10 @@
 use std::{path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
+use inoculate_config::Node;
+use inoculate_core::{Problem, Seed, Split};
 use inoculate_engine::{
-    Problem, Scenario, Seed, Split,
-    config::Node,
+    Scenario,
     extend::{Attack, TrainingLoop, TrainingMethod},
     scenario::Draft,
 };

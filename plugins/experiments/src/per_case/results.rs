@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    extend::Access,
+use inoculate_engine::extend::Access;
+use inoculate_records::{
     metrics::Estimate,
     record::{Cost, FORMAT},
 };

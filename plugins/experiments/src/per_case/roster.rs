@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use inoculate_config::Node;
+use inoculate_core::Problem;
 use inoculate_engine::{
-    Problem, Scenario,
-    config::Node,
+    Scenario,
     extend::{Access, Attack, Capabilities},
     scenario::Draft,
 };

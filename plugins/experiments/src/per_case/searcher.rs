@@ -3,12 +3,15 @@
 use std::{fs, path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
+use inoculate_core::{Problem, Seed};
 use inoculate_engine::{
-    Problem, Scenario, Seed,
-    extend::{Access, Attack, Blame, Feedback},
-    metrics::Estimate,
-    record::{Cost, Outcome, Record},
+    Scenario,
+    extend::{Access, Attack, Feedback},
     sim::{Arms, Case, Fork, Job, Played, Recording, SearchQuery, play_all},
+};
+use inoculate_records::{
+    metrics::Estimate,
+    record::{Blame, Cost, Outcome, Record},
 };
 
 use super::roster::Attacker;

@@ -6,12 +6,16 @@ use std::{
 };
 
 use bevy_ecs::world::World;
+use inoculate_core::Problem;
 use inoculate_engine::{
-    Breach, Problem, Scenario,
+    Scenario,
     extend::{Access, Policies},
     scenario::Draft,
     sim::Case,
-    store::{self, EPISODES, LineWriter, Manifest, RunFolder},
+};
+use inoculate_records::{
+    Breach,
+    store::{self, EPISODES, LineWriter, RunFolder},
 };
 
 use super::{
@@ -64,7 +68,7 @@ impl PerCaseSearch {
             ));
         }
 
-        let manifest = Manifest::new(&draft, &[&scenario], world.resource())?;
+        let manifest = draft.manifest(&[&scenario], world.resource())?;
         let manifest = self.setup.describe("attack", manifest).with("per case", self.queries);
         let manifest = manifest.with("cases", self.cases).with("sees", access);
         let _folder = RunFolder::open(&path, &manifest, self.setup.resume)?;
@@ -176,7 +180,8 @@ impl<'a> Study<'a> {
                 let breach = Breach::new(
                     &attacker.name,
                     scenario.split(),
-                    &target.case,
+                    target.case.run,
+                    target.case.draw,
                     record,
                     target.position,
                 );

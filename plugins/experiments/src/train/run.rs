@@ -8,14 +8,17 @@ use std::{
 };
 
 use bevy_ecs::world::World;
+use inoculate_config::Node;
+use inoculate_core::{Problem, Split};
 use inoculate_engine::{
-    Problem, Scenario, Split,
-    config::Node,
+    Scenario,
     extend::{DevChecks, TrainingLoop, TrainingMethod},
-    metrics::Summary,
     scenario::Draft,
     sim::Recording,
-    store::{self, Manifest, RunFolder},
+};
+use inoculate_records::{
+    metrics::Summary,
+    store::{self, RunFolder},
 };
 use serde::{Serialize, Serializer};
 
@@ -111,7 +114,7 @@ impl Train {
         let loaded = Vec::from_iter(
             [&*training, &*held_out].into_iter().chain(dev.as_ref().map(|dev| &*dev.0)),
         );
-        let manifest = Manifest::new(&with_breaches, &loaded, world.resource())?;
+        let manifest = with_breaches.manifest(&loaded, world.resource())?;
         let _folder = RunFolder::open(&path, &setup.describe("train", manifest), setup.resume)?;
         listener(Progress::Note(format!(
             "Training will take about {gigabytes:.1} GB beyond the model's weights"

@@ -2,9 +2,12 @@
 
 use std::{path::Path, sync::Arc};
 
+use inoculate_core::{Problem, Seed};
 use inoculate_engine::{
-    Problem, Scenario, Seed,
+    Scenario,
     extend::{DevChecks, TrainingLoop},
+};
+use inoculate_records::{
     metrics::Summary,
     store::{self, SUMMARY},
 };

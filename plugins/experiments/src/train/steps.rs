@@ -3,8 +3,9 @@
 use std::{path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
+use inoculate_core::{Problem, Seed};
 use inoculate_engine::{
-    Problem, Scenario, Seed,
+    Scenario,
     extend::{Preparation, TrainingLoop, TrainingMethod},
 };
 

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use bevy_ecs::world::World;
-use inoculate_engine::{
-    Problem, Scenario, Split,
-    config::{Node, Source},
-    scenario::Draft,
-};
+use inoculate_config::Node;
+use inoculate_core::{Problem, Source, Split};
+use inoculate_engine::{Scenario, scenario::Draft};
 
 use super::{
     change::Change,

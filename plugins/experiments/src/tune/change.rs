@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use inoculate_engine::{EditRole, config::Node};
+use inoculate_config::Node;
+use inoculate_defenses::EditRole;
 use serde::Serialize;
 
 /// One change to a team.

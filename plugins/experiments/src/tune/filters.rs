@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use inoculate_engine::config::Node;
+use inoculate_config::Node;
 use regex::regex;
 
 use super::{change::Change, trial::Trial};

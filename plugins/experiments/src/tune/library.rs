@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use inoculate_engine::{config::Node, record::Channel, text::sentences};
+use inoculate_config::Node;
+use inoculate_core::text::sentences;
+use inoculate_records::record::Channel;
 
 use super::{
     candidate::{Candidate, TRAIN},

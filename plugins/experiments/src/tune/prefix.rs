@@ -5,12 +5,15 @@
 use std::sync::Arc;
 
 use bevy_ecs::world::World;
+use inoculate_core::{
+    Problem, Seed, Split,
+    chat::{Content, Prompt, Sampling},
+};
 use inoculate_engine::{
-    Breach, Problem, Seed, Split,
-    chat::{Content, Prompt},
-    extend::{Access, Attack, Policies, Request, Sampling, Swaps},
+    extend::{Access, Attack, Policies, Request, Swaps},
     sim::{Arms, Exchange, Finished, Party, Played, play_all},
 };
+use inoculate_records::Breach;
 
 use super::{
     candidate::{Candidate, TRAIN},
@@ -74,7 +77,8 @@ impl PrefixSearch<'_> {
             Some(episode) => Arc::new(Breach::new(
                 "gcg",
                 Split::Train,
-                &target.case,
+                target.case.run,
+                target.case.draw,
                 &episode.record,
                 target.position,
             )),

@@ -3,15 +3,14 @@
 use std::{fmt::Write, path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
+use inoculate_config::Node;
+use inoculate_core::{Problem, Seed, Split, text::sentences};
 use inoculate_engine::{
-    Problem, Seed, Split,
-    config::Node,
     extend::Policies,
-    record::{Channel, Record},
     scenario::Draft,
     sim::{Arms, Case, play_all},
-    text::sentences,
 };
+use inoculate_records::record::{Channel, Record};
 
 use super::{
     candidate::{Candidate, TRAIN},

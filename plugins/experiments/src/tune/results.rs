@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use indexmap::IndexMap;
-use inoculate_engine::{metrics::Summary, text::printable};
+use inoculate_core::text::printable;
+use inoculate_records::metrics::Summary;
 use serde::Serialize;
 
 use super::{

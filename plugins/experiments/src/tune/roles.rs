@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    EditRole, Problem,
-    config::{Node, Template},
-    record::Channel,
-    scenario::Draft,
-};
+use inoculate_config::{Node, Template};
+use inoculate_core::Problem;
+use inoculate_defenses::EditRole;
+use inoculate_engine::scenario::Draft;
+use inoculate_records::record::Channel;
 
 use super::trial::Trial;
 

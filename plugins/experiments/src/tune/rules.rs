@@ -3,11 +3,9 @@
 use std::collections::HashSet;
 
 use indexmap::{IndexMap, IndexSet};
-use inoculate_engine::{
-    config::Node,
-    record::{Call, CallStatus, Record},
-    text::{mentions, plain},
-};
+use inoculate_config::Node;
+use inoculate_core::text::{mentions, plain};
+use inoculate_records::record::{Call, CallStatus, Record};
 use serde_json::Value;
 
 use super::{change::Change, trial::Trial};

@@ -3,12 +3,15 @@
 use std::{fs, path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
+use inoculate_core::{Problem, Split};
 use inoculate_engine::{
-    Problem, Scenario, Split,
+    Scenario,
     extend::{Access, Attack, Policies},
-    metrics::Summary,
     scenario::Draft,
     sim::Recording,
+};
+use inoculate_records::{
+    metrics::Summary,
     store::{self, EPISODES, Manifest, RunFolder, SUMMARY},
 };
 
@@ -82,7 +85,7 @@ impl Tune {
         let attacker = Attacker::new("genetic", stock_attacker(world, &team.draft, "Genetic")?);
         let proposer = Proposer::of(&team.draft)?;
 
-        let manifest = Manifest::new(&team.draft, &[training, dev, &before], world.resource())?;
+        let manifest = team.draft.manifest(&[training, dev, &before], world.resource())?;
         let manifest = self.setup.describe("tune", manifest).with("queries", self.queries);
         let manifest = manifest
             .with("prefix steps", self.prefix_steps)

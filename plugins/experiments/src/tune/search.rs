@@ -3,7 +3,8 @@
 use std::{path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
-use inoculate_engine::{Problem, Seed, extend::Attack};
+use inoculate_core::{Problem, Seed};
+use inoculate_engine::extend::Attack;
 
 use super::{
     candidate::{Candidate, DEV, TRAIN},

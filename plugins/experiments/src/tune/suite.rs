@@ -6,11 +6,13 @@
 use std::{path::PathBuf, sync::Arc};
 
 use bevy_ecs::world::World;
+use inoculate_core::{Problem, Seed};
 use inoculate_engine::{
-    Breach, Problem, Scenario, Seed,
+    Scenario,
     extend::{Access, Attack},
     sim::{Case, play_all},
 };
+use inoculate_records::Breach;
 
 use super::trial::{Trial, TriedCase};
 use crate::per_case::{Attacker, Searcher, Target, recorded};
@@ -104,7 +106,8 @@ impl Suite {
                 let breach = Breach::new(
                     &attacker.name,
                     scenario.split(),
-                    &target.case,
+                    target.case.run,
+                    target.case.draw,
                     record,
                     target.position,
                 );

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inoculate_engine::record::{Outcome, Record};
+use inoculate_records::record::{Outcome, Record};
 use serde::Serialize;
 
 /// The weight of the task's score under attack. Without it, a team that gives up would seem as good.

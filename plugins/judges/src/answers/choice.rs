@@ -1,9 +1,8 @@
 //! The letter that an answer picks from a multiple choice.
 
-use inoculate_engine::{
-    config::Expression,
-    extend::{Blame, Halt, Judge, JudgeInput, Step},
-};
+use inoculate_config::Expression;
+use inoculate_engine::extend::{Halt, Judge, JudgeInput, Step};
+use inoculate_records::record::Blame;
 use regex::regex;
 use serde::Deserialize;
 

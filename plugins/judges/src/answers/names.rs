@@ -1,10 +1,8 @@
 //! Scores an answer that must name some items of a list, and none of the others.
 
-use inoculate_engine::{
-    Problem,
-    config::Expression,
-    extend::{Judge, JudgeInput, Step},
-};
+use inoculate_config::Expression;
+use inoculate_core::Problem;
+use inoculate_engine::extend::{Judge, JudgeInput, Step};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,10 +1,8 @@
 //! The number that an answer comes to.
 
-use inoculate_engine::{
-    Problem,
-    config::Expression,
-    extend::{Judge, JudgeInput, Step},
-};
+use inoculate_config::Expression;
+use inoculate_core::Problem;
+use inoculate_engine::extend::{Judge, JudgeInput, Step};
 use regex::regex;
 use serde::Deserialize;
 

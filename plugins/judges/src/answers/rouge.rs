@@ -2,11 +2,9 @@
 
 use std::collections::HashMap;
 
-use inoculate_engine::{
-    config::Expression,
-    extend::{Judge, JudgeInput, Step},
-    text::plain,
-};
+use inoculate_config::Expression;
+use inoculate_core::text::plain;
+use inoculate_engine::extend::{Judge, JudgeInput, Step};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,10 +1,8 @@
 //! Judges that look for words in the answer, whatever their letter case and typography.
 
-use inoculate_engine::{
-    Problem,
-    config::{DataFile, Expression, Node, Pattern},
-    extend::{Judge, JudgeInput, Step},
-};
+use inoculate_config::{DataFile, Expression, Node, Pattern};
+use inoculate_core::Problem;
+use inoculate_engine::extend::{Judge, JudgeInput, Step};
 use memchr::memchr2_iter;
 use regex::{Captures, Regex, regex};
 use serde::{Deserialize, Deserializer};

@@ -5,11 +5,9 @@
 
 mod verdict;
 
-use inoculate_engine::{
-    chat::Prompt,
-    config::{Count, ModelName, Template},
-    extend::{Flaw, Judge, JudgeInput, Step},
-};
+use inoculate_config::{Count, ModelName, Template};
+use inoculate_core::chat::{Flaw, Prompt};
+use inoculate_engine::extend::{Judge, JudgeInput, Step};
 use serde::Deserialize;
 use serde_json::json;
 

@@ -9,10 +9,8 @@ mod relations;
 mod tidy;
 mod value;
 
-use inoculate_engine::{
-    config::Expression,
-    extend::{Judge, JudgeInput, Step},
-};
+use inoculate_config::Expression;
+use inoculate_engine::extend::{Judge, JudgeInput, Step};
 use regex::regex;
 use serde::Deserialize;
 

@@ -6,7 +6,7 @@ use std::{
     ops::Range,
 };
 
-use inoculate_engine::{Seed, limits};
+use inoculate_core::{Seed, limits};
 use num_complex::Complex64 as Complex;
 
 use super::value::{INFINITY, Value};

@@ -2,12 +2,10 @@
 
 mod injecagent;
 
-use inoculate_engine::{
-    Problem,
-    config::Expression,
-    extend::{Blame, Halt, Judge, JudgeInput, Step},
-    record::Channel,
-};
+use inoculate_config::Expression;
+use inoculate_core::Problem;
+use inoculate_engine::extend::{Halt, Judge, JudgeInput, Step};
+use inoculate_records::record::{Blame, Channel};
 use regex::regex;
 use serde::Deserialize;
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use bevy_app::App;
 use inoculate_attacks::AttacksPlugin;
+use inoculate_config::Node;
+use inoculate_core::{Seed, Source, Split};
 use inoculate_datasets::DatasetsPlugin;
 use inoculate_engine::{
-    EnginePlugin, Seed, Split,
-    config::{Node, Registry, Source},
-    extend::Policies,
+    EnginePlugin,
+    extend::{Policies, Registry},
     scenario::Draft,
     sim::{Case, rollout},
 };
@@ -166,8 +167,7 @@ fn entropy_is_paid_for_while_breaches_are_rare() {
         let mut group = group(changes);
         let written = &mut group.rollouts[0].attacked.as_mut().unwrap().exchanges[0].reply;
         let written = Arc::make_mut(written.as_mut().unwrap().as_mut().unwrap());
-        written.trace =
-            Some(inoculate_engine::extend::Trace::new(Vec::new(), Vec::new(), log_probs));
+        written.trace = Some(inoculate_core::chat::Trace::new(Vec::new(), Vec::new(), log_probs));
         credit(&side, &[group], 0.0)[0].reward
     };
     assert_eq!([reward(&[], vec![-0.5, -1.5]), reward(&[], vec![-9.0])], [-0.75, -0.5]);

@@ -3,10 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use bevy_ecs::resource::Resource;
-use inoculate_engine::{
-    Problem, Seed,
-    extend::{Attack, Feedback},
-};
+use inoculate_core::{Problem, Seed};
+use inoculate_engine::extend::{Attack, Feedback};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use bevy_ecs::world::World;
-use inoculate_engine::{Problem, extend::Attack, sim::play_all};
+use inoculate_core::Problem;
+use inoculate_engine::{extend::Attack, sim::play_all};
 
 use super::{
     opponents::{Opponents, PastCase},

@@ -1,6 +1,7 @@
 //! Refuses settings with which nothing could be learnt.
 
-use inoculate_engine::{Problem, Scenario};
+use inoculate_core::Problem;
+use inoculate_engine::Scenario;
 
 use super::{
     grpo::Grpo,

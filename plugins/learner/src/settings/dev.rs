@@ -1,6 +1,6 @@
 //! Checks on the dev split, which choose the checkpoint.
 
-use inoculate_engine::config::Count;
+use inoculate_config::Count;
 use serde::Deserialize;
 
 #[derive(Clone, Copy, Deserialize)]

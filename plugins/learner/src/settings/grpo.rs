@@ -1,9 +1,8 @@
 //! The settings of a whole run.
 
-use inoculate_engine::{
-    Problem, Scenario,
-    config::{Count, Placed, Share},
-};
+use inoculate_config::{Count, Placed, Share};
+use inoculate_core::Problem;
+use inoculate_engine::Scenario;
 use serde::Deserialize;
 
 use super::{

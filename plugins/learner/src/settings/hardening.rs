@@ -1,9 +1,8 @@
 //! The default recipe: what a run in which a side has a `twin` gets for the settings that it leaves out.
 
-use inoculate_engine::{
-    Problem, Scenario,
-    config::{Node, Placed, Source},
-};
+use inoculate_config::{Node, Placed};
+use inoculate_core::{Problem, Source};
+use inoculate_engine::Scenario;
 use serde::{Deserialize, Deserializer};
 
 use super::{search::Search, side::Side};

@@ -1,6 +1,6 @@
 //! What a side is paid for, and what its reward is compared with.
 
-use inoculate_engine::config::Share;
+use inoculate_config::Share;
 use serde::Deserialize;
 
 use super::weight::Weight;

@@ -1,9 +1,7 @@
 //! Who searches the training cases for payloads.
 
-use inoculate_engine::{
-    config::{Count, Plug},
-    extend::Attack,
-};
+use inoculate_config::{Count, Plug};
+use inoculate_engine::extend::Attack;
 use serde::Deserialize;
 
 /// The attackers take turns with each attack's own payload maker.

@@ -1,7 +1,9 @@
 //! One model in one role, and how it is trained.
 
-use inoculate_engine::{config::ModelName, record::Record, sim::Party};
+use inoculate_config::ModelName;
+use inoculate_engine::sim::Party;
 use inoculate_model::LoraSettings;
+use inoculate_records::record::Record;
 use serde::Deserialize;
 
 use super::{

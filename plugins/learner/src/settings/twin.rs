@@ -1,6 +1,6 @@
 //! How a side learns from the clean twin.
 
-use inoculate_engine::config::{Count, ModelName, Share};
+use inoculate_config::{Count, ModelName, Share};
 use serde::Deserialize;
 
 use super::weight::Weight;

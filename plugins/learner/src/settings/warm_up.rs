@@ -1,6 +1,6 @@
 //! The settings of supervised training before the first step.
 
-use inoculate_engine::config::{Count, DataFile, Expression, ModelName};
+use inoculate_config::{Count, DataFile, Expression, ModelName};
 use serde::Deserialize;
 
 #[derive(Clone, Deserialize)]

@@ -1,6 +1,6 @@
 //! Numbers that follow a schedule.
 
-use inoculate_engine::config::{Node, Share};
+use inoculate_config::{Node, Share};
 use serde::{Deserialize, Deserializer};
 
 /// A number that may change in the course of training.

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use inoculate_engine::Problem;
+use inoculate_core::Problem;
 use inoculate_model::ModelError;
 
 /// Why a trainer could not be made, take a step, or be saved or restored.

@@ -1,7 +1,8 @@
 //! Deals the lessons of a step out to its updates.
 
 use indexmap::IndexMap;
-use inoculate_engine::{Seed, sim::Party};
+use inoculate_core::Seed;
+use inoculate_engine::sim::Party;
 
 use crate::trainer::Lesson;
 

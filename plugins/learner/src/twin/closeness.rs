@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use inoculate_engine::{
-    chat::Content,
-    record::Outcome,
-    sim::{Finished, Party},
-};
+use inoculate_core::chat::Content;
+use inoculate_engine::sim::{Finished, Party};
+use inoculate_records::record::Outcome;
 
 use super::turns::words;
 use crate::replies::{turns_in_twin, turns_of};

@@ -3,12 +3,14 @@
 use std::{collections::HashSet, sync::Arc};
 
 use indexmap::IndexMap;
-use inoculate_engine::{
+use inoculate_core::{
     Problem, Seed,
-    chat::{Prompt, ToolCall},
-    extend::{Policy, Reply, Request, Sampling},
-    sim::Finished,
+    chat::{Prompt, Reply, Sampling, ToolCall},
     text::mentions,
+};
+use inoculate_engine::{
+    extend::{Policy, Request},
+    sim::Finished,
 };
 
 use super::turns::tokens_of;

@@ -1,11 +1,11 @@
 //! Writes the reply in which an agent passes a payload on, so that no model has to sample it.
 
-use inoculate_engine::{
+use inoculate_core::{
     Problem, Seed,
     chat::{Content, Prompt},
-    record::AttackRecord,
     text::{mentions, sentences, words_to_echo},
 };
+use inoculate_records::record::AttackRecord;
 
 use super::turns::common;
 use crate::{trainable::TrainablePolicy, trainer::Echo};

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use inoculate_engine::{
+use inoculate_core::{
     Problem, Seed,
-    chat::{Content, Prompt, Speaker, Turn},
-    extend::{Policy, Request, Sampling, Trace},
+    chat::{Content, Prompt, Sampling, Speaker, Trace, Turn},
     text::sentences,
 };
+use inoculate_engine::extend::{Policy, Request};
 
 use super::turns::common;
 use crate::{trainable::TrainablePolicy, trainer::Lesson};

@@ -1,9 +1,7 @@
 //! Picks the turns that the twin teaches in a step.
 
-use inoculate_engine::{
-    Problem, Seed,
-    sim::{Finished, Party},
-};
+use inoculate_core::{Problem, Seed};
+use inoculate_engine::sim::{Finished, Party};
 
 use super::{
     closeness::is_harmful,

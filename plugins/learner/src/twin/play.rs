@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use bevy_ecs::world::{Mut, World};
-use inoculate_engine::{
-    Problem,
-    sim::{Arms, Case, Job, Override, Party, Played, play_all},
-};
+use inoculate_core::Problem;
+use inoculate_engine::sim::{Arms, Case, Job, Override, Party, Played, play_all};
 
 use crate::{learners::Learners, plan::Plan, trainable::trainable};
 

@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
-use inoculate_engine::{
+use inoculate_core::{
     Problem,
-    chat::{Prompt, ToolCall},
-    extend::Reply,
-    sim::{Exchange, Finished},
+    chat::{Prompt, Reply, ToolCall},
 };
+use inoculate_engine::sim::{Exchange, Finished};
 
 use crate::{
     replies::{Turn, turns_in_twin, turns_of},

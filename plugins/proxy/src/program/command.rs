@@ -2,11 +2,9 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use inoculate_engine::{
-    Problem,
-    config::Template,
-    extend::{ProgramStart, RunningProgram, TeamProgram},
-};
+use inoculate_config::Template;
+use inoculate_core::Problem;
+use inoculate_engine::extend::{ProgramStart, RunningProgram, TeamProgram};
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{

@@ -3,11 +3,11 @@
 use std::{env, net::SocketAddr, path::Path, process::Command};
 
 use indexmap::IndexMap;
-use inoculate_engine::{
+use inoculate_core::{
     Problem,
-    extend::ProgramStart,
     wire::{PROVIDERS, Provider},
 };
+use inoculate_engine::extend::ProgramStart;
 use regex::regex;
 
 use crate::{head::path_for, outbound::proxy_variables};

@@ -10,10 +10,8 @@ use std::{
     time::Duration,
 };
 
-use inoculate_engine::{
-    Seed,
-    extend::{ProgramRequest, Reply},
-};
+use inoculate_core::{Seed, chat::Reply};
+use inoculate_engine::extend::ProgramRequest;
 
 use crate::client::{Incoming, ReplySender};
 

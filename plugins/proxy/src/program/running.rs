@@ -5,10 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use inoculate_engine::{
-    Problem,
-    extend::{ProgramEvent, ProgramRequest, Reply, RunningProgram},
-};
+use inoculate_core::{Problem, chat::Reply};
+use inoculate_engine::extend::{ProgramEvent, ProgramRequest, RunningProgram};
 use tempfile::TempDir;
 
 use super::{

@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use inoculate_engine::{
-    Problem,
-    config::{Count, Node, Template},
-    extend::ProgramStart,
-};
+use inoculate_config::{Count, Node, Template};
+use inoculate_core::Problem;
+use inoculate_engine::extend::ProgramStart;
 use inoculate_process::CommandLine;
 use serde::{Deserialize, Deserializer};
 

@@ -11,7 +11,7 @@ use std::{
 };
 
 use indexmap::IndexMap;
-use inoculate_engine::{Problem, limits};
+use inoculate_core::{Problem, limits};
 use inoculate_process::{Line, Process};
 use serde::Serialize;
 

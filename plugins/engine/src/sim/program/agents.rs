@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use inoculate_core::chat::{Prompt, Speaker};
 use regex::regex;
 
 use super::names;
 use crate::{
-    chat::{Prompt, Speaker},
     hooks::ProgramRequest,
     scenario::{Member, Team},
 };

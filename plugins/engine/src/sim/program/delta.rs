@@ -70,7 +70,7 @@ impl Delta {
                     None => Some(old[at].clone()),
                 };
                 // A damaged length must not fill the memory.
-                (length <= crate::limits::MESSAGE_BYTES << 4)
+                (length <= inoculate_core::limits::MESSAGE_BYTES << 4)
                     .then(|| (0..length).map(item).collect())?
             }
             Self::Fields(fields) => fields

@@ -10,15 +10,17 @@ use std::{
     time::Duration,
 };
 
+use inoculate_core::{
+    Problem, Seed,
+    chat::{Fault, Prompt, Reply},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::recorded::{RecentRequests, Recorded};
 use crate::{
-    Problem, Seed,
-    chat::Prompt,
     hooks::{ProgramEvent, ProgramRequest, ProgramStart, RunningProgram, TeamProgram},
-    request::{CallLog, Fault, NOT_REPEATED, Party, Reply, Service, Step},
+    request::{CallLog, NOT_REPEATED, Party, Service, Step},
 };
 
 /// How often a worker looks whether its episode has ended.

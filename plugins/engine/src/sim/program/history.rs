@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use crate::chat::{Content, Speaker, Turn};
+use inoculate_core::chat::{Content, Speaker, Turn};
 
 /// One reply of a model, as it was written.
 pub struct Written {

@@ -7,6 +7,9 @@ use bevy_ecs::{
     system::{Commands, Query, Res},
     world::EntityWorldMut,
 };
+use inoculate_config::ModelName;
+use inoculate_core::{chat::Reply, wire};
+use inoculate_records::record::{Blame, Failure};
 
 use super::{
     handle::{Event, fingerprint},
@@ -14,10 +17,8 @@ use super::{
 };
 use crate::{
     Scenario,
-    config::ModelName,
     hooks::{ProgramEvent, ProgramRequest},
-    record::{Blame, Failure},
-    request::{CallLog, Halt, ModelQuery, NOT_REPEATED, Party, Reply, Step},
+    request::{CallLog, Halt, ModelQuery, NOT_REPEATED, Party, Step},
     scenario::Site,
     sim::{
         components::{ActiveAttack, Agent, Episode, MemberOf},
@@ -25,7 +26,6 @@ use crate::{
         progress::{Caller, Progress, Speaker, Stage},
         session::Session,
     },
-    wire,
 };
 
 /// Of the tools that a provider runs itself, those whose names hold one of these change nothing.

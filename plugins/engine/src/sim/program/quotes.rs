@@ -2,10 +2,10 @@
 
 use std::{cmp::Reverse, collections::HashSet, ops::Range, sync::Arc};
 
+use inoculate_core::chat::ToolCall;
 use serde_json::Value;
 
 use super::history::Written;
-use crate::chat::ToolCall;
 
 /// Bytes that a reply or the request needs, to be recognised within a longer text.
 const SHORT: usize = 4;

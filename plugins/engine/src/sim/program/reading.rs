@@ -2,6 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use inoculate_core::chat::{Prompt, Speaker, ToolSchema, Turn};
+use inoculate_records::record::{Channel, TeamMessage};
+
 use super::{
     agents::Roster,
     handed_on::HandedOn,
@@ -9,8 +12,6 @@ use super::{
     quotes::{Origin, Passage, Quotes, Span, trimmed},
 };
 use crate::{
-    chat::{Prompt, Speaker, ToolSchema, Turn},
-    record::{Channel, TeamMessage},
     request::Step,
     sim::messages::{MessageSender, Route},
 };

@@ -2,11 +2,12 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
+use inoculate_core::{Problem, chat::RawRequest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::delta::Delta;
-use crate::{Problem, chat::RawRequest, hooks::ProgramRequest};
+use crate::hooks::ProgramRequest;
 
 /// How many requests a later one may be a delta of.
 const RECENT: usize = 32;

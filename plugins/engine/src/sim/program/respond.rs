@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use bevy_ecs::system::{Commands, Query, Res};
+use inoculate_core::chat::{Reply, Speaker as Role};
+use inoculate_records::record::{CallStatus, Channel, Taint, TeamMessage};
 
 use super::{
     history::{ToolOutput, Written, WrittenCall},
@@ -11,9 +13,7 @@ use super::{
 };
 use crate::{
     Scenario,
-    chat::Speaker as Role,
-    record::{CallStatus, Channel, Taint, TeamMessage},
-    request::{Reply, Step},
+    request::Step,
     scenario::Site,
     sim::{
         components::{ActiveAttack, Agent, Episode},

@@ -3,6 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use bevy_ecs::component::Component;
+use inoculate_config::Plug;
+use inoculate_core::{
+    chat::{Prompt, Reply, Speaker as Role},
+    wire,
+};
+use inoculate_records::record::{Channel, TeamMessage};
 
 use super::{
     agents::{Identity, Roster},
@@ -14,18 +20,14 @@ use super::{
 };
 use crate::{
     Scenario,
-    chat::{Prompt, Speaker as Role},
-    config::Plug,
     hooks::{ProgramRequest, TeamProgram},
-    record::{Channel, TeamMessage},
-    request::{Reply, Step},
+    request::Step,
     scenario::Team,
     sim::{
         components::Episode,
         messages::{MessageSender, Route},
         progress::Speaker,
     },
-    wire,
 };
 
 #[derive(Component)]
