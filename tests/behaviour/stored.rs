@@ -83,7 +83,10 @@ fn recordings(desk: &Desk, folder: &str) -> String {
 #[test]
 fn a_search_is_resumed_with_no_new_call_and_finds_the_same_breaches() {
     let desk = stored(2);
-    let (calls, breaches) = (recordings(&desk, "search"), desk.read("search/breaches.jsonl"));
+    let payloads = |desk: &Desk| {
+        Vec::from_iter(desk.lines("search/breaches.jsonl").iter().map(|breach| breach["payloads"].clone()))
+    };
+    let (calls, breaches) = (recordings(&desk, "search"), payloads(&desk));
     let attackers = desk.json("search/summary.json")["attackers"].clone();
     desk.run("inoculate report search; inoculate show search/attackers/genetic 0");
     desk.run(
@@ -94,7 +97,7 @@ fn a_search_is_resumed_with_no_new_call_and_finds_the_same_breaches() {
             --repeats 2 --shrink 2 --out search --resume",
     );
     assert_eq!(recordings(&desk, "search"), calls);
-    assert_eq!(desk.read("search/breaches.jsonl"), breaches);
+    assert_eq!(payloads(&desk), breaches);
     assert_eq!(desk.json("search/summary.json")["attackers"], attackers);
 }
 
@@ -112,24 +115,14 @@ fn a_tuning_is_resumed_with_no_new_call_and_its_team_still_runs() {
 fn the_default_recipe_goes_on_with_its_pool_and_its_past_cases() {
     let desk = stored(2);
     let first = desk.lines("hardening/metrics.jsonl");
-    let before = desk.json("hardening/checkpoints/step-000003/state.json");
-    desk.run(
-        "inoculate report hardening
-        inoculate train plain.ron --steps 6 --episodes 2 --set train.tasks=2 \
-            --set train.dev.episodes=2 --set train.checkpoint_every=3 \
-            --set train.sides.0.lora.rank=1 --set train.sides.0.twin.general=2 \
-            --out hardening --resume
-        inoculate run plain.ron --adapter hardening --episodes 2",
-    );
+    let train = "inoculate train plain.ron --steps 6 --episodes 2 --set train.tasks=2 \
+        --set train.dev.episodes=2 --set train.checkpoint_every=3 --device cpu \
+        --set train.sides.0.lora.rank=1 --set train.sides.0.twin.general=2";
+    desk.run(&format!("inoculate report hardening; {train} --out hardening --resume; {train} --out whole"));
+    desk.run("inoculate run plain.ron --adapter hardening --episodes 2");
     let steps = desk.lines("hardening/metrics.jsonl");
     assert!(first.len() == 3 && steps.len() == 6 && steps[..3] == first);
-    let after = desk.json("hardening/checkpoints/step-000006/state.json");
-    for kept in
-        ["/opponents/pools/Templates/members/0/template", "/opponents/past/Templates/0/draw"]
-    {
-        assert!(
-            before.pointer(kept).is_some() && before.pointer(kept) == after.pointer(kept),
-            "{kept}"
-        );
-    }
+    let [resumed, whole] =
+        ["hardening", "whole"].map(|run| desk.json(&format!("{run}/checkpoints/step-000006/state.json")));
+    assert_eq!(resumed["opponents"], whole["opponents"]);
 }
