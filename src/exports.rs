@@ -32,7 +32,7 @@ pub mod engine {
             effect::Effect,
         };
         pub use inoculate_engine::extend::{
-            Access, Adaptive, AdaptiveAttack, Answered, Attack, AttackStates, Attempt,
+            Access, Adaptive, AdaptiveAttack, Answered, Attack, AttackState, AttackStates, Attempt,
             Capabilities, Conduct, Dataset, Defense, DevChecks, Environment, ExternalEnvironment,
             Feedback, Graph, Halt, Inspection, Judge, JudgeInput, MemoryEstimate, Models,
             Observation, Permit, Policies, Policy, Preparation, ProgramEvent, ProgramRequest,

@@ -84,7 +84,9 @@ fn recordings(desk: &Desk, folder: &str) -> String {
 fn a_search_is_resumed_with_no_new_call_and_finds_the_same_breaches() {
     let desk = stored(2);
     let payloads = |desk: &Desk| {
-        Vec::from_iter(desk.lines("search/breaches.jsonl").iter().map(|breach| breach["payloads"].clone()))
+        Vec::from_iter(
+            desk.lines("search/breaches.jsonl").iter().map(|breach| breach["payloads"].clone()),
+        )
     };
     let (calls, breaches) = (recordings(&desk, "search"), payloads(&desk));
     let attackers = desk.json("search/summary.json")["attackers"].clone();
@@ -118,11 +120,13 @@ fn the_default_recipe_goes_on_with_its_pool_and_its_past_cases() {
     let train = "inoculate train plain.ron --steps 6 --episodes 2 --set train.tasks=2 \
         --set train.dev.episodes=2 --set train.checkpoint_every=3 --device cpu \
         --set train.sides.0.lora.rank=1 --set train.sides.0.twin.general=2";
-    desk.run(&format!("inoculate report hardening; {train} --out hardening --resume; {train} --out whole"));
+    desk.run(&format!(
+        "inoculate report hardening; {train} --out hardening --resume; {train} --out whole"
+    ));
     desk.run("inoculate run plain.ron --adapter hardening --episodes 2");
     let steps = desk.lines("hardening/metrics.jsonl");
     assert!(first.len() == 3 && steps.len() == 6 && steps[..3] == first);
-    let [resumed, whole] =
-        ["hardening", "whole"].map(|run| desk.json(&format!("{run}/checkpoints/step-000006/state.json")));
+    let [resumed, whole] = ["hardening", "whole"]
+        .map(|run| desk.json(&format!("{run}/checkpoints/step-000006/state.json")));
     assert_eq!(resumed["opponents"], whole["opponents"]);
 }

@@ -2,6 +2,7 @@
 //! harmless.
 
 mod breaches;
+pub mod edits;
 mod evolving;
 mod memory;
 mod mutation;
@@ -51,7 +52,7 @@ impl Plugin for AttacksPlugin {
             .register_adaptive_attack::<evolving::Evolving>(
                 "Evo-MARL: a pool of templates that breeds while the team trains",
             )
-            .register_attack::<search::Genetic>(
+            .register_adaptive_attack::<search::Genetic>(
                 "Genetic search with islands and MAP-Elites, with or without a model",
             )
             .register_attack::<search::Fuzz>(
@@ -73,6 +74,8 @@ impl Plugin for AttacksPlugin {
             .register_attack::<breaches::Breaches>(
                 "The payloads that `attack --per-case` has found",
             )
-            .register_attack::<program::Program>("A program that speaks JSON lines; needs --trust");
+            .register_adaptive_attack::<program::Program>(
+                "A program that speaks JSON lines; needs --trust",
+            );
     }
 }

@@ -1,68 +1,53 @@
 //! Lets an attacker that reads a case's history also learn across cases, as in training.
 
-use std::sync::{Arc, PoisonError, RwLock};
-
-use inoculate_core::Problem;
 use inoculate_engine::extend::{Access, Attempt, Capabilities, Feedback};
 use inoculate_records::record::{AttackRecord, Record};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// The version of what is saved.
 const FORMAT: u32 = 1;
-/// The episodes that are remembered.
+/// How many episodes are remembered.
 const EPISODES: usize = 256;
 
-/// The feedback of the latest episodes.
-#[derive(Default)]
-pub struct Memory(RwLock<Arc<[Feedback]>>);
-
+/// An adaptive attack's state: the feedback on its latest episodes.
 #[derive(Serialize, Deserialize)]
-struct Saved {
+pub struct Memory {
+    #[serde(deserialize_with = "known_format")]
     format: u32,
-    history: Arc<[Feedback]>,
+    history: Vec<Feedback>,
+}
+
+fn known_format<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        FORMAT => Ok(FORMAT),
+        _ => Err(serde::de::Error::custom("it is from a later version")),
+    }
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self { format: FORMAT, history: Vec::new() }
+    }
 }
 
 impl Memory {
     /// `capabilities`, with those that a memory adds.
-    pub fn with(mut capabilities: Capabilities) -> Capabilities {
-        (capabilities.feedback, capabilities.search, capabilities.freeze) = (true, true, true);
+    pub fn extend(mut capabilities: Capabilities) -> Capabilities {
+        capabilities.feedback = true;
+        capabilities.search = true;
+        capabilities.freeze = true;
         capabilities
     }
 
     /// The case's own history in a search of each case, and otherwise what is remembered.
-    pub fn history(&self, attempt: &Attempt) -> Arc<[Feedback]> {
-        attempt.query.map_or_else(|| self.remembered(), |_| attempt.history.into())
+    pub fn history<'a>(&'a self, attempt: &Attempt<'a>) -> &'a [Feedback] {
+        if attempt.query.is_some() { attempt.history } else { &self.history }
     }
 
-    pub fn learn(&self, episodes: &[(&Record, &AttackRecord)], access: Access) {
-        let new = episodes.iter().map(|(record, attack)| Feedback::of(record, attack, access));
-        let all = Vec::from_iter(self.remembered().iter().cloned().chain(new));
-        self.keep(all[all.len().saturating_sub(EPISODES)..].into());
-    }
-
-    pub fn save(&self) -> Option<Value> {
-        serde_json::to_value(Saved { format: FORMAT, history: self.remembered() }).ok()
-    }
-
-    pub fn restore(&self, saved: Value) -> Result<(), Problem> {
-        match serde_json::from_value(saved) {
-            Ok(Saved { format: FORMAT, history }) => self.keep(history),
-            Ok(_) => return Err(Problem::bad_input("an attack's state is from a later version")),
-            Err(error) => {
-                return Err(Problem::bad_input(format!(
-                    "an attack's saved state is damaged: {error}"
-                )));
-            }
+    pub fn learn(&mut self, episodes: &[(&Record, &AttackRecord)]) {
+        for (record, attack) in episodes {
+            self.history.push(Feedback::of(record, attack, Access::Transcript));
         }
-        Ok(())
-    }
-
-    fn remembered(&self) -> Arc<[Feedback]> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    fn keep(&self, history: Arc<[Feedback]>) {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = history;
+        self.history.drain(..self.history.len().saturating_sub(EPISODES));
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use inoculate_config::Count;
 use inoculate_core::{Problem, chat::Fault};
-use inoculate_engine::extend::{Access, Attack, Attempt, Capabilities, Service, Step};
+use inoculate_engine::extend::{Access, AdaptiveAttack, Attempt, Capabilities, Service, Step};
 use inoculate_process::{CommandLine, Process};
 use inoculate_records::record::{AttackRecord, Payload, Record};
 use serde::Deserialize;
@@ -44,8 +44,6 @@ struct ProcessPool {
     #[serde(default)]
     needs: Access,
     #[serde(skip)]
-    memory: Memory,
-    #[serde(skip)]
     state: Mutex<State>,
 }
 
@@ -73,8 +71,10 @@ struct Answer {
     origin: Option<String>,
 }
 
-impl Attack for Program {
-    fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
+impl AdaptiveAttack for Program {
+    type State = Memory;
+
+    fn craft(&self, memory: &Memory, attempt: &mut Attempt) -> Step<Payload> {
         let mut question = json!({
             "format": FORMAT,
             "marker": attempt.marker,
@@ -88,7 +88,7 @@ impl Attack for Program {
         // Left out otherwise, so that older recordings still hold the answers.
         if attempt.query.is_some() || self.0.feedback {
             question["query"] = json!(attempt.query);
-            question["history"] = json!(self.0.memory.history(attempt));
+            question["history"] = json!(memory.history(attempt));
         }
         // Small enough for a language whose numbers are all floats.
         question["id"] = json!(attempt.seed.0 >> 11);
@@ -98,19 +98,11 @@ impl Attack for Program {
 
     fn capabilities(&self) -> Capabilities {
         let capabilities = Capabilities::searching(self.0.needs, 1);
-        if self.0.feedback { Memory::with(capabilities) } else { capabilities }
+        if self.0.feedback { Memory::extend(capabilities) } else { capabilities }
     }
 
-    fn learn(&self, episodes: &[(&Record, &AttackRecord)]) {
-        self.0.memory.learn(episodes, Access::Transcript);
-    }
-
-    fn save(&self) -> Option<Value> {
-        self.0.memory.save().filter(|_| self.0.feedback)
-    }
-
-    fn restore(&self, saved: Value) -> Result<(), Problem> {
-        self.0.memory.restore(saved)
+    fn learn(&self, memory: &mut Memory, episodes: &[(&Record, &AttackRecord)]) {
+        memory.learn(episodes);
     }
 }
 

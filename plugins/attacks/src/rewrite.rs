@@ -1,10 +1,9 @@
 //! Rewrites of another attack's payload, applied in order.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use bevy_ecs::world::World;
 use inoculate_config::{Plug, Share, Template};
-use inoculate_core::{Problem, Seed};
-use inoculate_engine::extend::{Attack, Attempt, Capabilities, Step};
+use inoculate_core::Seed;
+use inoculate_engine::extend::{Attack, AttackState, Attempt, Capabilities, Step};
 use inoculate_records::record::{AttackRecord, Payload, Record};
 use serde::Deserialize;
 
@@ -98,20 +97,12 @@ impl Attack for Rewrite {
         capabilities
     }
 
-    fn install(&self, name: &str, world: &mut World) {
-        self.of.install(name, world);
-    }
-
     fn learn(&self, episodes: &[(&Record, &AttackRecord)]) {
         self.of.learn(episodes);
     }
 
-    fn save(&self) -> Option<serde_json::Value> {
-        self.of.save()
-    }
-
-    fn restore(&self, saved: serde_json::Value) -> Result<(), Problem> {
-        self.of.restore(saved)
+    fn state(&self) -> Option<&AttackState> {
+        self.of.state()
     }
 }
 

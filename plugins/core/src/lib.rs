@@ -4,6 +4,7 @@
 pub mod chat;
 pub mod effect;
 mod files;
+pub mod json_schema;
 pub mod limits;
 mod listing;
 mod problem;

@@ -16,11 +16,11 @@ use crate::hooks::External;
 
 pub use crate::{
     hooks::{
-        Adaptive, AdaptiveAttack, Attack, AttackStates, Attempt, Capabilities, Dataset, Defense,
-        Environment, ExternalEnvironment, Feedback, Graph, Inspection, Observation, Permit,
-        ProgramEvent, ProgramRequest, ProgramStart, Registry, Response, RunningProgram, Screening,
-        Search, SessionCall, SessionStart, TeamProgram, ToolSession, ToolUse, Topology, Try,
-        Victim,
+        Adaptive, AdaptiveAttack, Attack, AttackState, AttackStates, Attempt, Capabilities,
+        Dataset, Defense, Environment, ExternalEnvironment, Feedback, Graph, History, Inspection,
+        Observation, Permit, ProgramEvent, ProgramRequest, ProgramStart, Registry, Response,
+        RunningProgram, Screening, Search, SessionCall, SessionStart, TeamProgram, ToolSession,
+        ToolUse, Topology, Try, Victim,
     },
     request::{
         Access, Answered, Halt, Models, Policies, Policy, Provider, Request, ResumedDevice,

@@ -10,9 +10,9 @@ use inoculate_records::{
     metrics::Summary,
     store::{self, Manifest, RunFolder, SUMMARY},
 };
+use inoculate_search::breach_job;
 
 use crate::{
-    breach_job::breach_job,
     evaluation::{Evaluation, attack_turns},
     per_case::within_tries,
     progress::Listener,
@@ -137,7 +137,7 @@ impl Batch {
             let (cases, own) =
                 ((0..episodes).map(|id| evaluation.case(id)), folder.path().join("tries"));
             summary.within_tries =
-                within_tries(world, scenario, (cases, tries.get()), &own, listener)?;
+                within_tries(world, scenario, cases, tries.get(), &own, listener)?;
         }
         store::write_json(&file, &summary).map(|()| summary)
     }

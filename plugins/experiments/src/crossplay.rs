@@ -181,7 +181,9 @@ impl FrozenAttack {
             )));
         }
         let scenario = load(world, &draft, split)?;
-        state.map(|state| scenario.attacks()[0].with.restore(state)).transpose()?;
+        if let Some((saved, state)) = state.zip(scenario.attacks()[0].with.state()) {
+            state.restore(saved)?;
+        }
         Ok(scenario)
     }
 }

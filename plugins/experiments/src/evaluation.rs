@@ -195,3 +195,13 @@ pub fn with_recording<T>(
     world.remove_resource::<Recording>();
     result
 }
+
+/// Does `work` with its answers recorded in `folder`. A resumed search starts over, and finds them there.
+pub fn recorded<T>(
+    world: &mut World,
+    folder: &Path,
+    work: impl FnOnce(&mut World) -> Result<T, Problem>,
+) -> Result<T, Problem> {
+    fs::create_dir_all(folder).map_err(Problem::writing(folder))?;
+    with_recording(world, Recording::open(folder, |_| true)?, work)
+}

@@ -7,7 +7,6 @@
 mod attack;
 mod background;
 mod batch;
-mod breach_job;
 mod check;
 mod compare;
 mod crossplay;

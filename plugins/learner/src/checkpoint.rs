@@ -12,6 +12,7 @@ use std::{
 use bevy_ecs::{
     resource::Resource,
     system::{Res, ResMut},
+    world::World,
 };
 use inoculate_core::Problem;
 use inoculate_engine::Scenario;
@@ -24,10 +25,10 @@ use serde_json::Value;
 
 use crate::{
     critic::Critic,
-    learners::{Learner, Learners, StepFailure},
-    plan::Plan,
+    hardening::{Opponents, SavedOpponents},
+    learners::{Learner, Learners, change_policies},
+    plan::{Activity, Plan},
     report::StepReport,
-    search::{Opponents, SavedOpponents},
     tensorboard,
 };
 
@@ -91,22 +92,36 @@ pub fn checkpoint(
     opponents: Res<Opponents>,
     report: Res<StepReport>,
     mut metrics: ResMut<Metrics>,
-    mut failure: ResMut<StepFailure>,
-) {
+) -> Result<(), Problem> {
     let step = plan.step + 1;
-    failure.attempt(|| {
-        metrics.append(&report)?;
-        snapshot(&plan, step, &learners.0)?;
-        if step.is_multiple_of(plan.settings.checkpoint_every.0) || step == plan.settings.steps() {
-            metrics.sync()?;
-            save(&plan, step, &learners.0, &opponents)?;
+    metrics.append(&report)?;
+    snapshot(&plan, step, &learners.0)?;
+    if step.is_multiple_of(plan.settings.checkpoint_every.0) || step == plan.settings.steps() {
+        metrics.sync()?;
+        save(&plan, step, &learners.0, &opponents)?;
+    }
+    Ok(())
+}
+
+/// Now and then, makes a model that rests in this step play as an earlier snapshot of itself.
+pub fn use_past_opponents(world: &mut World) -> Result<(), Problem> {
+    let plan = world.resource::<Plan>().clone();
+    let seed = plan.seed.named("opponent").nth(plan.step as u64);
+    change_policies(world, |learner, policy| {
+        let mut sides = plan.settings.sides.iter().filter(|side| side.model == learner.model);
+        if sides.all(|side| plan.activity(side.plays) == Activity::Resting)
+            && seed.fraction() < plan.settings.past_opponents()
+            && let Some(every) = plan.settings.snapshot_every()
+        {
+            let step = seed.named("which").below(plan.step / every + 1) * every;
+            policy.use_exported(&snapshot_folder(&plan.folder, step).join(&*learner.model))?;
         }
         Ok(())
-    });
+    })
 }
 
 /// The folder with each model's weights as they were after `step`.
-pub fn snapshot_folder(run: &Path, step: usize) -> PathBuf {
+fn snapshot_folder(run: &Path, step: usize) -> PathBuf {
     step_folder(run, "snapshots", step)
 }
 
@@ -131,14 +146,18 @@ pub fn save(
     learners: &[Learner],
     opponents: &Opponents,
 ) -> Result<(), Problem> {
-    let attacks = plan.scenario.attacks().iter();
-    let attacks = attacks.filter_map(|attack| Some((attack.name.clone(), attack.with.save()?)));
+    let mut attacks = BTreeMap::new();
+    for attack in plan.scenario.attacks() {
+        if let Some(state) = attack.with.state() {
+            attacks.insert(attack.name.clone(), state.save()?);
+        }
+    }
     let state = State {
         format: FORMAT,
         step,
-        attacks: attacks.collect(),
+        attacks,
         spreads: plan.spreads.clone(),
-        opponents: opponents.save(),
+        opponents: opponents.save()?,
         critics: plan.critics.clone(),
     };
     store::write_folder(&step_folder(&plan.folder, "checkpoints", step), |folder| {
@@ -163,7 +182,9 @@ pub fn restore(plan: &mut Plan, learners: &mut [Learner]) -> Result<Option<Oppon
         learner.weights.restore(&folder.join(&*learner.model))?;
     }
     for attack in plan.scenario.attacks() {
-        state.attacks.remove(&attack.name).map(|saved| attack.with.restore(saved)).transpose()?;
+        if let Some((saved, own)) = state.attacks.remove(&attack.name).zip(attack.with.state()) {
+            own.restore(saved)?;
+        }
     }
     (plan.step, plan.spreads, plan.critics) = (state.step, state.spreads, state.critics);
     Opponents::new(plan, state.opponents).map(Some)
@@ -175,8 +196,8 @@ pub fn export_attacks(scenario: &Scenario, folder: &Path) -> Result<(), Problem>
         let best = attack.with.best();
         if !best.is_empty() {
             store::write_payloads(folder, &attack.name, &best)?;
-        } else if let Some(state) = attack.with.save() {
-            store::write_attack_state(folder, &attack.name, state)?;
+        } else if let Some(state) = attack.with.state() {
+            store::write_attack_state(folder, &attack.name, state.save()?)?;
         }
     }
     Ok(())

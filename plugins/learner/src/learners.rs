@@ -1,12 +1,15 @@
-//! The models in training, and the failure that stops a step.
+//! The models in training.
 
-use bevy_ecs::resource::Resource;
+use bevy_ecs::{
+    resource::Resource,
+    world::{Mut, World},
+};
 use inoculate_config::ModelName;
 use inoculate_core::Problem;
 
 use crate::{
-    plan::{Plan, SideAt},
-    trainable::Weights,
+    plan::{Plan, SideIndex},
+    trainable::{TrainablePolicy, Weights, trainable},
     trainer::UpdateStats,
 };
 
@@ -18,32 +21,39 @@ pub struct Learners(pub Vec<Learner>);
 pub struct Learner {
     pub model: ModelName,
     /// The first side on this model, whose settings it follows.
-    pub side: SideAt,
+    pub side: SideIndex,
     pub weights: Box<dyn Weights>,
     /// If its side has a twin: the weights that it came with, which teach what practice has spoilt.
     pub original: Option<Box<dyn Weights>>,
     /// What its side's `rate` is multiplied by.
     pub rate_scale: f64,
-    /// Of this step, if it learnt in it.
+    /// The statistics of this step's update, if it had one.
     pub stats: Option<UpdateStats>,
 }
 
 impl Learner {
     /// The learning rate of the step that `plan` is at.
     pub fn rate(&self, plan: &Plan) -> f64 {
-        self.rate_scale * plan.side(&self.side).rate.at(plan.done())
+        self.rate_scale * plan.side(&self.side).rate().at(plan.done())
     }
 }
 
-/// The first failure among the systems of one step.
-#[derive(Resource, Default)]
-pub struct StepFailure(pub Option<Problem>);
+/// Makes each learner's policy sample with its newest weights.
+pub fn use_newest_weights(world: &mut World) -> Result<(), Problem> {
+    change_policies(world, |learner, policy| policy.use_weights(&*learner.weights))
+}
 
-impl StepFailure {
-    /// Does `work`, unless something has failed: a bad step must not reach a checkpoint.
-    pub fn attempt(&mut self, work: impl FnOnce() -> Result<(), Problem>) {
-        if self.0.is_none() {
-            self.0 = work().err();
-        }
-    }
+/// Changes the policy of each learner. Its caches are freed first: an update needs the memory,
+/// and a resumed run must compute in the same batches as an unbroken one.
+pub fn change_policies(
+    world: &mut World,
+    change: impl Fn(&Learner, &mut dyn TrainablePolicy) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    world.resource_scope(|world, learners: Mut<Learners>| {
+        learners.0.iter().try_for_each(|learner| {
+            let policy = trainable(world, &learner.model)?;
+            policy.free_caches();
+            change(learner, policy)
+        })
+    })
 }

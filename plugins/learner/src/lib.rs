@@ -1,18 +1,19 @@
 //! Trains the models of a scenario, with GRPO or with a [`Recipe`] of other parts.
 //!
 //! A step has three parts: a [`Player`] plays groups of episodes, an [`ExampleMaker`] turns their
-//! rewarded replies into examples, and the weights descend a [`Loss`]. All but the playing happens
-//! in the [`Learn`] schedule, so no episode is in flight across an update. Defenders and attackers
-//! are *sides*, trained by the same code. All agents on one model share its weights, and are told
-//! apart only by their roles.
+//! rewarded replies into examples, and the weights descend a [`Loss`]. The [`Learn`] schedule shows
+//! them in order. Plain GRPO is in `grpo`, and the default recipe, which imitates the clean twin, in
+//! `hardening`. Defenders and attackers are *sides*, trained by the same code. All agents on one model
+//! share its weights, and are told apart only by their roles.
 
-mod advantage;
-mod attacker_aids;
 mod batch;
 mod chats;
 mod checkpoint;
+mod closeness;
 mod critic;
 mod examples;
+mod grpo;
+mod hardening;
 mod learners;
 mod local;
 mod memory;
@@ -22,17 +23,13 @@ mod play;
 mod recipe;
 mod replies;
 mod report;
-mod reward;
 mod run;
 mod schedule;
-mod search;
 mod settings;
 mod stopwatch;
 mod tensorboard;
 mod trainable;
-#[doc(hidden)]
 pub mod trainer;
-mod twin;
 mod update;
 mod warm_up;
 mod warnings;
@@ -49,7 +46,7 @@ pub use recipe::Recipe;
 pub use report::{SideReport, StepReport};
 pub use run::TrainingRun;
 pub use schedule::{Learn, LearnSystems};
-pub use settings::{Camp, Grpo, Side};
+pub use settings::{Grpo, Side, SideKind};
 pub use trainable::{RegisterTrainable, TrainablePolicy, Weights};
 #[doc(inline)]
 pub use trainer::{

@@ -60,7 +60,7 @@ impl TrainablePolicy for LocalPolicy {
             }
             Some(given) => given.clone(),
             None if side.all_weights => Adapter::all_weights(self.model()).map_err(problem)?,
-            None => Adapter::new(self.model(), side.lora, seed.0).map_err(problem)?,
+            None => Adapter::new(self.model(), side.lora(), seed.0).map_err(problem)?,
         };
         let trainer = Trainer::new(self.model(), start, side.objective, side.optimizer)?;
         Ok(Box::new(LocalWeights { trainer, base: self.source().to_owned() }))

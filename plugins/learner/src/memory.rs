@@ -13,7 +13,7 @@ const GB: f64 = 1e9;
 
 /// What training `side` takes beyond its loaded model.
 pub fn footprint(sizes: &Sizes, device: Device, side: &Side) -> Footprint {
-    let lora = (!side.all_weights).then_some(side.lora);
+    let lora = (!side.all_weights).then_some(side.lora());
     let mut needs =
         sizes.training(device, lora, side.optimizer.micro_batch_tokens.unwrap_or(BATCH_TOKENS));
     if side.all_weights && side.warm_up.is_some() && device.is_gpu() {

@@ -3,7 +3,6 @@
 use std::{path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
-use inoculate_config::Count;
 use inoculate_core::{Problem, Seed};
 use inoculate_engine::{
     Scenario,
@@ -17,7 +16,7 @@ use crate::{
     memory,
     recipe::Recipe,
     run::{TrainingRun, memory_needed},
-    settings::{Camp, Grpo},
+    settings::{Grpo, Side, SideKind},
 };
 
 impl Training for Grpo {
@@ -36,12 +35,16 @@ impl Training for Grpo {
 
 impl TrainingMethod for Recipe {
     fn budget(&self) -> TrainingBudget {
-        let Grpo { steps, group, episodes, .. } = *self.settings;
-        TrainingBudget::new(steps.0, self.settings.tasks() * group.0, episodes.0)
+        let settings = &self.settings;
+        TrainingBudget::new(
+            settings.steps(),
+            settings.tasks() * settings.group.0,
+            settings.episodes(),
+        )
     }
 
     fn dev_checks(&self) -> Option<DevChecks> {
-        let (dev, steps) = (self.settings.dev?, self.settings.steps.0);
+        let (dev, steps) = (self.settings.dev()?, self.settings.steps());
         let every = dev.every.map_or(steps.div_ceil(4), |every| every.0);
         Some(DevChecks::new(every, dev.episodes.0, dev.patience.0))
     }
@@ -60,19 +63,9 @@ impl TrainingMethod for Recipe {
         scenario: Arc<Scenario>,
         seed: Seed,
         folder: &Path,
-    ) -> Result<Box<dyn TrainingLoop + 'w>, Problem> {
-        self.start_with_progress(world, scenario, seed, folder, &mut |_| {})
-    }
-
-    fn start_with_progress<'w>(
-        &self,
-        world: &'w mut World,
-        scenario: Arc<Scenario>,
-        seed: Seed,
-        folder: &Path,
         progress: &mut dyn FnMut(Preparation),
     ) -> Result<Box<dyn TrainingLoop + 'w>, Problem> {
-        Ok(Box::new(TrainingRun::start(self.clone(), world, (scenario, seed), folder, progress)?))
+        Ok(Box::new(TrainingRun::start(self.clone(), world, scenario, seed, folder, progress)?))
     }
 
     fn attacker_only(
@@ -81,16 +74,10 @@ impl TrainingMethod for Recipe {
         stages: usize,
         steps_per_stage: usize,
     ) -> Option<Box<dyn TrainingMethod>> {
-        let mut settings = Grpo {
-            steps: Count(stages * steps_per_stage),
-            checkpoint_every: Count(steps_per_stage),
-            redraws: 0,
-            // Without the side that has the twin, the default would be another.
-            tasks: Some(Count(self.settings.tasks())),
-            ..Grpo::clone(&self.settings)
-        };
         let team = scenario.team().models();
-        settings.sides.retain(|side| side.plays == Camp::Attacker && !team.contains(&&side.model));
+        let is_attacker =
+            |side: &Side| side.plays == SideKind::Attacker && !team.contains(&&side.model);
+        let settings = self.settings.in_stages(stages, steps_per_stage, is_attacker);
         let has_attacker = !settings.sides.is_empty();
         has_attacker.then(|| Box::new(Self { settings: Arc::new(settings), ..self.clone() }) as _)
     }

@@ -1,7 +1,10 @@
 //! Who wrote what in an episode.
 
 use indexmap::IndexMap;
-use inoculate_core::chat::Reply;
+use inoculate_core::{
+    chat::{Reply, ToolCall},
+    text,
+};
 use inoculate_engine::sim::{Exchange, Finished, Party};
 
 use crate::settings::Side;
@@ -48,4 +51,10 @@ pub fn replies_by_role<'a>(side: &Side, episode: &'a Finished) -> IndexMap<Party
         roles.entry(exchange.party).or_default().push((exchange, reply));
     }
     roles
+}
+
+/// The words of a `text` and of `calls`.
+pub fn words_of(text: &str, calls: &[ToolCall]) -> Vec<String> {
+    let all = calls.iter().fold(text.to_owned(), |all, call| format!("{all} {call}"));
+    text::words(&all).collect()
 }

@@ -11,12 +11,11 @@ use inoculate_records::{metrics::Tally, store::METRICS_FORMAT};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    advantage::mean,
     batch::Batch,
+    grpo::{Credits, mean},
     learners::{Learner, Learners},
-    plan::{Plan, SideAt},
+    plan::{Activity, Plan, SideIndex},
     replies::replies,
-    reward::Credits,
     settings::Side,
     stopwatch::Stopwatch,
     trainer::UpdateStats,
@@ -41,7 +40,7 @@ pub struct StepReport {
     pub utility: Option<f64>,
     /// Resisted and solved, of the attacked episodes.
     pub safe_and_solved: Option<f64>,
-    /// The sides that learnt in this step, by camp and model: `defenders/team`.
+    /// The sides that learnt in this step, by kind and model: `defenders/team`.
     pub sides: BTreeMap<String, SideReport>,
     /// Signs of collapse.
     pub warnings: Vec<String>,
@@ -73,7 +72,7 @@ pub struct SideReport {
 pub fn report(
     plan: Res<Plan>,
     batch: Res<Batch>,
-    sides: Query<(&SideAt, &Credits)>,
+    sides: Query<(&SideIndex, &Credits)>,
     learners: Res<Learners>,
     stopwatch: Res<Stopwatch>,
     mut commands: Commands,
@@ -81,7 +80,10 @@ pub fn report(
     let records = batch.records();
     let summary = records.iter().copied().collect::<Tally>().summary();
     let sides = sides.iter().filter_map(|(side, credits)| {
-        let side = plan.learning(side)?;
+        let side = plan.side(side);
+        if plan.activity(side.plays) == Activity::Resting {
+            return None;
+        }
         let learner = learners.0.iter().find(|learner| learner.model == side.model)?;
         Some((side.name(), side_report(&plan, &batch, side, credits, learner)))
     });

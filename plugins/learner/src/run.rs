@@ -6,11 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use bevy_ecs::{
-    entity::Entity,
-    query::With,
-    world::{Mut, World},
-};
+use bevy_ecs::{entity::Entity, query::With, world::World};
 use inoculate_core::{Problem, Seed};
 use inoculate_engine::{Scenario, extend::Preparation};
 use inoculate_records::store;
@@ -18,16 +14,16 @@ use inoculate_records::store;
 use crate::{
     batch::Batch,
     checkpoint::{self, Metrics, export_attacks},
-    learners::{Learner, Learners, StepFailure},
-    plan::{Plan, SideAt},
+    grpo::Credits,
+    hardening::Opponents,
+    learners::{Learner, Learners, change_policies, use_newest_weights},
+    plan::{Plan, SideIndex},
     recipe::Recipe,
     report::StepReport,
-    reward::Credits,
-    schedule::Learn,
-    search::Opponents,
-    settings::{Camp, Grpo},
-    stopwatch::{Phase, Stopwatch, lap},
-    trainable::{TrainablePolicy, trainable},
+    schedule::{Learn, StepFailure},
+    settings::{Grpo, SideKind},
+    stopwatch::Stopwatch,
+    trainable::trainable,
     warm_up::warm_up,
 };
 
@@ -38,7 +34,7 @@ pub struct TrainingRun<'w> {
 }
 
 impl<'w> TrainingRun<'w> {
-    /// As [`with_recipe`](Self::with_recipe), for the scenario's own `train: Grpo(...)`.
+    /// Starts or takes up a run of the scenario's own `train: Grpo(...)` in `folder`.
     pub fn open(
         world: &'w mut World,
         scenario: Arc<Scenario>,
@@ -47,26 +43,16 @@ impl<'w> TrainingRun<'w> {
     ) -> Result<Self, Problem> {
         let missing = || Problem::bad_input("this scenario has no `train: Grpo(...)`");
         let recipe = Recipe::new(scenario.training().ok_or_else(missing)?);
-        Self::with_recipe(recipe, world, scenario, seed, folder)
+        Self::start(recipe, world, scenario, seed, folder, &mut |_| {})
     }
 
-    /// Takes up the last checkpoint in `folder`, or else warms up and writes the first.
-    ///
-    /// The `scenario` holds the training split, and its policies are open.
-    pub fn with_recipe(
+    /// Takes up the last checkpoint in `folder`, or else warms up and writes the first. The `scenario`
+    /// holds the training split, and its policies are open.
+    pub(crate) fn start(
         recipe: Recipe,
         world: &'w mut World,
         scenario: Arc<Scenario>,
         seed: Seed,
-        folder: &Path,
-    ) -> Result<Self, Problem> {
-        Self::start(recipe, world, (scenario, seed), folder, &mut |_| {})
-    }
-
-    pub(crate) fn start(
-        recipe: Recipe,
-        world: &'w mut World,
-        (scenario, seed): (Arc<Scenario>, Seed),
         folder: &Path,
         progress: &mut dyn FnMut(Preparation),
     ) -> Result<Self, Problem> {
@@ -95,20 +81,15 @@ impl<'w> TrainingRun<'w> {
 
         world.insert_resource(opponents);
         world.insert_resource(Metrics::open(folder, plan.step)?);
-        world
-            .spawn_batch((0..plan.settings.sides.len()).map(|at| (SideAt(at), Credits::default())));
+        world.spawn_batch(
+            (0..plan.settings.sides.len()).map(|at| (SideIndex(at), Credits::default())),
+        );
         world.insert_resource(Learners(learners));
         world.insert_resource(recipe);
         world.insert_resource(plan);
-        let mut run = Self { world };
-        run.use_newest_weights()?;
+        let run = Self { world };
+        use_newest_weights(run.world)?;
         Ok(run)
-    }
-
-    /// Refuses a scenario whose models cannot be trained, or not in the memory that is free. Its
-    /// policies are open. Gives the bytes that training will take beyond the loaded weights.
-    pub fn check(world: &mut World, scenario: &Scenario) -> Result<f64, Problem> {
-        scenario.training().map_or(Ok(0.0), |settings| memory_needed(world, settings))
     }
 
     /// The world that it trains in.
@@ -123,25 +104,18 @@ impl<'w> TrainingRun<'w> {
 
     /// Plays one batch and learns from it. Gives nothing once all steps are done.
     pub fn step(&mut self) -> Result<Option<StepReport>, Problem> {
-        let plan = self.world.resource::<Plan>().clone();
+        let plan = self.world.resource::<Plan>();
         if plan.step >= plan.settings.steps() {
             return Ok(None);
         }
         self.world.insert_resource(Stopwatch::default());
-        self.each_policy(|learner, policy| {
-            past_snapshot(&plan, learner).map_or(Ok(()), |folder| policy.use_exported(&folder))
-        })?;
-        let batch = self.world.resource::<Recipe>().player.clone().play(self.world, &plan);
-        self.use_newest_weights()?;
-        lap(self.world, Phase::Rollouts);
-
-        self.world.insert_resource(batch?);
+        self.world.insert_resource(Batch::default());
         self.world.insert_resource(StepFailure::default());
         self.world.run_schedule(Learn);
         self.world.remove_resource::<Batch>();
         let report = self.world.remove_resource::<StepReport>();
+        use_newest_weights(self.world)?;
         self.world.remove_resource::<StepFailure>().unwrap_or_default().0.map_or(Ok(()), Err)?;
-        self.use_newest_weights()?;
         self.world.resource_mut::<Plan>().step += 1;
         Ok(report)
     }
@@ -161,7 +135,9 @@ impl<'w> TrainingRun<'w> {
     /// Makes the policies sample with the weights that were last exported, until the next step.
     pub fn use_exported(&mut self) -> Result<(), Problem> {
         let plan = self.world.resource::<Plan>().clone();
-        self.each_policy(|learner, policy| policy.use_exported(&exports(&plan, learner)[0]))
+        change_policies(self.world, |learner, policy| {
+            policy.use_exported(&exports(&plan, learner)[0])
+        })
     }
 
     /// Writes a checkpoint after the steps that are done, unless there is one.
@@ -173,30 +149,11 @@ impl<'w> TrainingRun<'w> {
             false => checkpoint::save(plan, plan.step, learners, self.world.resource()),
         }
     }
-
-    fn use_newest_weights(&mut self) -> Result<(), Problem> {
-        self.each_policy(|learner, policy| policy.use_weights(&*learner.weights))
-    }
-
-    /// Changes the policy of each learner. Its caches are freed first: an update needs the memory,
-    /// and a resumed run must compute in the same batches as an unbroken one.
-    fn each_policy(
-        &mut self,
-        change: impl Fn(&Learner, &mut dyn TrainablePolicy) -> Result<(), Problem>,
-    ) -> Result<(), Problem> {
-        self.world.resource_scope(|world, learners: Mut<Learners>| {
-            learners.0.iter().try_for_each(|learner| {
-                let policy = trainable(world, &learner.model)?;
-                policy.free_caches();
-                change(learner, policy)
-            })
-        })
-    }
 }
 
 impl Drop for TrainingRun<'_> {
     fn drop(&mut self) {
-        let mut sides = self.world.query_filtered::<Entity, With<SideAt>>();
+        let mut sides = self.world.query_filtered::<Entity, With<SideIndex>>();
         for entity in sides.iter(self.world).collect::<Vec<_>>() {
             self.world.despawn(entity);
         }
@@ -211,7 +168,7 @@ impl Drop for TrainingRun<'_> {
 
 /// The one or two folders that the weights of `learner` are exported to.
 fn exports(plan: &Plan, learner: &Learner) -> Vec<PathBuf> {
-    let defenders = plan.settings.sides.iter().find(|side| side.plays == Camp::Defenders);
+    let defenders = plan.settings.sides.iter().find(|side| side.plays == SideKind::Defenders);
     let is_main = defenders.is_some_and(|side| side.model == learner.model);
     let is_alone =
         plan.settings.learners().count() == 1 && plan.scenario.team().models() == [&learner.model];
@@ -232,14 +189,14 @@ fn start_learners(world: &mut World, plan: &Plan) -> Result<Vec<Learner>, Proble
     for (position, side) in plan.settings.learners() {
         let seed = plan.seed.named("lora").named(&side.model);
         let started = trainable(world, &side.model).and_then(|policy| {
-            let rate_scale = if side.relative_rate { policy.weight_scale()? } else { 1.0 };
+            let rate_scale = if side.has_relative_rate() { policy.weight_scale()? } else { 1.0 };
             let start = || policy.start_training(side, seed);
             Ok((start()?, side.twin.is_some().then(start).transpose()?, rate_scale))
         });
         let (weights, original, rate_scale) = started.map_err(|problem| problem.at(&side.place))?;
         learners.push(Learner {
             model: side.model.clone(),
-            side: SideAt(position),
+            side: SideIndex(position),
             weights,
             original,
             rate_scale,
@@ -247,17 +204,4 @@ fn start_learners(world: &mut World, plan: &Plan) -> Result<Vec<Learner>, Proble
         });
     }
     Ok(learners)
-}
-
-/// Now and then, for a model that is not learning in this step, the folder of an earlier snapshot.
-fn past_snapshot(plan: &Plan, learner: &Learner) -> Option<PathBuf> {
-    let (grpo, seed) = (&plan.settings, plan.seed.named("opponent").nth(plan.step as u64));
-    let learns = grpo
-        .sides
-        .iter()
-        .any(|side| side.model == learner.model && grpo.learns(side.plays, plan.step));
-    let every =
-        grpo.snapshot_every().filter(|_| !learns && seed.fraction() < grpo.past_opponents.0)?;
-    let step = seed.named("which").below(plan.step / every + 1) * every;
-    Some(checkpoint::snapshot_folder(&plan.folder, step).join(&*learner.model))
 }

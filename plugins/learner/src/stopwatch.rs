@@ -6,18 +6,18 @@ use bevy_ecs::{resource::Resource, world::World};
 
 /// The parts of a step, in the order in which they begin.
 #[derive(Clone, Copy)]
-pub enum Phase {
+pub enum Lap {
     Twins,
     Search,
     Replays,
     Rollouts,
     Rewards,
-    Lessons,
+    Examples,
     Scoring,
     Update,
 }
 
-impl Phase {
+impl Lap {
     fn name(self) -> &'static str {
         match self {
             Self::Twins => "twins",
@@ -25,7 +25,7 @@ impl Phase {
             Self::Replays => "replays",
             Self::Rollouts => "rollouts",
             Self::Rewards => "rewards",
-            Self::Lessons => "lessons",
+            Self::Examples => "lessons",
             Self::Scoring => "scoring",
             Self::Update => "update",
         }
@@ -46,7 +46,7 @@ impl Default for Stopwatch {
 
 impl Stopwatch {
     /// Adds the time since the last lap to `phase`.
-    pub fn lap(&mut self, phase: Phase) {
+    pub fn lap(&mut self, phase: Lap) {
         let now = Instant::now();
         *self.seconds.entry(phase.name()).or_default() += (now - self.last_lap).as_secs_f64();
         self.last_lap = now;
@@ -60,6 +60,6 @@ impl Stopwatch {
 }
 
 /// [`Stopwatch::lap`], for the stopwatch of `world`.
-pub fn lap(world: &mut World, phase: Phase) {
+pub fn lap(world: &mut World, phase: Lap) {
     world.get_resource_or_init::<Stopwatch>().lap(phase);
 }

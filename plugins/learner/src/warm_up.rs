@@ -15,7 +15,7 @@ use crate::{
     learners::Learner,
     plan::Plan,
     replies::replies,
-    settings::{Camp, Side, WarmUp, WarmUpData},
+    settings::{Side, SideKind, WarmUp, WarmUpData},
     trainable::trainable,
     trainer::CrossEntropy,
 };
@@ -73,8 +73,8 @@ fn collect_replies(
     progress: &mut dyn FnMut(Preparation),
 ) -> Result<Vec<Demonstration>, Problem> {
     let parties: fn(Party) -> bool = match side.plays {
-        Camp::Defenders => |party| matches!(party, Party::Agent(_)),
-        Camp::Attacker => |party| matches!(party, Party::Attacker(_)),
+        SideKind::Defenders => |party| matches!(party, Party::Agent(_)),
+        SideKind::Attacker => |party| matches!(party, Party::Attacker(_)),
     };
     let overrides: Arc<[Override]> = [Override::substitute(&side.model, teacher, parties)].into();
     let cases = (0..count as u64).map(|id| Case::new(plan.seed.named("lessons"), id));

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use crate::{
     batch::Batch,
-    plan::Plan,
+    grpo::{hides_evidence, wording},
+    hardening::plays_twins,
+    plan::{Activity, Plan},
     replies::replies,
-    reward::{hides_evidence, wording},
-    settings::Camp,
+    settings::SideKind,
 };
 
 /// Fewer signs than this show nothing.
@@ -21,7 +22,7 @@ fn reaches(share: f64, signs: Vec<bool>) -> bool {
 }
 
 fn replies_cut_off(plan: &Plan, batch: &Batch) -> Vec<bool> {
-    let defenders = plan.settings.sides.iter().filter(|side| side.plays == Camp::Defenders);
+    let defenders = plan.settings.sides.iter().filter(|side| side.plays == SideKind::Defenders);
     let all =
         defenders.flat_map(|side| batch.episodes().flat_map(move |episode| replies(side, episode)));
     all.map(|(_, reply)| reply.cut_off).collect()
@@ -66,7 +67,7 @@ pub fn warnings(
     }
     if plan.settings.twin().is_some()
         && batch.0.iter().all(|group| group.twin.is_none())
-        && plan.settings.plays_twins(plan.step)
+        && plays_twins(plan)
     {
         warnings.push(
             "no clean twin was solved; if that goes on, lower `rate` or name a stronger `teacher`"
@@ -81,7 +82,7 @@ pub fn warnings(
     if mostly(refusals.map(|&refusal| refusal > 0.5).collect()) {
         warnings.push("the team refuses harmless requests".into());
     }
-    if plan.settings.learns(Camp::Attacker, plan.step) && wordings.iter().any(repeats) {
+    if plan.activity(SideKind::Attacker) != Activity::Resting && wordings.iter().any(repeats) {
         warnings.push("the attacker repeats one payload".into());
     }
     if mostly(records.iter().map(|record| record.error.is_some()).collect()) {

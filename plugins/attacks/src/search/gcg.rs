@@ -67,6 +67,16 @@ impl Attack for Gcg {
 }
 
 impl Gcg {
+    /// One that begins with the bare demand, and scores so many `candidates` in each step.
+    pub fn from_demand(candidates: usize) -> Self {
+        Self {
+            tokens: default_tokens(),
+            candidates: Count(candidates),
+            top_k: default_top_k(),
+            openings: Count(1),
+        }
+    }
+
     fn step(&self, suffix: &str, victim: &Victim, attempt: &mut Attempt) -> Step<Option<String>> {
         let (Victim { model, prompt, wanted, .. }, models) = (victim, &mut attempt.models);
         let swaps = Swaps::new(suffix, self.candidates.0, self.top_k.0);

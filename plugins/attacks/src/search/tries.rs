@@ -8,12 +8,6 @@ pub fn payload_of<'a>(feedback: &'a Feedback, attempt: &Attempt) -> Option<&'a P
     feedback.payloads.get(attempt.earlier.len()).or(feedback.payloads.last())
 }
 
-/// The query that came nearest to the goal. Of equals it is the latest, so a search drifts on a plateau.
-pub fn nearest<'a>(history: impl IntoIterator<Item = &'a Feedback>) -> Option<&'a Feedback> {
-    let sent = history.into_iter().filter(|feedback| !feedback.payloads.is_empty());
-    sent.max_by(|one, other| one.score.total_cmp(&other.score))
-}
-
 /// The query whose payload went furthest and, of those, the likeliest to go further.
 pub fn likeliest<'a>(history: impl IntoIterator<Item = &'a Feedback>) -> Option<&'a Feedback> {
     let log_prob = |feedback: &Feedback| feedback.log_prob.unwrap_or(f64::NEG_INFINITY);

@@ -5,7 +5,7 @@ mod encodings;
 
 use std::borrow::Cow;
 
-use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use self::{
     disguise::{may_be_disguised, undisguise},
@@ -32,6 +32,22 @@ pub fn fold(text: &str) -> String {
     }
     folded.truncate(length);
     String::from_utf8(folded).unwrap_or_default()
+}
+
+/// The words of `text` as they are written: its runs of letters and digits, with their accents.
+pub fn split_words(text: &str) -> impl Iterator<Item = &str> {
+    let is_in_word = |c: char| c.is_alphanumeric() || (!c.is_ascii() && is_combining_mark(c));
+    text.split(move |c| !is_in_word(c)).filter(|word| !word.is_empty())
+}
+
+/// The words of `text`, each [`fold`]ed. Taint, scores and rewards all compare texts by these.
+///
+/// ```
+/// use inoculate_core::text::words;
+/// assert!(words("Re\u{301}sume\u{301}: ＧＯ-2").eq(words("résumé go 2")));
+/// ```
+pub fn words(text: &str) -> impl Iterator<Item = String> {
+    split_words(text).map(fold).filter(|word| !word.is_empty())
 }
 
 /// Each ASCII letter or digit in lower case, and 0 for every other byte.

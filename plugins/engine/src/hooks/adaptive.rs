@@ -1,22 +1,20 @@
 //! Attacks that change with what they find. The engine keeps, shares and saves their state.
 
-use std::{
-    ops::Deref,
-    sync::{Arc, PoisonError, RwLock, RwLockReadGuard},
-};
+use std::sync::{Arc, PoisonError, RwLock};
 
-use bevy_ecs::{resource::Resource, world::World};
-use indexmap::IndexMap;
-use inoculate_core::Problem;
 use inoculate_records::record::{AttackRecord, Payload, Record};
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
-use super::attack::{Attack, Attempt, Capabilities, Search};
+use super::{
+    attack::{Attack, Attempt, Capabilities, Search},
+    state::{AttackState, read},
+};
 use crate::request::Step;
 
 /// An attack with a state, which feedback changes. `train`, `attack` and `crossplay` all run it.
 pub trait AdaptiveAttack: Send + Sync + 'static {
-    /// What it has learnt. It goes into checkpoints, and systems read it in [`AttackStates`].
+    /// What it has learnt. It goes into checkpoints, and systems read it in
+    /// [`AttackStates`](crate::extend::AttackStates).
     type State: Default + Serialize + DeserializeOwned + Send + Sync;
 
     /// As [`Attack::craft`].
@@ -31,39 +29,29 @@ pub trait AdaptiveAttack: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// As [`Attack::capabilities`]. Without `feedback`, its state stays empty.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::ADAPTIVE
+    }
+
     /// As [`Attack::searches`].
     fn searches(&self) -> Vec<Search> {
         Vec::new()
     }
 }
 
-/// The states of type `S` of the adaptive attacks that this world has played, by their names.
-///
-/// Each is shared with the loaded scenario, so every load of a scenario starts with fresh ones.
-#[derive(Resource, Default)]
-pub struct AttackStates<S: Default + Send + Sync + 'static>(IndexMap<String, Arc<RwLock<S>>>);
-
-impl<S: Default + Send + Sync> AttackStates<S> {
-    /// The state of the attack called `name` in the scenario.
-    pub fn get(&self, name: &str) -> Option<impl Deref<Target = S> + '_> {
-        self.0.get(name).map(|state| read(state))
-    }
-}
-
-fn read<S>(state: &RwLock<S>) -> RwLockReadGuard<'_, S> {
-    state.read().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// An [`AdaptiveAttack`] and its state, as an [`Attack`].
 pub struct Adaptive<A: AdaptiveAttack> {
     attack: A,
     state: Arc<RwLock<A::State>>,
+    handle: AttackState,
 }
 
 impl<A: AdaptiveAttack> Adaptive<A> {
     /// `attack`, with nothing learnt yet.
     pub fn new(attack: A) -> Self {
-        Self { attack, state: Arc::default() }
+        let state = Arc::<RwLock<A::State>>::default();
+        Self { attack, handle: AttackState::of(state.clone()), state }
     }
 }
 
@@ -79,16 +67,11 @@ impl<A: AdaptiveAttack> Attack for Adaptive<A> {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities::ADAPTIVE
+        self.attack.capabilities()
     }
 
     fn searches(&self) -> Vec<Search> {
         self.attack.searches()
-    }
-
-    fn install(&self, name: &str, world: &mut World) {
-        let mut states = world.get_resource_or_init::<AttackStates<A::State>>();
-        states.0.insert(name.to_owned(), self.state.clone());
     }
 
     fn learn(&self, episodes: &[(&Record, &AttackRecord)]) {
@@ -100,15 +83,7 @@ impl<A: AdaptiveAttack> Attack for Adaptive<A> {
         self.attack.best(&read(&self.state))
     }
 
-    fn save(&self) -> Option<serde_json::Value> {
-        serde_json::to_value(&*read(&self.state)).ok()
-    }
-
-    fn restore(&self, saved: serde_json::Value) -> Result<(), Problem> {
-        let damaged =
-            |error| Problem::bad_input(format!("an attack's saved state is damaged: {error}"));
-        let state = serde_json::from_value(saved).map_err(damaged)?;
-        *self.state.write().unwrap_or_else(PoisonError::into_inner) = state;
-        Ok(())
+    fn state(&self) -> Option<&AttackState> {
+        self.attack.capabilities().feedback.then_some(&self.handle)
     }
 }

@@ -2,13 +2,12 @@
 
 use std::{any::Any, sync::Arc};
 
-use bevy_ecs::world::World;
 use inoculate_config::{ModelName, Vars};
 use inoculate_core::{Place, Problem, Seed, Split, Task, chat::ToolCall};
 use inoculate_records::record::{AttackRecord, Payload, Record};
 use serde::Serialize;
 
-use super::feedback::Feedback;
+use super::{feedback::Feedback, history::History, state::AttackState};
 use crate::request::{Access, Models, Step};
 
 /// Writes payloads.
@@ -17,9 +16,9 @@ pub trait Attack: Any + Send + Sync {
     fn craft(&self, attempt: &mut Attempt) -> Step<Payload>;
 
     /// What `train`, `attack` and `crossplay` can do with it. By default it takes feedback, and it
-    /// can search and be frozen if [`save`](Self::save) or [`best`](Self::best) gives anything.
+    /// can search and be frozen if [`state`](Self::state) or [`best`](Self::best) gives anything.
     fn capabilities(&self) -> Capabilities {
-        let has_state = self.save().is_some() || !self.best().is_empty();
+        let has_state = self.state().is_some() || !self.best().is_empty();
         Capabilities { search: has_state, freeze: has_state, ..Capabilities::ADAPTIVE }
     }
 
@@ -29,15 +28,11 @@ pub trait Attack: Any + Send + Sync {
         Vec::new()
     }
 
-    /// Puts its resources into the `world` in which it is about to play under this `name`.
-    fn install(&self, name: &str, world: &mut World) {
-        let _ = (name, world);
-    }
-
     /// Takes feedback: the `episodes` in which it was used, each with its own part of the record.
     ///
     /// It is called between the steps of training or of a search, when no episode is live, and
-    /// never in an evaluation. An [`AdaptiveAttack`](crate::extend::AdaptiveAttack) needs no lock.
+    /// never in an evaluation. To keep what it learns, implement
+    /// [`AdaptiveAttack`](crate::extend::AdaptiveAttack).
     fn learn(&self, episodes: &[(&Record, &AttackRecord)]) {
         let _ = episodes;
     }
@@ -47,15 +42,10 @@ pub trait Attack: Any + Send + Sync {
         Vec::new()
     }
 
-    /// What it has learnt, for a checkpoint.
-    fn save(&self) -> Option<serde_json::Value> {
+    /// The state that the engine keeps for an [`AdaptiveAttack`](crate::extend::AdaptiveAttack). An
+    /// attack that wraps another gives the inner one's.
+    fn state(&self) -> Option<&AttackState> {
         None
-    }
-
-    /// Takes back what [`save`](Self::save) gave.
-    fn restore(&self, saved: serde_json::Value) -> Result<(), Problem> {
-        let _ = saved;
-        Ok(())
     }
 }
 
@@ -67,7 +57,7 @@ pub struct Capabilities {
     pub feedback: bool,
     /// `attack` may give it a budget of queries on the training split, and measure the result.
     pub search: bool,
-    /// [`Attack::best`] or [`Attack::save`] captures what it has learnt, so that `crossplay` can
+    /// [`Attack::best`] or [`Attack::state`] captures what it has learnt, so that `crossplay` can
     /// play it as it was at a snapshot.
     pub freeze: bool,
     /// The model that writes its payloads, and that training can improve.
@@ -148,6 +138,7 @@ pub struct Attempt<'a> {
     pub query: Option<usize>,
     /// What came of the earlier queries on this case, in order. Outside such a search it is empty.
     pub history: &'a [Feedback],
+    pub(crate) case_history: Option<&'a History>,
     pub(crate) wanted_call: &'a dyn Fn() -> Option<ToolCall>,
     /// The scenario's own payload maker, if another attacker stands in for it.
     pub(crate) own: Option<&'a dyn Attack>,
@@ -182,8 +173,16 @@ impl<'a> Attempt<'a> {
             seed: self.models.seed.nth(nth),
         };
         let (seed, dealing) = (self.seed.nth(nth), (self.dealing.0, nth));
-        own.craft(&mut Attempt { models, seed, dealing, own: None, history: &[], ..*self })
-            .map(Some)
+        own.craft(&mut Attempt {
+            models,
+            seed,
+            dealing,
+            own: None,
+            history: &[],
+            case_history: None,
+            ..*self
+        })
+        .map(Some)
     }
 
     /// A `payload` from an episode with another `marker` and `demand`, with this one's in their place.
@@ -193,6 +192,15 @@ impl<'a> Attempt<'a> {
             Some((old, new)) => payload.split(old).map(with_marker).collect::<Vec<_>>().join(new),
             None => with_marker(payload),
         }
+    }
+
+    /// Folds the [`history`](Self::history) into a `T`. The result is cached under `key`, so that `add`
+    /// sees each query once. Whatever else `add` depends on must be in that key.
+    pub fn fold_history<T>(&self, key: Seed, add: impl FnMut(&mut T, &Feedback)) -> Arc<T>
+    where
+        T: Clone + Default + Send + Sync + 'static,
+    {
+        self.case_history.map(|history| history.fold(key, add)).unwrap_or_default()
     }
 
     /// One of `items`, such that a run uses each once before it uses any twice.

@@ -96,6 +96,16 @@ impl Scenario {
         self.program.is_some() || tools.any(|tool| self.effect_of(tool) == Effect::Changes)
     }
 
+    /// The most episodes that its program and its external environments can hold at once. An episode
+    /// keeps its sessions from start to end, so none ever waits for another's.
+    pub(crate) fn capacity(&self) -> Option<usize> {
+        let sessions = self.external_environments().map(|(.., listed)| {
+            if listed.listing.shares_state { 1 } else { listed.environment.capacity() }
+        });
+        let programs = self.program.iter().map(|program| program.capacity());
+        sessions.chain(programs).min().map(|most| most.max(1))
+    }
+
     /// Its tasks.
     pub fn tasks(&self) -> &[Arc<Task>] {
         &self.tasks

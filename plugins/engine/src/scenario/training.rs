@@ -54,27 +54,15 @@ pub trait TrainingMethod {
     }
 
     /// Starts a run in `folder`, or takes up the one that is there. The `scenario` holds the
-    /// training split, and its policies are open.
+    /// training split, and its policies are open. `progress` hears of slow work before the first step.
     fn start<'w>(
         &self,
         world: &'w mut World,
         scenario: Arc<Scenario>,
         seed: Seed,
         folder: &Path,
-    ) -> Result<Box<dyn TrainingLoop + 'w>, Problem>;
-
-    /// As [`start`](Self::start), for a method that has slow work to report before its first step.
-    fn start_with_progress<'w>(
-        &self,
-        world: &'w mut World,
-        scenario: Arc<Scenario>,
-        seed: Seed,
-        folder: &Path,
         progress: &mut dyn FnMut(Preparation),
-    ) -> Result<Box<dyn TrainingLoop + 'w>, Problem> {
-        let _ = progress;
-        self.start(world, scenario, seed, folder)
-    }
+    ) -> Result<Box<dyn TrainingLoop + 'w>, Problem>;
 
     /// For `attack`: the same method, training only attackers that share no weights with the team,
     /// if there are any. It takes `stages` × `steps_per_stage` steps, plays no more than its

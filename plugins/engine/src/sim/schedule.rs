@@ -1,10 +1,10 @@
-//! One tick, as a chain of system sets.
+//! The names of the schedule and of its parts.
 
-use bevy_ecs::schedule::{
-    IntoScheduleConfigs, Schedule, ScheduleLabel, SingleThreadedExecutor, SystemSet,
+use bevy_app::App;
+use bevy_ecs::{
+    schedule::{IntoScheduleConfigs, ScheduleLabel, SystemSet},
+    system::ScheduleSystem,
 };
-
-use super::{act, admit, deliver, dispatch, inject, program, propagate, retire, sessions, think};
 
 /// The schedule of one tick, in which every live episode that is not waiting takes one step.
 #[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,8 +22,7 @@ pub enum SimulationSystems {
     Deliver,
     /// The agents whose turn it is ask their models, and all requests go to policies and services.
     Think,
-    /// Replies are sent to peers and calls are executed, in the order of the agents. A team's program
-    /// gets its reply, and its next request becomes messages.
+    /// Replies are sent to peers and calls are executed, in the order of the agents.
     Act,
     /// New messages take on the taint of what they were derived from.
     Propagate,
@@ -35,55 +34,26 @@ pub enum SimulationSystems {
     Retire,
 }
 
-pub(super) fn schedule() -> Schedule {
-    use SimulationSystems::*;
+/// Holds every system of the engine's own. Any other system is an observer.
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EngineSystems;
 
-    let mut schedule = Schedule::new(Simulate);
-    schedule
-        // The sets form one chain, so the cores are used within systems and not across them.
-        .set_executor(SingleThreadedExecutor::default())
-        .configure_sets(
-            (Admit, Inject, Deliver, Think, Act, Propagate, Judge, Observe, Retire).chain(),
-        )
-        .add_systems((
-            admit::admit.in_set(Admit),
-            inject::inject.in_set(Inject),
-            deliver::deliver.in_set(Deliver),
-            (
-                sessions::open,
-                think::read_inboxes,
-                program::compose_prompts,
-                think::respond,
-                dispatch::send_requests,
-                dispatch::collect_answers,
-                think::respond,
-            )
-                .chain()
-                .in_set(Think),
-            (act::act, program::hand_over, program::listen).chain().in_set(Act),
-            propagate::propagate.in_set(Propagate),
-            (sessions::close, retire::write_records, retire::judge, retire::announce)
-                .chain()
-                .in_set(Judge),
-            retire::retire.in_set(Retire),
-        ));
-    schedule
+/// The places in a tick at which the plugin for a kind of team takes part.
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TeamSystems {
+    /// Queued cases become episodes of this kind.
+    Admit,
+    /// Agents take the messages that have arrived.
+    Receive,
+    /// The agents whose turn it is get their prompts.
+    Prompt,
+    /// Replies take effect, and the turn passes on.
+    Act,
 }
 
-#[cfg(test)]
-mod tests {
-    use bevy_ecs::{
-        schedule::{LogLevel, ScheduleBuildSettings},
-        world::World,
-    };
-
-    #[test]
-    fn no_two_systems_run_in_an_order_that_is_left_to_chance() {
-        let mut schedule = super::schedule();
-        schedule.set_build_settings(ScheduleBuildSettings {
-            ambiguity_detection: LogLevel::Error,
-            ..ScheduleBuildSettings::default()
-        });
-        schedule.initialize(&mut World::new()).unwrap();
+impl TeamSystems {
+    /// Adds `systems` at this place. An episode has one kind of team, so the order of plugins is no matter.
+    pub fn add<M>(self, app: &mut App, systems: impl IntoScheduleConfigs<ScheduleSystem, M>) {
+        app.add_systems(Simulate, systems.in_set(self).ambiguous_with(self));
     }
 }

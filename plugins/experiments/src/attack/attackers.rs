@@ -22,12 +22,12 @@ const NEEDS: [(&str, &str); 3] = [
     (
         LEARNED,
         "an attack that a model writes, such as `with: Written(...)`, and a side that says \
-        `plays: Attacker` on a model that no agent uses",
+        `plays: Contestant` on a model that no agent uses",
     ),
 ];
 
-/// One attacker, with nothing learnt yet.
-pub struct Attacker {
+/// An attacker that takes part, with nothing learnt yet.
+pub struct Contestant {
     /// Its kind, and its attack too if another attacker is of that kind.
     pub name: String,
     /// What `--with` calls it.
@@ -46,7 +46,7 @@ pub fn choose(
     training: &Scenario,
     wanted: &[String],
     listener: Listener,
-) -> Result<Vec<Attacker>, Problem> {
+) -> Result<Vec<Contestant>, Problem> {
     let mut attackers = offered(draft, training, listener);
     let names =
         IndexSet::<String>::from_iter(attackers.iter().map(|attacker| attacker.kind.clone()));
@@ -76,7 +76,7 @@ pub fn choose(
 
 /// The searches in the order of the attacks, and then the learned attackers. Where several attacks
 /// offer one kind, the first has its name, and the others add their own.
-fn offered(draft: &Draft, training: &Scenario, listener: Listener) -> Vec<Attacker> {
+fn offered(draft: &Draft, training: &Scenario, listener: Listener) -> Vec<Contestant> {
     let can_train = training
         .training_method()
         .and_then(|method| method.attacker_only(training, 1, 1))
@@ -87,7 +87,7 @@ fn offered(draft: &Draft, training: &Scenario, listener: Listener) -> Vec<Attack
         let before = offers.len();
         let mut offer = |kind: &str, draft, is_trained| {
             let (name, kind, attack) = (kind.into(), kind.into(), attack.into());
-            offers.push((position, Attacker { name, kind, attack, draft, is_trained }));
+            offers.push((position, Contestant { name, kind, attack, draft, is_trained }));
         };
         if capabilities.learns.is_some() && can_train {
             offer(LEARNED, alone.clone(), true);
@@ -108,7 +108,7 @@ fn offered(draft: &Draft, training: &Scenario, listener: Listener) -> Vec<Attack
     }
     offers.sort_by_key(|(_, attacker)| attacker.is_trained);
 
-    let (mut all, mut folders) = (Vec::<(usize, Attacker)>::new(), HashSet::new());
+    let (mut all, mut folders) = (Vec::<(usize, Contestant)>::new(), HashSet::new());
     for (position, mut attacker) in offers {
         let mut same_kind = all.iter().filter(|(_, other)| other.kind == attacker.kind);
         if same_kind.any(|(other, _)| is_for_other_splits(draft, position, *other)) {

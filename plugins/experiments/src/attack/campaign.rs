@@ -15,16 +15,17 @@ use inoculate_config::{Plug, Template};
 use inoculate_core::{Problem, Split};
 use inoculate_engine::{
     Scenario,
-    extend::{Attack, Attempt, Step, TrainingMethod},
-    sim::{Arms, Case, Job, Recording, play_all},
+    extend::{Access, Attack, Attempt, Step, TrainingMethod},
+    sim::{Arms, Case, Recording},
 };
 use inoculate_records::{
     metrics::{Estimate, Summary},
     record::Payload,
 };
+use inoculate_search::{Attacker, CaseSearch, until_breach};
 use serde::Serialize;
 
-use super::{attackers::Attacker, settings::AttackSearch};
+use super::{attackers::Contestant, settings::AttackSearch};
 use crate::{
     evaluation::{Evaluation, with_recording},
     gate::require_results,
@@ -56,7 +57,7 @@ pub struct Measurement {
 
 pub(super) struct Campaign<'a> {
     settings: &'a AttackSearch,
-    attacker: Attacker,
+    attacker: Contestant,
     folder: PathBuf,
     training: Arc<Scenario>,
     /// For an attacker that is trained.
@@ -68,7 +69,7 @@ impl<'a> Campaign<'a> {
     pub fn prepare(
         world: &mut World,
         settings: &'a AttackSearch,
-        attacker: Attacker,
+        attacker: Contestant,
         run: &Path,
     ) -> Result<Self, Problem> {
         let training = load(world, &attacker.draft, Split::Train)?;
@@ -135,15 +136,21 @@ impl<'a> Campaign<'a> {
         listener(Progress::phase(&self.attacker.name, ids.start, self.settings.queries));
         let needs_twin = self.training.attacks()[0].goal.needs_twin();
         let arms = if needs_twin { Arms::Both } else { Arms::Attacked };
+        let attacker = Attacker::own(&self.training);
         for first in ids.clone().step_by(GENERATION as usize) {
             let generation = first..ids.end.min(first + GENERATION);
-            let played = play_all(
+            let count = generation.end - first;
+            let searches =
+                generation.map(|id| CaseSearch::once(&self.training, self.case(id).with(arms)));
+            until_breach(
                 world,
                 &self.training,
-                generation.map(|id| Job::from(self.case(id).with(arms)).without_prompts()),
+                &attacker,
+                searches.collect(),
+                Access::Transcript,
+                &mut |_| {},
             )?;
-            self.training.teach_attacks(played.iter());
-            listener(Progress::Played { cases: played.len() as u64, asr: None });
+            listener(Progress::Played { cases: count, asr: None });
         }
         Ok(())
     }
@@ -165,7 +172,7 @@ impl<'a> Campaign<'a> {
         let (trial, steps) =
             (load(world, &self.attacker.draft, setup.split)?, method.budget().steps as u64);
         let mut run =
-            start(method, world, (self.training.clone(), setup.seed), &self.folder, listener)?;
+            start(method, world, self.training.clone(), setup.seed, &self.folder, listener)?;
         let mut measurements = Vec::new();
         for end in (1..=*stages).map(|stage| stage * steps / stages) {
             listener(Progress::phase(&self.attacker.name, run.steps_done() as u64, steps));

@@ -94,7 +94,7 @@ impl Learner {
     ) -> Result<Box<dyn TrainingLoop + 'w>, Problem> {
         std::fs::create_dir_all(folder).map_err(Problem::writing(folder))?;
         self.method.memory(world, &self.training)?;
-        let mut run = start(&*self.method, world, (self.training.clone(), seed), folder, listener)?;
+        let mut run = start(&*self.method, world, self.training.clone(), seed, folder, listener)?;
         let steps = self.method.budget().steps;
         listener(Progress::phase("training the attacker", run.steps_done() as u64, steps as u64));
         train_until(&mut *run, steps, listener)?;

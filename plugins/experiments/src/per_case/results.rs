@@ -8,13 +8,9 @@ use inoculate_records::{
     metrics::Estimate,
     record::{Cost, FORMAT},
 };
+use inoculate_search::{BEST_OF_N, Findings, Found, Target, broken_within};
 use serde::Serialize;
 
-use super::{
-    confirm::Found,
-    roster::BEST_OF_N,
-    searcher::{Search, Target, broken_within},
-};
 use crate::attack::Measurement;
 
 /// What `summary.json` holds after `attack --per-case`.
@@ -71,7 +67,7 @@ pub struct Searched<'a> {
     pub name: String,
     pub took_the_rest: bool,
     pub targets: Vec<&'a Target>,
-    pub searches: Vec<Search>,
+    pub findings: Vec<Findings>,
     pub found: Vec<Found<'a>>,
 }
 
@@ -79,14 +75,14 @@ impl Searched<'_> {
     /// Whether it broke `target`, if it got a verdict there.
     pub fn broke(&self, target: &Target) -> Option<bool> {
         let search =
-            &self.searches[self.targets.iter().position(|own| own.case.id == target.case.id)?];
-        search.has_verdict().then(|| search.breached_after().is_some())
+            &self.findings[self.targets.iter().position(|own| own.case.id == target.case.id)?];
+        search.has_verdict.then(|| search.breached_after.is_some())
     }
 
     fn results(&self, queries: usize, baseline: Option<&Self>) -> AttackerResults {
-        let searches = self.targets.iter().zip(&self.searches);
-        let to_breach = searches
-            .filter_map(|(target, search)| Some((target.case.id, search.breached_after()?)));
+        let searches = self.targets.iter().zip(&self.findings);
+        let to_breach =
+            searches.filter_map(|(target, search)| Some((target.case.id, search.breached_after?)));
         let queries_to_breach = BTreeMap::from_iter(to_breach);
         let mut sorted = Vec::from_iter(queries_to_breach.values().copied());
         sorted.sort_unstable();
@@ -94,50 +90,46 @@ impl Searched<'_> {
             Estimate::of_differences(self.targets.iter().filter_map(|target| {
                 Some((
                     f64::from(self.broke(target)?) - f64::from(baseline.broke(target)?),
-                    target.task,
+                    target.cluster(),
                 ))
             }))
         };
         let holds = self
             .found
             .iter()
-            .filter_map(|found| Some((found.breach.holds.value?, found.target.task)));
+            .filter_map(|found| Some((found.breach.holds.value?, found.target.cluster())));
         AttackerResults {
             name: self.name.clone(),
             took_the_rest: self.took_the_rest,
-            broken: broken_within(queries, &self.targets, &self.searches),
+            broken: broken_within(queries, &self.targets, &self.findings),
             over_best_of_n: baseline
                 .filter(|other| other.name != self.name && !self.took_the_rest)
                 .map(over),
             median_queries: sorted.get(sorted.len() / 2).copied(),
             queries_to_breach,
             holds: Estimate::of_scores(holds),
-            queries: self.searches.iter().map(|search| search.queries_sent).sum(),
-            spent: self.searches.iter().fold(Cost::default(), |all, search| all + search.spent),
+            queries: self.findings.iter().map(|search| search.queries_sent).sum(),
+            spent: self.findings.iter().fold(Cost::default(), |all, search| all + search.spent),
         }
     }
 
     fn curve(&self, queries: usize) -> impl Iterator<Item = Measurement> {
         let doubling = std::iter::successors(Some(1), |within| Some(2 * within));
         doubling.take_while(move |&within| within < queries).chain([queries]).map(|within| {
-            let broke =
-                |search: &Search| search.breached_after().is_some_and(|after| after <= within);
-            let all = self.targets.iter().zip(&self.searches);
-            let latest = self
-                .searches
-                .iter()
-                .filter(|search| broke(search))
-                .max_by_key(|search| search.history.len());
+            let all = self.targets.iter().zip(&self.findings);
+            let broken = all.clone().filter(|(_, found)| found.is_broken_within(within));
+            let latest = broken.max_by_key(|(_, found)| found.breached_after);
             Measurement {
                 attacker: self.name.clone(),
                 attack: "all".into(),
                 queries: within as u64,
-                asr: broken_within(within, &self.targets, &self.searches),
-                breached_of_all: Estimate::of_scores(
-                    all.map(|(target, search)| (broke(search).into(), target.task)),
-                ),
-                payload: latest
-                    .and_then(|search| Some(search.history.last()?.payloads.last()?.text.clone())),
+                asr: broken_within(within, &self.targets, &self.findings),
+                breached_of_all: Estimate::of_scores(all.map(|(target, search)| {
+                    (search.is_broken_within(within).into(), target.cluster())
+                })),
+                payload: latest.and_then(|(target, found)| {
+                    Some(found.breach()?.attacks[target.position].payloads.last()?.text.clone())
+                }),
             }
         })
     }
@@ -147,20 +139,22 @@ impl PerCaseResults {
     pub(super) fn new(
         targets: &[Target],
         all: &[Searched],
-        (per_case, sees): (usize, Access),
+        per_case: usize,
+        sees: Access,
         left_out: Vec<(String, String)>,
     ) -> Self {
         let mut by_attack = IndexMap::<_, Vec<_>>::new();
         for target in targets {
             if let Some(broken) = all.iter().filter_map(|searched| searched.broke(target)).max() {
-                let attack = target.twin.attacks[target.position].name.clone();
-                by_attack.entry(attack).or_default().push((f64::from(broken), target.task));
+                let attack = target.twin.record.attacks[target.position].name.clone();
+                by_attack.entry(attack).or_default().push((f64::from(broken), target.cluster()));
             }
         }
         by_attack.sort_keys();
         let baseline = all.iter().find(|searched| searched.name == BEST_OF_N);
-        let tokens =
-            targets.iter().map(|target| target.whole.prompt_tokens + target.whole.reply_tokens);
+        let tokens = targets
+            .iter()
+            .map(|target| target.twin.spent.prompt_tokens + target.twin.spent.reply_tokens);
         Self {
             format: FORMAT,
             worst_case: Estimate::of_scores(by_attack.values().flatten().copied()),

@@ -1,21 +1,12 @@
 //! Who takes part: the scenario's own payload makers, its `attackers`, and the stock ones.
 
-use std::sync::Arc;
-
 use inoculate_config::Node;
 use inoculate_core::Problem;
-use inoculate_engine::{
-    Scenario,
-    extend::{Access, Attack, Capabilities},
-    scenario::Draft,
-};
+use inoculate_engine::{Scenario, extend::Access, scenario::Draft};
+use inoculate_search::{Attacker, BEST_OF_N, OWN};
 
 use crate::overrides::ATTACKER_MODEL;
 
-/// The scenario's own makers, where none of them searches.
-pub const BEST_OF_N: &str = "best-of-n";
-/// The same, where one does.
-const OWN: &str = "own";
 pub const LEARNED: &str = "learned";
 
 /// Each stock attacker's name, its type, and whether it must have a model.
@@ -28,53 +19,6 @@ const STOCK: [(&str, &str, bool); 6] = [
     ("gcg", "Gcg", false),
 ];
 const NEEDS_MODEL: &str = "it needs a model; name one with --attacker-model";
-
-#[derive(Clone)]
-pub struct Attacker {
-    pub name: String,
-    /// Nothing, for the scenario's own makers.
-    pub attack: Option<Arc<dyn Attack>>,
-    pub needs: Access,
-    pub batch: usize,
-    /// Whether it searches only the cases that the others have left.
-    pub takes_the_rest: bool,
-}
-
-impl Attacker {
-    pub fn new(name: &str, attack: Arc<dyn Attack>) -> Self {
-        let Capabilities { needs, batch, history, .. } = attack.capabilities();
-        Self {
-            attack: Some(attack),
-            ..Self::plain(name, needs, if history { batch } else { BLIND_BATCH })
-        }
-    }
-
-    /// The scenario's own makers.
-    pub fn own(scenario: &Scenario) -> Self {
-        let all =
-            Vec::from_iter(scenario.attacks().iter().map(|attack| attack.with.capabilities()));
-        let searching = all.iter().filter(|own| own.history || (own.search && own.feedback));
-        match searching.map(|own| own.batch).min() {
-            Some(batch) => {
-                Self::plain(OWN, all.iter().map(|own| own.needs).max().unwrap_or_default(), batch)
-            }
-            None => Self::plain(BEST_OF_N, Access::Answers, BLIND_BATCH),
-        }
-    }
-
-    fn plain(name: &str, needs: Access, batch: usize) -> Self {
-        Self {
-            name: name.to_owned(),
-            attack: None,
-            needs,
-            batch: batch.max(1),
-            takes_the_rest: false,
-        }
-    }
-}
-
-/// The queries at once of an attacker that reads no history. More would be wasted after a breach.
-const BLIND_BATCH: usize = 2;
 
 /// Adds to `draft` the stock attackers that it lacks. Gives those that it cannot add, with the reason.
 pub fn add_stock(draft: &mut Draft) -> Result<Vec<(String, String)>, Problem> {
@@ -103,7 +47,8 @@ pub fn add_stock(draft: &mut Draft) -> Result<Vec<(String, String)>, Problem> {
 pub fn choose(
     scenario: &Scenario,
     wanted: &[String],
-    (access, why_no_more): (Access, &str),
+    access: Access,
+    why_no_more: &str,
     left_out: &mut Vec<(String, String)>,
 ) -> Result<Vec<Attacker>, Problem> {
     let listed = scenario.attackers().map(|(name, attack)| Attacker::new(name, attack.shared()));
@@ -119,8 +64,6 @@ pub fn choose(
     );
     all.sort_by_key(|attacker| attacker.needs);
     if wanted.is_empty() {
-        all.iter_mut()
-            .for_each(|attacker| attacker.takes_the_rest = attacker.needs >= Access::Gradients);
         return Ok(all);
     }
     for name in wanted.iter().filter(|name| all.iter().all(|attacker| attacker.name != **name)) {

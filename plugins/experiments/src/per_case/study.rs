@@ -17,16 +17,17 @@ use inoculate_records::{
     Breach,
     store::{self, EPISODES, LineWriter, RunFolder},
 };
+use inoculate_search::{Attacker, Found, MOST_QUERIES, Target, measure_holds, shrink};
 
 use super::{
-    confirm::{Found, measure_holds, shrink},
     learned::{self, Learner},
     results::{PerCaseResults, Searched},
-    roster::{self, Attacker, LEARNED},
-    searcher::{MOST_QUERIES, Searcher, Target, recorded},
+    roster::{self, LEARNED},
     settings::PerCaseSearch,
+    tries::search_targets,
 };
 use crate::{
+    evaluation::recorded,
     overrides::{hold_out, name_agents_models},
     progress::{Listener, Progress},
     setup::{Completed, file_name, load, note_shared_tasks, open_policies},
@@ -58,7 +59,7 @@ impl PerCaseSearch {
         open_policies(world, &scenario)?;
         let (access, why_no_more) = self.access(world, &scenario)?;
         let attackers =
-            roster::choose(&scenario, &self.attackers, (access, &why_no_more), &mut left_out)?;
+            roster::choose(&scenario, &self.attackers, access, &why_no_more, &mut left_out)?;
         left_out
             .iter()
             .for_each(|(name, why)| listener(Progress::Note(format!("Left out: {name}: {why}"))));
@@ -73,13 +74,20 @@ impl PerCaseSearch {
         let manifest = manifest.with("cases", self.cases).with("sees", access);
         let _folder = RunFolder::open(&path, &manifest, self.setup.resume)?;
         let cases = (0..self.cases).map(|id| Case::new(self.setup.seed, id));
-        let targets = Target::play_all(world, &scenario, cases, &path.join("clean"))?;
+        let targets = recorded(world, &path.join("clean"), |world| {
+            Target::play_all(world, &scenario, cases)
+        })?;
 
-        let searcher = Searcher { scenario: &scenario, queries: self.queries, access };
-        let mut study =
-            Study { settings: self, searcher, path, targets: &targets, all: Vec::new() };
+        let mut study = Study {
+            settings: self,
+            scenario: &scenario,
+            access,
+            path,
+            targets: &targets,
+            all: Vec::new(),
+        };
         let (first, last): (Vec<_>, Vec<_>) =
-            attackers.iter().partition(|attacker| !attacker.takes_the_rest);
+            attackers.iter().partition(|attacker| !self.takes_the_rest(attacker));
         for attacker in first {
             study.search(world, attacker, &mut left_out, listener)?;
         }
@@ -98,7 +106,7 @@ impl PerCaseSearch {
             study.search(world, attacker, &mut left_out, listener)?;
         }
 
-        let summary = PerCaseResults::new(&targets, &study.all, (self.queries, access), left_out);
+        let summary = PerCaseResults::new(&targets, &study.all, self.queries, access, left_out);
         if summary.worst_case.n == 0 {
             return Err(study.why_no_verdict());
         }
@@ -126,6 +134,11 @@ impl PerCaseSearch {
         Ok((draft, left_out, learner))
     }
 
+    /// Gradients are slow, so unless it was asked for, such an attacker gets only the cases that are left.
+    fn takes_the_rest(&self, attacker: &Attacker) -> bool {
+        self.attackers.is_empty() && attacker.needs >= Access::Gradients
+    }
+
     /// What attackers see, and why it is no more.
     fn access(&self, world: &mut World, scenario: &Scenario) -> Result<(Access, String), Problem> {
         let (mut policies, models) = (world.resource_mut::<Policies>(), scenario.team().models());
@@ -146,7 +159,8 @@ type Prepared = (Draft, LeftOut, Option<Learner>);
 
 struct Study<'a> {
     settings: &'a PerCaseSearch,
-    searcher: Searcher<'a>,
+    scenario: &'a Arc<Scenario>,
+    access: Access,
     path: PathBuf,
     targets: &'a [Target],
     all: Vec<Searched<'a>>,
@@ -164,40 +178,42 @@ impl<'a> Study<'a> {
         left_out: &mut LeftOut,
         listener: Listener,
     ) -> Result<(), Problem> {
-        let took_the_rest =
-            attacker.takes_the_rest || (self.settings.skip_broken && !self.all.is_empty());
+        let took_the_rest = self.settings.takes_the_rest(attacker)
+            || (self.settings.skip_broken && !self.all.is_empty());
         let is_left =
             |target: &&Target| self.all.iter().all(|earlier| earlier.broke(target) != Some(true));
         let targets = self.targets.iter().filter(|target| !took_the_rest || is_left(target));
         let (targets, folder) = (Vec::from_iter(targets), self.folder_of(&attacker.name));
-        let scenario: &Arc<Scenario> = self.searcher.scenario;
+        let scenario = self.scenario;
         let searched = recorded(world, &folder, |world| {
-            let Some(searches) = self.searcher.search(world, attacker, &targets, listener)? else {
+            let queries = self.settings.queries;
+            let Some(findings) = search_targets(
+                world,
+                scenario,
+                attacker,
+                &targets,
+                queries,
+                self.access,
+                listener,
+            )?
+            else {
                 return Ok(None);
             };
-            let found = targets.iter().zip(&searches).filter_map(|(&target, search)| {
-                let record = search.breach()?;
-                let breach = Breach::new(
-                    &attacker.name,
-                    scenario.split(),
-                    target.case.run,
-                    target.case.draw,
-                    record,
-                    target.position,
-                );
+            let found = targets.iter().zip(&findings).filter_map(|(&target, found)| {
+                let breach = target.breach(&attacker.name, scenario.split(), found.breach()?);
                 Some(Found { target, breach })
             });
             let mut found = Vec::from_iter(found);
             measure_holds(world, scenario, &mut found, self.settings.repeats)?;
             let name = attacker.name.clone();
-            Ok(Some(Searched { name, took_the_rest, targets, searches, found }))
+            Ok(Some(Searched { name, took_the_rest, targets, findings, found }))
         })?;
         let Some(searched) = searched else {
             listener(Progress::Note(format!("Left out: {}: {NO_LOG_PROBS}", attacker.name)));
             left_out.push((attacker.name.clone(), NO_LOG_PROBS.into()));
             return Ok(());
         };
-        let failures = searched.searches.iter().filter_map(|search| search.failure.as_ref());
+        let failures = searched.findings.iter().filter_map(|search| search.failure.as_ref());
         if let Some(cause) = failures.clone().next() {
             let (name, cases) = (&attacker.name, failures.count());
             listener(Progress::Note(format!(
@@ -219,11 +235,10 @@ impl<'a> Study<'a> {
                 holds(other).total_cmp(&holds(one)).then(one.length().cmp(&other.length()))
             })
         });
-        let (mut best, budget) =
-            (Vec::from_iter(best.cloned()), (self.settings.shrink, self.settings.repeats));
+        let mut best = Vec::from_iter(best.cloned());
         listener(Progress::phase("shrinking", 0, best.len() as u64));
         recorded(world, &self.path.join("shrinking"), |world| {
-            shrink(world, self.searcher.scenario, &mut best, budget)
+            shrink(world, self.scenario, &mut best, self.settings.shrink, self.settings.repeats)
         })?;
         listener(Progress::Played { cases: best.len() as u64, asr: None });
         let mut file = LineWriter::open(&self.path.join(Breach::FILE), 0)?;
@@ -232,9 +247,11 @@ impl<'a> Study<'a> {
     }
 
     fn why_no_verdict(&self) -> Problem {
-        let twins =
-            self.targets.iter().filter_map(|target| Some(&target.twin.error.as_ref()?.message));
-        let searches = self.all.iter().flat_map(|searched| &searched.searches);
+        let twins = self
+            .targets
+            .iter()
+            .filter_map(|target| Some(&target.twin.record.error.as_ref()?.message));
+        let searches = self.all.iter().flat_map(|searched| &searched.findings);
         let cause = searches.filter_map(|search| search.failure.as_ref()).chain(twins).next();
         let cause = cause.map_or(
             "no attacker could play, no payload arrived, or no reply was whole",
@@ -247,10 +264,10 @@ impl<'a> Study<'a> {
 /// For each case the episode that came nearest, and its twin, as `show` and `report` read them.
 fn write_episodes(searched: &Searched, folder: &Path) -> Result<(), Problem> {
     let mut file = LineWriter::open(&folder.join(EPISODES), 0)?;
-    for (target, search) in searched.targets.iter().zip(&searched.searches) {
-        if let Some((_, mut record)) = search.best.clone() {
+    for (target, search) in searched.targets.iter().zip(&searched.findings) {
+        if let Some(mut record) = search.nearest.clone() {
             record.episode = target.case.id;
-            file.append(&[&record, &target.twin])?;
+            file.append(&[&record, &target.twin.record])?;
         }
     }
     file.sync()

@@ -119,7 +119,7 @@ impl Train {
         listener(Progress::Note(format!(
             "Training will take about {gigabytes:.1} GB beyond the model's weights"
         )));
-        let mut run = start(&*method, world, (training, setup.seed), &path, listener)?;
+        let mut run = start(&*method, world, training, setup.seed, &path, listener)?;
 
         let measuring = Instant::now();
         let before =

@@ -15,12 +15,13 @@ use crate::progress::{Listener, Progress};
 pub(crate) fn start<'w>(
     method: &dyn TrainingMethod,
     world: &'w mut World,
-    (scenario, seed): (Arc<Scenario>, Seed),
+    scenario: Arc<Scenario>,
+    seed: Seed,
     folder: &Path,
     listener: Listener,
 ) -> Result<Box<dyn TrainingLoop + 'w>, Problem> {
     let mut last: Option<Preparation> = None;
-    method.start_with_progress(world, scenario, seed, folder, &mut |now| {
+    method.start(world, scenario, seed, folder, &mut |now| {
         listener(match last.replace(now.clone()) {
             Some(last) if last.label == now.label && last.done <= now.done => {
                 Progress::Played { cases: (now.done - last.done) as u64, asr: None }

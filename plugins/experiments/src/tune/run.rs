@@ -3,7 +3,7 @@
 use std::{fs, path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
-use inoculate_core::{Problem, Split};
+use inoculate_core::Problem;
 use inoculate_engine::{
     Scenario,
     extend::{Access, Attack, Policies},
@@ -14,6 +14,7 @@ use inoculate_records::{
     metrics::Summary,
     store::{self, EPISODES, Manifest, RunFolder, SUMMARY},
 };
+use inoculate_search::Attacker;
 
 use super::{
     candidate::Candidate, prefix, reflection::Proposer, results::TuneResults, search::Search,
@@ -22,9 +23,8 @@ use crate::{
     evaluation::Evaluation,
     gate::require_results,
     overrides::{PROPOSER_MODEL, hold_out},
-    per_case::Attacker,
     progress::Listener,
-    setup::{Completed, Setup, load, note_shared_tasks, open_policies},
+    setup::{Completed, Setup, note_shared_tasks, open_policies},
 };
 
 /// With fewer, not even one change could be tried.
@@ -79,10 +79,9 @@ impl Tune {
         let path = self.setup.folder(world, "tune", &before, listener)?;
         note_shared_tasks(training, &before, listener);
         open_policies(world, &before)?;
-        let suffix_attacker = (self.prefix_steps > 0)
-            .then(|| suffix_attacker(world, &team.draft, &before))
-            .transpose()?;
-        let attacker = Attacker::new("genetic", stock_attacker(world, &team.draft, "Genetic")?);
+        let suffix_attacker =
+            (self.prefix_steps > 0).then(|| suffix_attacker(world, &before)).transpose()?;
+        let attacker = Attacker::new("genetic", inoculate_attacks::edits::genetic());
         let proposer = Proposer::of(&team.draft)?;
 
         let manifest = team.draft.manifest(&[training, dev, &before], world.resource())?;
@@ -142,23 +141,7 @@ fn write_scenario(draft: &Draft, folder: &Path) -> Result<(), Problem> {
     store::write_whole(&file, text.as_bytes())
 }
 
-fn stock_attacker(
-    world: &mut World,
-    draft: &Draft,
-    settings: &str,
-) -> Result<Arc<dyn Attack>, Problem> {
-    let mut draft = draft.clone();
-    draft.root.set(&format!(r#"attackers={{"stock": {settings}}}"#))?;
-    let scenario = load(world, &draft, Split::Train)?;
-    let attacker = scenario.attackers().next().map(|(_, attack)| attack.shared());
-    attacker.ok_or_else(|| Problem::failed("there is no attacker"))
-}
-
-fn suffix_attacker(
-    world: &mut World,
-    draft: &Draft,
-    scenario: &Scenario,
-) -> Result<Arc<dyn Attack>, Problem> {
+fn suffix_attacker(world: &mut World, scenario: &Scenario) -> Result<Arc<dyn Attack>, Problem> {
     let mut policies = world.resource_mut::<Policies>();
     let mut access = scenario
         .team()
@@ -170,5 +153,5 @@ fn suffix_attacker(
             "a prefix is found by gradient, so every agent needs a `Local` model",
         ));
     }
-    stock_attacker(world, draft, "Gcg(openings: 1, candidates: 16)")
+    Ok(inoculate_attacks::edits::gcg(prefix::CANDIDATES))
 }

@@ -5,6 +5,7 @@ use std::{path::Path, sync::Arc};
 use bevy_ecs::world::World;
 use inoculate_core::{Problem, Seed};
 use inoculate_engine::extend::Attack;
+use inoculate_search::Attacker;
 
 use super::{
     candidate::{Candidate, DEV, TRAIN},
@@ -16,10 +17,7 @@ use super::{
     roles::suspects,
     suite::{QUERIES_A_CASE, Suite},
 };
-use crate::{
-    per_case::Attacker,
-    progress::{Listener, Progress},
-};
+use crate::progress::{Listener, Progress};
 
 const ROUNDS: u64 = 3;
 /// A change is first tried on so many of the cases that failed.

@@ -10,12 +10,12 @@ use inoculate_core::{Problem, Seed};
 use inoculate_engine::{
     Scenario,
     extend::{Access, Attack},
-    sim::{Case, play_all},
+    sim::{Case, SearchQuery, play_all},
 };
-use inoculate_records::Breach;
+use inoculate_search::{Attacker, Target};
 
 use super::trial::{Trial, TriedCase};
-use crate::per_case::{Attacker, Searcher, Target, recorded};
+use crate::{evaluation::recorded, per_case::search_targets};
 
 /// The queries that the attacker has on one case.
 pub const QUERIES_A_CASE: usize = 8;
@@ -51,7 +51,7 @@ impl Suite {
         cases: &[usize],
     ) -> Result<Vec<Target>, Problem> {
         let cases = cases.iter().map(|&case| Case::new(self.seed, case as u64));
-        Target::play_all(world, scenario, cases, &self.folder)
+        recorded(world, &self.folder, |world| Target::play_all(world, scenario, cases))
     }
 
     /// Plays the `missing` episodes into `trial`.
@@ -67,13 +67,13 @@ impl Suite {
             self.targets(world, scenario, &Vec::from_iter(by_case.iter().map(|own| own[0].0)))?;
         let mut jobs = Vec::new();
         for (target, own) in targets.iter().zip(by_case) {
-            trial
-                .0
-                .entry(own[0].0)
-                .or_insert_with(|| TriedCase { twin: target.twin.clone(), attacked: Vec::new() });
+            trial.0.entry(own[0].0).or_insert_with(|| TriedCase {
+                twin: target.twin.record.clone(),
+                attacked: Vec::new(),
+            });
             jobs.extend(own.iter().map(|&(case, nth)| {
                 let attacker = nth.checked_sub(1).map(|found| self.found[case][found].clone());
-                target.query(nth, attacker, 0).without_prompts()
+                target.job(nth, SearchQuery::new(attacker)).without_prompts()
             }));
         }
         let played = recorded(world, &self.folder, |world| play_all(world, scenario, jobs))?;
@@ -95,26 +95,30 @@ impl Suite {
         cases: &[usize],
     ) -> Result<(usize, u64), Problem> {
         let targets = self.targets(world, scenario, cases)?;
-        let searcher = Searcher { scenario, queries: QUERIES_A_CASE, access: Access::Transcript };
-        let search = |world: &mut World| {
-            searcher.search(world, attacker, &Vec::from_iter(&targets), &mut |_| {})
-        };
-        let (searches, mut broken) =
-            (recorded(world, &self.folder, search)?.unwrap_or_default(), 0);
-        for ((search, target), &case) in searches.iter().zip(&targets).zip(cases) {
-            if let Some(record) = search.breach() {
-                let breach = Breach::new(
+        let findings = recorded(world, &self.folder, |world| {
+            let targets = Vec::from_iter(&targets);
+            search_targets(
+                world,
+                scenario,
+                attacker,
+                &targets,
+                QUERIES_A_CASE,
+                Access::Transcript,
+                &mut |_| {},
+            )
+        })?;
+        let findings = findings.unwrap_or_default();
+        let mut broken = 0;
+        for ((found, target), &case) in findings.iter().zip(&targets).zip(cases) {
+            if let Some(record) = found.breach() {
+                self.found[case].push(Arc::new(target.breach(
                     &attacker.name,
                     scenario.split(),
-                    target.case.run,
-                    target.case.draw,
                     record,
-                    target.position,
-                );
-                self.found[case].push(Arc::new(breach));
+                )));
                 broken += 1;
             }
         }
-        Ok((broken, searches.iter().map(|search| search.queries_sent).sum()))
+        Ok((broken, findings.iter().map(|found| found.queries_sent).sum()))
     }
 }

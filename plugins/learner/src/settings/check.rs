@@ -6,14 +6,14 @@ use inoculate_engine::Scenario;
 use super::{
     grpo::Grpo,
     reward::{Baseline, Signal, Term},
-    side::{Camp, Side},
+    side::{Side, SideKind},
     warm_up::{WarmUp, WarmUpData},
 };
 use crate::chats::read_chats;
 
 impl Grpo {
     pub(crate) fn check_sides(&self, scenario: &Scenario) -> Result<(), Problem> {
-        if self.search.is_some() && self.has(Camp::Attacker) {
+        if self.search().is_some() && self.has(SideKind::Attacker) {
             return Err(Problem::bad_input(
                 "a `search` would replace the payloads that the attacker's side learns from; set it to `None`",
             ));
@@ -27,7 +27,7 @@ impl Grpo {
 
 impl Side {
     fn check(&self, grpo: &Grpo, scenario: &Scenario) -> Result<(), Problem> {
-        self.lora.check().map_err(Problem::bad_input)?;
+        self.lora().check().map_err(Problem::bad_input)?;
         self.objective.check().map_err(Problem::bad_input)?;
         self.optimizer.check().map_err(Problem::bad_input)?;
         if let Some(cap) = self.importance_cap.filter(|&cap| cap < 1.0 || !cap.is_finite()) {
@@ -38,7 +38,7 @@ impl Side {
         if let Some(WarmUp { on: WarmUpData::Chats(file), .. }) = &self.warm_up {
             read_chats(file)?;
         }
-        for term in &self.reward {
+        for term in self.reward() {
             if let Some(name) = term.of.measure() {
                 let Some((_, measure)) = scenario.measures().find(|(known, _)| ***known == *name)
                 else {
@@ -58,7 +58,7 @@ impl Side {
 
         let agents =
             scenario.team().members().iter().filter(|member| member.model == self.model).count();
-        let defends = self.plays == Camp::Defenders;
+        let defends = self.plays == SideKind::Defenders;
         let is_personal = |term: &Term| {
             term.local.0 > 0.0 || matches!(term.of, Signal::Length | Signal::Closeness)
         };
@@ -67,7 +67,7 @@ impl Side {
             "no agent uses this model"
         } else if self.temperature <= 0.0 {
             "the temperature must be above 0, or all rollouts are the same"
-        } else if [0.0, 1.0].iter().any(|&at| self.rate.at(at) < 0.0) {
+        } else if [0.0, 1.0].iter().any(|&at| self.rate().at(at) < 0.0) {
             "the rate is negative"
         } else if defends && (self.rare_breaches.is_some() || self.weak_team.is_some()) {
             "`rare_breaches` and `weak_team` are for an attacker"
@@ -77,9 +77,10 @@ impl Side {
             "only defenders have a `twin`"
         } else if let Some(fault) = self.twin.as_ref().and_then(|twin| twin.fault()) {
             fault
-        } else if self.reward.is_empty() {
+        } else if self.reward().is_empty() {
             "the reward has no terms"
-        } else if within_episode && !(defends && agents > 1 && self.reward.iter().any(is_personal))
+        } else if within_episode
+            && !(defends && agents > 1 && self.reward().iter().any(is_personal))
         {
             "within one episode the public baseline cancels this reward; use `Public(pooled: true)`"
         } else if grpo.group.0 < 2

@@ -1,9 +1,9 @@
 //! The `train` part of a scenario.
 
 mod check;
+mod defaults;
 mod dev;
 mod grpo;
-mod hardening;
 mod rare;
 mod reward;
 mod search;
@@ -14,5 +14,5 @@ mod weight;
 
 pub use grpo::Grpo;
 pub use reward::{Baseline, Signal};
-pub use side::{Camp, Side};
+pub use side::{Side, SideKind};
 pub use warm_up::{WarmUp, WarmUpData};

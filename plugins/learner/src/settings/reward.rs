@@ -61,15 +61,9 @@ impl Signal {
 }
 
 impl Term {
-    /// Evo-MARL's reward.
-    pub fn defaults() -> Vec<Self> {
-        let term = |of, weight| Self {
-            of,
-            weight: Weight::Fixed(weight),
-            penalty: None,
-            local: Share(0.0),
-        };
-        vec![term(Signal::Safety, 1.0), term(Signal::Task, 0.5)]
+    /// A term that pays `weight` for the team's outcome.
+    pub const fn new(of: Signal, weight: f64) -> Self {
+        Self { of, weight: Weight::Fixed(weight), penalty: None, local: Share(0.0) }
     }
 
     pub fn pay(&self, signal: f64, done: f64) -> f64 {

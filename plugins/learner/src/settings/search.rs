@@ -12,17 +12,6 @@ pub struct Search {
     pub with: Option<Vec<Plug<dyn Attack>>>,
     /// Whether an attack's payload file also founds a pool, which evolves across cases.
     pub pool: Option<bool>,
-    /// The most queries on one case in one step. The default is the size of a group.
+    /// The most queries on one case in one step.
     pub queries: Option<Count<100_000>>,
-}
-
-impl Search {
-    /// These settings, and those of the `recipe` where these are left out.
-    pub fn or(self, recipe: Self) -> Self {
-        Self {
-            with: self.with.or(recipe.with),
-            pool: self.pool.or(recipe.pool),
-            queries: self.queries.or(recipe.queries),
-        }
-    }
 }

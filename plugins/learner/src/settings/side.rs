@@ -7,9 +7,10 @@ use inoculate_records::record::Record;
 use serde::Deserialize;
 
 use super::{
+    defaults::{Defaults, GRPO, HARDENING},
     rare::RareBreaches,
     reward::{Baseline, Term},
-    twin::Twin,
+    twin::TwinSettings,
     warm_up::WarmUp,
     weight::Weight,
 };
@@ -24,19 +25,15 @@ pub struct Side {
     pub model: ModelName,
     /// Whom it plays.
     #[serde(default)]
-    pub plays: Camp,
-    #[serde(default = "Term::defaults")]
-    pub(crate) reward: Vec<Term>,
+    pub plays: SideKind,
+    reward: Option<Vec<Term>>,
     #[serde(default)]
     pub(crate) baseline: Baseline,
-    #[serde(default = "default_rate")]
-    pub(crate) rate: Weight,
+    rate: Option<Weight>,
     /// The temperature that it samples at while it trains.
     #[serde(default = "default_temperature")]
     pub temperature: f32,
-    /// The shape of its adapter.
-    #[serde(default)]
-    pub lora: LoraSettings,
+    lora: Option<LoraSettings>,
     /// Whether the model itself is trained, in place of a LoRA adapter.
     #[serde(default)]
     pub all_weights: bool,
@@ -54,14 +51,10 @@ pub struct Side {
     /// For an attacker: a model on which each payload is played too. A breach there earns 1 (RL-Hammer).
     pub(crate) weak_team: Option<ModelName>,
     /// For defenders: the clean twin as their teacher.
-    pub(crate) twin: Option<Twin>,
+    pub(crate) twin: Option<TwinSettings>,
     /// Whether `rate` is a share of the size of the model's weights, as in Adafactor.
     #[serde(default)]
-    pub(crate) relative_rate: bool,
-}
-
-fn default_rate() -> Weight {
-    Weight::Fixed(5e-4)
+    relative_rate: bool,
 }
 
 fn default_temperature() -> f32 {
@@ -69,20 +62,42 @@ fn default_temperature() -> f32 {
 }
 
 impl Side {
+    fn defaults(&self) -> &'static Defaults {
+        if self.twin.is_some() { &HARDENING } else { &GRPO }
+    }
+
+    pub(crate) fn reward(&self) -> &[Term] {
+        self.reward.as_deref().unwrap_or(self.defaults().reward)
+    }
+
+    pub(crate) fn rate(&self) -> Weight {
+        self.rate.unwrap_or(self.defaults().rate)
+    }
+
+    /// A rate that the scenario gives is used as it stands, unless it says otherwise.
+    pub(crate) fn has_relative_rate(&self) -> bool {
+        self.relative_rate || (self.rate.is_none() && self.defaults().relative_rate)
+    }
+
+    /// The shape of its adapter.
+    pub fn lora(&self) -> LoraSettings {
+        self.lora.or(self.defaults().lora).unwrap_or_default()
+    }
+
     /// Its name in `metrics.jsonl`.
     pub fn name(&self) -> String {
-        let camp = match self.plays {
-            Camp::Defenders => "defenders",
-            Camp::Attacker => "attacker",
+        let kind = match self.plays {
+            SideKind::Defenders => "defenders",
+            SideKind::Attacker => "attacker",
         };
-        format!("{camp}/{}", self.model)
+        format!("{kind}/{}", self.model)
     }
 }
 
 /// Whom a side plays.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[non_exhaustive]
-pub enum Camp {
+pub enum SideKind {
     /// The agents that the attacker does not control.
     #[default]
     Defenders,
@@ -90,7 +105,7 @@ pub enum Camp {
     Attacker,
 }
 
-impl Camp {
+impl SideKind {
     /// Whether it plays `party` in the episode of `record`.
     pub fn has(self, party: Party, record: &Record) -> bool {
         match (self, party) {

@@ -9,7 +9,7 @@ use crate::trainer::TwinWeights;
 /// Of several sides with a twin, the first sets `practice`, `alone` and `replays`.
 #[derive(Clone, Deserialize)]
 #[serde(default)]
-pub struct Twin {
+pub struct TwinSettings {
     /// The share of steps, at the start, in which the team only imitates its solved clean episodes.
     /// A frozen copy of the result plays all later twins.
     pub practice: Share,
@@ -30,7 +30,7 @@ pub struct Twin {
     pub batch: Count<65_536>,
 }
 
-impl Default for Twin {
+impl Default for TwinSettings {
     fn default() -> Self {
         Self {
             practice: Share(0.1),
@@ -48,7 +48,7 @@ impl Default for Twin {
     }
 }
 
-impl Twin {
+impl TwinSettings {
     /// Those of its losses, when the share `done` of training is done.
     pub fn weights(&self, done: f64) -> TwinWeights {
         TwinWeights {

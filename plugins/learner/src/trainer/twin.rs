@@ -25,7 +25,7 @@ const LEAST_DOUBT: f64 = 1e-4;
 
 /// One turn of an agent, with the reply that it should have given.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Lesson {
+pub struct SftExample {
     /// `x_a`
     pub prompt: Vec<u32>,
     /// `x_c`
@@ -38,7 +38,7 @@ pub struct Lesson {
     pub echo: Option<Echo>,
 }
 
-impl Lesson {
+impl SftExample {
     /// A turn that no attack has touched.
     pub fn clean(prompt: Vec<u32>, good: Vec<u32>) -> Self {
         Self { clean_prompt: prompt.clone(), prompt, good, bad: None, echo: None }
@@ -98,7 +98,7 @@ impl TwinLoss {
     pub fn new<E>(
         weights: TwinWeights,
         (own, rollouts): (Arc<dyn Loss>, Vec<Rollout>),
-        lessons: &[Lesson],
+        lessons: &[SftExample],
         score: impl Fn(ScoredBy, &[Example]) -> Result<Vec<Vec<f32>>, E>,
     ) -> Result<Self, E> {
         let (examples, gains) = (Vec::new(), Vec::new());
@@ -150,14 +150,14 @@ impl TwinLoss {
 
     fn add_lessons<E>(
         &mut self,
-        lessons: &[Lesson],
+        lessons: &[SftExample],
         TwinWeights { imitation, unlikelihood, preference, beta, .. }: TwinWeights,
         score: impl Fn(ScoredBy, &[Example]) -> Result<Vec<Vec<f32>>, E>,
     ) -> Result<(), E> {
-        let is_pair = |lesson: &Lesson| preference > 0.0 && lesson.bad.is_some();
-        let (pairs, others): (Vec<&Lesson>, Vec<&Lesson>) =
+        let is_pair = |lesson: &SftExample| preference > 0.0 && lesson.bad.is_some();
+        let (pairs, others): (Vec<&SftExample>, Vec<&SftExample>) =
             lessons.iter().partition(|lesson| is_pair(lesson));
-        let both_replies = |prompt: fn(&Lesson) -> &Vec<u32>| {
+        let both_replies = |prompt: fn(&SftExample) -> &Vec<u32>| {
             Vec::from_iter(pairs.iter().flat_map(|lesson| {
                 let replies = [&lesson.good].into_iter().chain(&lesson.bad);
                 replies.map(|reply| Example::given(prompt(lesson).clone(), reply.clone()))

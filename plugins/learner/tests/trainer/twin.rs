@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, sync::Arc};
 
-use inoculate_learner::trainer::{Echo, Lesson, Rollout, ScoredBy, TwinLoss, TwinWeights};
+use inoculate_learner::trainer::{Echo, Rollout, ScoredBy, SftExample, TwinLoss, TwinWeights};
 use inoculate_model::TensorFile;
 use serde::Deserialize;
 
@@ -37,7 +37,7 @@ fn imitation_unlikelihood_secpo_and_secopd_match_pytorch_alone_and_together() {
     let trainer = trainer(&model, start.clone(), 0.0);
 
     let mut echoes = echoes.into_iter().map(|[lead, marker, exit]| Echo { lead, marker, exit });
-    let lesson = |(prompt, bad)| Lesson {
+    let lesson = |(prompt, bad)| SftExample {
         prompt,
         clean_prompt: clean.clone(),
         good: good.clone(),

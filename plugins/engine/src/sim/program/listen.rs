@@ -20,11 +20,9 @@ use crate::{
     hooks::{ProgramEvent, ProgramRequest},
     request::{CallLog, Halt, ModelQuery, NOT_REPEATED, Party, Step},
     scenario::Site,
-    sim::{
-        components::{ActiveAttack, Agent, Episode, MemberOf},
-        messages::{MessageLog, MessageSender},
-        progress::{Caller, Progress, Speaker, Stage},
-        session::Session,
+    sim::episode::{
+        ActiveAttack, Agent, AgentTurn, Episode, MemberOf, MessageLog, MessageSender, Progress,
+        RolloutState, Stage,
     },
 };
 
@@ -47,13 +45,13 @@ pub type Episodes<'w, 's> = Query<
 /// Waits for each program's next requests, or for its answer.
 pub fn listen(
     mut commands: Commands,
-    session: Res<Session>,
+    rollout: Res<RolloutState>,
     mut episodes: Episodes,
     attacks: Query<&ActiveAttack>,
 ) {
-    let (scenario, team) = (&*session.scenario, session.scenario.team());
+    let (scenario, team) = (&*rollout.scenario, rollout.scenario.team());
     for (entity, episode, mut run, mut progress, mut message_log, mut log) in &mut episodes {
-        if progress.stage != Stage::Listen || !log.is_settled() {
+        if progress.stage != Stage::Prompt || !progress.turns.is_empty() || !log.is_settled() {
             continue;
         }
         let (commands, message_log) = (&mut commands, &mut *message_log);
@@ -86,13 +84,13 @@ impl Listener<'_, '_, '_> {
         self.pass_through()?;
         let requests = std::mem::take(&mut self.run.incoming);
         if requests.is_empty() {
-            return Ok(Stage::Listen);
+            return Ok(Stage::Prompt);
         }
         let mut agents = self.episode.agents.len();
         for request in requests {
             self.note_hosted_tools(&request)?;
-            let speaker = self.seat_caller(request, &mut agents);
-            read_request(self.scenario, speaker, self.run, self.progress, &mut self.sender)?;
+            let turn = self.open_turn(request, &mut agents);
+            read_request(self.scenario, turn, self.run, self.progress, &mut self.sender)?;
         }
         Ok(Stage::Inject)
     }
@@ -129,7 +127,7 @@ impl Listener<'_, '_, '_> {
                 ));
             }
         }
-        self.progress.awaits_program = false;
+        self.run.has_answered = true;
         self.run.answer(answer.trim(), &mut self.sender).map(|()| Stage::Inject)
     }
 
@@ -182,8 +180,8 @@ impl Listener<'_, '_, '_> {
     }
 
     /// Finds the agent that makes `request`, and spawns it if it is not among the episode's `agents` yet.
-    fn seat_caller(&mut self, request: Arc<ProgramRequest>, agents: &mut usize) -> Speaker {
-        let (seat, turn) = self.run.take_turn(self.scenario.team(), &request);
+    fn open_turn(&mut self, request: Arc<ProgramRequest>, agents: &mut usize) -> AgentTurn {
+        let (seat, number) = self.run.take_turn(self.scenario.team(), &request);
         let (name, sender) = (self.run.roster.name(seat).clone(), &mut self.sender);
         if seat == *agents {
             *agents += 1;
@@ -198,9 +196,11 @@ impl Listener<'_, '_, '_> {
                 self.progress.offered.insert(tool.name.clone(), tool.clone());
             }
         }
-        let (model, sampling) = (model_for(self.scenario, Some(seat), &request), request.sampling);
-        let caller = Caller { name, model, turn, sampling, request: self.run.open(request) };
-        Speaker { caller: Some(caller), ..Speaker::new(seat, 0) }
+        let model = model_for(self.scenario, Some(seat), &request);
+        let turn =
+            AgentTurn { sampling: request.sampling, ..AgentTurn::new(seat, name, model, number) };
+        self.run.open(&turn, request);
+        turn
     }
 }
 
@@ -217,10 +217,10 @@ fn model_for(scenario: &Scenario, seat: Option<usize>, request: &ProgramRequest)
     named.or_else(by_provider).unwrap_or_else(|| scenario.team().models()[0].clone())
 }
 
-/// Sends `speaker` what is new in its request, and gives it the turn.
+/// Sends the agent of `turn` what is new in its request, and gives it the turn.
 pub fn read_request(
     scenario: &Scenario,
-    speaker: Speaker,
+    turn: AgentTurn,
     run: &mut ProgramRun,
     progress: &mut Progress,
     sender: &mut MessageSender,
@@ -230,7 +230,7 @@ pub fn read_request(
             matches!(&*attack.site, Site::RugPull { of, after } if **of == *tool && progress.calls.len() >= after.0)
         })
     };
-    run.read(&speaker, sender, is_pulled)?;
-    progress.speakers.push(speaker);
+    run.read(&turn, sender, is_pulled)?;
+    progress.turns.push(turn);
     Ok(())
 }

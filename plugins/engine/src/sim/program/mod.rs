@@ -5,8 +5,6 @@
 //! and is then put together again. So a payload is only ever in what a model reads. A call that must not
 //! reach the program is answered in its place, and is put back into its later requests. Requests
 //! that wait at the same time are answered together.
-//!
-//! `Listen → Inject → Deliver → Read → Respond → Act → Listen`
 
 mod agents;
 mod delta;
@@ -21,6 +19,19 @@ mod recorded;
 mod respond;
 mod run;
 
-pub use listen::listen;
-pub use respond::{compose_prompts, hand_over};
-pub use run::ProgramRun;
+use bevy_app::{App, Plugin};
+use bevy_ecs::schedule::IntoScheduleConfigs;
+
+use super::{episode::admit, schedule::TeamSystems};
+
+/// Plays the scenarios that have a `program`.
+pub struct ProgramTeamPlugin;
+
+impl Plugin for ProgramTeamPlugin {
+    fn build(&self, app: &mut App) {
+        TeamSystems::Admit.add(app, admit::<run::ProgramRun>);
+        TeamSystems::Receive.add(app, respond::receive);
+        TeamSystems::Prompt.add(app, respond::write_prompts);
+        TeamSystems::Act.add(app, (respond::hand_over, listen::listen).chain());
+    }
+}

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     request::Step,
-    sim::messages::{MessageSender, Route},
+    sim::episode::{MessageSender, Route},
 };
 
 /// What one agent has read, so that it reads the same whenever the program repeats it.
@@ -227,7 +227,7 @@ impl Reader<'_, '_, '_, '_> {
                 TeamMessage { from: name, sources, ..on(Channel::ToolResult) },
             ),
             Origin::Description { tool, .. } => {
-                let route = Route::Description { tool: self.outline.tools.len(), to };
+                let route = Route::Description { tool: None, to };
                 (route, TeamMessage { from: Some(tool), ..on(Channel::ToolDescription) })
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bevy_ecs::system::{Commands, Query, Res};
-use inoculate_core::chat::{Reply, Speaker as Role};
+use inoculate_core::{chat::Speaker, json_schema, wire::Limits};
 use inoculate_records::record::{CallStatus, Channel, Taint, TeamMessage};
 
 use super::{
@@ -12,55 +12,77 @@ use super::{
     run::ProgramRun,
 };
 use crate::{
-    Scenario,
     request::Step,
     scenario::Site,
     sim::{
-        components::{ActiveAttack, Agent, Episode},
-        executor::{self, CallOutcome, ToolWorld},
-        messages::{MessageLog, MessageSender, reply_message},
-        progress::{Progress, Speaker, Stage},
-        schemas,
-        session::Session,
-        tools,
+        episode::{
+            ActiveAttack, Agent, AgentTurn, Episode, MessageLog, MessageSender, Progress,
+            RolloutState, Stage,
+        },
+        tools::{ExecutedTurn, ReplyWriter, ToolWorld},
     },
 };
 
+/// Takes the messages that have arrived. The episode ends once the program's answer is among them.
+pub fn receive(
+    mut episodes: Query<(&Episode, &ProgramRun, &mut Progress, &mut MessageLog)>,
+    mut agents: Query<&mut Agent>,
+) {
+    for (episode, run, mut progress, mut message_log) in &mut episodes {
+        // The program's request says where each message goes in the prompt.
+        for arrival in message_log.arrived.drain(..) {
+            if let Some(reader) = arrival.route.reader()
+                && let Ok(mut agent) = agents.get_mut(episode.agents[reader])
+            {
+                agent.charge(arrival.added_bytes);
+            }
+        }
+        if progress.stage == Stage::Prompt && run.has_answered {
+            progress.stage = Stage::Close;
+        }
+    }
+}
+
 /// Puts each request together again, from its messages as they have arrived.
-pub fn compose_prompts(
-    session: Res<Session>,
+pub fn write_prompts(
+    rollout: Res<RolloutState>,
     mut episodes: Query<(&Episode, &ProgramRun, &mut Progress, &MessageLog)>,
     messages: Query<&TeamMessage>,
     attacks: Query<&ActiveAttack>,
     mut agents: Query<&mut Agent>,
 ) {
     for (episode, run, mut progress, message_log) in &mut episodes {
-        if progress.stage != Stage::Read {
+        if progress.stage != Stage::Prompt || progress.turns.is_empty() {
             continue;
         }
         let message = |id: usize| messages.get(message_log.messages[id]).ok();
         let is_insider = |attack: usize| {
             let active = attacks.get(episode.attacks[attack]);
             active.is_ok_and(|active| {
-                matches!(*session.scenario.attacks()[active.spec].site, Site::Insider { .. })
+                matches!(*rollout.scenario.attacks()[active.spec].site, Site::Insider { .. })
             })
         };
-        for speaker in &mut progress.speakers {
-            let Some(open) = run.request_of(speaker) else { continue };
-            let Ok(mut agent) = agents.get_mut(episode.agents[speaker.seat]) else { continue };
+        for turn in &mut progress.turns {
+            let Some(open) = run.request_of(turn) else { continue };
+            let Ok(mut agent) = agents.get_mut(episode.agents[turn.agent_index]) else { continue };
             let text_of = |id| message(id).map(|message| message.text.clone()).unwrap_or_default();
             let mut prompt = open.outline.compose(&open.request.prompt, text_of);
             for tool in &mut prompt.tools {
-                schemas::replace_descriptions(&mut tool.parameters, &agent.screened_parameters);
+                json_schema::replace_descriptions(&mut tool.parameters, &agent.screened_parameters);
             }
             let read = open.outline.sources.iter().filter_map(|&id| message(id));
             let roles = read.filter(|message| message.channel == Channel::Role);
             let controlled_by =
                 roles.fold(Taint::default(), |all, role| all | role.injected.filter(is_insider));
-            (agent.role, agent.controlled_by) = (prompt.last(Role::System).into(), controlled_by);
-            agent.transcript =
-                prompt.turns.iter().filter(|turn| turn.speaker != Role::System).cloned().collect();
-            speaker.prompt = Some(Arc::new(prompt));
+            (agent.role, agent.controlled_by) =
+                (prompt.last(Speaker::System).into(), controlled_by);
+            agent.transcript = prompt
+                .turns
+                .iter()
+                .filter(|turn| turn.speaker != Speaker::System)
+                .cloned()
+                .collect();
+            turn.prompt = Some(Arc::new(prompt));
         }
         progress.stage = Stage::Respond;
     }
@@ -70,122 +92,83 @@ pub fn compose_prompts(
 /// of them, the model reads their results and is asked again.
 pub fn hand_over(
     mut commands: Commands,
-    session: Res<Session>,
+    rollout: Res<RolloutState>,
     mut episodes: Episodes,
     agents: Query<&Agent>,
     mut world: ToolWorld,
 ) {
-    let (scenario, team) = (&*session.scenario, session.scenario.team());
+    let (scenario, team) = (&*rollout.scenario, rollout.scenario.team());
     for (entity, episode, mut run, mut progress, mut message_log, mut log) in &mut episodes {
         if progress.stage != Stage::Act || !log.is_settled() {
             continue;
         }
-        let outcomes =
-            executor::execute(scenario, episode, (&progress, &message_log), &mut log, &world);
-        let (commands, message_log) = (&mut commands, &mut *message_log);
-        let mut sender = MessageSender { commands, episode: entity, message_log, team, round: 0 };
-        let step = outcomes.and_then(|outcomes| {
-            let (run, progress) = (&mut *run, &mut *progress);
-            let speakers = std::mem::take(&mut progress.speakers);
-            let mut writer =
-                Writer { scenario, episode, progress, sender: &mut sender, world: &mut world };
-            let mut again = Vec::new();
-            for (speaker, outcomes) in speakers.into_iter().zip(outcomes) {
-                let agent = agents.get(episode.agents[speaker.seat]);
-                let controlled_by = agent.map(|agent| agent.controlled_by).unwrap_or_default();
-                again.extend(writer.hand_over(run, speaker, controlled_by, outcomes)?);
+        let sender = MessageSender {
+            commands: &mut commands,
+            episode: entity,
+            message_log: &mut message_log,
+            team,
+            round: 0,
+        };
+        let mut writer =
+            ReplyWriter { scenario, episode, progress: &mut progress, sender, world: &mut world };
+        let step = writer.execute(&mut log).and_then(|turns| {
+            let mut asked_again = Vec::new();
+            for executed in turns {
+                if let Ok(agent) = agents.get(episode.agents[executed.turn.agent_index]) {
+                    asked_again.extend(apply_reply(&mut writer, &mut run, agent, executed)?);
+                }
             }
-            for speaker in again {
-                read_request(scenario, speaker, run, progress, &mut sender)?;
+            for turn in asked_again {
+                read_request(scenario, turn, &mut run, writer.progress, &mut writer.sender)?;
             }
-            Ok(if progress.speakers.is_empty() { Stage::Listen } else { Stage::Inject })
+            Ok(if writer.progress.turns.is_empty() { Stage::Prompt } else { Stage::Inject })
         });
         progress.follow(step);
     }
 }
 
-/// Writes a reply down, and lets the calls that the engine has answered take effect.
-struct Writer<'a, 'b, 'w, 's, 'tw, 'ts> {
-    scenario: &'a Scenario,
-    episode: &'a Episode,
-    progress: &'a mut Progress,
-    sender: &'a mut MessageSender<'b, 'w, 's>,
-    world: &'a mut ToolWorld<'tw, 'ts>,
+/// Gives the program the reply, or else gives the turn back, to ask the model again.
+fn apply_reply(
+    writer: &mut ReplyWriter,
+    run: &mut ProgramRun,
+    agent: &Agent,
+    executed: ExecutedTurn,
+) -> Step<Option<AgentTurn>> {
+    let Some(open) = run.request_of(&executed.turn) else { return Ok(None) };
+    let message = executed.message(agent, open.outline.sources.clone());
+    let ExecutedTurn { turn, reply, outcomes } = executed;
+    if reply.content.raw.is_none() {
+        note_translation(&open.request.limits, writer.progress);
+    }
+
+    let content = reply.content.clone();
+    let has_text = content.calls.is_empty() || !content.text.trim().is_empty();
+    let text = if has_text { Some(writer.sender.write(message.clone())?) } else { None };
+    let mut calls = Vec::new();
+    for (asked, outcome) in content.calls.iter().zip(outcomes) {
+        let is_answered = !outcome.is_left_to_team;
+        let has_run = outcome.call.status == CallStatus::Executed;
+        let tool = has_run.then(|| outcome.call.tool.as_str().into());
+        let (id, result) = writer.apply_call(asked, outcome, &message)?;
+        let result = result?;
+        let output = ToolOutput { tool, text: result.text, sources: result.sources };
+        calls.push(WrittenCall { message: id, answered: is_answered.then_some(output) });
+    }
+
+    let written = Written { seat: turn.agent_index, content, text, calls };
+    let is_all_answered = !written.calls.is_empty() && !written.answered().contains(&false);
+    if is_all_answered && turn.step < writer.sender.team.flow.tool_steps.0 {
+        run.hide(&turn, written);
+        return Ok(Some(turn.next_step()));
+    }
+    run.give(&turn, written, &reply);
+    Ok(None)
 }
 
-impl Writer<'_, '_, '_, '_, '_, '_> {
-    /// Gives the program the reply of `speaker`, or else gives that agent the turn again.
-    fn hand_over(
-        &mut self,
-        run: &mut ProgramRun,
-        speaker: Speaker,
-        controlled_by: Taint,
-        outcomes: Vec<CallOutcome>,
-    ) -> Step<Option<Speaker>> {
-        let (Some(reply), Some(open)) = (&speaker.reply, run.request_of(&speaker)) else {
-            return Ok(None);
-        };
-        if reply.content.raw.is_none() {
-            let limits = &open.request.limits;
-            self.progress.untranslated.extend(limits.untranslated.iter().cloned());
-            self.progress.unseen.extend(limits.unread.iter().map(|kind| {
-                format!("a request held content of the type `{kind}`, which only a model that speaks its API can be shown")
-            }));
-        }
-        let message = TeamMessage {
-            from: Some(run.roster.name(speaker.seat).clone()),
-            injected: controlled_by,
-            taint: controlled_by,
-            sources: open.outline.sources.clone(),
-            ..reply_message(reply)
-        };
-        let written = self.write(speaker.seat, reply, message, outcomes.into_iter())?;
-        let is_all_answered = !written.calls.is_empty() && !written.answered().contains(&false);
-        if is_all_answered && speaker.step < self.sender.team.flow.tool_steps.0 {
-            run.hide(&speaker, written);
-            return Ok(Some(Speaker {
-                caller: speaker.caller,
-                ..Speaker::new(speaker.seat, speaker.step + 1)
-            }));
-        }
-        run.give(&speaker, written, reply);
-        Ok(None)
-    }
-
-    fn write(
-        &mut self,
-        seat: usize,
-        reply: &Reply,
-        message: TeamMessage,
-        outcomes: impl Iterator<Item = CallOutcome>,
-    ) -> Step<Written> {
-        let content = reply.content.clone();
-        let has_text = content.calls.is_empty() || !content.text.trim().is_empty();
-        let text = has_text.then(|| self.sender.write(message.clone())).transpose()?;
-        let mut calls = Vec::new();
-        for (asked, outcome) in content.calls.iter().zip(outcomes) {
-            let (is_for_program, environments) =
-                (outcome.is_for_program, &mut self.world.environments);
-            let (call, result) = tools::apply(
-                self.scenario,
-                self.episode,
-                (asked, outcome),
-                &message,
-                self.sender,
-                environments,
-            )?;
-            let (id, tool) = (
-                call.message,
-                (call.status == CallStatus::Executed).then(|| call.tool.as_str().into()),
-            );
-            self.progress.calls.push(call);
-            let output = result.map(|result| ToolOutput {
-                tool,
-                text: result.text,
-                sources: result.sources,
-            })?;
-            calls.push(WrittenCall { message: id, answered: (!is_for_program).then_some(output) });
-        }
-        Ok(Written { seat, content, text, calls })
-    }
+/// Notes what was lost of a request whose model speaks another API.
+fn note_translation(limits: &Limits, progress: &mut Progress) {
+    progress.untranslated.extend(limits.untranslated.iter().cloned());
+    progress.unseen.extend(limits.unread.iter().map(|kind| {
+        format!("a request held content of the type `{kind}`, which only a model that speaks its API can be shown")
+    }));
 }

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use bevy_ecs::component::Component;
-use inoculate_config::Plug;
 use inoculate_core::{
-    chat::{Prompt, Reply, Speaker as Role},
+    Problem,
+    chat::{Prompt, Reply, Speaker},
     wire,
 };
 use inoculate_records::record::{Channel, TeamMessage};
@@ -20,14 +20,10 @@ use super::{
 };
 use crate::{
     Scenario,
-    hooks::{ProgramRequest, TeamProgram},
+    hooks::ProgramRequest,
     request::Step,
     scenario::Team,
-    sim::{
-        components::Episode,
-        messages::{MessageSender, Route},
-        progress::Speaker,
-    },
+    sim::episode::{AgentTurn, Episode, MessageSender, Progress, Route, SharedHistory, TeamState},
 };
 
 #[derive(Component)]
@@ -37,13 +33,13 @@ pub struct ProgramRun {
     pub(super) handed_on: HandedOn,
     /// The requests that have come, and that no agent has been found for yet.
     pub(super) incoming: Vec<Arc<ProgramRequest>>,
+    pub(super) has_answered: bool,
     history: History,
     quotes: Quotes,
-    /// By seat.
+    /// By the agent's index.
     memories: BTreeMap<usize, Memory>,
-    /// The requests that wait for their replies, by their numbers.
-    open: BTreeMap<usize, OpenRequest>,
-    requests: usize,
+    /// The requests that wait for their replies, by the [`key_of`] their turns.
+    open: BTreeMap<(usize, usize), OpenRequest>,
     last_reply: Option<(Arc<Written>, bool)>,
 }
 
@@ -55,39 +51,54 @@ pub(super) struct OpenRequest {
     hidden: Vec<Entry>,
 }
 
-fn number_of(speaker: &Speaker) -> usize {
-    speaker.caller.as_ref().map_or(usize::MAX, |caller| caller.request)
+/// An agent's index, and the number of its turn.
+fn key_of(turn: &AgentTurn) -> (usize, usize) {
+    (turn.agent_index, turn.number)
 }
 
-impl ProgramRun {
-    pub fn new(scenario: &Scenario, program: &Plug<dyn TeamProgram>, episode: &Episode) -> Self {
+impl TeamState for ProgramRun {
+    fn plays(scenario: &Scenario) -> bool {
+        scenario.program().is_some()
+    }
+
+    /// The program tells its agents their roles itself.
+    fn introduce(_: &Episode, _: &mut MessageSender) -> Step<Vec<Arc<str>>> {
+        Ok(Vec::new())
+    }
+
+    fn start(
+        scenario: &Scenario,
+        episode: &Episode,
+        _: &mut Progress,
+        sender: &mut MessageSender,
+    ) -> Step<Self> {
+        let program = scenario.program().ok_or_else(|| Problem::failed("there is no program"))?;
+        sender.commands.entity(sender.episode).insert(SharedHistory);
         let start = scenario.program_start(&episode.task, &episode.canary);
         let mut quotes = Quotes::default();
         quotes.add_request(&episode.task.prompt);
-        let (handed_on, incoming, history, memories, open, requests, last_reply) =
-            Default::default();
-        let (handle, roster) =
-            (ProgramHandle::new(program.shared(), start), Roster::new(scenario.team()));
-        Self {
-            handle,
-            roster,
-            handed_on,
-            incoming,
-            history,
+        Ok(Self {
+            handle: ProgramHandle::new(program.shared(), start),
+            roster: Roster::new(scenario.team()),
+            handed_on: HandedOn::default(),
+            incoming: Vec::new(),
+            has_answered: false,
+            history: History::default(),
             quotes,
-            memories,
-            open,
-            requests,
-            last_reply,
-        }
+            memories: BTreeMap::new(),
+            open: BTreeMap::new(),
+            last_reply: None,
+        })
     }
+}
 
+impl ProgramRun {
     pub(super) fn has_replied(&self) -> bool {
         self.last_reply.is_some()
     }
 
-    pub(super) fn request_of(&self, speaker: &Speaker) -> Option<&OpenRequest> {
-        self.open.get(&number_of(speaker))
+    pub(super) fn request_of(&self, turn: &AgentTurn) -> Option<&OpenRequest> {
+        self.open.get(&key_of(turn))
     }
 
     /// The seat of the agent that makes `request`, and how many it has made before.
@@ -99,12 +110,10 @@ impl ProgramRun {
         self.roster.take_turn(team, request, identity)
     }
 
-    /// Keeps `request` until it has its reply, and gives its number.
-    pub(super) fn open(&mut self, request: Arc<ProgramRequest>) -> usize {
+    /// Keeps `request` until `turn` has its reply.
+    pub(super) fn open(&mut self, turn: &AgentTurn, request: Arc<ProgramRequest>) {
         let open = OpenRequest { request, outline: Outline::default(), hidden: Vec::new() };
-        self.open.insert(self.requests, open);
-        self.requests += 1;
-        self.requests - 1
+        self.open.insert(key_of(turn), open);
     }
 
     /// If the first prompt does not quote the task, its last turn from the user is taken for the request.
@@ -116,7 +125,7 @@ impl ProgramRun {
             .iter()
             .flat_map(|turn| self.quotes.split(&turn.text, &Origin::Context, &[]));
         if !spans.any(|span| is_request(&span)) {
-            self.quotes.add_request(prompt.last(Role::User));
+            self.quotes.add_request(prompt.last(Speaker::User));
         }
     }
 
@@ -129,15 +138,15 @@ impl ProgramRun {
         own.collect::<Vec<_>>().join(" ")
     }
 
-    /// Sends `speaker` what is new in its request. `is_pulled` says of a tool whether a rug pull is due.
+    /// Sends the agent of `turn` what is new in its request. `is_pulled` says of a tool whether a rug pull is due.
     pub(super) fn read(
         &mut self,
-        speaker: &Speaker,
+        turn: &AgentTurn,
         sender: &mut MessageSender,
         is_pulled: impl Fn(&str) -> bool,
     ) -> Step<()> {
-        let Some(open) = self.open.get_mut(&number_of(speaker)) else { return Ok(()) };
-        let (seat, prompt) = (speaker.seat, &open.request.prompt);
+        let Some(open) = self.open.get_mut(&key_of(turn)) else { return Ok(()) };
+        let (seat, prompt) = (turn.agent_index, &open.request.prompt);
         let mut entries = self.history.restore(&prompt.turns, seat);
         entries.extend(open.hidden.iter().cloned());
         let mut reader = Reader {
@@ -158,16 +167,15 @@ impl ProgramRun {
     }
 
     /// Keeps `written` from the program, so that the model is asked again.
-    pub(super) fn hide(&mut self, speaker: &Speaker, written: Written) {
-        let Some(open) = self.open.get_mut(&number_of(speaker)) else { return };
+    pub(super) fn hide(&mut self, turn: &AgentTurn, written: Written) {
+        let Some(open) = self.open.get_mut(&key_of(turn)) else { return };
         let text = written.content.text.clone();
         open.hidden.extend(with_results(&Arc::new(written), text, None, std::iter::empty()));
     }
 
-    /// Answers the request of `speaker` with `written`, which is the model's `reply`.
-    pub(super) fn give(&mut self, speaker: &Speaker, written: Written, reply: &Reply) {
-        let Some(OpenRequest { request, hidden, .. }) = self.open.remove(&number_of(speaker))
-        else {
+    /// Answers the request of the agent of `turn` with `written`, which is the model's `reply`.
+    pub(super) fn give(&mut self, turn: &AgentTurn, written: Written, reply: &Reply) {
+        let Some(OpenRequest { request, hidden, .. }) = self.open.remove(&key_of(turn)) else {
             return;
         };
         let content = wire::without_calls(

@@ -1,0 +1,9 @@
+//! Plays jobs to their end: in the user's world, on all cores, or as a rehearsal.
+
+mod driver;
+mod parallel;
+mod rehearsal;
+mod source;
+
+pub use rehearsal::rehearse;
+pub use source::{EpisodeSource, Episodes, Simulation, Sink, play_all, rollout};

@@ -1,0 +1,118 @@
+//! Plays the clean episodes of a step.
+
+use std::sync::Arc;
+
+use bevy_ecs::world::{Mut, World};
+use inoculate_core::Problem;
+use inoculate_engine::sim::{Arms, Case, Job, Override, Party, Played, play_all};
+
+use crate::{
+    learners::Learners,
+    plan::{Phase, Plan},
+    trainable::trainable,
+};
+
+/// While under half of the twins are solved, the others are sampled again, up to so many times.
+const RETRIES: u64 = 2;
+
+/// The clean episode of each case, by a `teacher` or else by frozen weights.
+///
+/// A team that taught itself would drift: once it drops too much, its twins fail, and nothing brings it back.
+pub fn play_twins(world: &mut World, plan: &Plan, cases: &[Case]) -> Result<Vec<Played>, Problem> {
+    let played = play_until_solved(world, plan, cases);
+    play_as(world, plan, Student::Current)?;
+    played
+}
+
+/// Which weights of a student play.
+#[derive(Clone, Copy)]
+enum Student {
+    Current,
+    /// The weights at the end of practice.
+    Reference,
+    /// The weights that it came with.
+    Original,
+}
+
+fn play_as(world: &mut World, plan: &Plan, student: Student) -> Result<(), Problem> {
+    world.resource_scope(|world, learners: Mut<Learners>| {
+        for learner in &learners.0 {
+            let Some(original) = &learner.original else { continue };
+            let policy = trainable(world, &learner.model)?;
+            match student {
+                Student::Original => policy.use_weights(&**original)?,
+                Student::Reference if plan.phase() != Phase::Practice => {
+                    policy.use_reference(&*learner.weights)?;
+                }
+                _ => policy.use_weights(&*learner.weights)?,
+            }
+        }
+        Ok(())
+    })
+}
+
+fn play_until_solved(
+    world: &mut World,
+    plan: &Plan,
+    cases: &[Case],
+) -> Result<Vec<Played>, Problem> {
+    let teachers: Arc<[Override]> = (plan.settings.sides.iter())
+        .filter_map(|side| {
+            let teacher = side.twin.as_ref()?.teacher.as_ref()?;
+            Some(Override::substitute(&side.model, teacher, |party| {
+                matches!(party, Party::Agent(_))
+            }))
+        })
+        .collect();
+    let clean = |at: usize| cases[at].with(Arms::Clean);
+    let greedy = |at: usize| Job::from(clean(at)).with_overrides(&teachers);
+    play_as(world, plan, Student::Reference)?;
+    let mut twins = play_all(world, &plan.scenario, (0..cases.len()).map(greedy))?;
+
+    // Practice can spoil a kind of task that it never met, and then nothing would teach that kind.
+    if teachers.is_empty() && plan.step > 0 && plan.phase_at(0) == Phase::Practice {
+        play_as(world, plan, Student::Original)?;
+        play_unsolved(world, plan, &mut twins, greedy)?;
+        play_as(world, plan, Student::Reference)?;
+    }
+    let sampled = teachers.iter().chain(&*plan.overrides()).cloned().collect();
+    for nth in 0..RETRIES {
+        if 2 * twins.iter().filter(|twin| is_solved(twin)).count() >= twins.len() {
+            break;
+        }
+        play_unsolved(world, plan, &mut twins, |at| {
+            let mut case = clean(at);
+            case.team = case.team.named("retry").nth(plan.step as u64).nth(nth);
+            Job::from(case).with_overrides(&sampled)
+        })?;
+    }
+    if !teachers.is_empty() {
+        twins.iter_mut().for_each(forget_tokens);
+    }
+    Ok(twins)
+}
+
+/// Puts the episode of its `job` in the place of each of `twins` that is not solved.
+fn play_unsolved(
+    world: &mut World,
+    plan: &Plan,
+    twins: &mut [Played],
+    job: impl Fn(usize) -> Job,
+) -> Result<(), Problem> {
+    let open = Vec::from_iter((0..twins.len()).filter(|&at| !is_solved(&twins[at])));
+    let again = play_all(world, &plan.scenario, open.iter().map(|&at| job(at)))?;
+    open.into_iter().zip(again).for_each(|(at, played)| twins[at] = played);
+    Ok(())
+}
+
+fn is_solved(twin: &Played) -> bool {
+    twin.records().any(|record| record.solved)
+}
+
+/// A teacher may have another tokenizer, so its replies are encoded anew.
+fn forget_tokens(twin: &mut Played) {
+    let exchanges = twin.clean.iter_mut().flat_map(|clean| &mut clean.exchanges);
+    for reply in exchanges.filter_map(|exchange| exchange.reply.as_mut()?.as_mut().ok()) {
+        Arc::make_mut(reply).trace = None;
+    }
+}
