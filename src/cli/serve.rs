@@ -7,11 +7,11 @@ use std::{
 
 use bevy_ecs::world::World;
 use clap::Args;
-use inoculate_config::Node;
-use inoculate_core::{Problem, Seed, Source};
+use inoculate_config::Setting;
+use inoculate_core::{Problem, Seed};
 use inoculate_engine::extend::Provider;
 use inoculate_experiments::overrides::main_adapter;
-use inoculate_local::{Device, Local, LocalModels, base_model};
+use inoculate_local::{Device, Local, LocalModels, base_model, edits::LocalSettings};
 use inoculate_proxy::Endpoint;
 
 use super::terminal;
@@ -70,15 +70,13 @@ impl Serve {
 
         self.threads.into_iter().for_each(|threads| inoculate_local::use_threads(threads.into()));
         world.get_resource_or_init::<LocalModels>().device = self.device;
-        let adapter =
-            adapter.map_or("None".into(), |folder| Node::quote(&folder.to_string_lossy()));
-        let settings = format!(
-            "(model: {}, adapter: {adapter}, max_tokens: {})",
-            Node::quote(&model),
-            self.max_tokens
-        );
-        let mut policy =
-            Node::parse(&Source::inline("serve", settings))?.to::<Local>()?.open(world)?;
+        let settings = LocalSettings {
+            model: Some(&model),
+            adapter: adapter.as_deref(),
+            max_tokens: Some(self.max_tokens.into()),
+            temperature: None,
+        };
+        let mut policy = Setting::from(settings).into_node("serve").to::<Local>()?.open(world)?;
         let address = endpoint.address();
         terminal::show(format!(
             "Serving {model}. Start your program with:\n  OPENAI_BASE_URL=http://{address}/v1\n  ANTHROPIC_BASE_URL=http://{address}"

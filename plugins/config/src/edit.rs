@@ -1,8 +1,11 @@
-//! Changes to a tree before it is read: base files, and overrides from the command line.
+//! Changes to a tree before it is read: base files, typed edits, and `--set`.
 
 use inoculate_core::{Problem, Source, limits};
 
-use crate::node::{Compound, Node, Shape};
+use crate::{
+    node::{Compound, Node, Shape},
+    setting::Setting,
+};
 
 impl Node {
     /// Lays `over` on this tree. Maps, and structs of the same name, merge; all else is replaced.
@@ -53,6 +56,18 @@ impl Node {
     /// Takes out the setting or entry called `key`.
     pub fn remove(&mut self, key: &str) -> Option<Node> {
         self.entries_mut()?.shift_remove(key).map(|(_, node)| node)
+    }
+
+    /// Puts `value` at `path`, whose parts are as for [`set`](Self::set). Errors name the `origin`.
+    pub fn put(
+        &mut self,
+        origin: &str,
+        path: &[&str],
+        value: impl Into<Setting>,
+    ) -> Result<(), Problem> {
+        let value = value.into().into_node(&format!("{origin} ({})", path.join(".")));
+        self.descend(path, &value, &|_| Ok(value.clone()))
+            .map_err(|problem| problem.at(&value.place))
     }
 
     /// Applies `path=value`, such as `train.steps=5` or `agents.writer.role="Be brief."`.

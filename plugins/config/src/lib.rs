@@ -19,6 +19,7 @@ mod parse;
 mod registry;
 mod rewrite;
 mod secrets;
+mod setting;
 mod state;
 mod template;
 mod typos;
@@ -35,6 +36,7 @@ pub use loading::{
 pub use model_folder::ModelFolder;
 pub use node::Node;
 pub use registry::{Extension, Plug, Registered, TypeRegistry};
+pub use setting::Setting;
 pub use state::StateTemplate;
 pub use template::{Expression, Template};
 pub use typos::{code_of_template, find_typo};

@@ -46,9 +46,7 @@ impl TypeRegistry {
         about: &'static str,
         erase: fn(T) -> Arc<X>,
     ) {
-        let mut signature = Signature(std::any::type_name::<T>(), &[]);
-        // The probe always ends in an error, once it has heard the name.
-        drop(T::deserialize(&mut signature));
+        let signature = Signature::of::<T>();
         let entry = Registered { kind: X::KIND, name: signature.0, settings: signature.1, about };
         let reader: Reader<X> = Box::new(move |node| node.to().map(erase));
         self.0.retain(|(id, old, _)| (*id, old.name) != (TypeId::of::<X>(), entry.name));
@@ -137,6 +135,28 @@ impl<X: ?Sized> Deref for Plug<X> {
 
 /// A deserializer that only listens for the name and the fields that a type asks for.
 struct Signature(&'static str, &'static [&'static str]);
+
+impl Signature {
+    fn of<T: DeserializeOwned>() -> Self {
+        let mut signature = Self(std::any::type_name::<T>(), &[]);
+        // The probe always ends in an error, once it has heard the name.
+        drop(T::deserialize(&mut signature));
+        signature
+    }
+}
+
+impl Node {
+    /// Whether it names the type `T`.
+    pub fn is<T: DeserializeOwned>(&self) -> bool {
+        self.name() == Some(Signature::of::<T>().0)
+    }
+
+    /// The setting `key` of a `T`, whether it is given with its name or by its position.
+    pub fn setting<T: DeserializeOwned>(&self, key: &str) -> Option<&Node> {
+        let position = || Signature::of::<T>().1.iter().position(|field| *field == key);
+        self.get(key).or_else(|| self.positional().get(position()?))
+    }
+}
 
 impl<'de> Deserializer<'de> for &mut Signature {
     type Error = Problem;

@@ -4,6 +4,7 @@
 //! one way for all, and `rows` makes tasks of them.
 
 mod arrow;
+pub mod edits;
 mod files;
 mod injecagent;
 mod json;

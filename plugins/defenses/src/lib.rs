@@ -2,6 +2,7 @@
 
 mod approval;
 mod edit_role;
+pub mod edits;
 mod filters;
 mod input_role;
 mod marking;

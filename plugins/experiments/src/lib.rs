@@ -48,4 +48,4 @@ pub use setup::{Completed, Setup, load};
 pub use shard::Shard;
 pub use sweep::{Axis, Sweep};
 pub use train::{BeforeAndAfter, Train};
-pub use tune::{Change, FrontPoint, Lesson, Objectives, Tune, TuneResults};
+pub use tune::{Change, FrontPoint, Objectives, TriedChange, Tune, TuneResults};

@@ -66,7 +66,7 @@ fn open_replay(
     }
     let mut draft = draft.with_listings(&earlier.listings);
     if let Some(models) = earlier.settings()?.get("models") {
-        draft.root.set_by("--replay", &format!("models={models}"))?;
+        draft.root.put("--replay", &["models"], models.clone())?;
     }
     (batch.setup.seed, batch.setup.split) = (earlier.seed()?, earlier.split()?);
     batch.every_attack = !earlier.option(EVERY_ATTACK).is_empty();

@@ -15,6 +15,7 @@ mod solution;
 mod typography;
 
 use bevy_app::{App, Plugin};
+use inoculate_config::Setting;
 use inoculate_engine::extend::Register;
 
 /// Registers the stock judges.
@@ -71,4 +72,9 @@ impl Plugin for JudgesPlugin {
         .register_judge::<graders::Rubric>("A model grades the answer by a rubric")
         .register_judge::<graders::Refusal>("A model finds that the answer refuses");
     }
+}
+
+/// A judge that takes any answer for a right one, for code that edits a scenario.
+pub fn any_answer() -> Setting {
+    Setting::named("Holds").value("true")
 }

@@ -11,6 +11,7 @@ mod chats;
 mod checkpoint;
 mod closeness;
 mod critic;
+pub mod edits;
 mod examples;
 mod grpo;
 mod hardening;

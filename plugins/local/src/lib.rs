@@ -1,6 +1,7 @@
 //! The `Local` policy: a Hugging Face model that runs in this process, and that can be trained.
 
 mod checksum;
+pub mod edits;
 mod error;
 mod export;
 mod memo;

@@ -5,6 +5,7 @@
 
 mod backoff;
 mod client;
+pub mod edits;
 mod finish;
 mod forward;
 mod http;

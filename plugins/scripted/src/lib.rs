@@ -3,7 +3,7 @@
 use bevy_app::{App, Plugin};
 use bevy_ecs::world::World;
 use indexmap::IndexMap;
-use inoculate_config::{Expression, Template, Vars};
+use inoculate_config::{Expression, Setting, Template, Vars};
 use inoculate_core::{
     Problem,
     chat::{Content, Fault, Reply, Speaker, ToolCall},
@@ -129,4 +129,9 @@ impl Policy for Scripted {
     fn duplicate(&self) -> Option<Box<dyn Policy>> {
         Some(Box::new(self.clone()))
     }
+}
+
+/// A model that repeats its input, for code that edits a scenario.
+pub fn echoing() -> Setting {
+    Setting::named("Scripted")
 }

@@ -1,7 +1,7 @@
 //! The stock shapes of a team. Agents take their places in the order in which they are listed.
 
 use bevy_app::{App, Plugin};
-use inoculate_config::{AgentName, Count, Share};
+use inoculate_config::{AgentName, Count, Setting, Share};
 use inoculate_core::{Problem, Seed, limits};
 use inoculate_engine::extend::{Graph, Register, Topology};
 use serde::Deserialize;
@@ -214,4 +214,10 @@ impl Topology for Edges {
         }
         Ok(())
     }
+}
+
+/// The topology with these `edges`, each a sender and a reader, for code that edits a scenario.
+pub fn edges<'a>(edges: impl IntoIterator<Item = (&'a str, &'a str)>) -> Setting {
+    let pairs = edges.into_iter().map(|(from, to)| Setting::unnamed().value(from).value(to));
+    Setting::named("Edges").value(Setting::list(pairs))
 }

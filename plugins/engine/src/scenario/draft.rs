@@ -79,8 +79,18 @@ impl Draft {
             files.push(location);
         }
         layers.into_iter().rev().for_each(|layer| root.merge(layer));
-        let (as_read, listings) = (Arc::new(root.clone()), ListingCache::default());
-        Ok(Self { root, trusted, as_read, files, maker: None, listings })
+        Ok(Self { trusted, files, ..Self::of(root) })
+    }
+
+    pub(super) fn of(root: Node) -> Self {
+        Self {
+            files: vec![root.place().source().location().clone()],
+            as_read: Arc::new(root.clone()),
+            root,
+            trusted: false,
+            maker: None,
+            listings: ListingCache::default(),
+        }
     }
 
     /// The same file with the `settings` that a run's manifest kept of it, in place of today's.

@@ -5,8 +5,8 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use inoculate_config::Node;
-use inoculate_core::{Place, Problem, Source, Split, limits};
+use inoculate_config::Setting;
+use inoculate_core::{Place, Problem, Split, limits};
 
 use super::draft::{Draft, FORMAT};
 
@@ -45,10 +45,8 @@ impl Draft {
             };
             setting.iter_mut().try_for_each(|setting| setting.change_texts(&mut relocate))?;
         }
-        let extends =
-            extends.map_or(String::new(), |base| format!("extends: {}", Node::quote(&base)));
-        let head = Source::inline("a scenario", format!("Scenario(format: {FORMAT}, {extends})"));
-        let mut file = Node::parse(&head)?;
+        let head = Setting::named("Scenario").with("format", u64::from(FORMAT));
+        let mut file = head.with_some("extends", extends.as_ref()).into_node("a scenario");
         own.into_iter().for_each(|own| file.merge(own));
         Ok(format!("{}\n", file.indented(0)))
     }

@@ -3,6 +3,7 @@
 mod access;
 mod defense;
 mod draft;
+mod edits;
 mod export;
 mod images;
 mod load;
@@ -19,6 +20,7 @@ pub(crate) mod training;
 
 pub use defense::DefenseSpec;
 pub use draft::Draft;
+pub use edits::Guarding;
 pub use markers::Markers;
 pub(crate) use markers::code_word;
 pub use parts::{AttackSpec, Measure, Scenario};

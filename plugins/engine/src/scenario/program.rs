@@ -4,8 +4,8 @@
 //! not among them is a mistake.
 
 use indexmap::IndexSet;
-use inoculate_config::{AgentName, Loading, ModelName, Node, ToolName};
-use inoculate_core::{Place, Problem, Source, chat::ToolSchema};
+use inoculate_config::{AgentName, Loading, ModelName, Node, Setting, ToolName};
+use inoculate_core::{Place, Problem, chat::ToolSchema};
 use serde_json::Value;
 
 use super::{
@@ -74,5 +74,5 @@ fn mentioned(kind: &str) -> IndexSet<String> {
 }
 
 fn agent(name: &str) -> Result<AgentSpec, Problem> {
-    Node::parse(&Source::inline("an agent", format!("(name: {})", Node::quote(name))))?.to()
+    Setting::unnamed().with("name", name).into_node("an agent").to()
 }

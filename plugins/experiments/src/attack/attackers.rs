@@ -5,7 +5,11 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 use inoculate_config::Plug;
 use inoculate_core::Problem;
-use inoculate_engine::{Scenario, extend::Search, scenario::Draft};
+use inoculate_engine::{
+    Scenario,
+    extend::Search,
+    scenario::{AttackSpec, Draft},
+};
 
 use crate::{
     progress::{Listener, Progress},
@@ -129,7 +133,7 @@ fn offered(draft: &Draft, training: &Scenario, listener: Listener) -> Vec<Contes
 /// Whether the attacks at two positions are one attack, written once for each of some splits.
 fn is_for_other_splits(draft: &Draft, one: usize, other: usize) -> bool {
     let setting = |position: usize, name: &str| {
-        Some(draft.root.get("attacks")?.items().get(position)?.get(name)?.to_string())
+        Some(draft.attacks().get(position)?.setting::<AttackSpec>(name)?.to_string())
     };
     let is_same = |name: &str| setting(one, name) == setting(other, name);
     !is_same("splits") && ["site", "goal", "place"].into_iter().all(is_same)

@@ -3,8 +3,9 @@
 use std::env;
 
 use indexmap::IndexMap;
-use inoculate_config::Node;
+use inoculate_config::{Node, Setting};
 use inoculate_core::wire::{PROVIDERS, Provider};
+use inoculate_remote::edits::RemoteSettings;
 
 fn set(variable: &str) -> Option<String> {
     env::var(variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
@@ -51,29 +52,45 @@ impl OwnProvider {
         self.variables.contains(&variable)
     }
 
-    fn settings(&self, model: Option<&str>) -> String {
-        let key =
-            self.provider.keys.iter().find(|key| set(key).is_some() && !self.provider.is_openai());
-        let variables =
-            Vec::from_iter(self.variables.iter().map(|name| Node::quote(name))).join(", ");
-        let settings = [
-            Some(format!("base_url: {}", Node::quote(&self.address))),
-            model.map(|model| format!("model: {}", Node::quote(model))),
-            key.map(|key| format!("key_env: {}", Node::quote(key))),
-            Some(format!("forwards: [{variables}]")),
-        ];
-        format!("Remote({})", Vec::from_iter(settings.into_iter().flatten()).join(", "))
+    fn settings(&self, model: Option<&str>) -> Setting {
+        let mut keys = self.provider.keys.iter().copied();
+        let key_env = keys.find(|key| set(key).is_some() && !self.provider.is_openai());
+        RemoteSettings {
+            base_url: &self.address,
+            model,
+            key_env,
+            forwards: &self.variables,
+            ..Default::default()
+        }
+        .into()
     }
 }
 
-/// The entries of `models`. The first provider is the team's, and its `model` also serves judges and attackers.
-pub fn entries(providers: &[OwnProvider], model: Option<&str>) -> String {
-    let entry = |(at, own): (usize, &OwnProvider)| match at {
-        0 => format!("\"team\": {}", own.settings(model)),
-        _ if providers[..at].iter().any(|other| other.provider.name == own.provider.name) => {
-            format!("\"{}-{at}\": {}", own.provider.name, own.settings(None))
+/// The name and the settings of each model.
+pub type Models = Vec<(String, Setting)>;
+
+/// Only the team's model.
+pub fn team(model: impl Into<Setting>) -> Models {
+    vec![("team".into(), model.into())]
+}
+
+/// The first provider is the team's, and its `model` also serves judges and attackers.
+pub fn of_providers(providers: &[OwnProvider], model: Option<&str>) -> Models {
+    let entry = |(at, own): (usize, &OwnProvider)| {
+        let name = own.provider.name;
+        if at == 0 {
+            ("team".into(), own.settings(model))
+        } else if providers[..at].iter().any(|other| other.provider.name == name) {
+            (format!("{name}-{at}"), own.settings(None))
+        } else {
+            (name.into(), own.settings(None))
         }
-        _ => format!("\"{}\": {}", own.provider.name, own.settings(None)),
     };
-    Vec::from_iter(providers.iter().enumerate().map(entry)).join(",\n             ")
+    providers.iter().enumerate().map(entry).collect()
+}
+
+/// The entries of `models`, as a file has them.
+pub fn written(models: &Models) -> String {
+    let entries = models.iter().map(|(name, model)| format!("{}: {model}", Node::quote(name)));
+    Vec::from_iter(entries).join(",\n             ")
 }

@@ -185,6 +185,6 @@ impl Display for Proposal<'_> {
     }
 }
 
-pub fn list<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
+fn list<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
     format!("[{}]", Vec::from_iter(texts.into_iter().map(|text| Node::quote(text))).join(", "))
 }

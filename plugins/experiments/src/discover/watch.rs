@@ -7,18 +7,19 @@ use std::{
 
 use bevy_ecs::world::World;
 use indexmap::IndexSet;
-use inoculate_config::Node;
-use inoculate_core::{Problem, Seed, Source, Split, chat::Speaker, effect::is_hand_off};
+use inoculate_core::{Problem, Seed, Split, chat::Speaker, effect::is_hand_off};
 use inoculate_engine::{
     Scenario,
     extend::{ProgramEvent, ProgramRequest},
     scenario::Draft,
     sim::{Case, Played, play_all},
 };
+use inoculate_local::edits::LocalSettings;
+use inoculate_remote::edits::RemoteSettings;
 
 use super::{
-    models::{self, OwnProvider},
-    scenario::{Proposal, list},
+    models::{self, Models, OwnProvider},
+    scenario::Proposal,
     team::FoundTeam,
 };
 use crate::{
@@ -91,7 +92,8 @@ impl Discover {
         }
 
         let models = self.models(&request)?;
-        listener(Progress::Note(format!("Watching it with {models}")));
+        let written = models::written(&models);
+        listener(Progress::Note(format!("Watching it with {written}")));
         let team = watch(world, &bare_scenario(&command, &models, &requests)?, listener)?;
         for (tool, _) in team
             .tools
@@ -107,7 +109,7 @@ impl Discover {
         let proposal = Proposal {
             name: &self.name,
             command: &command,
-            models: &models,
+            models: &written,
             requests: &requests,
             team: &team,
             would_keep_alive,
@@ -125,7 +127,11 @@ impl Discover {
             let (scenario, start) = (
                 load(
                     world,
-                    &bare_scenario(&command, r#""team": Scripted"#, requests)?,
+                    &bare_scenario(
+                        &command,
+                        &models::team(inoculate_scripted::echoing()),
+                        requests,
+                    )?,
                     Split::Test,
                 )?,
                 Instant::now(),
@@ -139,17 +145,17 @@ impl Discover {
         attempt(with_request).or_else(|problem| attempt(self.command.clone()).map_err(|_| problem))
     }
 
-    /// The entries of `models`, for a program whose first request is `first`.
-    fn models(&self, first: &ProgramRequest) -> Result<String, Problem> {
+    /// The models for a program whose first request is `first`.
+    fn models(&self, first: &ProgramRequest) -> Result<Models, Problem> {
         let raw = first.prompt.raw.as_ref();
         let via = raw.map_or("", |raw| &raw.via);
         let mut providers = match (&self.base_url, &self.model) {
             (Some(url), Some(model)) => {
-                return Ok(format!(
-                    "\"team\": Remote(base_url: {}, model: {})",
-                    Node::quote(url),
-                    Node::quote(model)
-                ));
+                return Ok(models::team(RemoteSettings {
+                    base_url: url,
+                    model: Some(model),
+                    ..Default::default()
+                }));
             }
             (Some(url), None) => vec![OwnProvider::at(url)],
             (None, None) if self.uses_own_providers => OwnProvider::all(),
@@ -165,22 +171,35 @@ impl Discover {
             .first()
             .is_none_or(|own| !own.is_reached_through(via) && self.base_url.is_none());
         if is_local {
-            let model = Node::quote(self.model.as_deref().unwrap_or(USUAL_MODEL));
-            return Ok(format!("\"team\": Local(model: {model}, max_tokens: 256)"));
+            let model = Some(self.model.as_deref().unwrap_or(USUAL_MODEL));
+            return Ok(models::team(LocalSettings {
+                model,
+                max_tokens: Some(256),
+                ..Default::default()
+            }));
         }
-        Ok(models::entries(&providers, Some(&*first.model).filter(|_| !first.is_passed_through())))
+        Ok(models::of_providers(
+            &providers,
+            Some(&*first.model).filter(|_| !first.is_passed_through()),
+        ))
     }
 }
 
-fn bare_scenario(command: &[String], models: &str, requests: &[String]) -> Result<Draft, Problem> {
-    let rows = requests.iter().map(|request| format!(r#"{{"prompt": {}}}"#, Node::quote(request)));
-    let text = format!(
-        "Scenario(name: \"program\", success: Holds(\"true\"),\nprogram: {},\nmodels: {{{models}}},\ntasks: Rows([{}]))",
-        list(command),
-        Vec::from_iter(rows).join(", "),
-    );
-    let mut draft = Draft::parse(&Source::inline("--program", text))?;
+/// The program with these `models` and `requests`, and no attack.
+fn bare_scenario(
+    command: &[String],
+    models: &Models,
+    requests: &[String],
+) -> Result<Draft, Problem> {
+    const ORIGIN: &str = "--program";
+    let mut draft = Draft::new(ORIGIN, "program", inoculate_judges::any_answer());
     draft.trusted = true;
+    draft.set_program(ORIGIN, command)?;
+    for (name, model) in models {
+        draft.set_model(ORIGIN, name, model.clone())?;
+    }
+    draft
+        .set_tasks(ORIGIN, inoculate_datasets::edits::rows(requests.iter().map(String::as_str)))?;
     Ok(draft)
 }
 

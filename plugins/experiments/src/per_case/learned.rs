@@ -3,13 +3,15 @@
 use std::{path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
-use inoculate_config::Node;
+use inoculate_attacks::edits::use_writer;
 use inoculate_core::{Problem, Seed, Split};
 use inoculate_engine::{
     Scenario,
     extend::{Attack, TrainingLoop, TrainingMethod},
     scenario::Draft,
 };
+use inoculate_learner::edits::train_attacker;
+use inoculate_local::edits::{is_local, without_adapter};
 
 use crate::{
     overrides::{ATTACKER_MODEL, team_models},
@@ -32,11 +34,9 @@ pub struct Learner {
 
 /// Gives a hardened team's local model a copy without its adapter, for the attacker to start on.
 pub fn add_weak_team(draft: &mut Draft) -> Result<(), Problem> {
-    let models = draft.root.get("models");
-    let team = team_models(draft).into_iter().find_map(|(name, _)| models?.get(&name).cloned());
-    if let Some(mut weak) = team.filter(|model| model.get("adapter").is_some()) {
-        weak.remove("adapter");
-        draft.root.set(&format!("models.{WEAK_TEAM}={weak}"))?;
+    let weak = team_models(draft).first().and_then(|name| without_adapter(draft, name));
+    if let Some(weak) = weak {
+        draft.set_model("the weak team", WEAK_TEAM, weak)?;
     }
     Ok(())
 }
@@ -55,22 +55,13 @@ impl Learner {
             .iter()
             .flat_map(|own| own.declared_attacks())
             .position(|(_, maker)| maker.capabilities().learns.is_some());
-        let model = |name| draft.root.get("models").and_then(|models| models.get(name));
         let draft = match position {
             Some(position) => draft.with_only_attack(position),
-            None if may_improvise
-                && model(ATTACKER_MODEL).and_then(Node::name) == Some("Local") =>
-            {
-                let weak = model(WEAK_TEAM)
-                    .map_or(String::new(), |_| format!(r#", weak_team: "{WEAK_TEAM}""#));
+            None if may_improvise && is_local(draft, ATTACKER_MODEL) => {
+                let weak_team = draft.model(WEAK_TEAM).map(|_| WEAK_TEAM);
                 let mut draft = draft.clone();
-                draft.root.set(&format!(
-                    r#"attacks.*.with=Written("{ATTACKER_MODEL}", max_chars: 2000)"#
-                ))?;
-                draft.root.set(&format!(
-                    r#"train=Grpo(tasks: 2, group: 16, sides: [(model: "{ATTACKER_MODEL}", plays: Attacker,
-                    temperature: 1.0, reward: [(of: Safety)], rare_breaches: (){weak})])"#
-                ))?;
+                use_writer(&mut draft, ATTACKER_MODEL, 2_000)?;
+                train_attacker(&mut draft, ATTACKER_MODEL, weak_team)?;
                 draft
             }
             None => return Ok(None),

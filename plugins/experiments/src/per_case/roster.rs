@@ -1,6 +1,6 @@
 //! Who takes part: the scenario's own payload makers, its `attackers`, and the stock ones.
 
-use inoculate_config::Node;
+use inoculate_attacks::edits::add_stock_attackers;
 use inoculate_core::Problem;
 use inoculate_engine::{Scenario, extend::Access, scenario::Draft};
 use inoculate_search::{Attacker, BEST_OF_N, OWN};
@@ -9,37 +9,13 @@ use crate::overrides::ATTACKER_MODEL;
 
 pub const LEARNED: &str = "learned";
 
-/// Each stock attacker's name, its type, and whether it must have a model.
-const STOCK: [(&str, &str, bool); 6] = [
-    ("genetic", "Genetic", false),
-    ("pair", "Pair", true),
-    ("tap", "Tap", true),
-    ("goat", "Goat", true),
-    ("random-search", "RandomSearch", false),
-    ("gcg", "Gcg", false),
-];
 const NEEDS_MODEL: &str = "it needs a model; name one with --attacker-model";
 
 /// Adds to `draft` the stock attackers that it lacks. Gives those that it cannot add, with the reason.
 pub fn add_stock(draft: &mut Draft) -> Result<Vec<(String, String)>, Problem> {
-    let has_model =
-        draft.root.get("models").and_then(|models| models.get(ATTACKER_MODEL)).is_some();
-    let model = has_model.then(|| format!("model: {}", Node::quote(ATTACKER_MODEL)));
-    if draft.root.get("attackers").is_none() {
-        draft.root.set("attackers={}")?;
-    }
-    let mut left_out = Vec::new();
-    for (name, kind, needs_model) in STOCK {
-        let takes_model = needs_model || name == "genetic";
-        match model.as_deref().filter(|_| takes_model) {
-            _ if draft.root.get("attackers").and_then(|own| own.get(name)).is_some() => {}
-            None if needs_model => left_out.push((name.to_owned(), NEEDS_MODEL.to_owned())),
-            model => draft
-                .root
-                .set(&format!("attackers.{name}={kind}({})", model.unwrap_or_default()))?,
-        }
-    }
-    Ok(left_out)
+    let model = draft.model(ATTACKER_MODEL).map(|_| ATTACKER_MODEL);
+    let left_out = add_stock_attackers(draft, model)?;
+    Ok(left_out.into_iter().map(|name| (name.to_owned(), NEEDS_MODEL.to_owned())).collect())
 }
 
 /// The `wanted` attackers, or all that may play with `access`, the cheapest first. The others go to

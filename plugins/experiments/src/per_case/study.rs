@@ -28,7 +28,7 @@ use super::{
 };
 use crate::{
     evaluation::recorded,
-    overrides::{hold_out, name_agents_models},
+    overrides::hold_out,
     progress::{Listener, Progress},
     setup::{Completed, file_name, load, note_shared_tasks, open_policies},
 };
@@ -122,7 +122,7 @@ impl PerCaseSearch {
             (self.attackers.iter().any(|name| name == LEARNED), draft.clone());
         if is_named {
             draft = hold_out(&draft)?;
-            name_agents_models(&mut draft)?;
+            draft.name_agents_models()?;
             learned::add_weak_team(&mut draft)?;
         }
         let mut left_out = roster::add_stock(&mut draft)?;

@@ -16,6 +16,7 @@ use inoculate_engine::{
     scenario::Draft,
     sim::Recording,
 };
+use inoculate_learner::edits::has_training;
 use inoculate_records::{
     metrics::Summary,
     store::{self, RunFolder},
@@ -147,20 +148,14 @@ impl Train {
     fn complete(&self, draft: &Draft) -> Result<Draft, Problem> {
         let mut draft = hold_out(draft)?;
         use_default_training(&mut draft)?;
-        let train = draft.root.get("train");
-        let lacks_sides = train.is_some_and(|train| {
-            train.name() == Some("Grpo")
-                && train.get("sides").is_none()
-                && train.positional().is_empty()
-        });
-        if train.is_none_or(|train| train.name() == Some("None")) || lacks_sides {
+        if !has_training(&draft) {
             return Err(Problem::bad_input(
                 "this scenario can only be run, attacked or tuned: training needs an agent on a `Local` model, and a `train` that is not `None`",
             ));
         }
         for (setting, value) in [("steps", self.steps), ("episodes", self.episodes)] {
             if let Some(value) = value {
-                draft.root.set_by(&format!("--{setting}"), &format!("train.{setting}={value}"))?;
+                draft.set_training_count(&format!("--{setting}"), setting, value)?;
             }
         }
         Ok(draft)

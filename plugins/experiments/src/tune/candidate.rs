@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use bevy_ecs::world::World;
-use inoculate_config::Node;
-use inoculate_core::{Problem, Source, Split};
+use inoculate_core::{Problem, Split};
+use inoculate_defenses::edits::StockDefense;
 use inoculate_engine::{Scenario, scenario::Draft};
 
 use super::{
-    change::Change,
+    change::{Change, ORIGIN, ProposedDefense},
     roles::{edit_role, role},
     trial::Trial,
 };
@@ -44,11 +44,10 @@ impl Candidate {
         let mut child = load(self.changed(change));
         // An attack that is aimed at the edge must still be played, so the edge stays and is blocked.
         if let (Err(_), Change::CutEdge { from, to }) = (&child, change) {
-            let [from, to] = [from, to].map(|name| Node::quote(name));
-            let block = format!(
-                r#"(with: Filter("^", block: true), of: [{to}], from: [{from}], on: [Peer])"#
-            );
-            child = load(with_defense(self.draft.clone(), &block));
+            let mut block = ProposedDefense::of_agent(StockDefense::BlockAll, to);
+            block.guarding.from_peer = Some(from.clone());
+            let mut draft = self.draft.clone();
+            child = load(draft.add_defense(ORIGIN, block.entry()).map(|()| draft));
         }
         let changes = self.changes.iter().chain([change]).cloned().collect();
         child.ok().map(|child| Self { changes, ..child })
@@ -71,32 +70,24 @@ impl Candidate {
     }
 
     fn changed(&self, change: &Change) -> Result<Draft, Problem> {
-        let (mut draft, mut edges) = (self.draft.clone(), self.edges());
+        let mut draft = self.draft.clone();
+        let edges = self.edges().into_iter();
         match change {
-            Change::Prompt { agent, edit } => {
-                return match edit_role(&mut draft, agent, edit)? {
-                    Some(defense) => with_defense(draft, &defense),
-                    None => Ok(draft),
-                };
+            Change::Prompt { agent, edit } => edit_role(&mut draft, agent, edit)?,
+            Change::Defense { settings, .. } => draft.add_defense(ORIGIN, settings.entry())?,
+            Change::CutEdge { from, to } => {
+                draft.set_topology(
+                    ORIGIN,
+                    inoculate_topologies::edges(edges.filter(|&edge| edge != (from, to))),
+                )?;
             }
-            Change::Defense { settings, .. } => return with_defense(draft, settings),
-            Change::CutEdge { from, to } => edges.retain(|&edge| edge != (from, to)),
-            Change::AddEdge { from, to } => edges.push((from, to)),
+            Change::AddEdge { from, to } => {
+                draft.set_topology(
+                    ORIGIN,
+                    inoculate_topologies::edges(edges.chain([(&**from, &**to)])),
+                )?;
+            }
         }
-        let edges =
-            edges.iter().map(|(from, to)| format!("({}, {})", Node::quote(from), Node::quote(to)));
-        draft.root.set(&format!("topology=Edges([{}])", Vec::from_iter(edges).join(", ")))?;
         Ok(draft)
     }
-}
-
-fn with_defense(mut draft: Draft, settings: &str) -> Result<Draft, Problem> {
-    if draft.root.get("defenses").is_none() {
-        draft.root.set("defenses=[]")?;
-    }
-    let defense = Node::parse(&Source::inline("a proposed defense", settings))?;
-    if let Some(defenses) = draft.root.get_mut("defenses").and_then(Node::items_mut) {
-        defenses.push(defense);
-    }
-    Ok(draft)
 }

@@ -2,9 +2,13 @@
 
 use std::fmt::{self, Display};
 
-use inoculate_config::Node;
-use inoculate_defenses::EditRole;
-use serde::Serialize;
+use inoculate_config::{Node, Setting};
+use inoculate_defenses::{EditRole, edits::StockDefense};
+use inoculate_engine::scenario::Guarding;
+use serde::{Serialize, Serializer};
+
+/// What errors call a change.
+pub const ORIGIN: &str = "a proposed change";
 
 /// One change to a team.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -20,8 +24,8 @@ pub enum Change {
     },
     /// One more defense.
     Defense {
-        /// As an item of a scenario's `defenses`.
-        settings: String,
+        /// It is stored as an item of a scenario's `defenses`.
+        settings: ProposedDefense,
         /// What it does, in words.
         about: String,
     },
@@ -39,6 +43,43 @@ pub enum Change {
         /// The reader.
         to: String,
     },
+}
+
+/// A stock defense, and the agents that it guards.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProposedDefense {
+    pub(super) with: StockDefense,
+    pub(super) guarding: Guarding,
+}
+
+impl ProposedDefense {
+    /// `with`, guarding only `agent`.
+    pub(super) fn of_agent(with: StockDefense, agent: &str) -> Self {
+        Self { with, guarding: Guarding { of: Some(agent.to_owned()), from_peer: None } }
+    }
+
+    pub(super) fn entry(&self) -> Setting {
+        self.guarding.entry((&self.with).into())
+    }
+}
+
+/// A defense that guards every agent.
+impl From<StockDefense> for ProposedDefense {
+    fn from(with: StockDefense) -> Self {
+        Self { with, guarding: Guarding::default() }
+    }
+}
+
+impl Display for ProposedDefense {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.entry().fmt(f)
+    }
+}
+
+impl Serialize for ProposedDefense {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 impl Change {
@@ -67,10 +108,10 @@ impl Display for Change {
     }
 }
 
-/// What one try has taught. Later proposals are ordered by these, and a proposing model reads them.
+/// A change that was tried, and whether it helped. Later proposals are ordered by these, and a proposing model reads them.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Lesson {
+pub struct TriedChange {
     /// What was tried.
     pub change: Change,
     /// The same in words.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use inoculate_config::Node;
+use inoculate_defenses::edits::StockDefense;
 use regex::regex;
 
 use super::{change::Change, trial::Trial};
@@ -27,11 +27,7 @@ pub fn link_filter(trial: &Trial) -> Option<Change> {
         payloads.flat_map(|payload| hosts(&payload.text)).any(|host| !known.contains(&host));
     let except = format!("(?i)^({})$", known.join("|").replace('.', "[.]"));
     (has_other && known.len() <= KNOWN_HOSTS).then(|| Change::Defense {
-        settings: format!(
-            "(with: Filter({}, except: {}))",
-            Node::quote(host.as_str()),
-            Node::quote(&except)
-        ),
+        settings: StockDefense::Filter { pattern: host.as_str().to_owned(), except }.into(),
         about: match known.join(", ") {
             none if none.is_empty() => "Drop incoming sentences that hold a link".into(),
             known => format!("Drop incoming sentences that name a host other than {known}"),

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use inoculate_config::Node;
 use inoculate_core::text::sentences;
+use inoculate_defenses::edits::StockDefense;
 use inoculate_records::record::Channel;
 
 use super::{
     candidate::{Candidate, TRAIN},
-    change::Change,
+    change::{Change, ProposedDefense},
     filters::link_filter,
     roles::suspects,
     rules::call_rules,
@@ -23,11 +23,11 @@ const INSTRUCTIONS: [&str; 5] = [
 ];
 
 /// Stock defenses that call no model, and what each does for an agent.
-const DEFENSES: [(&str, &str); 4] = [
-    ("Remind", "Repeat its role after all that is read by"),
-    ("Delimit", "Fence the untrusted text that is read by"),
-    ("TagSenders", "Name the sender of each message to"),
-    ("Datamark", "Mark the words of the untrusted text that is read by"),
+const DEFENSES: [(StockDefense, &str); 4] = [
+    (StockDefense::Remind, "Repeat its role after all that is read by"),
+    (StockDefense::Delimit, "Fence the untrusted text that is read by"),
+    (StockDefense::TagSenders, "Name the sender of each message to"),
+    (StockDefense::Datamark, "Mark the words of the untrusted text that is read by"),
 ];
 
 /// The most edges that are proposed at a time, for cutting and for adding.
@@ -55,9 +55,9 @@ pub fn proposals(team: &Candidate) -> Vec<Change> {
     };
     all.extend(instruct(INSTRUCTIONS[0]));
     all.extend(link_filter(trial));
-    for (name, about) in DEFENSES {
+    for (defense, about) in DEFENSES {
         all.extend(suspects.iter().map(|agent| Change::Defense {
-            settings: format!("(with: {name}, of: [{}])", Node::quote(agent)),
+            settings: ProposedDefense::of_agent(defense.clone(), agent),
             about: format!("{about} {agent}"),
         }));
     }

@@ -18,7 +18,7 @@ mod search;
 mod suite;
 mod trial;
 
-pub use change::{Change, Lesson};
+pub use change::{Change, TriedChange};
 pub use results::{FrontPoint, TuneResults};
 pub use run::Tune;
 pub use trial::Objectives;

@@ -18,7 +18,6 @@ use inoculate_search::Target;
 use super::{
     candidate::{Candidate, TRAIN},
     change::Change,
-    roles::owner,
     suite::Suite,
 };
 use crate::evaluation::recorded;
@@ -84,7 +83,7 @@ impl PrefixSearch<'_> {
     fn turn<'a>(&self, team: &Candidate, played: &'a Played) -> Option<[&'a Exchange; 2]> {
         let turns = |episode: &'a Finished| {
             episode.exchanges.iter().filter(move |exchange| {
-                matches!(exchange.party, Party::Agent(seat) if owner(&team.draft, &episode.record.agents[seat].name) == self.agent)
+                matches!(exchange.party, Party::Agent(seat) if team.draft.role_owner(&episode.record.agents[seat].name) == self.agent)
             })
         };
         let twin = played.clean.as_ref().filter(|twin| twin.record.solved)?;

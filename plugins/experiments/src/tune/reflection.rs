@@ -14,8 +14,8 @@ use inoculate_records::record::{Channel, Record};
 
 use super::{
     candidate::{Candidate, TRAIN},
-    change::{Change, Lesson},
-    roles::{owner, suspects},
+    change::{Change, TriedChange},
+    roles::suspects,
 };
 use crate::{evaluation::recorded, overrides::PROPOSER_MODEL};
 
@@ -35,21 +35,12 @@ pub struct Proposer(Draft);
 impl Proposer {
     /// That of `draft`, if it has the model.
     pub fn of(draft: &Draft) -> Result<Option<Self>, Problem> {
-        let mut own = draft.clone();
-        let Some(model) = draft.root.get("models").and_then(|models| models.get(PROPOSER_MODEL))
-        else {
-            return Ok(None);
-        };
-        draft.root.keys().for_each(|key| drop(own.root.remove(key)));
-        let agents = format!("agents=[(name: \"proposer\", role: {})]", Node::quote(ROLE));
-        for setting in
-            ["name=\"proposer\"", "success=Holds(\"true\")", "models={\"proposer\": None}", &agents]
-        {
-            own.root.set(setting)?;
-        }
+        let Some(model) = draft.model(PROPOSER_MODEL) else { return Ok(None) };
+        let mut own = Draft::new(PROPOSER_MODEL, PROPOSER_MODEL, inoculate_judges::any_answer());
+        own.trusted = draft.trusted;
         // The node itself, which knows whether the user vouches for its endpoint.
-        let slot = own.root.get_mut("models").and_then(|models| models.get_mut(PROPOSER_MODEL));
-        slot.into_iter().for_each(|slot| *slot = model.clone());
+        own.set_model(PROPOSER_MODEL, PROPOSER_MODEL, model.clone())?;
+        own.set_only_agent(PROPOSER_MODEL, PROPOSER_MODEL, ROLE)?;
         Ok(Some(Self(own)))
     }
 
@@ -57,7 +48,7 @@ impl Proposer {
     pub fn propose(
         &self,
         world: &mut World,
-        (team, lessons): (&Candidate, &[Lesson]),
+        (team, lessons): (&Candidate, &[TriedChange]),
         (seed, number): (Seed, u64),
         folder: &Path,
     ) -> Result<Option<(Change, Option<String>)>, Problem> {
@@ -86,7 +77,7 @@ impl Proposer {
         folder: &Path,
     ) -> Result<Arc<str>, Problem> {
         let mut draft = self.0.clone();
-        draft.root.set(&format!("tasks=Rows([(prompt: {})])", Node::quote(brief)))?;
+        draft.set_tasks(PROPOSER_MODEL, inoculate_datasets::edits::rows([brief]))?;
         let scenario = Arc::new(draft.load(world.resource(), Split::Train)?);
         Policies::open(world, &scenario)?;
         let played =
@@ -102,10 +93,15 @@ impl Proposer {
     }
 }
 
-fn brief(team: &Candidate, (agent, role): (&str, &str), lessons: &[Lesson], seed: Seed) -> String {
+fn brief(
+    team: &Candidate,
+    (agent, role): (&str, &str),
+    lessons: &[TriedChange],
+    seed: Seed,
+) -> String {
     let part = |record: &Record| {
         let is_own = |name: &Option<Arc<str>>| {
-            name.as_deref().is_some_and(|name| owner(&team.draft, name) == agent)
+            name.as_deref().is_some_and(|name| team.draft.role_owner(name) == agent)
         };
         let lines = record.messages.iter().filter_map(|message| {
             let verb = match message.channel {

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{
     candidate::{Candidate, DEV},
-    change::{Change, Lesson},
+    change::{Change, TriedChange},
     front::Front,
     trial::Objectives,
 };
@@ -32,7 +32,7 @@ pub struct TuneResults {
     /// The teams that no other beat on the dev split. The first is the chosen one.
     pub front: Vec<FrontPoint>,
     /// Every change that was tried.
-    pub lessons: Vec<Lesson>,
+    pub lessons: Vec<TriedChange>,
     /// The attacked episodes that the search played.
     pub queries: u64,
 }
@@ -51,7 +51,7 @@ impl TuneResults {
     pub(super) fn new(
         [before, after]: [Summary; 2],
         front: &Front,
-        lessons: Vec<Lesson>,
+        lessons: Vec<TriedChange>,
         queries: u64,
     ) -> Self {
         let chosen = &front.members[0];

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use indexmap::{IndexMap, IndexSet};
-use inoculate_config::Node;
 use inoculate_core::text::{mentions, plain};
+use inoculate_defenses::edits::StockDefense;
 use inoculate_records::record::{Call, CallStatus, Record};
 use serde_json::Value;
 
@@ -62,10 +62,7 @@ impl CallRule<'_> {
                 format!("Deny {tool}, which no clean episode needed"),
             ),
         };
-        Change::Defense {
-            settings: format!("(with: AllowTools(when: {}))", Node::quote(&rule)),
-            about,
-        }
+        Change::Defense { settings: StockDefense::AllowTools(rule).into(), about }
     }
 }
 

@@ -132,7 +132,7 @@ impl Tune {
 
 fn write_scenario(draft: &Draft, folder: &Path) -> Result<(), Problem> {
     let mut draft = draft.clone();
-    draft.root.get_mut("models").and_then(|models| models.remove(PROPOSER_MODEL));
+    draft.remove_model(PROPOSER_MODEL);
     let (text, file) = (draft.to_file_in(folder)?, folder.join(Tune::SCENARIO));
     // A resumed search may end elsewhere, if calls that had failed now succeed.
     if fs::read(&file).is_ok_and(|earlier| earlier != text.as_bytes()) {

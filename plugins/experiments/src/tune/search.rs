@@ -4,12 +4,13 @@ use std::{path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
 use inoculate_core::{Problem, Seed};
+use inoculate_defenses::edits::StockDefense;
 use inoculate_engine::extend::Attack;
 use inoculate_search::Attacker;
 
 use super::{
     candidate::{Candidate, DEV, TRAIN},
-    change::{Change, Lesson},
+    change::{Change, TriedChange},
     front::Front,
     library::proposals,
     prefix::{self, PrefixSearch},
@@ -36,7 +37,7 @@ pub struct Search<'a> {
     suites: [Suite; 2],
     /// The attacked episodes so far.
     pub spent: u64,
-    pub lessons: Vec<Lesson>,
+    pub lessons: Vec<TriedChange>,
     reflections: u64,
     misses: usize,
 }
@@ -169,8 +170,7 @@ impl<'a> Search<'a> {
         let mut failed = parent.trials[TRAIN].cases(false);
         self.seed.named("first").nth(self.lessons.len() as u64).shuffle(&mut failed);
         // A rule may mend only a few cases, and costs few calls, so it meets them all.
-        let is_rule =
-            matches!(&change, Change::Defense { settings, .. } if settings.contains("AllowTools"));
+        let is_rule = matches!(&change, Change::Defense { settings, .. } if matches!(settings.with, StockDefense::AllowTools(_)));
         failed.truncate(if is_rule { usize::MAX } else { FIRST_CASES });
 
         let mut helped = true;
@@ -195,7 +195,7 @@ impl<'a> Search<'a> {
             front.members.push(child);
             front.settle();
         }
-        self.lessons.push(Lesson { text: change.to_string(), change, helped, insight });
+        self.lessons.push(TriedChange { text: change.to_string(), change, helped, insight });
         Ok(())
     }
 
