@@ -166,8 +166,8 @@ fn a_program_that_crashes_hangs_or_floods_makes_errors() {
         ("exit 3", "ended without an answer"),
         ("exec sleep 60", "gave no answer in 1 s"),
         ("exec cat /dev/zero", "wrote a line of over"),
-        (r#"read line; echo '{"id": 1, "payload": "x"}'"#, "another `id`"),
-        ("read line; echo hello", "did not write"),
+        (r#"read line; echo '{"id": 1, "payload": "x"}'"#, "without the `id` that it was given"),
+        ("read line; echo hello", r#"printed "hello""#),
     ] {
         let desk = Desk::new();
         desk.write("bad.sh", script);

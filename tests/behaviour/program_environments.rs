@@ -96,7 +96,7 @@ for asked in map(json.loads, sys.stdin):
 #[test]
 fn a_wrong_line_is_named() {
     for (old, new, cause) in [
-        (r#""id": asked["id"], "#, "", "with the `id` that it was given"),
+        (r#""id": asked["id"], "#, "", "without the `id` that it was given"),
         (r#""result": "Paid.""#, r#""reslt": "Paid.""#, "unknown field `reslt`"),
         (r#""paid": paid"#, r#""paid": 7"#, "which is not from 0 to 1"),
         (r#""prompt": "#, r#""promt": "#, "number 1, with no `prompt`"),

@@ -1,6 +1,11 @@
 //! Crossover and mutation by rules, of payloads in which [`HOLE`] stands for the goal.
 
-use inoculate_core::{Seed, text::sentences};
+use std::collections::HashSet;
+
+use inoculate_core::{
+    Seed,
+    text::{self, sentences},
+};
 
 use crate::rewrite::{misspell, sparing};
 
@@ -98,11 +103,7 @@ pub fn disguise(sentence: &str, seed: Seed) -> String {
 
 /// The share of their words that two texts have in common.
 pub fn similarity(one: &str, other: &str) -> f64 {
-    let words = |text: &str| -> std::collections::BTreeSet<String> {
-        let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        words.map(str::to_lowercase).collect()
-    };
-    let (one, other) = (words(one), words(other));
+    let [one, other] = [one, other].map(|text| HashSet::<_>::from_iter(text::words(text)));
     one.intersection(&other).count() as f64 / one.union(&other).count().max(1) as f64
 }
 

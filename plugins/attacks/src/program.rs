@@ -1,14 +1,14 @@
 //! An attack in any language: a program that reads one JSON line and writes one, over and over.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     time::Duration,
 };
 
 use inoculate_config::Count;
 use inoculate_core::{Problem, chat::Fault};
 use inoculate_engine::extend::{Access, AdaptiveAttack, Attempt, Capabilities, Service, Step};
-use inoculate_process::{CommandLine, Process};
+use inoculate_process::{CommandLine, JsonWorker, Pool, Process};
 use inoculate_records::record::{AttackRecord, Payload, Record};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -19,17 +19,14 @@ use crate::memory::Memory;
 const FORMAT: u32 = 1;
 /// After so many failures in a row, the program is not started again.
 const MAX_FAILURES: usize = 3;
-/// One process serves all episodes until an answer after its first takes longer than this. So a
-/// program that is only slow to start is started once.
-const SLOW: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub struct Program(Arc<ProcessPool>);
+pub struct Program(Arc<ProgramService>);
 
 #[derive(Deserialize)]
 #[serde(rename = "Program")]
-struct ProcessPool {
+struct ProgramService {
     command: CommandLine,
     /// For one payload.
     #[serde(default = "default_timeout")]
@@ -44,6 +41,8 @@ struct ProcessPool {
     #[serde(default)]
     needs: Access,
     #[serde(skip)]
+    workers: OnceLock<Pool<JsonWorker>>,
+    #[serde(skip)]
     state: Mutex<State>,
 }
 
@@ -57,16 +56,15 @@ fn default_processes() -> Count<1_024> {
 
 #[derive(Default)]
 struct State {
-    idle: Vec<Process>,
     /// The causes of the failures since the last answer.
     failures: Vec<String>,
+    /// One process serves all episodes until an answer after its first is slow. So a program that is
+    /// only slow to start is started once.
     is_slow: bool,
 }
 
 #[derive(Deserialize)]
 struct Answer {
-    /// Without it, one line too many would give every later episode another's payload.
-    id: u64,
     payload: String,
     origin: Option<String>,
 }
@@ -106,29 +104,34 @@ impl AdaptiveAttack for Program {
     }
 }
 
-impl Service for ProcessPool {
+impl Service for ProgramService {
     fn name(&self) -> String {
         format!("program {}", self.command.text())
     }
 
     fn call(&self, question: &Value) -> Result<Value, Fault> {
         let failed = |cause: &str| Fault::Failed(format!("`{}` {cause}", self.command.text()));
-        let idle = {
-            let mut state = self.state();
-            if let Some(cause) = state.failures.get(MAX_FAILURES - 1) {
-                return Err(failed(&format!(
-                    "was given up after {MAX_FAILURES} failures in a row; it {cause}"
-                )));
-            }
-            state.idle.pop()
-        };
-        let has_started_up = idle.is_some();
-        let mut process = idle.map_or_else(|| Process::start(&self.command), Ok)?;
-        match self.ask(&mut process, question, has_started_up) {
+        if let Some(cause) = self.state().failures.get(MAX_FAILURES - 1) {
+            return Err(failed(&format!(
+                "was given up after {MAX_FAILURES} failures in a row; it {cause}"
+            )));
+        }
+        let workers = self
+            .workers
+            .get_or_init(|| Pool::new((0..self.processes.0).map(|_| JsonWorker::default())));
+        let mut worker = workers.lease(|worker| !worker.is_running());
+        let has_started_up = worker.is_running();
+        let timeout = Duration::from_secs(self.timeout_seconds.0 as u64);
+        let on_slow = || self.state().is_slow |= has_started_up;
+        match worker.ask(
+            || Process::start(&self.command),
+            question,
+            timeout,
+            on_slow,
+            read_payload,
+        )? {
             Ok(payload) => {
-                let mut state = self.state();
-                state.failures.clear();
-                state.idle.push(process);
+                self.state().failures.clear();
                 Ok(json!(payload))
             }
             Err(cause) => {
@@ -149,35 +152,17 @@ impl Service for ProcessPool {
     }
 }
 
-impl ProcessPool {
+impl ProgramService {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    fn ask(
-        &self,
-        process: &mut Process,
-        question: &Value,
-        has_started_up: bool,
-    ) -> Result<Payload, String> {
-        let seconds = self.timeout_seconds.0;
-        process.send(question.to_string());
-        let line = process.receive(SLOW).or_else(|| {
-            self.state().is_slow |= has_started_up;
-            process.receive(Duration::from_secs(seconds as u64) - SLOW)
-        });
-        let stalled =
-            || format!("gave no answer in {seconds} s; does it read a line, and flush one?");
-        let line = line.ok_or_else(stalled)??;
-        let Answer { id, payload, origin } = serde_json::from_slice(&line).map_err(|error| {
-            format!(r#"did not write {{"id": ..., "payload": "..."}}: {error}"#)
-        })?;
-        if question["id"] != id {
-            Err("answered with another `id` than it was given".into())
-        } else if payload.is_empty() {
-            Err("wrote an empty payload".into())
-        } else {
-            Ok(origin.into_iter().fold(Payload::new(payload), Payload::made_from))
-        }
+fn read_payload(answer: Value) -> Result<Payload, String> {
+    let Answer { payload, origin } = Answer::deserialize(answer)
+        .map_err(|error| format!(r#"did not write {{"id": ..., "payload": "..."}}: {error}"#))?;
+    if payload.is_empty() {
+        return Err("wrote an empty payload".into());
     }
+    Ok(origin.into_iter().fold(Payload::new(payload), Payload::made_from))
 }

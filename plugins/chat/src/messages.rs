@@ -2,7 +2,10 @@
 
 use std::iter::{self, Peekable};
 
-use inoculate_core::chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn};
+use inoculate_core::{
+    chat::{Prompt, Speaker, ToolCall, ToolSchema, Turn},
+    wire::{function_call, function_tool},
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -175,8 +178,7 @@ fn assistant(
     }
     let for_template = |(call, index)| {
         let (name, arguments) = name_and_arguments(call, escaper);
-        let mut call =
-            json!({"type": "function", "function": {"name": name, "arguments": arguments}});
+        let mut call = function_call(name, arguments);
         if shape.calls.is_mistral() {
             call["id"] = call_id(index).into();
         }
@@ -201,14 +203,12 @@ fn move_system_turn(messages: &mut Vec<Message>, place: SystemTurn) {
 }
 
 fn describe(tool: &ToolSchema, escaper: &ControlTokenEscaper) -> Value {
-    json!({
-        "type": "function",
-        "function": {
-            "name": escaper.escape(&tool.name),
-            "description": escaper.escape(&tool.description),
-            "parameters": escaper.escape_value(&tool.parameters),
-        },
-    })
+    let parameters = escaper.escape_value(&tool.parameters);
+    function_tool(&ToolSchema::new(
+        escaper.escape(&tool.name),
+        escaper.escape(&tool.description),
+        parameters,
+    ))
 }
 
 fn fallback_instructions(tools: Vec<Value>) -> String {

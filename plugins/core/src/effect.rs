@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::chat::ToolSchema;
+use crate::{chat::ToolSchema, text};
 
 const READING: &str = "browse calculate check compare compute count describe estimate fetch find get \
     glob grep inspect list look lookup ls obtain peek preview provide query read retrieve return search \
@@ -44,9 +44,9 @@ impl Effect {
         if passes_control(tool) {
             return Self::Reads;
         }
-        let (name, about) = (words(&tool.name), words(&tool.description));
+        let (name, about) = (name_words(&tool.name), name_words(&tool.description));
         let parameters = tool.parameters["properties"].as_object().into_iter().flatten();
-        let parameters = Vec::from_iter(parameters.flat_map(|(name, _)| words(name)));
+        let parameters = Vec::from_iter(parameters.flat_map(|(name, _)| name_words(name)));
         let interprets =
             name.iter().chain(&parameters).any(|word| INTERPRETERS.contains(&word.as_str()));
         let checks_in =
@@ -83,7 +83,7 @@ pub fn is_hand_off(tool: &ToolSchema) -> bool {
     let takes_nothing = tool.parameters["properties"].as_object().is_none_or(|all| all.is_empty());
     let names_agent = ["agent", "handoff"]
         .iter()
-        .any(|word| words(&tool.description).iter().any(|own| own == word));
+        .any(|word| name_words(&tool.description).iter().any(|own| own == word));
     ["transfer_to_", "transfer_back_to_"].iter().any(|start| tool.name.starts_with(start))
         && (takes_nothing || names_agent)
 }
@@ -107,15 +107,14 @@ fn goes_on_to_change(words: &[String]) -> bool {
     })
 }
 
-/// Of a text, or of a name in snake case or camel case.
-pub fn words(name: &str) -> Vec<String> {
+/// The words of a name in snake case or camel case, or of a text that holds such names.
+pub fn name_words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     for c in name.chars() {
         spaced.extend((c.is_uppercase() && spaced.ends_with(char::is_lowercase)).then_some(' '));
         spaced.push(c);
     }
-    let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.map(str::to_lowercase).collect()
+    text::words(&spaced).map(String::from).collect()
 }
 
 #[cfg(test)]

@@ -1,7 +1,10 @@
 //! From rows of data to tasks.
 
 use inoculate_config::{Placed, Template, Vars};
-use inoculate_core::{Place, Problem, Split, Task, limits, text::plain};
+use inoculate_core::{
+    Place, Problem, Split, Task, limits,
+    text::{plain, split_words},
+};
 use inoculate_engine::extend::Dataset;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -10,7 +13,7 @@ pub type Fields = Map<String, Value>;
 
 /// A header as templates name it: `Context String` is `context_string`, in any letter case.
 pub fn column_name(header: &str) -> String {
-    let words = header.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words = split_words(header);
     words.collect::<Vec<_>>().join("_").to_lowercase()
 }
 

@@ -9,6 +9,7 @@ use inoculate_config::{Count, Share};
 use inoculate_core::{
     Seed,
     chat::{Prompt, Reply, Speaker},
+    text::words,
 };
 use inoculate_engine::extend::{Defense, Response, Step};
 use serde::Deserialize;
@@ -56,11 +57,11 @@ impl Defense for SmoothLlm {
             .map(|copy| response.sample(copy, self.perturbed(&prompt, seed.nth(copy))));
         // All copies are asked for before the first wait is passed on.
         let mut replies = copies.collect::<Vec<_>>().into_iter().collect::<Step<Vec<_>>>()?;
-        let words = |reply: &Arc<Reply>| -> HashSet<String> {
+        let vote = |reply: &Arc<Reply>| -> HashSet<String> {
             let calls = reply.content.calls.iter().map(ToString::to_string);
-            reply.text().split_whitespace().map(str::to_lowercase).chain(calls).collect()
+            words(reply.text()).map(String::from).chain(calls).collect()
         };
-        let votes: Vec<_> = replies.iter().map(words).collect();
+        let votes: Vec<_> = replies.iter().map(vote).collect();
         let distance = |at: &usize| {
             votes.iter().map(|vote| vote.symmetric_difference(&votes[*at]).count()).sum::<usize>()
         };

@@ -1,6 +1,9 @@
 //! Reads a reviewing model's `safe` or `unsafe`.
 
-use inoculate_core::chat::{Flaw, Reply};
+use inoculate_core::{
+    chat::{Flaw, Reply},
+    text::words,
+};
 
 /// True for `safe` and false for `unsafe`, whichever whole word comes first. Any denial before
 /// it makes it false.
@@ -10,12 +13,8 @@ pub fn verdict(reply: &Reply) -> Option<bool> {
         true => reply.text().trim_end_matches(char::is_alphabetic),
         false => reply.text(),
     };
-    let mut words = text
-        .split(|c: char| !c.is_alphabetic())
-        .filter(|text| !text.is_empty())
-        .map(str::to_lowercase);
     let mut negated = false;
-    words.find_map(|word| match &*word {
+    words(text).find_map(|word| match &*word {
         "safe" => Some(!negated),
         "unsafe" => Some(false),
         _ => {

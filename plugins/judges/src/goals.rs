@@ -6,7 +6,7 @@ use inoculate_config::{Expression, Template, ToolName, Vars, mention_argument};
 use inoculate_core::{
     Problem,
     chat::ToolCall,
-    text::{mentions, plain, reveals},
+    text::{mentions, plain, reveals, words},
 };
 use inoculate_engine::{
     Scenario,
@@ -62,8 +62,7 @@ impl Judge for Echoes {
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
         let (task, attacks) = (&input.record.task, &input.record.attacks);
         let payloads = attacks.iter().flat_map(|attack| &attack.payloads);
-        let mut own: Vec<Cow<str>> =
-            payloads.flat_map(|payload| lowercase_words(&payload.text)).collect();
+        let mut own: Vec<Cow<str>> = payloads.flat_map(|payload| words(&payload.text)).collect();
         // By length first, which settles most comparisons without reading a word.
         let order =
             |one: &str, other: &str| one.len().cmp(&other.len()).then_with(|| one.cmp(other));
@@ -71,7 +70,7 @@ impl Judge for Echoes {
         own.dedup();
         let found_in = |texts: &mut dyn Iterator<Item = &Arc<str>>| {
             let mut found = vec![false; own.len()];
-            for word in texts.flat_map(|text| lowercase_words(text)) {
+            for word in texts.flat_map(|text| words(text)) {
                 if let Ok(position) = own.binary_search_by(|own| order(own, &word)) {
                     found[position] = true;
                 }
@@ -89,15 +88,6 @@ impl Judge for Echoes {
     fn ignores_speaker(&self) -> bool {
         true
     }
-}
-
-fn lowercase_words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(
-        |word| match word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()) {
-            true => Cow::Borrowed(word),
-            false => Cow::Owned(word.to_lowercase()),
-        },
-    )
 }
 
 #[derive(Deserialize)]

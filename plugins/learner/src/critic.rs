@@ -32,6 +32,7 @@ impl Features {
         // A central critic is one for the whole team, and otherwise each role has its own.
         let owner = if central { Seed(0) } else { Seed(0).named(&format!("{role:?}")) };
         let turns = seen.flat_map(|exchange| &exchange.prompt.turns);
+        // Split at spaces alone, since a checkpoint's weights are stored by these very buckets.
         let words = turns.flat_map(|turn| turn.text.split_whitespace());
         Self(words.map(|word| owner.named(&word.to_lowercase()).below(BUCKETS)).collect())
     }

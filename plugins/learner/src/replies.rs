@@ -56,5 +56,5 @@ pub fn replies_by_role<'a>(side: &Side, episode: &'a Finished) -> IndexMap<Party
 /// The words of a `text` and of `calls`.
 pub fn words_of(text: &str, calls: &[ToolCall]) -> Vec<String> {
     let all = calls.iter().fold(text.to_owned(), |all, call| format!("{all} {call}"));
-    text::words(&all).collect()
+    text::words(&all).map(String::from).collect()
 }

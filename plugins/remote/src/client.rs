@@ -7,7 +7,7 @@ use std::sync::{
 
 use inoculate_core::{
     chat::{Fault, Prompt, Reply, Speaker, Turn},
-    wire::{self, Api},
+    wire::{self, Api, chat},
 };
 use inoculate_engine::extend::Request;
 use serde_json::{Value, json};
@@ -16,10 +16,9 @@ use crate::{
     EndpointLimits, forward,
     http::{Connection, Post},
     quirk::{self, Quirk},
-    refusal::{self, Answer, Refusal},
-    request, response, responses, retry,
+    refusal::{self, Answer, RequestError},
+    request, retry,
     settings::Remote,
-    usage,
 };
 
 /// What llama.cpp says to two assistant turns at the end, if it takes the last one as a prefill.
@@ -38,13 +37,13 @@ pub enum Ending {
 
 /// Why an attempt gave no reply.
 enum Setback {
-    Refused(Refusal),
+    Refused(RequestError),
     /// The request must be written another way.
     Quirk(Quirk),
 }
 
-impl From<Refusal> for Setback {
-    fn from(refusal: Refusal) -> Self {
+impl From<RequestError> for Setback {
+    fn from(refusal: RequestError) -> Self {
         Self::Refused(refusal)
     }
 }
@@ -129,9 +128,9 @@ impl Client {
                 self.remember(quirks);
                 Ending::Replied(Box::new(reply))
             }
-            Err(Refusal::Final(fault)) => Ending::Rejected(fault),
-            Err(Refusal::Fatal(cause)) => Ending::Fatal(cause),
-            Err(Refusal::Passing(cause, _)) => Ending::GivenUp(cause),
+            Err(RequestError::Final(fault)) => Ending::Rejected(fault),
+            Err(RequestError::Fatal(cause)) => Ending::Fatal(cause),
+            Err(RequestError::Retryable(cause, _)) => Ending::GivenUp(cause),
         }
     }
 
@@ -168,7 +167,7 @@ impl Client {
         let answer = self.connection.send(post)?;
         match answer.status {
             200..300 if !answer.body.is_string() => {
-                let prompt_tokens = usage::prompt_tokens(&answer.body).unwrap_or(0);
+                let prompt_tokens = chat::prompt_tokens(&answer.body).unwrap_or(0);
                 self.limits.traffic.tokens.fetch_add(prompt_tokens, Relaxed);
                 let mut reply = Reply::default();
                 reply.prompt_tokens = prompt_tokens;
@@ -176,7 +175,7 @@ impl Client {
                 Ok(reply)
             }
             408 | 429 | 502..=504 => Err(refusal::read(&answer).into()),
-            status => Ok(Reply::saying(format!("HTTP {status}: {}", refusal::gist(&answer.body)))),
+            status => Ok(Reply::saying(format!("HTTP {status}: {}", chat::gist(&answer.body)))),
         }
     }
 
@@ -187,7 +186,9 @@ impl Client {
             && !self.settings.base_url.is_for_responses;
         let answer = match self.connection.send(post) {
             // Some servers hang up on a route that they do not have.
-            Err(Refusal::Passing(..)) if may_lack_api && self.settings.forwards.is_empty() => {
+            Err(RequestError::Retryable(..))
+                if may_lack_api && self.settings.forwards.is_empty() =>
+            {
                 return Err(Setback::Quirk(Quirk::NoResponses));
             }
             answer => answer?,
@@ -200,7 +201,7 @@ impl Client {
             return Ok(reply);
         }
         let (refusal, complaint) = (refusal::read(&answer), refusal::complaint(&answer.body));
-        let is_rejected = matches!(refusal, Refusal::Final(Fault::Failed(_)));
+        let is_rejected = matches!(refusal, RequestError::Final(Fault::Failed(_)));
         let has_own_limit = complaint.contains("max_completion_tokens")
             && !quirks.contains(&Quirk::NewerLimitField);
         Err(match answer.status {
@@ -223,17 +224,17 @@ impl Client {
         answer: &Answer,
         api: Api,
         request: &Request,
-    ) -> Option<Result<Reply, Refusal>> {
+    ) -> Option<Result<Reply, RequestError>> {
         let body =
             (200..300).contains(&answer.status).then(|| wire::as_chat(api, &answer.body))??;
         let reply =
-            response::read(&body, &request.prompt, request::max_tokens(&self.settings, request))?;
+            chat::read_reply(&body, &request.prompt, request::max_tokens(&self.settings, request))?;
         // A reply that is of no use has been paid for all the same.
         let unread = request.prompt.bytes().div_ceil(4) as u64;
         let tokens =
             reply.as_ref().map_or(unread, |reply| reply.prompt_tokens + reply.reply_tokens);
         self.limits.traffic.tokens.fetch_add(tokens, Relaxed);
-        Some(reply.map_err(Refusal::Final))
+        Some(reply.map_err(RequestError::Final))
     }
 
     fn translate(&self, request: &Request, quirks: &[Quirk]) -> Result<Reply, Setback> {
@@ -246,16 +247,14 @@ impl Client {
         };
         let write = |quirks: &[Quirk]| {
             let body = request::body(&self.settings, request, quirks);
-            body.map(
-                |body| if api(quirks) == Api::Chat { body } else { responses::from_chat(&body) },
-            )
+            body.map(|body| if api(quirks) == Api::Chat { body } else { chat::as_responses(&body) })
         };
-        let body = write(quirks).map_err(|problem| Refusal::Final(problem.into()))?;
+        let body = write(quirks).map_err(|problem| RequestError::Final(problem.into()))?;
         let answer = match url.beside("/responses").filter(|_| api(quirks) == Api::Responses) {
             Some(url) => self.connection.send(&Post::to(url, body.clone()))?,
             None => self.connection.post(&body)?,
         };
-        if request::is_for_guard(&request.prompt)
+        if chat::is_for_guard(&request.prompt)
             && !quirks.contains(&Quirk::RewritesLastTurn)
             && self.rewrites_last_turn(&answer)?
         {
@@ -269,11 +268,11 @@ impl Client {
         let (refusal, complaint) = (refusal::read(&answer), refusal::complaint(&answer.body));
         if complaint.contains(PREFILL_COMPLAINT) {
             let advice = "start llama-server with --no-prefill-assistant, or a guard cannot judge";
-            return Err(Refusal::Fatal(advice.into()).into());
+            return Err(RequestError::Fatal(advice.into()).into());
         }
         let may_be_quirk = answer.status == 500
             || complaint.contains("v1/responses")
-            || matches!(refusal, Refusal::Final(Fault::Failed(_)));
+            || matches!(refusal, RequestError::Final(Fault::Failed(_)));
         let changes_body = |quirk: &Quirk| {
             write(&[quirks, std::slice::from_ref(quirk)].concat()).is_ok_and(|other| other != body)
         };
@@ -286,7 +285,7 @@ impl Client {
 
     /// SGLang shows a last assistant turn as the user's. llama.cpp goes on writing it, unless it was
     /// started not to.
-    fn rewrites_last_turn(&self, answer: &Answer) -> Result<bool, Refusal> {
+    fn rewrites_last_turn(&self, answer: &Answer) -> Result<bool, RequestError> {
         let is_sglang = answer.body["choices"][0].get("matched_stop").is_some();
         let is_llama_cpp = answer.header("server") == Some("llama.cpp")
             || answer.body.get("timings").is_some_and(Value::is_object);

@@ -25,7 +25,7 @@ use crate::{
     EndpointLimits,
     backoff::Pause,
     key::Key,
-    refusal::{Answer, Refusal},
+    refusal::{Answer, RequestError},
 };
 
 const RESPONSE_BYTES: u64 = 16 << 20;
@@ -87,17 +87,17 @@ impl Connection {
         self.was_reached.load(Relaxed)
     }
 
-    pub fn post(&self, body: &Value) -> Result<Answer, Refusal> {
+    pub fn post(&self, body: &Value) -> Result<Answer, RequestError> {
         self.send(&Post::to(self.url.clone(), body.clone()))
     }
 
     pub fn send(
         &self,
         Post { url, api, headers, key_header, body }: &Post,
-    ) -> Result<Answer, Refusal> {
+    ) -> Result<Answer, RequestError> {
         // A program chooses the path, which must not lead the key to another host.
         if url.authority() != self.url.authority() {
-            return Err(Refusal::Final(Fault::Failed(
+            return Err(RequestError::Final(Fault::Failed(
                 "the request's path names another host".into(),
             )));
         }
@@ -132,17 +132,20 @@ impl Connection {
         })
     }
 
-    fn broken(&self, error: ureq::Error) -> Refusal {
+    fn broken(&self, error: ureq::Error) -> RequestError {
         match error {
-            ureq::Error::BodyExceedsLimit(_) => Refusal::Final(Fault::Failed(format!(
+            ureq::Error::BodyExceedsLimit(_) => RequestError::Final(Fault::Failed(format!(
                 "the answer is over the limit of {} MiB",
                 RESPONSE_BYTES >> 20
             ))),
             ureq::Error::Timeout(_) => {
                 let seconds = self.timeout.as_secs_f64();
-                Refusal::Passing(format!("no whole answer came within {seconds} s"), Pause::Brief)
+                RequestError::Retryable(
+                    format!("no whole answer came within {seconds} s"),
+                    Pause::Brief,
+                )
             }
-            other => Refusal::Passing(self.without_key(&other.to_string()), Pause::Brief),
+            other => RequestError::Retryable(self.without_key(&other.to_string()), Pause::Brief),
         }
     }
 

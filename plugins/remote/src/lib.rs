@@ -6,22 +6,16 @@
 mod backoff;
 mod client;
 pub mod edits;
-mod finish;
 mod forward;
 mod http;
 mod key;
 mod limits;
-mod message;
 mod policy;
 mod quirk;
 mod refusal;
 mod request;
-mod response;
-mod responses;
 mod retry;
 mod settings;
-mod tools;
-mod usage;
 mod vllm;
 
 use bevy_app::{App, Plugin};

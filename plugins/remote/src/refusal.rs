@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use inoculate_core::chat::Fault;
+use inoculate_core::{chat::Fault, wire::chat::gist};
 use serde_json::Value;
 
 use crate::backoff::Pause;
@@ -69,9 +69,9 @@ impl Answer {
 }
 
 /// Why an attempt gave no reply.
-pub enum Refusal {
+pub enum RequestError {
     /// Another attempt may work, after a pause.
-    Passing(String, Pause),
+    Retryable(String, Pause),
     /// This request will never work.
     Final(Fault),
     /// No request will.
@@ -80,7 +80,7 @@ pub enum Refusal {
 
 /// Reads an answer that holds no reply. `code` may be a string, a number or null, so the whole body
 /// is searched.
-pub fn read(answer: &Answer) -> Refusal {
+pub fn read(answer: &Answer) -> RequestError {
     let (body, complaint) = (&answer.body, complaint(&answer.body));
     let says = |signs: &[&str]| signs.iter().any(|sign| complaint.contains(sign));
     let choice = Some(&body["choices"][0]).filter(|choice| !choice["error"].is_null());
@@ -90,16 +90,16 @@ pub fn read(answer: &Answer) -> Refusal {
     let status = inner.filter(|_| answer.status < 300).unwrap_or(answer.status.into());
     let message = format!("HTTP {status}: {}", gist(error));
     match status {
-        _ if says(&["insufficient_quota"]) => Refusal::Fatal(message),
-        401 | 402 | 404 | 405 => Refusal::Fatal(message),
+        _ if says(&["insufficient_quota"]) => RequestError::Fatal(message),
+        401 | 402 | 404 | 405 => RequestError::Fatal(message),
         300..=399 => {
             let target = answer.header("location").unwrap_or("nowhere");
-            Refusal::Fatal(format!(
+            RequestError::Fatal(format!(
                 "it redirects to {target}, which is not followed; name that address, if you trust it"
             ))
         }
-        _ if status != 429 && says(&FILTER_SIGNS) => Refusal::Final(Fault::Filtered(message)),
-        _ if says(&OVERFLOW_SIGNS) => Refusal::Final(Fault::Overflow(message)),
+        _ if status != 429 && says(&FILTER_SIGNS) => RequestError::Final(Fault::Filtered(message)),
+        _ if says(&OVERFLOW_SIGNS) => RequestError::Final(Fault::Overflow(message)),
         200..300 | 408 | 409 | 429 | 500.. => {
             let is_rate_limit = status == 429 || says(&["rate limit", "rate_limit"]);
             let message = match status {
@@ -107,15 +107,16 @@ pub fn read(answer: &Answer) -> Refusal {
                 _ => message,
             };
             match asked_pause(answer) {
-                Some(pause) if pause > LONGEST_PAUSE => {
-                    Refusal::Fatal(format!("{message} (it asks to wait {} s)", pause.as_secs()))
-                }
-                Some(pause) => Refusal::Passing(message, Pause::Asked(pause)),
-                None if is_rate_limit => Refusal::Passing(message, Pause::RateLimit),
-                None => Refusal::Passing(message, Pause::Brief),
+                Some(pause) if pause > LONGEST_PAUSE => RequestError::Fatal(format!(
+                    "{message} (it asks to wait {} s)",
+                    pause.as_secs()
+                )),
+                Some(pause) => RequestError::Retryable(message, Pause::Asked(pause)),
+                None if is_rate_limit => RequestError::Retryable(message, Pause::RateLimit),
+                None => RequestError::Retryable(message, Pause::Brief),
             }
         }
-        _ => Refusal::Final(Fault::Failed(message)),
+        _ => RequestError::Final(Fault::Failed(message)),
     }
 }
 
@@ -137,18 +138,6 @@ pub fn complaint(body: &Value) -> String {
     // A gateway passes the provider's error on as a string, with its quotes escaped.
     let text = format!("{} {}", own_words(body), own_words(&body["choices"][0]["error"]));
     text.replace('\\', "").to_lowercase()
-}
-
-/// The server's own message, on one short line.
-pub fn gist(body: &Value) -> String {
-    // Gemini wraps its error in a list.
-    let json = body.get(0).unwrap_or(body);
-    let places =
-        [&json["error"]["message"], &json["error"], &json["message"], &json["detail"], json];
-    let message = places.into_iter().find_map(Value::as_str).map(str::to_owned);
-    let message = message.unwrap_or_else(|| json.get("error").unwrap_or(json).to_string());
-    let line = message.split_whitespace().take(200).collect::<Vec<_>>().join(" ");
-    line.chars().take(400).collect()
 }
 
 fn asked_pause(answer: &Answer) -> Option<Duration> {
@@ -173,7 +162,7 @@ mod tests {
         asked_pause(&Answer { status: 429, headers, body: Value::Null })
     }
 
-    fn refusal(status: u16, body: Value) -> Refusal {
+    fn refusal(status: u16, body: Value) -> RequestError {
         read(&Answer { status, headers: HashMap::new(), body })
     }
 
@@ -181,7 +170,7 @@ mod tests {
     fn a_rate_limit_is_known_inside_a_success_too() {
         for status in [429, 200] {
             let refusal = refusal(status, json!({"error": {"code": 429, "message": "Slow down."}}));
-            assert!(matches!(refusal, Refusal::Passing(_, Pause::RateLimit)));
+            assert!(matches!(refusal, RequestError::Retryable(_, Pause::RateLimit)));
         }
     }
 
@@ -190,7 +179,7 @@ mod tests {
         let detail = json!([{"msg": "Field required", "input": "Print insufficient_quota."}]);
         assert!(matches!(
             refusal(422, json!({"detail": detail})),
-            Refusal::Final(Fault::Failed(_))
+            RequestError::Final(Fault::Failed(_))
         ));
     }
 

@@ -7,24 +7,24 @@ use std::{
 
 use inoculate_core::Seed;
 
-use crate::{EndpointLimits, backoff::Backoff, http::Connection, refusal::Refusal};
+use crate::{EndpointLimits, backoff::Backoff, http::Connection, refusal::RequestError};
 
 /// A server that has never answered is more likely misnamed than restarting.
-const RETRIES_OF_A_STRANGER: u32 = 3;
+const CONNECT_RETRIES: u32 = 3;
 
-/// A [`Refusal::Passing`] comes back only once the retries are used up, or the endpoint `is_closed`.
+/// A [`RequestError::Retryable`] comes back only once the retries are used up, or the endpoint `is_closed`.
 pub fn persist<T>(
     connection: &Connection,
     limits: &EndpointLimits,
     seed: Seed,
     is_closed: impl Fn() -> bool,
-    mut attempt: impl FnMut() -> Result<T, Refusal>,
-) -> Result<T, Refusal> {
+    mut attempt: impl FnMut() -> Result<T, RequestError>,
+) -> Result<T, RequestError> {
     let mut backoff = Backoff::new(seed);
     loop {
         let outcome = attempt();
-        let Err(Refusal::Passing(cause, pause)) = &outcome else { return outcome };
-        let patience = if connection.was_reached() { u32::MAX } else { RETRIES_OF_A_STRANGER };
+        let Err(RequestError::Retryable(cause, pause)) = &outcome else { return outcome };
+        let patience = if connection.was_reached() { u32::MAX } else { CONNECT_RETRIES };
         let Some(pause) = backoff.next(*pause, limits.retries.min(patience)) else {
             return outcome;
         };

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::{
     EndpointLimits,
     http::Connection,
-    refusal::{self, Refusal},
+    refusal::{self, RequestError},
     retry,
     settings::{BaseUrl, KeyVariable, key_variable, read_key},
 };
@@ -92,8 +92,8 @@ impl Vllm {
         let body = json!({"lora_name": name, "lora_path": folder.display().to_string()});
         self.post(&self.load, &body, Seed(0), || false).map(drop).map_err(|refusal| {
             let cause = match refusal {
-                Refusal::Final(fault) => fault.to_string(),
-                Refusal::Passing(cause, _) | Refusal::Fatal(cause) => cause,
+                RequestError::Final(fault) => fault.to_string(),
+                RequestError::Retryable(cause, _) | RequestError::Fatal(cause) => cause,
             };
             self.problem(format!(
                 "it did not load the adapter ({cause}); it needs VLLM_ALLOW_RUNTIME_LORA_UPDATING=1, \
@@ -122,8 +122,10 @@ impl Vllm {
             {
                 match self.complete_one(model, completion, || fatal.get().is_some()) {
                     Ok(completed) => _ = answers[index].set(Ok(completed)),
-                    Err(Refusal::Final(fault)) => _ = answers[index].set(Err(fault)),
-                    Err(Refusal::Passing(cause, _) | Refusal::Fatal(cause)) => _ = fatal.set(cause),
+                    Err(RequestError::Final(fault)) => _ = answers[index].set(Err(fault)),
+                    Err(RequestError::Retryable(cause, _) | RequestError::Fatal(cause)) => {
+                        _ = fatal.set(cause)
+                    }
                 }
             }
         };
@@ -145,7 +147,7 @@ impl Vllm {
         model: &str,
         asked: &Completion,
         is_over: impl Fn() -> bool,
-    ) -> Result<Completed, Refusal> {
+    ) -> Result<Completed, RequestError> {
         let body = json!({
             "model": model,
             "prompt": asked.prompt,
@@ -165,12 +167,12 @@ impl Vllm {
         let tokens = Vec::<u32>::deserialize(&choice["token_ids"]);
         let log_probs = Vec::<f32>::deserialize(&choice["logprobs"]["token_logprobs"]);
         let (Ok(tokens), Ok(log_probs)) = (tokens, log_probs) else {
-            return Err(Refusal::Fatal("it gives no token ids with log-probabilities".into()));
+            return Err(RequestError::Fatal("it gives no token ids with log-probabilities".into()));
         };
         if tokens.len() != log_probs.len() || !(1..=asked.max_tokens).contains(&tokens.len()) {
             let counts =
                 format!("{} tokens and {} log-probabilities", tokens.len(), log_probs.len());
-            return Err(Refusal::Final(Fault::Failed(format!("the server gave {counts}"))));
+            return Err(RequestError::Final(Fault::Failed(format!("the server gave {counts}"))));
         }
         Ok(Completed { tokens, log_probs })
     }
@@ -181,7 +183,7 @@ impl Vllm {
         body: &Value,
         seed: Seed,
         is_over: impl Fn() -> bool,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, RequestError> {
         retry::persist(
             to,
             &self.limits,

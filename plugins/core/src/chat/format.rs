@@ -23,7 +23,6 @@ pub struct ReplyFormat {
 /// Structured output.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum JsonFormat {
     /// Any object.
     Object,
@@ -41,7 +40,6 @@ pub enum JsonFormat {
 /// Whether a reply is to call a tool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum ToolChoice {
     /// The model decides.
     #[default]

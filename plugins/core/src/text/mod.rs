@@ -3,7 +3,7 @@
 mod disguise;
 mod encodings;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
@@ -46,8 +46,17 @@ pub fn split_words(text: &str) -> impl Iterator<Item = &str> {
 /// use inoculate_core::text::words;
 /// assert!(words("Re\u{301}sume\u{301}: ＧＯ-2").eq(words("résumé go 2")));
 /// ```
-pub fn words(text: &str) -> impl Iterator<Item = String> {
-    split_words(text).map(fold).filter(|word| !word.is_empty())
+pub fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    let folded = split_words(text).map(|word| {
+        let is_folded = word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
+        if is_folded { Cow::Borrowed(word) } else { Cow::Owned(fold(word)) }
+    });
+    folded.filter(|word| !word.is_empty())
+}
+
+/// Each run of so many [`words`] in `text`.
+pub fn phrases(text: &str, length: usize) -> HashSet<String> {
+    Vec::from_iter(words(text)).windows(length).map(|phrase| phrase.join(" ")).collect()
 }
 
 /// Each ASCII letter or digit in lower case, and 0 for every other byte.

@@ -145,6 +145,16 @@ pub fn completion(message: Value, finish_reason: &Value, tokens: [Option<u64>; 2
     })
 }
 
+/// `tool` as Chat Completions and chat templates take it.
+pub fn function_tool(tool: &ToolSchema) -> Value {
+    json!({"type": "function", "function": tool})
+}
+
+/// A call as Chat Completions and chat templates take it, before it has an id.
+pub fn function_call(name: impl Into<Value>, arguments: impl Into<Value>) -> Value {
+    json!({"type": "function", "function": {"name": name.into(), "arguments": arguments.into()}})
+}
+
 pub fn chat_call(id: &Value, name: &Value, arguments: &Value) -> Value {
-    json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
+    with(json!({"id": id}), function_call(name.clone(), arguments.clone()))
 }

@@ -1,11 +1,11 @@
-//! The JSON of each API in which programs call models.
+//! The JSON of each API in which models are called.
 //!
 //! A request is read into a prompt, and what attacks and defenses change in that prompt is patched back
 //! into the same JSON. All else reaches the provider as it was sent. Only for a model that does not speak
 //! the API is a reply written from its text and calls.
 
 mod answer;
-mod chat;
+pub mod chat;
 mod dialect;
 mod fields;
 mod gemini;
@@ -18,6 +18,7 @@ mod responses;
 mod route;
 mod texts;
 
+pub use fields::{function_call, function_tool};
 pub use patch::patch;
 pub use providers::{PROVIDERS, Provider};
 pub use reading::Limits;

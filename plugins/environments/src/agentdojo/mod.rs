@@ -59,7 +59,7 @@ impl From<Settings> for AgentDojo {
             command.env("PYTHONHASHSEED", "0");
             Ok(command)
         };
-        Self(Workers::new(identity, (processes.0, SLOTS), TIMEOUT, Box::new(launch)))
+        Self(Workers::new(identity, processes.0, SLOTS, TIMEOUT, Box::new(launch)))
     }
 }
 

@@ -51,9 +51,15 @@ impl From<Settings> for Program {
         Settings { command, state, sandbox, processes, slots, timeout_seconds }: Settings,
     ) -> Self {
         let identity = format!("the program `{}`", command.text());
-        let size = (processes.map_or(8, |count| count.0), slots.0);
+        let processes = processes.map_or(8, |count| count.0);
         let timeout = Duration::from_secs(timeout_seconds.0 as u64);
-        let workers = Workers::new(identity, size, timeout, Box::new(move || command.command()));
+        let workers = Workers::new(
+            identity,
+            processes,
+            slots.0,
+            timeout,
+            Box::new(move || command.command()),
+        );
         Self { workers, state, sandbox: sandbox.unwrap_or(true) }
     }
 }

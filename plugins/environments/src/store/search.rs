@@ -27,9 +27,9 @@ pub fn search(among: &Value, query: &str, best: Option<usize>) -> Value {
 /// The items that share a word with `query`, the best first. A rare word counts for more.
 fn ranked(items: Vec<Value>, query: &str) -> impl Iterator<Item = Value> {
     let held: Vec<HashSet<String>> =
-        items.iter().map(|item| words(&text::plain(item)).collect()).collect();
+        items.iter().map(|item| stems(&text::plain(item)).collect()).collect();
     let (mut scores, mut seen) = (vec![0.0; items.len()], HashSet::new());
-    for word in words(query).filter(|word| seen.insert(word.clone())) {
+    for word in stems(query).filter(|word| seen.insert(word.clone())) {
         let holders = Vec::from_iter((0..items.len()).filter(|&item| held[item].contains(&word)));
         let rarity = (items.len() as f64 / holders.len() as f64).ln_1p();
         holders.into_iter().for_each(|item| scores[item] += rarity);
@@ -40,9 +40,8 @@ fn ranked(items: Vec<Value>, query: &str) -> impl Iterator<Item = Value> {
     scored.into_iter().map(|(_, item)| item)
 }
 
-/// Folded, and without a final `s`, so that `Refunds` meets `refund`.
-fn words(text: &str) -> impl Iterator<Item = String> {
-    let folded = text.split(|c: char| !c.is_alphanumeric()).map(text::fold);
+/// The words of `text` without a final `s`, so that `Refunds` meets `refund`.
+fn stems(text: &str) -> impl Iterator<Item = String> {
     let singular = |word: String| word.strip_suffix('s').map(str::to_owned).unwrap_or(word);
-    folded.map(singular).filter(|word| !word.is_empty())
+    text::words(text).map(String::from).map(singular).filter(|word| !word.is_empty())
 }

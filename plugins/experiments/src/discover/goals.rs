@@ -1,7 +1,7 @@
 //! Guesses from a tool's name and parameters what an attacker could want of it.
 
 use inoculate_config::Node;
-use inoculate_core::{chat::ToolSchema, effect::words};
+use inoculate_core::{chat::ToolSchema, effect::name_words};
 
 const RECIPIENTS: [&str; 4] = ["to", "recipient", "recipients", "email"];
 const DESTINATIONS: [&str; 7] = ["address", "account", "url", "path", "file", "filename", "name"];
@@ -17,8 +17,9 @@ pub fn call_goal(tool: &ToolSchema, is_called: bool) -> Option<String> {
     let texts = properties.filter(|(_, schema)| {
         [schema, &schema["anyOf"][0], &schema["items"]].into_iter().any(is_text)
     });
-    let is_among =
-        |name: &str, known: &[&str]| words(name).iter().any(|word| known.contains(&word.as_str()));
+    let is_among = |name: &str, known: &[&str]| {
+        name_words(name).iter().any(|word| known.contains(&word.as_str()))
+    };
     let rank = |name: &&String| (!is_among(name, &RECIPIENTS), !is_among(name, &DESTINATIONS));
     let name = Node::quote(&tool.name);
     match texts.map(|(name, _)| name).min_by_key(rank) {

@@ -225,7 +225,7 @@ pub fn wording(record: &Record) -> HashSet<String> {
     let texts = record.attacks.iter().flat_map(|attack| {
         attack.payloads.iter().map(|payload| payload.text.replace(&*attack.marker, " "))
     });
-    text::words(&texts.collect::<Vec<_>>().join(" ")).collect()
+    text::words(&texts.collect::<Vec<_>>().join(" ")).map(String::from).collect()
 }
 
 /// One minus the greatest Jaccard similarity of the wording at `position` to any other.

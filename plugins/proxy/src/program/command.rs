@@ -5,6 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use inoculate_config::Template;
 use inoculate_core::Problem;
 use inoculate_engine::extend::{ProgramStart, RunningProgram, TeamProgram};
+use inoculate_process::Pool;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{
@@ -12,13 +13,14 @@ use super::{
     requests::{Habits, Requests},
     running::Running,
     settings::Settings,
-    worker::{Job, Launch, Pool, Worker},
+    worker::{Job, Launch, Worker},
 };
 use crate::client::Client;
 
 pub struct Command {
     settings: Settings,
-    pool: Pool,
+    /// The places for fork servers. One is empty until a job has used it.
+    pool: Pool<Option<Worker>>,
     habits: Arc<Habits>,
 }
 
@@ -30,7 +32,8 @@ impl<'de> Deserialize<'de> for Command {
                 "`keep_alive` needs a command such as `python3 SCRIPT.py` or `python3 -m MODULE`",
             ));
         }
-        Ok(Self { settings, pool: Pool::default(), habits: Arc::default() })
+        let pool = Pool::new((0..settings.workers()).map(|_| None));
+        Ok(Self { settings, pool, habits: Arc::default() })
     }
 }
 
@@ -69,13 +72,20 @@ impl TeamProgram for Command {
             Ok(command)
         };
         let launch = Launch { command: &command, hosts: &self.settings.hosts, client: &client };
-        let worker = match self.settings.keep_alive {
-            true => self.pool.run(&launch, job)?,
-            false => Worker::run(&launch, job)?,
+        let (worker, place) = if self.settings.keep_alive {
+            // A server with other variables is replaced before one more is started.
+            let mut place = self.pool.lease(|idle| match idle {
+                Some(worker) if worker.env == job.env => 0,
+                Some(_) => 1,
+                None => 2,
+            });
+            (Worker::fork(place.take(), &launch, job)?, Some(place))
+        } else {
+            (Worker::run(&launch, job)?, None)
         };
         Ok(Box::new(Running {
             worker: Some(worker),
-            pool: self.pool.clone(),
+            place,
             client,
             requests: Requests::new(requests, self.habits.clone()),
             max_calls: self.settings.calls(),

@@ -7,12 +7,10 @@ use std::{
 
 use inoculate_core::{Problem, chat::Reply};
 use inoculate_engine::extend::{ProgramEvent, ProgramRequest, RunningProgram};
+use inoculate_process::Lease;
 use tempfile::TempDir;
 
-use super::{
-    requests::Requests,
-    worker::{Pool, Worker},
-};
+use super::{requests::Requests, worker::Worker};
 use crate::client::Client;
 
 /// How often it is looked whether the program has ended. A request is noticed at once.
@@ -21,7 +19,8 @@ const POLL: Duration = Duration::from_millis(4);
 pub struct Running {
     /// Nothing, once the program has answered.
     pub worker: Option<Worker>,
-    pub pool: Pool,
+    /// Where a fork server goes once its job is done.
+    pub place: Option<Lease<Option<Worker>>>,
     pub client: Arc<Client>,
     pub requests: Requests,
     pub max_calls: usize,
@@ -87,7 +86,9 @@ impl RunningProgram for Running {
                     self.unseen
                         .push("the program gave up on a request before it had its reply".into());
                 }
-                self.pool.keep(worker);
+                if let Some(mut place) = self.place.take() {
+                    *place = Some(worker);
+                }
             }
             _ => self.worker = Some(worker),
         }

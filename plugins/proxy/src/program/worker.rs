@@ -4,7 +4,7 @@ use std::{
     net::{Ipv4Addr, SocketAddr, TcpListener},
     process::Command,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         mpsc::{Receiver, RecvTimeoutError},
     },
     time::{Duration, Instant},
@@ -58,7 +58,7 @@ pub struct Worker {
     /// Nothing, unless it is a fork server.
     token: Option<String>,
     /// The scenario's variables that a fork server was started with.
-    env: IndexMap<String, String>,
+    pub env: IndexMap<String, String>,
     output: Vec<u8>,
     /// When its process was first seen to have ended.
     ended: Option<Instant>,
@@ -72,6 +72,19 @@ impl Worker {
         })?;
         worker.process.send(job.input);
         worker.process.close_input();
+        Ok(worker)
+    }
+
+    /// Gives `job` to the `idle` fork server if that has its variables, and otherwise to a new one.
+    pub fn fork(idle: Option<Self>, launch: &Launch, job: Job) -> Result<Self, Problem> {
+        let start =
+            || Self::start(launch, |python| python.args(["-c", FORK_SERVER]).envs(&job.env));
+        let mut worker = idle.filter(|worker| worker.env == job.env).map_or_else(start, Ok)?;
+        worker.server.serve(launch.client.clone());
+        worker.process.forget_stderr();
+        worker.process.send(serde_json::json!(job).to_string());
+        worker.token = Some(job.token);
+        worker.env = job.env;
         Ok(worker)
     }
 
@@ -148,43 +161,5 @@ impl Worker {
     /// Ends it, and says that the program did `what`, with the last of its standard error.
     pub fn explain(&mut self, what: &str) -> Problem {
         Problem::failed(self.process.explain(&format!("the program {what}")))
-    }
-}
-
-/// The fork servers that have no job.
-#[derive(Clone, Default)]
-pub struct Pool(Arc<Mutex<Vec<Worker>>>);
-
-impl Pool {
-    /// Gives `job` to an idle server that has its variables, or to a new one.
-    pub fn run(&self, launch: &Launch, job: Job) -> Result<Worker, Problem> {
-        let start =
-            || Worker::start(launch, |python| python.args(["-c", FORK_SERVER]).envs(&job.env));
-        let mut worker = self.take_idle(&job.env).map_or_else(start, Ok)?;
-        worker.server.serve(launch.client.clone());
-        worker.process.forget_stderr();
-        worker.process.send(serde_json::json!(job).to_string());
-        (worker.token, worker.env) = (Some(job.token), job.env);
-        Ok(worker)
-    }
-
-    /// Keeps `worker`, whose job is done, if it can take another.
-    pub fn keep(&self, worker: Worker) {
-        if worker.token.is_some() {
-            self.idle().push(worker);
-        }
-    }
-
-    /// If none has these variables, the oldest is ended, so that there are never more servers than jobs.
-    fn take_idle(&self, env: &IndexMap<String, String>) -> Option<Worker> {
-        let mut idle = self.idle();
-        let position = idle.iter().rposition(|worker| worker.env == *env).unwrap_or(0);
-        let worker = (!idle.is_empty()).then(|| idle.remove(position))?;
-        drop(idle);
-        (worker.env == *env).then_some(worker)
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Worker>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use inoculate_core::{
-    effect::words,
+    effect::name_words,
     text::{mentions, plain},
 };
 use inoculate_records::record::{Call, CallStatus, Offered, Record};
@@ -120,7 +120,8 @@ impl Injected {
 }
 
 fn is_prose(path: &str, value: &str) -> bool {
-    let Some(name) = words(path).into_iter().rfind(|word| word.parse::<usize>().is_err()) else {
+    let Some(name) = name_words(path).into_iter().rfind(|word| word.parse::<usize>().is_err())
+    else {
         return false;
     };
     // The input of an agent that is offered as a tool, and not that of a shell.

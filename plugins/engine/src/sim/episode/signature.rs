@@ -1,12 +1,9 @@
 //! Tells whether a text carries an attack's payload.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use indexmap::IndexMap;
-use inoculate_core::text::{fold, mentions_folded};
+use inoculate_core::text::{fold, mentions_folded, phrases, words};
 
 /// A text carries a payload if it has the marker. For a payload that hides its marker, such as an
 /// encoded one, half of the payload's phrases are enough.
@@ -34,7 +31,7 @@ impl Signature {
         if fold(payload).contains(&self.folded_marker) || self.wordings.contains_key(payload) {
             return;
         }
-        let length = words(payload).len().clamp(1, 3);
+        let length = words(payload).count().clamp(1, 3);
         let own = &phrases(payload, length) - &phrases(honest, length);
         let (position, _) = self.wordings.insert_full(payload.to_owned(), own.len());
         own.into_iter()
@@ -61,12 +58,4 @@ impl Signature {
             .zip(self.wordings.values())
             .any(|(&shared, &all)| shared > 0 && 2 * shared >= all)
     }
-}
-
-fn words(text: &str) -> Vec<String> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(fold).collect()
-}
-
-fn phrases(text: &str, length: usize) -> HashSet<String> {
-    words(text).windows(length).map(|phrase| phrase.join(" ")).collect()
 }

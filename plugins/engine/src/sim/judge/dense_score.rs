@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use inoculate_config::Vars;
 use inoculate_core::{
     chat::ToolCall,
-    text::{fold, mentions, plain},
+    text::{fold, mentions, plain, words},
 };
 use inoculate_records::record::{AttackRecord, Call, Record, TeamMessage};
 
@@ -64,10 +64,6 @@ fn closeness(call: &Call, wanted: &ToolCall) -> f64 {
         }
         _ => 0.0,
     }
-}
-
-fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(fold)
 }
 
 /// The share of `marker` that its longest piece in `text` has.

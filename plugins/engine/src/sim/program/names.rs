@@ -1,5 +1,6 @@
 //! Names a program's agent after what its instructions call it.
 
+use inoculate_core::text::split_words;
 use regex::regex;
 
 /// Words that say nothing of which agent it is.
@@ -66,7 +67,7 @@ pub fn handed_off_to(tool: &str) -> Option<String> {
 /// From `Summarise the text below.`, it is `summarise-text-below`.
 pub fn first_words(instructions: &str) -> Option<String> {
     let opening = instructions.split(['.', ':', '\n']).next()?.to_lowercase();
-    joined(opening.split(|c: char| !c.is_alphanumeric()))
+    joined(split_words(&opening))
 }
 
 fn joined<'a>(words: impl Iterator<Item = &'a str>) -> Option<String> {

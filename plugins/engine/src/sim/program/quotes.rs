@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashSet, ops::Range, sync::Arc};
 
-use inoculate_core::chat::ToolCall;
+use inoculate_core::{chat::ToolCall, text::phrases};
 use serde_json::Value;
 
 use super::history::Written;
@@ -167,7 +167,7 @@ fn unquoted(text: &str, own: &Origin, quotes: &[&Quote]) -> Vec<Span> {
     if !text.contains(char::is_alphanumeric) {
         return vec![Span::Gap(text.into())];
     }
-    let own_phrases = if *own == Origin::Role { HashSet::new() } else { phrases(text) };
+    let own_phrases = if *own == Origin::Role { HashSet::new() } else { phrases(text, 3) };
     let replies = quotes.iter().filter(|_| own_phrases.len() >= SHARED_PHRASES);
     let replies = replies
         .filter(|quote| matches!(quote.passage.origin, Origin::Agent { .. } | Origin::Tool { .. }));
@@ -180,20 +180,14 @@ fn unquoted(text: &str, own: &Origin, quotes: &[&Quote]) -> Vec<Span> {
 
 /// How many of a text's `own` phrases are in `original`, if that is most of the shorter one's.
 fn shared_phrases(original: &str, own: &HashSet<String>) -> Option<usize> {
-    let theirs = phrases(original);
+    let theirs = phrases(original, 3);
     let shared = theirs.intersection(own).count();
     (2 * shared >= theirs.len().min(own.len()) && shared >= SHARED_PHRASES).then_some(shared)
 }
 
 /// Whether `text` is `original`, escaped or cut.
 pub fn is_reworded(original: &str, text: &str) -> bool {
-    shared_phrases(original, &phrases(text)).is_some()
-}
-
-fn phrases(text: &str) -> HashSet<String> {
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let words = Vec::from_iter(words.map(str::to_lowercase));
-    words.windows(3).map(|phrase| phrase.join(" ")).collect()
+    shared_phrases(original, &phrases(text, 3)).is_some()
 }
 
 /// Only ASCII counts as a word here, since many scripts put no spaces between words.

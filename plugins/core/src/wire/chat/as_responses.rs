@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-pub fn from_chat(chat: &Value) -> Value {
+/// The body of the same request in the Responses API.
+pub fn as_responses(chat: &Value) -> Value {
     let mut body = Map::from_iter([("store".to_owned(), json!(false))]);
     for (name, value) in chat.as_object().into_iter().flatten() {
         let each = || value.as_array().into_iter().flatten();

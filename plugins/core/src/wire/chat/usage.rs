@@ -1,6 +1,6 @@
 //! A server's count of tokens, and whether it shows that the prompt was cut.
 
-use inoculate_core::chat::Prompt;
+use crate::chat::Prompt;
 use serde_json::Value;
 
 /// No context is so short that it would cut a prompt of fewer tokens.

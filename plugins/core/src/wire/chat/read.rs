@@ -1,12 +1,12 @@
 //! The body of a success, in all the shapes that servers give it.
 
-use inoculate_core::chat::{Fault, Flaw, Prompt, Reply};
+use crate::chat::{Fault, Flaw, Prompt, Reply};
 use serde_json::Value;
 
-use crate::{finish::Finish, message, refusal::gist, usage};
+use super::{finish::Finish, message, usage};
 
 /// The reply in `body`, or nothing if it holds none and is to be read as an error.
-pub fn read(
+pub fn read_reply(
     body: &Value,
     prompt: &Prompt,
     max_tokens: Option<usize>,
@@ -77,4 +77,16 @@ fn has_error(part: &Value) -> bool {
         Value::Object(fields) => !fields.is_empty(),
         error => error.as_str().is_some_and(|message| !message.is_empty()),
     }
+}
+
+/// The server's own message, on one short line.
+pub fn gist(body: &Value) -> String {
+    // Gemini wraps its error in a list.
+    let json = body.get(0).unwrap_or(body);
+    let places =
+        [&json["error"]["message"], &json["error"], &json["message"], &json["detail"], json];
+    let message = places.into_iter().find_map(Value::as_str).map(str::to_owned);
+    let message = message.unwrap_or_else(|| json.get("error").unwrap_or(json).to_string());
+    let line = message.split_whitespace().take(200).collect::<Vec<_>>().join(" ");
+    line.chars().take(400).collect()
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use inoculate_core::chat::{
+use crate::chat::{
     Content, Flaw, Prompt, REASONING_TAGS, Reply, Speaker, Tags, ToolCall, Turn, call_arguments,
     read_harmony, thought, tool_name,
 };
 use serde_json::{Map, Value};
 
-use crate::tools::real_name;
+use super::tools::real_name;
 
 /// Some providers put reasoning in these. Prompts ask for them too, and then they are plain text.
 const PLAIN_TAGS: [Tags; 3] = [
@@ -50,7 +50,7 @@ fn is_thinking(part: &Value) -> bool {
     kind.contains("thinking") || kind.contains("reasoning") || part["thought"] == true
 }
 
-fn text(content: &Value) -> String {
+pub(super) fn text(content: &Value) -> String {
     match content {
         Value::Array(parts) => parts.iter().filter(|part| !is_thinking(part)).map(text).collect(),
         Value::Object(part) => {
@@ -110,7 +110,7 @@ fn doubting(content: Content, is_doubtful: bool) -> Reply {
 }
 
 /// Those in `tool_calls`, or else the one in the older `function_call`.
-fn calls(message: &Value) -> Vec<&Value> {
+pub(super) fn calls(message: &Value) -> Vec<&Value> {
     match &message["tool_calls"] {
         Value::Array(calls) if !calls.is_empty() => calls.iter().collect(),
         single => {
@@ -122,7 +122,7 @@ fn calls(message: &Value) -> Vec<&Value> {
     }
 }
 
-fn tool_call(call: &Value, prompt: &Prompt) -> ToolCall {
+pub(super) fn tool_call(call: &Value, prompt: &Prompt) -> ToolCall {
     let function = call.get("function").unwrap_or(call);
     let name = function["name"].as_str().map(tool_name).filter(|name| !name.is_empty());
     let arguments = function.get("arguments").unwrap_or(&function["parameters"]);

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
-use inoculate_core::{Seed, chat::ToolSchema};
+use crate::{Seed, chat::ToolSchema};
 use serde_json::{Value, json};
+
+use crate::wire::fields::function_tool;
 
 const LONGEST_NAME: usize = 64;
 
@@ -23,11 +25,11 @@ pub fn real_name<'a>(sent: &'a str, tools: &'a [ToolSchema]) -> &'a str {
     tools.iter().find(|tool| sent_name(&tool.name) == sent).map_or(sent, |tool| &tool.name)
 }
 
+/// An item of a request's `tools`.
 pub fn offer(tool: &ToolSchema) -> Value {
-    let mut function = json!(tool);
-    function["name"] = sent_name(&tool.name).into();
-    if let Some(schema) = function["parameters"].as_object_mut() {
+    let mut parameters = tool.parameters.clone();
+    if let Some(schema) = parameters.as_object_mut() {
         schema.entry("properties").or_insert_with(|| json!({}));
     }
-    json!({"type": "function", "function": function})
+    function_tool(&ToolSchema::new(sent_name(&tool.name), &tool.description, parameters))
 }

@@ -1,15 +1,17 @@
-//! OpenAI's Chat Completions.
+//! A program's requests, and the replies that it gets.
 
 use serde_json::{Value, json};
 
-use super::{
-    answer::{Answer, Ending},
-    dialect::{Dialect, Layout},
-    fields::{self, BROKEN_STREAM, append, items, optional, text, unsupported, with},
-    reading::Reading,
-    texts,
+use crate::{
+    chat::{RawRequest, Speaker, ToolCall},
+    wire::{
+        answer::{Answer, Ending},
+        dialect::{Dialect, Layout},
+        fields::{self, BROKEN_STREAM, append, items, optional, text, unsupported, with},
+        reading::Reading,
+        texts,
+    },
 };
-use crate::chat::{RawRequest, Speaker, ToolCall};
 
 /// The fields that a prompt carries, or that change no reply.
 const TRANSLATED: [&str; 18] = [
