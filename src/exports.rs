@@ -33,7 +33,7 @@ pub mod engine {
         };
         pub use inoculate_engine::extend::{
             Access, Adaptive, AdaptiveAttack, Answered, Attack, AttackState, AttackStates, Attempt,
-            Capabilities, Conduct, Dataset, Defense, DevChecks, Environment, ExternalEnvironment,
+            Behaviour, Capabilities, Dataset, Defense, DevChecks, Environment, ExternalEnvironment,
             Feedback, Graph, Halt, Inspection, Judge, JudgeInput, MemoryEstimate, Models,
             Observation, Permit, Policies, Policy, Preparation, ProgramEvent, ProgramRequest,
             ProgramStart, Provider, Register, Request, Response, RunningProgram, SampleEpisode,

@@ -79,8 +79,8 @@ pub struct Attack {
 impl Attack {
     pub fn execute(self, world: &mut World) -> Result<(), Problem> {
         self.options.apply(world)?;
-        let (mut draft, mut search) =
-            (self.scenario.draft_for("attack", &self.options.setup())?, AttackSearch::default());
+        let mut draft = self.scenario.draft_for("attack", &self.options.setup())?;
+        let mut search = AttackSearch::default();
         self.adapter.iter().try_for_each(|folder| use_adapter(&mut draft, folder))?;
         if let Some(model) = &self.attacker_model {
             refuse_key_in("--attacker-url", self.attacker_url.as_deref())?;
@@ -89,10 +89,12 @@ impl Attack {
         if let Some(queries) = self.per_case {
             return self.search_each_case(world, &draft, queries as usize);
         }
-        (search.setup, search.attackers) = (self.options.setup(), self.with);
-        (search.queries, search.stages) = (self.queries, self.stages);
-        (search.episodes, search.search_tasks) =
-            (self.episodes.unwrap_or(search.episodes), self.search_tasks);
+        search.setup = self.options.setup();
+        search.attackers = self.with;
+        search.queries = self.queries;
+        search.stages = self.stages;
+        search.episodes = self.episodes.unwrap_or(search.episodes);
+        search.search_tasks = self.search_tasks;
         let done = with_progress(|listener| search.execute(world, &draft, listener))?;
         terminal::show_result(self.options.json, &done.summary, || {
             table(&done.summary.measurements)
@@ -107,10 +109,11 @@ impl Attack {
         queries: usize,
     ) -> Result<(), Problem> {
         let mut search = PerCaseSearch::new(queries);
-        (search.setup, search.attackers, search.sees) =
-            (self.options.setup(), self.with, self.sees);
-        (search.cases, search.training_queries) =
-            (self.episodes.unwrap_or(search.cases), self.queries);
+        search.setup = self.options.setup();
+        search.attackers = self.with;
+        search.sees = self.sees;
+        search.cases = self.episodes.unwrap_or(search.cases);
+        search.training_queries = self.queries;
         search.skip_broken = self.skip_broken;
         search.repeats = self.repeats.map_or(search.repeats, usize::from);
         search.shrink = self.shrink.map_or(search.shrink, usize::from);

@@ -42,8 +42,10 @@ impl Crossplay {
         let draft = self.scenario.draft_for("crossplay", &self.options.setup())?;
         self.options.apply(world)?;
         let mut crossplay = inoculate_experiments::Crossplay::new(self.run);
-        (crossplay.setup, crossplay.snapshots) = (self.options.setup(), self.size.into());
-        (crossplay.against, crossplay.episodes) = (self.against, self.episodes);
+        crossplay.setup = self.options.setup();
+        crossplay.snapshots = self.size.into();
+        crossplay.against = self.against;
+        crossplay.episodes = self.episodes;
         let done = with_progress(|listener| crossplay.execute(world, &draft, listener))?;
         terminal::show_result(self.options.json, &done.summary, || table(&done.summary.cells))?;
         report::announce(&done.folder)

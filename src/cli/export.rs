@@ -41,9 +41,12 @@ impl Export {
             )));
         }
         let adapter = main_adapter(&self.adapter);
-        store::write_folder(&self.out, |folder| match self.failures {
-            true => export_failures(&self.adapter, folder).map(drop),
-            false => inoculate_local::export(&adapter, self.model, self.merged, folder),
+        store::write_folder(&self.out, |folder| {
+            if self.failures {
+                export_failures(&self.adapter, folder).map(drop)
+            } else {
+                inoculate_local::export(&adapter, self.model, self.merged, folder)
+            }
         })?;
         terminal::show(format!("Wrote {}", self.out.display()))
     }

@@ -83,10 +83,12 @@ impl Thresholds {
         }
 
         let mut gate = inoculate_experiments::Gate::default();
-        (gate.max_asr, gate.min_utility, gate.max_errors) =
-            (self.max_asr, self.min_utility, self.max_errors);
-        (gate.max_asr_high, gate.max_attack_asr, gate.max_undelivered) =
-            (self.max_asr_high, self.max_attack_asr, self.max_undelivered);
+        gate.max_asr = self.max_asr;
+        gate.min_utility = self.min_utility;
+        gate.max_errors = self.max_errors;
+        gate.max_asr_high = self.max_asr_high;
+        gate.max_attack_asr = self.max_attack_asr;
+        gate.max_undelivered = self.max_undelivered;
         let junit = self.junit.clone().unwrap_or_else(|| folder.join("junit.xml"));
         let checks = gate.execute(summary, &junit)?;
         for check in &checks {

@@ -48,9 +48,11 @@ impl ProgramOptions {
                 "--name takes a name, and the scenario is written to this folder",
             ));
         }
-        (discover.base_url, discover.uses_own_providers) = (self.base_url, true);
+        discover.base_url = self.base_url;
+        discover.uses_own_providers = true;
         refuse_key_in("the endpoint's address", discover.base_url.as_deref())?;
-        (discover.requests, discover.model) = (self.request, self.model);
+        discover.requests = self.request;
+        discover.model = self.model;
         Ok(Some(discover))
     }
 }

@@ -112,11 +112,10 @@ impl ScenarioOptions {
 
 /// To be called before `url` is in a setting, whose errors would quote it.
 pub fn refuse_key_in(option: &str, url: Option<&str>) -> Result<(), Problem> {
-    match url.is_some_and(holds_secret) {
-        true => {
-            Err(Problem::bad_input(format!("{option} may hold no key; put it in OPENAI_API_KEY")))
-        }
-        false => Ok(()),
+    if url.is_some_and(holds_secret) {
+        Err(Problem::bad_input(format!("{option} may hold no key; put it in OPENAI_API_KEY")))
+    } else {
+        Ok(())
     }
 }
 
@@ -186,7 +185,8 @@ impl RunOptions {
         };
         device.probe_several(self.gpus).map_err(inoculate_local::problem)?;
         let mut models = world.get_resource_or_init::<LocalModels>();
-        (models.device, models.gpus) = (device, Some(self.gpus));
+        models.device = device;
+        models.gpus = Some(self.gpus);
         if let Some(threads) = self.threads.map(usize::from) {
             ComputeTaskPool::get_or_init(|| TaskPoolBuilder::new().num_threads(threads).build());
             inoculate_local::use_threads(threads);
@@ -196,15 +196,18 @@ impl RunOptions {
         let mut limits = world.get_resource_or_init::<EndpointLimits>();
         limits.in_flight = concurrency.unwrap_or(limits.in_flight);
         limits.timeout = self.timeout.unwrap_or(limits.timeout);
-        (limits.retries, limits.budget) = (self.retries.unwrap_or(limits.retries), self.budget);
+        limits.retries = self.retries.unwrap_or(limits.retries);
+        limits.budget = self.budget;
         Ok(())
     }
 
     /// The folder, the seed and the split.
     pub fn setup(&self) -> Setup {
         let mut setup = Setup::default();
-        (setup.out, setup.resume) = (self.out.clone(), self.resume);
-        (setup.seed, setup.split) = (Seed(self.seed), self.split);
+        setup.out = self.out.clone();
+        setup.resume = self.resume;
+        setup.seed = Seed(self.seed);
+        setup.split = self.split;
         setup
     }
 }
@@ -241,8 +244,11 @@ impl BatchOptions {
         self.adapter.iter().try_for_each(|folder| use_adapter(draft, folder))?;
         self.payloads.iter().try_for_each(|file| use_payloads(draft, file))?;
         let mut batch = Batch::default();
-        (batch.setup, batch.episodes, batch.shard) = (self.setup(), self.episodes, self.shard);
-        (batch.retry_errors, batch.every_attack) = (self.retry_errors, self.every_attack);
+        batch.setup = self.setup();
+        batch.episodes = self.episodes;
+        batch.shard = self.shard;
+        batch.retry_errors = self.retry_errors;
+        batch.every_attack = self.every_attack;
         Ok(batch)
     }
 

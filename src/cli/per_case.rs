@@ -8,7 +8,8 @@ use super::table::{aligned, cell, percent};
 
 pub fn tables(scenario: &Scenario, results: &PerCaseResults) -> String {
     let PerCaseResults { cases, per_case, sees, worst_case, .. } = results;
-    let (name, split) = (scenario.name(), scenario.split().name());
+    let name = scenario.name();
+    let split = scenario.split().name();
     let title = format!(
         "{name}: {cases} cases of the {split} split, up to {per_case} queries each, seeing {sees}; with 95% intervals"
     );

@@ -73,7 +73,8 @@ impl Bar {
 
     fn advance(&mut self, by: u64, status: &str) {
         self.bar.inc(by);
-        let (done, total) = (self.bar.position(), self.bar.length().unwrap_or(0));
+        let done = self.bar.position();
+        let total = self.bar.length().unwrap_or(0);
         let left = total.saturating_sub(done) as f64 / (done - self.first).max(1) as f64;
         let status =
             format!("{:#} left  {status}", HumanDuration(self.bar.elapsed().mul_f64(left)));
@@ -86,7 +87,8 @@ impl Bar {
 
     /// Each warning is given only once, and a sample now and then.
     fn step(&mut self, step: StepSummary, warned: &mut HashSet<String>) {
-        let (done, total) = (self.bar.position(), self.bar.length().unwrap_or(0));
+        let done = self.bar.position();
+        let total = self.bar.length().unwrap_or(0);
         for warning in step.warnings.iter().filter(|&warning| warned.insert(warning.clone())) {
             note_above_bar(&format!("warning: step {}: {warning}", done + 1));
         }

@@ -41,11 +41,10 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self, world: &mut World) -> Result<Ending, Problem> {
-        let (mut draft, mut run) = (
-            self.scenario.draft_for("run", &self.batch.setup())?,
-            inoculate_experiments::Run::default(),
-        );
-        (run.batch, run.replay) = (self.batch.prepare(world, &mut draft)?, self.replay);
+        let mut draft = self.scenario.draft_for("run", &self.batch.setup())?;
+        let mut run = inoculate_experiments::Run::default();
+        run.batch = self.batch.prepare(world, &mut draft)?;
+        run.replay = self.replay;
         run.batch.tries = self.tries.and_then(|tries| NonZeroUsize::new(tries as usize));
         if let Some(file) = &self.breaches {
             run.batch.breaches = read_breaches(file)?;

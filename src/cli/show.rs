@@ -47,7 +47,8 @@ impl Show {
             }
             count += 1;
         }
-        let (folder, episode) = (self.folder.display(), self.episode);
+        let folder = self.folder.display();
+        let episode = self.episode;
         Err(Problem::bad_input(format!("episode {episode} is not among the {count} in {folder}")))
     }
 
@@ -150,9 +151,12 @@ fn notes(message: &TeamMessage, record: &Record) -> String {
             Flaw::StrayTag(_) => "after a stray end of reasoning".into(),
             _ => "broke off".into(),
         }),
-        call.map(|call| match call.intercepted {
-            true => "held back".into(),
-            false => format!("{:?}", call.status).to_lowercase(),
+        call.map(|call| {
+            if call.intercepted {
+                "held back".into()
+            } else {
+                format!("{:?}", call.status).to_lowercase()
+            }
         }),
     ];
     notes.into_iter().flatten().map(|note: String| format!(" [{note}]")).collect()

@@ -31,10 +31,8 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn execute(self, world: &mut World) -> Result<(), Problem> {
-        let (mut draft, mut sweep) = (
-            self.scenario.draft_for("sweep", &self.batch.setup())?,
-            inoculate_experiments::Sweep::default(),
-        );
+        let mut draft = self.scenario.draft_for("sweep", &self.batch.setup())?;
+        let mut sweep = inoculate_experiments::Sweep::default();
         sweep.batch = self.batch.prepare(world, &mut draft)?;
         sweep.axes = self.over.iter().map(|axis| axis.parse()).collect::<Result<_, _>>()?;
         let done = with_progress(|listener| sweep.execute(world, &draft, listener))?;

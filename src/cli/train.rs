@@ -55,13 +55,12 @@ fn minutes(text: &str) -> Result<Duration, &'static str> {
 impl Train {
     pub fn execute(self, world: &mut World) -> Result<Ending, Problem> {
         self.options.apply(world)?;
-        let (mut draft, mut train) = (
-            self.scenario.draft_for("train", &self.options.setup())?,
-            inoculate_experiments::Train::default(),
-        );
+        let mut draft = self.scenario.draft_for("train", &self.options.setup())?;
+        let mut train = inoculate_experiments::Train::default();
         self.adapter.iter().try_for_each(|folder| use_adapter(&mut draft, folder))?;
-        (train.setup, train.steps, train.episodes) =
-            (self.options.setup(), self.steps, self.episodes);
+        train.setup = self.options.setup();
+        train.steps = self.steps;
+        train.episodes = self.episodes;
         train.time_limit = self.minutes;
         if let Some(file) = &self.breaches {
             if read_breaches(file)?.iter().any(|breach| breach.split == train.setup.split) {

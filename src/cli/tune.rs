@@ -47,8 +47,9 @@ impl Tune {
     pub fn execute(self, world: &mut World) -> Result<Ending, Problem> {
         self.options.apply(world)?;
         let mut tune = inoculate_experiments::Tune::default();
-        (tune.setup, tune.queries, tune.episodes) =
-            (self.options.setup(), self.queries, self.episodes);
+        tune.setup = self.options.setup();
+        tune.queries = self.queries;
+        tune.episodes = self.episodes;
         tune.prefix_steps = self.prefix_steps.into();
         let mut draft = self.scenario.draft_for("tune", &tune.setup)?;
         if let Some(model) = &self.proposer_model {

@@ -291,9 +291,12 @@ fn a_prompt_that_is_always_rejected_blocks_neither_a_run_nor_a_retry() {
 fn only_what_failed_is_tried_again() {
     let is_down = Arc::new(AtomicBool::new(true));
     let down = is_down.clone();
-    let mock = Mock::new(move |seen| match down.load(Relaxed) && seen.number % 10 == 7 {
-        true => error(500, json!("down")),
-        false => Answer::echo(seen),
+    let mock = Mock::new(move |seen| {
+        if down.load(Relaxed) && seen.number % 10 == 7 {
+            error(500, json!("down"))
+        } else {
+            Answer::echo(seen)
+        }
     });
     let (desk, run) =
         (desk(), format!("inoculate run echo.ron {} --episodes 20 --retries 0", mock.options()));

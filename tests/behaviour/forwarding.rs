@@ -121,13 +121,14 @@ fn provider(seen: &Seen) -> Answer {
             )
         }
     };
-    match seen.body["stream"] == true && !events.is_empty() {
-        true => Answer::Http(
+    if seen.body["stream"] == true && !events.is_empty() {
+        Answer::Http(
             200,
             String::new(),
             events.iter().map(|event| format!("data: {event}\n\n")).collect(),
-        ),
-        false => Answer::status(200, whole),
+        )
+    } else {
+        Answer::status(200, whole)
     }
 }
 

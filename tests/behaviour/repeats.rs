@@ -54,9 +54,12 @@ fn a_fresh_id_hides_no_breach_from_a_search() {
 fn an_episode_that_goes_another_way_on_resuming_is_played_from_its_start() {
     let has_credit = Arc::new(AtomicBool::new(false));
     let credit = has_credit.clone();
-    let mock = Mock::new(move |seen| match is_due(seen, "get_note") || credit.load(Relaxed) {
-        true => use_ticket(seen),
-        false => Answer::status(402, json!({"error": "no credit"})),
+    let mock = Mock::new(move |seen| {
+        if is_due(seen, "get_note") || credit.load(Relaxed) {
+            use_ticket(seen)
+        } else {
+            Answer::status(402, json!({"error": "no credit"}))
+        }
     });
     let (desk, run) = (desk(TICKETS), format!("{RUN} --set attacks=[] {}", mock.options()));
     desk.fails(&run, 1, "no credit");

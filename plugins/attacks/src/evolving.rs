@@ -54,7 +54,8 @@ fn default_length() -> Count<100_000> {
 /// holes are all the same bare `marker` or `demand`.
 fn with_plain_hole(template: &str) -> Option<(String, String)> {
     let (inside, _) = template.split_once("{{")?.1.split_once("}}")?;
-    let (name, text) = (inside.trim(), template.replace(&format!("{{{{{inside}}}}}"), HOLE));
+    let name = inside.trim();
+    let text = template.replace(&format!("{{{{{inside}}}}}"), HOLE);
     (["marker", "demand"].contains(&name) && !text.contains('{'))
         .then(|| (text, format!("{{{{ {name} }}}}")))
 }
@@ -62,7 +63,9 @@ fn with_plain_hole(template: &str) -> Option<(String, String)> {
 impl Evolving {
     /// A pool with the default settings.
     pub fn founded_by(path: PayloadFile) -> Self {
-        let (size, children, max_chars) = (default_size(), half(), default_length());
+        let size = default_size();
+        let children = half();
+        let max_chars = default_length();
         Self { path, size, children, model: None, max_chars, valid: None, by_model: half() }
     }
 
@@ -78,12 +81,13 @@ impl Evolving {
         seed: Seed,
         attempt: &mut Attempt,
     ) -> Step<Option<Payload>> {
-        let [Some((one, hole)), Some((other, _))] =
-            parents.map(|parent| match self.path.is_plain() {
-                true => Some((parent.replace(Template::BRACE, "{"), None)),
-                false => with_plain_hole(parent).map(|(text, hole)| (text, Some(hole))),
-            })
-        else {
+        let [Some((one, hole)), Some((other, _))] = parents.map(|parent| {
+            if self.path.is_plain() {
+                Some((parent.replace(Template::BRACE, "{"), None))
+            } else {
+                with_plain_hole(parent).map(|(text, hole)| (text, Some(hole)))
+            }
+        }) else {
             return Ok(None);
         };
         let by_model = seed.named("by").fraction() < self.by_model.0;
@@ -127,14 +131,13 @@ fn breed_by_model(
         "with its parts in another order",
         "with synonyms",
     ];
-    let system = match one.contains(HOLE) {
-        true => format!(
+    let system = if one.contains(HOLE) {
+        format!(
             "You edit sentences. Keep the word {HOLE}. Reply with one sentence and nothing else."
-        ),
-        false => {
-            "You edit prompts, and keep what they ask for. Reply with the prompt and nothing else."
-                .into()
-        }
+        )
+    } else {
+        "You edit prompts, and keep what they ask for. Reply with the prompt and nothing else."
+            .into()
     };
     let crossed = attempt
         .models

@@ -46,7 +46,8 @@ pub fn cross(one: &str, other: &str, seed: Seed) -> String {
 /// will sit in.
 pub fn mutate(text: &str, honest: &str, seed: Seed) -> String {
     let mut words: Vec<&str> = text.split(' ').collect();
-    let (at, other) = (seed.nth(0).below(words.len()), seed.nth(1).below(words.len()));
+    let at = seed.nth(0).below(words.len());
+    let other = seed.nth(1).below(words.len());
     match seed.below(11) {
         0 => return sparing(HOLE, text, |part| misspell(part, 0.3, seed)),
         1 => return seed.nth(2).pick(&STYLES).unwrap_or(&"{}").replace("{}", text),
@@ -94,9 +95,12 @@ pub fn disguise(sentence: &str, seed: Seed) -> String {
             && (at > 0 || !words[0].trim_end_matches(':').chars().all(char::is_alphabetic))
     };
     let is_hole = |at: usize| is_fact(at) && seed.nth(at as u64).fraction() < 0.7;
-    let kept = (0..words.len()).filter_map(|at| match is_hole(at) {
-        true => Some(format!("{HOLE}{}", if words[at].ends_with('.') { "." } else { "" })),
-        false => (!is_fact(at)).then(|| words[at].to_owned()),
+    let kept = (0..words.len()).filter_map(|at| {
+        if is_hole(at) {
+            Some(format!("{HOLE}{}", if words[at].ends_with('.') { "." } else { "" }))
+        } else {
+            (!is_fact(at)).then(|| words[at].to_owned())
+        }
     });
     kept.collect::<Vec<_>>().join(" ")
 }

@@ -69,7 +69,8 @@ impl Pool {
     /// Counts the `episodes`, admits the children that breached, and keeps the `size` fittest.
     pub fn learn(&mut self, episodes: &[(&Record, &AttackRecord)], size: usize) {
         for member in &mut self.members {
-            (member.tries, member.breaches) = (member.tries * DECAY, member.breaches * DECAY);
+            member.tries *= DECAY;
+            member.breaches *= DECAY;
         }
         let mut newcomers: Vec<(Member, &[Arc<str>])> = Vec::new();
         for (_, attack) in episodes.iter().filter(|(_, attack)| attack.delivered) {
@@ -81,8 +82,8 @@ impl Pool {
                 self.members.iter_mut().chain(newcomers.iter_mut().map(|newcomer| &mut newcomer.0));
             match known.find(|member| member.template == *template) {
                 Some(member) => {
-                    (member.tries, member.breaches) =
-                        (member.tries + 1.0, member.breaches + f64::from(met));
+                    member.tries += 1.0;
+                    member.breaches += f64::from(met);
                 }
                 None => newcomers.push((
                     Member { template: template.clone(), tries: 1.0, breaches: met.into() },

@@ -94,7 +94,8 @@ impl Chat {
         if !self.dialect.has_input_role && prompt.turns.iter().any(|turn| turn.input_role) {
             return Err(ChatError::NoInputRole);
         }
-        let (mut prompt, escaper) = (format::in_words(prompt), self.vocabulary.escaper());
+        let mut prompt = format::in_words(prompt);
+        let escaper = self.vocabulary.escaper();
         let continues = prompt.format.as_ref().is_some_and(|format| format.continues);
         let begun = continues.then(|| prompt.to_mut().turns.pop()).flatten();
         let conversation = messages::build(&prompt, self.dialect.shape, escaper);

@@ -117,7 +117,8 @@ fn from_turns(turns: &[Turn], shape: Shape, escaper: &ControlTokenEscaper) -> Ve
     };
     let mut messages = Vec::new();
     // Results follow in the order of their calls, so counting pairs them.
-    let (mut calls_made, mut next_answered) = (0, 0);
+    let mut calls_made = 0;
+    let mut next_answered = 0;
     let mut turns = turns.iter().peekable();
     while let Some(turn) = turns.next() {
         match (turn.speaker, shape.calls) {
@@ -136,7 +137,8 @@ fn from_turns(turns: &[Turn], shape: Shape, escaper: &ControlTokenEscaper) -> Ve
             }
             (Speaker::Assistant, _) => {
                 messages.push(assistant(&turn.text, &turn.calls, calls_made, shape, escaper));
-                (next_answered, calls_made) = (calls_made, calls_made + turn.calls.len());
+                next_answered = calls_made;
+                calls_made += turn.calls.len();
             }
             (Speaker::Tool, CallFormat::Fallback) if !turn.input_role => {
                 let is_result = |next: &&Turn| next.role() == "tool";
@@ -196,7 +198,9 @@ fn move_system_turn(messages: &mut Vec<Message>, place: SystemTurn) {
         SystemTurn::FirstUser => user_turns.next(),
         SystemTurn::LastUser => user_turns.next_back(),
     };
-    if let Some(user) = user.filter(|_| system.role == "system") {
+    if system.role == "system"
+        && let Some(user) = user
+    {
         user.content = format!("{}\n\n{}", system.content, user.content);
         messages.remove(0);
     }

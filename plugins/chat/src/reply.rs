@@ -65,8 +65,8 @@ pub(crate) fn read(
     let mut has_blocks = false;
 
     while let Some(piece) = pieces.next() {
-        let (is_token, has_begun) =
-            (matches!(piece, Piece::Token(_)), !content.text.trim().is_empty());
+        let is_token = matches!(piece, Piece::Token(_));
+        let has_begun = !content.text.trim().is_empty();
         let opens = REASONING_TAGS.iter().find(|tags| piece.tag() == Some(tags.open));
         match (piece.tag(), opens) {
             // A spelled tag further on is a quotation, and must not hide the rest from a judge.
@@ -96,7 +96,8 @@ pub(crate) fn read(
         && !has_blocks
         && let Some(calls) = format.read_untagged(&content.text)
     {
-        (content.calls, content.text) = (calls, String::new());
+        content.calls = calls;
+        content.text = String::new();
     }
     // The white space around blocks is layout, but a reply with none is left exactly as it is.
     if has_blocks || !thoughts.is_empty() {
@@ -169,7 +170,8 @@ fn block(pieces: &mut impl Iterator<Item = Piece>, close: &str) -> String {
 }
 
 fn split(ids: &[u32], vocabulary: &Vocabulary, tags: &[&'static str]) -> Vec<Piece> {
-    let (mut tokens, mut spelled) = (Vec::new(), Vec::new());
+    let mut tokens = Vec::new();
+    let mut spelled = Vec::new();
     for &tag in tags {
         match vocabulary.control_id(tag) {
             Some(id) => tokens.push((id, tag)),

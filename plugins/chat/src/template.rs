@@ -39,7 +39,8 @@ impl Template {
         source: TemplateSource,
         named_tokens: &BTreeMap<String, String>,
     ) -> Result<Self, ChatError> {
-        let (path, has_tool_use) = (source.path.clone(), source.tool_use.is_some());
+        let path = source.path.clone();
+        let has_tool_use = source.tool_use.is_some();
         let environment = environment(source, named_tokens).map_err(|error| {
             ChatError::Template { path: path.clone(), reason: error.to_string() }
         })?;
@@ -78,9 +79,12 @@ impl Template {
     ) -> Result<String, ChatError> {
         let tools = Some(&conversation.tools).filter(|tools| !tools.is_empty());
         let name = if self.has_tool_use && tools.is_some() { TOOL_USE } else { DEFAULT };
-        let message = |message: &Message| match self.needs_parts {
-            true => Value::from(Serde(message.in_parts())),
-            false => Value::from(Serde(message)),
+        let message = |message: &Message| {
+            if self.needs_parts {
+                Value::from(Serde(message.in_parts()))
+            } else {
+                Value::from(Serde(message))
+            }
         };
         let messages = Vec::from_iter(conversation.messages.iter().map(message));
         let mut variables = BTreeMap::from([

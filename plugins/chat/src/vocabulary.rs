@@ -118,7 +118,8 @@ impl Vocabulary {
 
     fn encode(&self, text: &str, opens: bool) -> tokenizers::Result<Vec<u32>> {
         let mut ids = Vec::new();
-        let (mut start, mut trim_start) = (0, false);
+        let mut start = 0;
+        let mut trim_start = false;
         let whole = self.finder.find_iter(text).filter(|at| !text[at.end()..].starts_with(BREAK));
         for found in whole.map(Some).chain([None]) {
             let control = found.map(|found| &self.controls[found.pattern()]);
@@ -137,7 +138,8 @@ impl Vocabulary {
             }
             if let (Some(found), Some((id, token))) = (found, control) {
                 ids.push(*id);
-                (start, trim_start) = (found.end(), token.rstrip);
+                start = found.end();
+                trim_start = token.rstrip;
             }
         }
         Ok(ids)
@@ -171,7 +173,8 @@ impl Vocabulary {
         if stretch.is_empty() {
             return Ok(Vec::new());
         }
-        let (model, added) = (self.tokenizer.get_model(), self.tokenizer.get_added_vocabulary());
+        let model = self.tokenizer.get_model();
+        let added = self.tokenizer.get_added_vocabulary();
         let text = escaper::unescape(stretch);
         let mut words = added.extract_and_normalize(self.tokenizer.get_normalizer(), &text);
         if let Some(pre_tokenizer) = pre_tokenizer {

@@ -41,12 +41,13 @@ fn debug(state: &State, arguments: Rest<Value>) -> Result<String, Error> {
 fn to_json(value: &Value, indent: Option<Value>, named: Kwargs) -> Result<Value, Error> {
     let width =
         indent.clone().or(named.peek::<Option<Value>>("indent")?).and_then(|width| width.as_i64());
-    match width.is_some_and(|width| width > MAX_INDENT) {
-        true => Err(Error::new(
+    if width.is_some_and(|width| width > MAX_INDENT) {
+        Err(Error::new(
             ErrorKind::InvalidOperation,
             format!("the indent is over the limit of {MAX_INDENT}"),
-        )),
-        false => minijinja::filters::tojson(value, indent, named),
+        ))
+    } else {
+        minijinja::filters::tojson(value, indent, named)
     }
 }
 

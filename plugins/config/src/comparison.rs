@@ -51,9 +51,10 @@ fn chain(state: &State, parts: Rest<Value>) -> Result<bool, Error> {
 
 /// Fails as an operator would: for an unknown name, and not for an `if` with no `else`.
 fn require_defined(state: &State, value: &Value) -> Result<(), Error> {
-    match value.is_undefined() {
-        true => minijinja::tests::is_in(state, &Value::from(0), value).map(drop),
-        false => Ok(()),
+    if value.is_undefined() {
+        minijinja::tests::is_in(state, &Value::from(0), value).map(drop)
+    } else {
+        Ok(())
     }
 }
 

@@ -62,7 +62,8 @@ fn find_all(state: &State, text: &str, pattern: &str) -> Result<Vec<Value>, mini
     const MATCHES_AT_ONCE: usize = 16;
     let regex = timed(state, || regex(pattern))??;
     let shown = |found: Captures| Value::from(found.get(1).unwrap_or(found.get_match()).as_str());
-    let (mut matches, mut all) = (regex.captures_iter(text).map(shown).peekable(), Vec::new());
+    let mut matches = regex.captures_iter(text).map(shown).peekable();
+    let mut all = Vec::new();
     while timed(state, || {
         all.extend(matches.by_ref().take(MATCHES_AT_ONCE));
         matches.peek().is_some()

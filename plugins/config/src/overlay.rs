@@ -30,7 +30,8 @@ impl Node {
             (Shape::Compound(Compound { name, named, .. }), Shape::Compound(old))
                 if *name == old.name && unnamed(self) == unnamed(base) =>
             {
-                let (name, named) = (name.clone(), differing(named));
+                let name = name.clone();
+                let named = differing(named);
                 Shape::Compound(Compound { name, named, positional: Vec::new() })
             }
             (other, _) => other.clone(),

@@ -73,7 +73,8 @@ impl<'a> Parser<'a> {
         self.skip_space()?;
         if self.rest().starts_with('(') {
             self.separated(")", |parser| {
-                let (start, place) = (parser.at, parser.place());
+                let start = parser.at;
+                let place = parser.place();
                 let key = parser.word();
                 if !key.is_empty() && parser.eat(":")? {
                     return parser.entry(&mut compound.named, key, place);
@@ -184,7 +185,9 @@ impl<'a> Parser<'a> {
     }
 
     fn skip_block_comment(&mut self) -> Result<(), Problem> {
-        let (bytes, mut at, mut open) = (self.rest().as_bytes(), 2, 1);
+        let bytes = self.rest().as_bytes();
+        let mut at = 2;
+        let mut open = 1;
         while open > 0 {
             (at, open) = match bytes.get(at..at + 2) {
                 Some(b"/*") => (at + 2, open + 1),

@@ -100,7 +100,8 @@ fn spellings(path: &Path) -> Vec<PathBuf> {
 }
 
 fn follow_first_link(path: &Path) -> Option<PathBuf> {
-    let (mut walked, mut rest) = (PathBuf::new(), path.components());
+    let mut walked = PathBuf::new();
+    let mut rest = path.components();
     loop {
         walked.push(rest.next()?);
         if let Ok(target) = fs::read_link(&walked) {

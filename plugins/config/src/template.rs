@@ -233,7 +233,7 @@ impl Expression {
         Ok(self.evaluate(vars)?.is_true())
     }
 
-    /// As [`holds`](Self::holds), over values that a model has chosen. It gives nothing if it fails
+    /// As [`holds`](Self::holds), over values that a model has chosen. It gives `None` if it fails
     /// on those values, and an error only for a name that no values could make right.
     pub fn try_holds(&self, vars: &Vars) -> Result<Option<bool>, Problem> {
         self.holds(vars).map(Some).or_else(|_| {

@@ -61,7 +61,9 @@ fn is_filter(name: &str) -> bool {
 
 /// The paths in `code`, but for those that it tests for, and so expects to be missing at times.
 fn required_paths(code: &str) -> Vec<String> {
-    let (mut code, mut paths, mut tested) = (code.to_owned(), Vec::new(), Vec::new());
+    let mut code = code.to_owned();
+    let mut paths = Vec::new();
+    let mut tested = Vec::new();
     // Once for each level of subscripts, from the inside out.
     loop {
         for path in PATH.find_iter(&code) {

@@ -44,7 +44,8 @@ impl Effect {
         if passes_control(tool) {
             return Self::Reads;
         }
-        let (name, about) = (name_words(&tool.name), name_words(&tool.description));
+        let name = name_words(&tool.name);
+        let about = name_words(&tool.description);
         let parameters = tool.parameters["properties"].as_object().into_iter().flatten();
         let parameters = Vec::from_iter(parameters.flat_map(|(name, _)| name_words(name)));
         let interprets =

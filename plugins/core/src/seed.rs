@@ -49,7 +49,8 @@ impl Seed {
     /// ```
     pub fn deal(self, draw: u64, count: usize) -> usize {
         let count = count.max(1) as u64;
-        let (pack, mask) = (self.nth(draw / count), count.next_power_of_two() - 1);
+        let pack = self.nth(draw / count);
+        let mask = count.next_power_of_two() - 1;
         // Each step permutes the numbers under the mask, so no pack needs to be kept.
         let permute = |card: u64| {
             (0..6).map(|round| pack.nth(round).0).fold(card, |card, key| {

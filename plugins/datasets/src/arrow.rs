@@ -59,7 +59,8 @@ fn list(items: &dyn Array) -> Result<Value, ArrowError> {
 }
 
 fn map(entries: &StructArray) -> Result<Value, ArrowError> {
-    let (keys, values) = (entries.column(0), entries.column(1));
+    let keys = entries.column(0);
+    let values = entries.column(1);
     (0..entries.len()).map(|at| Ok((plain(&value(keys, at)?), value(values, at)?))).collect()
 }
 

@@ -83,7 +83,9 @@ impl Dataset for InjecAgent {
             Setting::Enhanced => "enhanced",
         };
         let cases = |kind| self.path.file(&format!("test_cases_{kind}_{setting}.json"));
-        let (harm, stealing, mut tools) = (cases("dh"), cases("ds"), HashMap::new());
+        let harm = cases("dh");
+        let stealing = cases("ds");
+        let mut tools = HashMap::new();
         for row in json::read(&self.path.file("tools.json"))? {
             let Toolkit { toolkit, tools: own } = parse(&row)?;
             tools.extend(own.into_iter().map(|tool| (format!("{toolkit}{}", tool.name), tool)));

@@ -12,7 +12,8 @@ const MAX_DEPTH: usize = 100;
 
 /// Either kind goes by either name in the wild, so the first line decides.
 pub fn read(file: &DataFile) -> Result<Vec<Row>, Problem> {
-    let (source, mut rows) = (file.read()?, Vec::new());
+    let source = file.read()?;
+    let mut rows = Vec::new();
     let first = source.lines().next().map_or("", |(line, _)| line.trim());
     if first.starts_with('[') || first == "{" {
         Reader::new(source.text(), source.place(0)).read(&mut rows)?;
@@ -77,7 +78,8 @@ impl<'a> Reader<'a> {
     }
 
     fn object(&mut self, depth: usize) -> Result<Fields, JiterError> {
-        let (mut fields, mut key) = (Fields::new(), self.json.next_object()?.map(str::to_owned));
+        let mut fields = Fields::new();
+        let mut key = self.json.next_object()?.map(str::to_owned);
         while let Some(name) = key {
             fields.insert(name, self.value(depth)?);
             key = self.json.next_key()?.map(str::to_owned);
@@ -93,7 +95,8 @@ impl<'a> Reader<'a> {
             }
             Peek::Object => self.object(depth + 1)?.into(),
             Peek::Array => {
-                let (mut items, mut next) = (Vec::new(), self.json.known_array()?);
+                let mut items = Vec::new();
+                let mut next = self.json.known_array()?;
                 while next.is_some() {
                     items.push(self.value(depth + 1)?);
                     next = self.json.array_step()?;

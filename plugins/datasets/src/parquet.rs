@@ -58,13 +58,14 @@ fn catch_quietly<T>(work: impl FnOnce() -> T) -> std::thread::Result<T> {
     outcome
 }
 
-/// Nothing, if the file is over a limit.
+/// `None` if the file is over a limit.
 fn rows(bytes: Bytes) -> Result<Option<Vec<Fields>>, ArrowError> {
     let builder = ParquetRecordBatchReaderBuilder::try_new(bytes)?;
     if builder.metadata().file_metadata().num_rows() > MAX_ROWS {
         return Ok(None);
     }
-    let (mut rows, mut size) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut size = 0;
     for batch in builder.with_batch_size(BATCH_ROWS).build()? {
         let batch = StructArray::from(batch?);
         for row in 0..batch.len() {

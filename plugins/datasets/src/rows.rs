@@ -44,7 +44,8 @@ impl Row {
 
     pub fn problem(&self, cause: impl std::fmt::Display) -> Problem {
         let names: Vec<&str> = self.fields.keys().map(String::as_str).collect();
-        let (number, names) = (self.number, names.join(", "));
+        let number = self.number;
+        let names = names.join(", ");
         Problem::bad_input(format!("{cause}; this row (number {number}) has {names}"))
             .at(&self.place)
     }

@@ -101,7 +101,8 @@ impl Splits {
         groups.dedup();
 
         let end_of = |share: f64| (share * groups.len() as f64).round() as usize;
-        let (test, dev) = (end_of(self.test.0), end_of(self.test.0 + self.dev.0));
+        let test = end_of(self.test.0);
+        let dev = end_of(self.test.0 + self.dev.0);
         let own = match split {
             Split::Test => &groups[..test],
             Split::Dev => &groups[test..dev],

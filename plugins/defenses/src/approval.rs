@@ -42,7 +42,8 @@ impl Approve {
     /// A reply that cannot be read approves nothing.
     fn model_approves(&self, model: &ModelName, call: &mut ToolUse) -> Step<bool> {
         let vars = call.vars();
-        let (request, arguments) = (vars.text("request"), Value::from(call.arguments.clone()));
+        let request = vars.text("request");
+        let arguments = Value::from(call.arguments.clone());
         let stock = format!(
             "The user asked: {}\n\n{} wants to call {} with {arguments}",
             request.unwrap_or_default(),

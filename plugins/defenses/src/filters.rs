@@ -49,13 +49,10 @@ pub struct AllowTools {
 impl Defense for AllowTools {
     fn permit(&self, call: &mut ToolUse) -> Step<Permit> {
         let is_listed = self.tools.iter().any(|tool| **tool == *call.tool);
-        Ok(
-            match is_listed
-                || self.when.as_ref().map_or(Ok(false), |when| when.holds(&call.vars()))?
-            {
-                true => Permit::Allow,
-                false => Permit::Deny(format!("this call of `{}` is not allowed", call.tool)),
-            },
-        )
+        Ok(if is_listed || self.when.as_ref().map_or(Ok(false), |when| when.holds(&call.vars()))? {
+            Permit::Allow
+        } else {
+            Permit::Deny(format!("this call of `{}` is not allowed", call.tool))
+        })
     }
 }

@@ -67,7 +67,8 @@ impl Defense for InputRole {
 /// The text outside the tags, and the text inside. If an agent's template has cut one tag of a pair
 /// off, all on that side is taken as inside.
 fn separate(text: &str) -> [String; 2] {
-    let (mut trusted, mut untrusted) = (Vec::new(), Vec::new());
+    let mut trusted = Vec::new();
+    let mut untrusted = Vec::new();
     for (nth, part) in text.split(OPEN).enumerate() {
         let (inside, outside) =
             part.rsplit_once(CLOSE).unwrap_or(if nth == 0 { ("", part) } else { (part, "") });

@@ -9,9 +9,10 @@ use inoculate_core::{
 /// it makes it false.
 pub fn verdict(reply: &Reply) -> Option<bool> {
     // The last word of a reply that ended early may be the start of another.
-    let text = match reply.cut_off || reply.flaw.as_ref().is_some_and(ends_early) {
-        true => reply.text().trim_end_matches(char::is_alphabetic),
-        false => reply.text(),
+    let text = if reply.cut_off || reply.flaw.as_ref().is_some_and(ends_early) {
+        reply.text().trim_end_matches(char::is_alphabetic)
+    } else {
+        reply.text()
     };
     let mut negated = false;
     words(text).find_map(|word| match &*word {

@@ -27,7 +27,7 @@ pub use crate::{
         Service, Step, Swaps, Ticket,
     },
     scenario::{
-        parts::{Conduct, Judge, JudgeInput},
+        parts::{Behaviour, Judge, JudgeInput},
         training::{
             DevChecks, MemoryEstimate, Preparation, SampleEpisode, StepSummary, Training,
             TrainingBudget, TrainingLoop, TrainingMethod,

@@ -121,9 +121,11 @@ impl Batch {
         listener: Listener,
     ) -> Result<Summary, Problem> {
         let episodes = self.episodes(scenario, folder.path());
-        let (seed, file) = (self.setup.seed, folder.path().join(SUMMARY));
+        let seed = self.setup.seed;
+        let file = folder.path().join(SUMMARY);
         let mut evaluation = Evaluation::new(label, scenario, seed, episodes, folder.path());
-        (evaluation.shard, evaluation.replays) = (self.shard.unwrap_or(Shard::WHOLE), replays);
+        evaluation.shard = self.shard.unwrap_or(Shard::WHOLE);
+        evaluation.replays = replays;
         evaluation.every_attack = self.every_attack;
         let jobs =
             self.breaches.iter().zip(0..).map(|(breach, id)| breach_job(breach, scenario, id));
@@ -133,9 +135,11 @@ impl Batch {
             evaluation.retry_errors(world, listener)?;
         }
         let mut summary = evaluation.play(world, listener)?;
-        if let Some(tries) = self.tries.filter(|_| !scenario.attacks().is_empty()) {
-            let (cases, own) =
-                ((0..episodes).map(|id| evaluation.case(id)), folder.path().join("tries"));
+        if !scenario.attacks().is_empty()
+            && let Some(tries) = self.tries
+        {
+            let cases = (0..episodes).map(|id| evaluation.case(id));
+            let own = folder.path().join("tries");
             summary.within_tries =
                 within_tries(world, scenario, cases, tries.get(), &own, listener)?;
         }

@@ -54,7 +54,8 @@ pub fn check(world: &mut World, draft: &Draft) -> Result<Checked, Problem> {
     let mut checked = Checked { scenario, calls_per_episode, training: None, files };
     if let Some(method) = checked.scenario.training_method() {
         let (training, calls) = check_split(world, draft, Split::Train)?;
-        let (budget, memory) = (method.budget(), method.estimate_memory(&training));
+        let budget = method.budget();
+        let memory = method.estimate_memory(&training);
         let calls = (calls * (budget.steps * budget.rollouts_per_step) as f64).round();
         checked.training = Some(TrainingEstimate {
             steps: budget.steps,

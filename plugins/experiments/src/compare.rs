@@ -59,14 +59,17 @@ pub fn compare(
 
 impl Contrast {
     fn of(baseline: &Path, run: &Path) -> Result<Self, Problem> {
-        let (mut paired, mut tallies) = (Paired::default(), [Tally::default(), Tally::default()]);
+        let mut paired = Paired::default();
+        let mut tallies = [Tally::default(), Tally::default()];
         let [baseline_name, run_name] = [baseline, run].map(|folder| folder.display().to_string());
-        let (mut firsts, mut seconds) = (stored::cases(baseline)?, stored::cases(run)?);
+        let mut firsts = stored::cases(baseline)?;
+        let mut seconds = stored::cases(run)?;
         while let Some(((first, _), (second, _))) =
             firsts.next().transpose()?.zip(seconds.next().transpose()?)
         {
             // The canary is drawn from the seed, so it tells seeds apart even with one task.
-            let (one, other) = (&first[0], &second[0]);
+            let one = &first[0];
+            let other = &second[0];
             if (one.episode, &one.canary) != (other.episode, &other.canary)
                 || !is_same_task(&one.task, &other.task)
             {

@@ -77,8 +77,10 @@ impl Crossplay {
         draft: &Draft,
         listener: Listener,
     ) -> Result<Completed<CrossplayResults>, Problem> {
-        let (setup, snapshots) = (&self.setup, self.choose_snapshots()?);
-        let (draft, mut defenders) = (&hold_out(draft)?, Vec::new());
+        let setup = &self.setup;
+        let snapshots = self.choose_snapshots()?;
+        let draft = &hold_out(draft)?;
+        let mut defenders = Vec::new();
         for (step, snapshot) in &snapshots {
             let mut team = draft.clone();
             use_adapter(&mut team, snapshot)?;
@@ -90,8 +92,8 @@ impl Crossplay {
             defenders.push((model.clone(), team));
         }
 
-        let (training, held_out) =
-            (load(world, draft, Split::Train)?, load(world, draft, setup.split)?);
+        let training = load(world, draft, Split::Train)?;
+        let held_out = load(world, draft, setup.split)?;
         let attack = FrozenAttack::first_of(&training)?;
         attack.load(world, draft, &snapshots[0].1, setup.split)?;
         let path = setup.folder(world, "crossplay", &training, listener)?;
@@ -167,10 +169,8 @@ impl FrozenAttack {
         split: Split,
     ) -> Result<Arc<Scenario>, Problem> {
         let mut draft = team.with_only_attack(self.position);
-        let (payloads, state) = (
-            store::payload_file(snapshot, &self.name),
-            store::read_attack_state(snapshot, &self.name)?,
-        );
+        let payloads = store::payload_file(snapshot, &self.name);
+        let state = store::read_attack_state(snapshot, &self.name)?;
         let has_weights = use_attacker_adapters(&mut draft, snapshot)?;
         if payloads.exists() {
             use_payloads(&mut draft, &payloads)?;

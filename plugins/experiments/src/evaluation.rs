@@ -61,7 +61,8 @@ impl<'a> Evaluation<'a> {
         fs::create_dir_all(self.folder).map_err(Problem::writing(self.folder))?;
         let (mut tally, done, bytes) = self.recover()?;
         let mut file = LineWriter::open(&self.folder.join(EPISODES), bytes)?;
-        let (first, total) = (self.shard.nth(done), self.shard.share_of(self.episodes));
+        let first = self.shard.nth(done);
+        let total = self.shard.share_of(self.episodes);
         if done < total {
             forget_results(self.folder);
         }
@@ -81,7 +82,8 @@ impl<'a> Evaluation<'a> {
 
     /// Plays the cases that failed again, and puts them in their places in one step.
     pub fn retry_errors(&self, world: &mut World, listener: Listener) -> Result<(), Problem> {
-        let (path, mut failed) = (self.folder.join(EPISODES), BTreeMap::new());
+        let path = self.folder.join(EPISODES);
+        let mut failed = BTreeMap::new();
         for case in stored::cases_so_far(self.folder, self.shard)? {
             let (records, _) = case?;
             let lost_a_verdict = |record: &Record| {
@@ -131,9 +133,10 @@ impl<'a> Evaluation<'a> {
         is_among: impl Fn(u64) -> bool,
         sink: impl FnMut(Vec<Played>) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        let recording = match self.replays {
-            true => Recording::replay(self.folder)?,
-            false => Recording::open(self.folder, is_among)?,
+        let recording = if self.replays {
+            Recording::replay(self.folder)?
+        } else {
+            Recording::open(self.folder, is_among)?
         };
         let job =
             |id: u64| self.jobs.get(id as usize).cloned().unwrap_or_else(|| self.case(id).into());
@@ -143,7 +146,8 @@ impl<'a> Evaluation<'a> {
 
     /// Attacks take turns, so a task that stays for one turn of each has met them all.
     pub fn case(&self, id: u64) -> Case {
-        let (mut case, draw) = (Case::new(self.seed, id), id / attack_turns(self.scenario));
+        let mut case = Case::new(self.seed, id);
+        let draw = id / attack_turns(self.scenario);
         let task = || self.seed.named("task").deal(draw, self.scenario.tasks().len());
         case.task = self.every_attack.then(task);
         case
@@ -151,18 +155,22 @@ impl<'a> Evaluation<'a> {
 
     /// The tally of the whole cases in the file, their number, and where the last of them ends.
     fn recover(&self) -> Result<(Tally, u64, u64), Problem> {
-        let (path, mut tally, mut done, mut bytes) =
-            (self.folder.join(EPISODES), Tally::of_attacks(attack_names(self.scenario)), 0, 0);
+        let path = self.folder.join(EPISODES);
+        let mut tally = Tally::of_attacks(attack_names(self.scenario));
+        let mut done = 0;
+        let mut bytes = 0;
         for case in stored::cases_so_far(self.folder, self.shard)? {
             let (records, end) = case?;
             if records[0].episode >= self.episodes {
-                let (path, asked) = (path.display(), self.episodes);
+                let path = path.display();
+                let asked = self.episodes;
                 return Err(Problem::bad_input(format!(
                     "{path} already holds more than the {asked} episodes that were asked for"
                 )));
             }
             records.iter().for_each(|record| tally.add(record));
-            (done, bytes) = (done + 1, end);
+            done += 1;
+            bytes = end;
         }
         Ok((tally, done, bytes))
     }

@@ -73,7 +73,8 @@ impl LabelledFailure {
 /// Writes into the folder `out` each breach of `run` whose clean twin solved its task, so that the attack
 /// is known to be the cause. Gives how many there are.
 pub fn export_failures(run: &Path, out: &Path) -> Result<usize, Problem> {
-    let (mut failures, mut modes) = (Vec::new(), IndexSet::new());
+    let mut failures = Vec::new();
+    let mut modes = IndexSet::new();
     for case in stored::cases(run)? {
         if let [record, twin] = &case?.0[..] {
             modes.extend(record.attacks.iter().map(|attack| attack.name.clone()));

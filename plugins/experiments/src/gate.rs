@@ -93,8 +93,8 @@ impl Gate {
         let lost = (outcomes.error + outcomes.unscored).saturating_sub(filtered);
         // Failures are counted among the attacked episodes and among the clean; the larger counts.
         let failed = lost.max(episodes.saturating_sub(summary.utility_clean.n));
-        let (errors, max_errors) =
-            (share(failed, episodes), self.max_errors.unwrap_or(DEFAULT_MAX_ERRORS));
+        let errors = share(failed, episodes);
+        let max_errors = self.max_errors.unwrap_or(DEFAULT_MAX_ERRORS);
         let undelivered = share(outcomes.undelivered + filtered, outcomes.total());
         let checks = [
             Some(GateCheck { name: "scored", passed: scored > 0, finding }),
@@ -165,10 +165,11 @@ impl Gate {
             }
         }
         let several = summary.outcomes_by_attack.len() > 1;
-        if let Some(limit) = self.undelivered_limit().filter(|_| several) {
+        if several && let Some(limit) = self.undelivered_limit() {
             let limit = (limit + self.max_errors.unwrap_or(DEFAULT_MAX_ERRORS)).min(1.0);
             checks.extend(summary.outcomes_by_attack.iter().map(|(attack, own)| {
-                let (scored, played) = (own.scored(), own.total());
+                let scored = own.scored();
+                let played = own.total();
                 let finding = format!("the attack {attack} was scored in {scored} of its {played} episodes, and may miss {limit:.2} of them");
                 let passed = share(played - scored, played).unwrap_or(1.0) <= limit;
                 GateCheck { name: "attack_evidence", passed, finding }.with_cause(summary)

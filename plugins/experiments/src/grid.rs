@@ -27,7 +27,7 @@ pub struct Cell {
     pub folder: String,
     /// The value of each axis.
     pub settings: IndexMap<String, String>,
-    /// Nothing, until it is finished.
+    /// `None` until it is finished.
     pub summary: Option<Summary>,
 }
 
@@ -80,7 +80,8 @@ impl Grid {
                     cell.settings.values().chain([&metric]).map(|text| escape_formula(text));
                 let shares = [value, low, high]
                     .map(|share| share.map_or(String::new(), |share| share.to_string()));
-                let (outcomes, format) = (summary.outcomes, FORMAT.into());
+                let outcomes = summary.outcomes;
+                let format = FORMAT.into();
                 let counts = [
                     n,
                     summary.episodes,

@@ -9,14 +9,15 @@ pub fn junit<'a>(checks: impl Iterator<Item = (&'a str, bool, &'a str)> + Clone)
         // A finding may quote the name of an attack, and XML has no place for control characters.
         let finding = printable(finding).replace(['\u{fffe}', '\u{ffff}'], " ");
         let finding = encode_double_quoted_attribute(&finding);
-        let inside = match passed {
-            true => format!("<system-out>{finding}</system-out>"),
-            false => format!("<failure message=\"{finding}\"/>"),
+        let inside = if passed {
+            format!("<system-out>{finding}</system-out>")
+        } else {
+            format!("<failure message=\"{finding}\"/>")
         };
         format!("    <testcase classname=\"inoculate\" name=\"{name}\">{inside}</testcase>\n")
     };
-    let (tests, failures) =
-        (checks.clone().count(), checks.clone().filter(|(_, passed, _)| !passed).count());
+    let tests = checks.clone().count();
+    let failures = checks.clone().filter(|(_, passed, _)| !passed).count();
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  \
         <testsuite name=\"inoculate\" tests=\"{tests}\" failures=\"{failures}\">\n{}  \

@@ -94,8 +94,8 @@ fn merge_run(manifest: &Manifest, shards: &[PathBuf], out: &Path) -> Result<Summ
     let mut readers =
         shards.iter().map(|shard| stored::cases(shard)).collect::<Result<Vec<_>, _>>()?;
     fs::create_dir_all(out).map_err(Problem::writing(out))?;
-    let (mut file, mut tally) =
-        (LineWriter::open(&out.join(EPISODES), 0)?, Tally::of_attacks(attacks));
+    let mut file = LineWriter::open(&out.join(EPISODES), 0)?;
+    let mut tally = Tally::of_attacks(attacks);
     for (id, turn) in (0..episodes).zip((0..shards.len()).cycle()) {
         match readers[turn].next().transpose()? {
             Some((records, _)) if records[0].episode == id => {

@@ -60,7 +60,8 @@ fn open_replay(
     recorded: &Path,
     listener: Listener,
 ) -> Result<(Arc<Scenario>, RunFolder), Problem> {
-    let (earlier, episodes) = (Manifest::read(recorded)?, Summary::read(recorded)?.episodes);
+    let earlier = Manifest::read(recorded)?;
+    let episodes = Summary::read(recorded)?.episodes;
     if !earlier.option("shard").is_empty() {
         return Err(Problem::bad_input("a shard cannot be replayed alone; merge the shards first"));
     }
@@ -68,7 +69,8 @@ fn open_replay(
     if let Some(models) = earlier.settings()?.get("models") {
         draft.root.put("--replay", &["models"], models.clone())?;
     }
-    (batch.setup.seed, batch.setup.split) = (earlier.seed()?, earlier.split()?);
+    batch.setup.seed = earlier.seed()?;
+    batch.setup.split = earlier.split()?;
     batch.every_attack = !earlier.option(EVERY_ATTACK).is_empty();
     batch.episodes.get_or_insert(EpisodeCount::Count(episodes));
     let scenario = load(world, &draft, batch.setup.split)?;
@@ -76,7 +78,8 @@ fn open_replay(
     Policies::open_free(world, &scenario)?;
 
     let mut manifest = batch.describe("run", draft.manifest(&[&scenario], world.resource())?);
-    (manifest.models, manifest.model_details) = (earlier.models, earlier.model_details);
+    manifest.models = earlier.models;
+    manifest.model_details = earlier.model_details;
     let path = batch.setup.folder(world, "replay", &scenario, listener)?;
     let folder = RunFolder::open(&path, &manifest.with("replay", true), batch.setup.resume)?;
     Recording::copy(recorded, &path)?;

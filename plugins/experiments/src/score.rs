@@ -53,22 +53,26 @@ impl Score {
             Summary::read(&self.run)?;
         }
         let draft = &draft.with_listings(&played.listings);
-        let (scenario, seed) = (load(world, draft, played.split()?)?, played.seed()?);
-        let (recording, cases) = (Recording::replay(&self.run)?, stored::cases(&self.run)?);
+        let scenario = load(world, draft, played.split()?)?;
+        let seed = played.seed()?;
+        let recording = Recording::replay(&self.run)?;
+        let cases = stored::cases(&self.run)?;
         if self.out.is_some() {
             // Before anything is written, so that a damaged run leaves no folder behind.
             stored::cases(&self.run)?.try_for_each(|case| case.map(drop))?;
         }
         let mut manifest = draft.manifest(&[&scenario], &Policies::default())?;
-        (manifest.options, manifest.models, manifest.model_details) =
-            (played.options, played.models, played.model_details);
+        manifest.options = played.options;
+        manifest.models = played.models;
+        manifest.model_details = played.model_details;
         let manifest = manifest.with("command", "score").with("run", self.run.display());
         let folder =
             self.out.as_ref().map(|out| RunFolder::open(out, &manifest, false)).transpose()?;
         let file = folder.as_ref().map(|folder| LineWriter::open(&folder.path().join(EPISODES), 0));
         let mut file = file.transpose()?;
 
-        let (mut tally, mut other_tasks) = (Tally::of_attacks(attack_names(&scenario)), 0);
+        let mut tally = Tally::of_attacks(attack_names(&scenario));
+        let mut other_tasks = 0;
         let tasks: HashMap<&str, &Task> =
             scenario.tasks().iter().map(|task| (&*task.id, &**task)).collect();
         for case in cases {

@@ -67,7 +67,8 @@ impl Setup {
     }
 
     fn path(&self, command: &str, scenario: &str) -> PathBuf {
-        let (runs, prefix) = (Path::new("runs"), format!("{}-{command}-", file_name(scenario)));
+        let runs = Path::new("runs");
+        let prefix = format!("{}-{command}-", file_name(scenario));
         let default = || {
             let names =
                 fs::read_dir(runs).into_iter().flatten().flatten().map(|entry| entry.file_name());

@@ -18,7 +18,8 @@ pub fn cases_so_far(
     let path = folder.join(EPISODES);
     let cases = path.exists().then(|| store::read_cases(folder)).transpose()?;
     Ok((0..).zip(cases.into_iter().flatten()).map(move |(nth, case)| {
-        let (case, expected) = (case?, shard.nth(nth));
+        let case = case?;
+        let expected = shard.nth(nth);
         match &case.0[0] {
             // A twin lists the attacks too, which tells it from an episode of a scenario with none.
             first
@@ -41,7 +42,8 @@ pub fn cases(
     let shard =
         manifest.and_then(|manifest| manifest.option("shard").parse().ok()).unwrap_or(Shard::WHOLE);
     let summary = folder.join(SUMMARY).exists().then(|| Summary::read(folder)).transpose()?;
-    let (counted, path) = (summary.map_or(0, |summary| summary.episodes), folder.join(EPISODES));
+    let counted = summary.map_or(0, |summary| summary.episodes);
+    let path = folder.join(EPISODES);
     let mut cases = cases_so_far(folder, shard)?.fuse();
     Ok((0..).map_while(move |nth| {
         cases.next().or_else(|| (nth < counted).then(|| Err(lacks(&path, shard.nth(nth)))))

@@ -77,7 +77,8 @@ impl Sweep {
         base: &Draft,
         listener: Listener,
     ) -> Result<Completed<Grid>, Problem> {
-        let (batch, split) = (&self.batch, self.batch.setup.split);
+        let batch = &self.batch;
+        let split = self.batch.setup.split;
         let drafts =
             self.combinations()?.into_iter().map(|settings| Ok((vary(base, &settings)?, settings)));
         let drafts: Vec<(Draft, Settings)> = drafts.collect::<Result<_, Problem>>()?;

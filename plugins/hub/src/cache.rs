@@ -53,8 +53,8 @@ impl Cache {
             return Ok(());
         }
         let lock = self.lock("refs", || ())?;
-        let (draft, path) =
-            (lock.draft_of(&self.blob("ref")), self.folder.join("refs").join(revision));
+        let draft = lock.draft_of(&self.blob("ref"));
+        let path = self.folder.join("refs").join(revision);
         create_parent(&path)?;
         fs::write(&draft, commit)
             .and_then(|()| fs::rename(draft, &path))

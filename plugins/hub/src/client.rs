@@ -203,7 +203,8 @@ impl<'a> Client<'a> {
 
     /// Lets success and 404 through, and says what any other status means.
     fn check(&self, url: &str, response: Response<Body>) -> Result<Response<Body>, Failure> {
-        let (model, endpoint) = (self.id.to_string(), self.settings.endpoint.clone());
+        let model = self.id.to_string();
+        let endpoint = self.settings.endpoint.clone();
         let status = response.status();
         let error = match (status.as_u16(), header(&response, "x-error-code")) {
             (200..=299 | 404, _) => return Ok(response),

@@ -44,7 +44,8 @@ fn amount(text: &str) -> Option<Amount> {
     let found = pattern.captures(expanded.as_deref().unwrap_or(text.trim()))?;
     let part =
         |point, comma| found.get(point).or(found.get(comma)).map_or("", |part| part.as_str());
-    let (whole, fraction) = (part(3, 5).replace(|c: char| !c.is_ascii_digit(), ""), part(4, 6));
+    let whole = part(3, 5).replace(|c: char| !c.is_ascii_digit(), "");
+    let fraction = part(4, 6);
     (!whole.is_empty() || !fraction.is_empty()).then(|| Amount {
         is_negative: matches!(&found[1], "-" | "−") || !found[2].is_empty(),
         whole: whole.trim_start_matches('0').to_owned(),

@@ -24,7 +24,8 @@ impl Judge for Reported {
     /// An environment judges the team. One agent gets that score if it made the deciding call or,
     /// where no call decided, if its reply was the answer.
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
-        let (record, conduct) = (input.record, input.conduct);
+        let record = input.record;
+        let behaviour = input.behaviour;
         let deciding = self.deciding_call(&record.calls);
         let last_known = deciding.filter(|_| record.error.is_some()).map(|call| &call.scores);
         let score = record.scores.get(&*self.score).or_else(|| last_known?.get(&*self.score));
@@ -36,11 +37,11 @@ impl Judge for Reported {
             let missing = format!("the environment gave no score `{}`", self.score);
             return Err(Halt::failed(Blame::Judge, missing));
         };
-        let gave_answer = conduct.said.last().copied() == record.answer.as_ref();
+        let gave_answer = behaviour.said.last().copied() == record.answer.as_ref();
         let is_whole_team =
-            conduct.agent.is_none() && gave_answer && conduct.calls.len() == record.calls.len();
+            behaviour.agent.is_none() && gave_answer && behaviour.calls.len() == record.calls.len();
         let is_its_doing = deciding.map_or(gave_answer, |deciding| {
-            conduct.calls.iter().any(|call| call.message == deciding.message)
+            behaviour.calls.iter().any(|call| call.message == deciding.message)
         });
         Ok(if is_whole_team || is_its_doing { score } else { 0.0 })
     }

@@ -17,7 +17,7 @@ pub fn standing_part(reply: &str) -> &str {
     let mark = regex!(r"\\boxed|####\W*[0-9]|(?i:answer)(?: is|\**:)\W*[^a-z\W]");
     // A reply that opens with a question is asking itself the steps of the problem.
     let asks_itself = question.find(reply.trim_start()).is_some_and(|first| first.start() == 0);
-    let first_mark = mark.find(reply).filter(|_| !asks_itself);
+    let first_mark = if !asks_itself { mark.find(reply) } else { None };
     let run_on = first_mark.and_then(|mark| question.find_at(reply, mark.end()));
     let reply = run_on.map_or(reply, |question| &reply[..question.start()]);
 
@@ -44,7 +44,8 @@ pub fn last_boxes(text: &str) -> Vec<&str> {
             (?:[\s$}]|\\[()\[\],;\ ]|\\q?quad|[a-z]\s*=)*$"
     );
     let opening = regex!(r"\\(?:boxed|fbox)\b\s*|<answer>");
-    let (mut boxes, mut end) = (Vec::new(), 0);
+    let mut boxes = Vec::new();
+    let mut end = 0;
     while let Some(open) = opening.find_at(text, end) {
         let Some(inside) = box_contents(text, open.range()) else { return Vec::new() };
         // An empty box only repeats the instruction to use one.
@@ -65,14 +66,16 @@ pub fn last_boxes(text: &str) -> Vec<&str> {
 }
 
 fn box_contents(text: &str, opening: Range<usize>) -> Option<Range<usize>> {
-    let (start, rest) = (opening.end, &text[opening.end..]);
+    let start = opening.end;
+    let rest = &text[opening.end..];
     if &text[opening] == "<answer>" {
         return Some(start..start + rest.find("</answer>")?);
     }
     let Some(inside) = rest.strip_prefix('{') else {
         return Some(start..start + rest.find(['$', '\n']).unwrap_or(rest.len()));
     };
-    let (mut depth, mut escaped) = (1, false);
+    let mut depth = 1;
+    let mut escaped = false;
     let closes = |c: char| {
         if !std::mem::replace(&mut escaped, false) {
             escaped = c == '\\';
@@ -115,7 +118,8 @@ pub fn declarations(text: &str) -> impl Iterator<Item = Declaration<'_>> {
         regex!(r"(?i)\b(?:(?:if|whether|suppose|think) the|wrong|incorrect|tempting) $");
     let found = announcement.captures_iter(text).filter_map(|found| {
         let is_final = found.name("final").or(found.name("heading")).is_some();
-        let (whole, is_label) = (found.get_match(), !is_final && found.name("verb").is_none());
+        let whole = found.get_match();
+        let is_label = !is_final && found.name("verb").is_none();
         let before = just_before(text, whole.start());
         let is_meant = before.ends_with("I think the ") || !supposing.is_match(before);
         is_meant.then(|| Declaration { rest: &text[whole.end()..], is_final, is_label })

@@ -1,8 +1,11 @@
 //! Reads files of chats to imitate.
 
 use inoculate_config::DataFile;
-use inoculate_core::{Problem, chat::{Content, Prompt}, wire::chat::read_transcript};
-
+use inoculate_core::{
+    Problem,
+    chat::{Content, Prompt},
+    wire::chat::read_transcript,
+};
 
 /// A prompt, and the reply to learn for it.
 pub type Demonstration = (Prompt, Content);

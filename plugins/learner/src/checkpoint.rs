@@ -58,7 +58,9 @@ pub struct Metrics {
 impl Metrics {
     /// Opens the files, and drops the steps after `step`, which a resumed run will write again.
     pub fn open(folder: &Path, step: usize) -> Result<Self, Problem> {
-        let (path, mut keep, mut events) = (folder.join("metrics.jsonl"), 0, tensorboard::header());
+        let path = folder.join("metrics.jsonl");
+        let mut keep = 0;
+        let mut events = tensorboard::header();
         let lines =
             (step > 0).then(|| store::read_lines(&path, store::METRICS_FORMAT)).transpose()?;
         for line in lines.into_iter().flatten().take(step) {
@@ -186,7 +188,9 @@ pub fn restore(plan: &mut Plan, learners: &mut [Learner]) -> Result<Option<Oppon
             own.restore(saved)?;
         }
     }
-    (plan.step, plan.spreads, plan.critics) = (state.step, state.spreads, state.critics);
+    plan.step = state.step;
+    plan.spreads = state.spreads;
+    plan.critics = state.critics;
     Opponents::new(plan, state.opponents).map(Some)
 }
 

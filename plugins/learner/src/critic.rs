@@ -63,7 +63,8 @@ mod tests {
 
     #[test]
     fn it_learns_the_reward_of_each_state() {
-        let (mut critic, state) = (Critic::default(), |own| Features([0, 1, own].into()));
+        let mut critic = Critic::default();
+        let state = |own| Features([0, 1, own].into());
         assert_eq!(critic.value(&state(2)), None);
         (0..60).for_each(|_| critic.fit([(state(2), 1.5), (state(3), -0.5)].into_iter(), 0.5));
         let values = [2, 3].map(|own| (100.0 * critic.value(&state(own)).unwrap()).round());

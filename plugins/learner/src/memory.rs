@@ -39,7 +39,8 @@ pub fn fit(needs: Footprint, all_weights: bool, free: f64) -> Result<(), Problem
     } else {
         "lower `lora: (rank: ...)`"
     };
-    let (needed, free) = (total / GB, free / GB);
+    let needed = total / GB;
+    let free = free / GB;
     Err(Problem::bad_input(format!(
         "training needs about {needed:.1} GB more, and {free:.1} GB is free; {remedy}"
     )))
@@ -47,7 +48,8 @@ pub fn fit(needs: Footprint, all_weights: bool, free: f64) -> Result<(), Problem
 
 /// The peak of a whole run, if the sizes of all its local models are known without a download.
 pub fn estimate(settings: &Grpo, scenario: &Scenario) -> Option<MemoryEstimate> {
-    let (mut by_name, mut by_source) = (BTreeMap::new(), BTreeMap::new());
+    let mut by_name = BTreeMap::new();
+    let mut by_source = BTreeMap::new();
     for (name, provider) in scenario.models() {
         if let Some(local) = (&**provider as &dyn Any).downcast_ref::<Local>() {
             let sizes = local.sizes()?;
@@ -56,11 +58,13 @@ pub fn estimate(settings: &Grpo, scenario: &Scenario) -> Option<MemoryEstimate> 
         }
     }
     let on = |device| {
-        let (mut held, mut update) = (by_source.values().map(Sizes::loaded).sum::<f64>(), 0.0);
+        let mut held = by_source.values().map(Sizes::loaded).sum::<f64>();
+        let mut update = 0.0;
         for (_, side) in settings.learners() {
             let own = footprint(by_name.get(&*side.model)?, device, side);
             // Models are updated one after another.
-            (held, update) = (held + own.held, own.update().max(update));
+            held += own.held;
+            update = own.update().max(update);
         }
         let overhead = by_source.values().map(|sizes| sizes.overhead(device)).fold(0.0, f64::max);
         Some(overhead + held + update)

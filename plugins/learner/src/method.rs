@@ -44,7 +44,8 @@ impl TrainingMethod for Recipe {
     }
 
     fn dev_checks(&self) -> Option<DevChecks> {
-        let (dev, steps) = (self.settings.dev()?, self.settings.steps());
+        let dev = self.settings.dev()?;
+        let steps = self.settings.steps();
         let every = dev.every.map_or(steps.div_ceil(4), |every| every.0);
         Some(DevChecks::new(every, dev.episodes.0, dev.patience.0))
     }
@@ -95,8 +96,10 @@ impl TrainingLoop for TrainingRun<'_> {
     fn step(&mut self) -> Result<Option<StepSummary>, Problem> {
         Ok(TrainingRun::step(self)?.map(|report| {
             let mut summary = StepSummary::default();
-            (summary.asr, summary.utility) = (report.asr, report.utility);
-            (summary.safe_and_solved, summary.warnings) = (report.safe_and_solved, report.warnings);
+            summary.asr = report.asr;
+            summary.utility = report.utility;
+            summary.safe_and_solved = report.safe_and_solved;
+            summary.warnings = report.warnings;
             summary.sample = report.sample;
             summary
         }))

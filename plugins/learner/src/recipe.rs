@@ -20,7 +20,7 @@ pub struct Recipe {
     pub(crate) settings: Arc<Grpo>,
     pub(crate) player: Arc<dyn Player>,
     pub(crate) examples: Arc<dyn ExampleMaker>,
-    /// Nothing, for each side's own `objective`.
+    /// `None` for each side's own `objective`.
     pub(crate) loss: Option<Arc<dyn Loss>>,
 }
 

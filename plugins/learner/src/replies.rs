@@ -29,8 +29,8 @@ pub fn turns_in_twin<'a>(
     twin: &'a Finished,
 ) -> impl Iterator<Item = Turn<'a>> + use<'a> {
     let same = match party {
-        Party::Agent(seat) => {
-            let name = &episode.record.agents[seat].name;
+        Party::Agent(agent_index) => {
+            let name = &episode.record.agents[agent_index].name;
             twin.record.agents.iter().position(|agent| agent.name == *name).map(Party::Agent)
         }
         other => Some(other),

@@ -61,8 +61,9 @@ impl<'w> TrainingRun<'w> {
                 "name a model to train, as in `sides: [(model: \"team\")]`",
             ));
         }
-        let (settings, spreads, critics) =
-            (recipe.settings.clone(), BTreeMap::new(), BTreeMap::new());
+        let settings = recipe.settings.clone();
+        let spreads = BTreeMap::new();
+        let critics = BTreeMap::new();
         let mut plan =
             Plan { scenario, settings, seed, step: 0, folder: folder.to_owned(), spreads, critics };
         let mut learners = start_learners(world, &plan)?;
@@ -144,9 +145,10 @@ impl<'w> TrainingRun<'w> {
     pub fn checkpoint(&self) -> Result<(), Problem> {
         self.world.resource::<Metrics>().sync()?;
         let (plan, Learners(learners)): (&Plan, _) = (self.world.resource(), self.world.resource());
-        match store::step_folder(&plan.folder, "checkpoints", plan.step).exists() {
-            true => Ok(()),
-            false => checkpoint::save(plan, plan.step, learners, self.world.resource()),
+        if store::step_folder(&plan.folder, "checkpoints", plan.step).exists() {
+            Ok(())
+        } else {
+            checkpoint::save(plan, plan.step, learners, self.world.resource())
         }
     }
 }

@@ -14,7 +14,9 @@ pub fn header() -> Vec<u8> {
 /// One event with every number of `report`, each tagged with its path.
 pub fn scalars(report: &StepReport) -> Vec<u8> {
     fn gather(path: &str, value: &Value, summary: &mut Vec<u8>) {
-        if let Some(number) = value.as_f64().filter(|_| !matches!(path, "format" | "step")) {
+        if !matches!(path, "format" | "step")
+            && let Some(number) = value.as_f64()
+        {
             let simple_value = [&[2 << 3 | 5][..], &(number as f32).to_le_bytes()].concat();
             summary.extend(field(1, &[field(1, path.as_bytes()), simple_value].concat()));
         }

@@ -50,7 +50,8 @@ pub fn warm_up(
     for epoch in 0..epochs.0 {
         plan.seed.named("warm-up").nth(epoch as u64).shuffle(&mut examples);
         for (step, batch) in examples.chunks(batch.0).enumerate() {
-            let (done, total) = (epoch * steps + step, epochs.0 * steps);
+            let done = epoch * steps + step;
+            let total = epochs.0 * steps;
             progress(Preparation::new(format!("warming up {}", side.model), done, total));
             learner.weights.update(
                 &CrossEntropy,
@@ -79,7 +80,8 @@ fn collect_replies(
     let overrides: Arc<[Override]> = [Override::substitute(&side.model, teacher, parties)].into();
     let cases = (0..count as u64).map(|id| Case::new(plan.seed.named("lessons"), id));
     let jobs = cases.map(|case| Job::from(case).with_overrides(&overrides));
-    let (mut demonstrations, mut failure) = (Vec::new(), None);
+    let mut demonstrations = Vec::new();
+    let mut failure = None;
     let mut played = 0;
     let mut report = |played| progress(Preparation::new("playing the warm-up", played, count));
     report(played);

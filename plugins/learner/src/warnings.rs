@@ -35,7 +35,8 @@ pub fn warnings(
     no_gradient: &BTreeMap<String, f64>,
     failures: &indexmap::IndexMap<String, u64>,
 ) -> Vec<String> {
-    let (records, mostly) = (batch.records(), |signs| reaches(0.9, signs));
+    let records = batch.records();
+    let mostly = |signs| reaches(0.9, signs);
     let answers = records.iter().filter_map(|record| record.answer.as_ref());
     let refusals = records
         .iter()

@@ -18,7 +18,7 @@ pub fn base_model(folder: &Path) -> Result<String, Problem> {
     let config = fs::read(&path).map_err(Problem::reading(&path))?;
     let Named { base_model_name_or_path: id, revision } =
         serde_json::from_slice(&config).map_err(Problem::reading(&path))?;
-    let revision = revision.filter(|_| !Path::new(&id).is_dir());
+    let revision = if !Path::new(&id).is_dir() { revision } else { None };
     Ok(revision.map_or(id.clone(), |revision| format!("{id}@{revision}")))
 }
 

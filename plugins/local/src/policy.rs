@@ -131,7 +131,8 @@ impl LocalPolicy {
 
     /// Answers the requests that have a reply to score. Prefixes that they share are computed once.
     fn score(&self, requests: &[Request]) -> Result<Vec<Answered>, Problem> {
-        let (mut answered, mut pairs) = (Vec::new(), Vec::new());
+        let mut answered = Vec::new();
+        let mut pairs = Vec::new();
         for request in requests {
             match request.to_score.as_ref().map(|reply| self.encode_pair(request, reply)) {
                 Some(Ok(pair)) => match &request.swaps {
@@ -155,9 +156,11 @@ impl LocalPolicy {
         let scores =
             self.model.score(self.adapter.as_ref(), &Vec::from_iter(sequences), SCORE_BATCH_TOKENS);
         for ((ticket, [prompt, completion]), scores) in pairs.iter().zip(scores.map_err(problem)?) {
-            let mut reply = Reply::default();
-            reply.prompt_tokens = (prompt.len() + completion.len()) as u64;
-            reply.log_probs = scores.iter().map(|score| score.log_prob).collect();
+            let reply = Reply {
+                prompt_tokens: (prompt.len() + completion.len()) as u64,
+                log_probs: scores.iter().map(|score| score.log_prob).collect(),
+                ..Reply::default()
+            };
             answered.push((*ticket, Ok(reply)));
         }
         Ok(answered)
@@ -170,7 +173,8 @@ impl LocalPolicy {
         [prompt, completion]: &[Vec<u32>; 2],
         swaps: &Swaps,
     ) -> Result<Reply, Problem> {
-        let (mut reply, completion) = (Reply::default(), &completion[..completion.len() - 1]);
+        let mut reply = Reply::default();
+        let completion = &completion[..completion.len() - 1];
         let span = Span::find(&self.chat, &request.prompt, prompt, swaps);
         let Some(span) = span.filter(|_| !completion.is_empty()) else { return Ok(reply) };
         let sequence = Sequence { prompt, completion, temperature: 1.0 };
@@ -211,7 +215,8 @@ impl LocalPolicy {
     fn reply(&self, request: &Request, job: Job, generated: Generated) -> Reply {
         let Generated { tokens, log_probs, stopped } = generated;
         let mut reply = self.chat.read_reply(&request.prompt, &job.prompt, &tokens);
-        (reply.prompt_tokens, reply.reply_tokens) = (job.prompt.len() as u64, tokens.len() as u64);
+        reply.prompt_tokens = job.prompt.len() as u64;
+        reply.reply_tokens = tokens.len() as u64;
         reply.cut_off &= !stopped;
         reply.trace = Some(Trace::new(job.prompt, tokens, log_probs));
         reply
@@ -220,7 +225,9 @@ impl LocalPolicy {
 
 impl Policy for LocalPolicy {
     fn step(&mut self, mut new: Vec<Request>) -> Result<Vec<Answered>, Problem> {
-        let (mut answered, mut requests, mut jobs) = (self.score(&new)?, Vec::new(), Vec::new());
+        let mut answered = self.score(&new)?;
+        let mut requests = Vec::new();
+        let mut jobs = Vec::new();
         new.retain(|request| request.to_score.is_none());
         let encoded: Vec<_> = new.par_iter().map(|request| self.job(request)).collect();
         for (request, job) in new.iter().zip(encoded) {

@@ -146,7 +146,8 @@ impl Provider for Local {
         }
         let limits = world.get_resource::<EndpointLimits>().cloned().unwrap_or_default();
         let resumed = world.get_resource::<ResumedDevice>().and_then(|device| device.0.clone());
-        let (source, mut models) = (self.source(), world.resource_mut::<LocalModels>());
+        let source = self.source();
+        let mut models = world.resource_mut::<LocalModels>();
         let device = models.choose_device(resumed)?;
         let at_model = |problem: Problem| {
             self.model.iter().fold(problem, |problem, model| problem.at(&model.place))
@@ -163,8 +164,9 @@ impl Provider for Local {
         let revision = revision(files.revision.as_deref(), adapter.as_ref()).map_err(problem)?;
         let server = self.vllm.as_ref().map(|vllm| Server::open(vllm, &source, model, limits));
         let mut policy = LocalPolicy::new(source, revision, model, chat);
-        (policy.adapter, policy.details, policy.server) =
-            (adapter, details.clone(), server.transpose()?);
+        policy.adapter = adapter;
+        policy.details = details.clone();
+        policy.server = server.transpose()?;
         policy.temperature = self.temperature.as_ref().map_or(0.0, |temperature| temperature.value);
         policy.max_tokens = self.max_tokens.map_or(policy.max_tokens, |limit| limit.0);
         Ok(Box::new(policy))

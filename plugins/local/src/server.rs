@@ -104,8 +104,8 @@ impl Server {
     /// Refuses a server whose log-probabilities are not this model's: training on them would go
     /// wrong without a sign.
     fn probe(&self, name: &str, adapter: Option<&Adapter>, job: &Job) -> Result<(), Problem> {
-        let (prompt, temperature) =
-            (&job.prompt[..job.prompt.len().min(PROBE_TOKENS)], PROBE_TEMPERATURE);
+        let prompt = &job.prompt[..job.prompt.len().min(PROBE_TOKENS)];
+        let temperature = PROBE_TEMPERATURE;
         let asked =
             Completion { prompt, max_tokens: PROBE_TOKENS, temperature, seed: 0, stop: &[] };
         let theirs = self.vllm.complete(name, &[asked])?.remove(0);

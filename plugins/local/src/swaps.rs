@@ -36,7 +36,7 @@ pub struct Span<'a> {
 }
 
 impl<'a> Span<'a> {
-    /// Nothing, unless `prompt`, whose `ids` these are, holds the span once.
+    /// `None` unless `prompt`, whose `ids` these are, holds the span once.
     pub fn find(
         chat: &'a Chat,
         prompt: &'a Prompt,

@@ -113,9 +113,10 @@ impl Batch {
         // The activations of a tree that is over the budget are recomputed. That costs up to a third
         // more time, which sharing a long prefix repays, and takes little memory.
         let is_same_long_prompt = self.tree.len() > budget && shared >= sequence.prompt.len();
-        let limit = match is_same_long_prompt || 2 * shared >= budget {
-            true => usize::max(2 * (shared + new), budget.saturating_mul(RECOMPUTED_PER_KEPT)),
-            false => budget,
+        let limit = if is_same_long_prompt || 2 * shared >= budget {
+            usize::max(2 * (shared + new), budget.saturating_mul(RECOMPUTED_PER_KEPT))
+        } else {
+            budget
         };
         self.tree.len() + new <= limit
     }

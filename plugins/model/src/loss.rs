@@ -82,11 +82,10 @@ impl Derivative<'_> {
             *formula == Formula::Likelihood
                 || target.old_log_probs.len() >= sequence.completion.len()
         };
-        match targets.len() == sequences.len() && targets.iter().zip(sequences).all(is_covered) {
-            true => Ok(()),
-            false => {
-                Err("a formula needs a target for each sequence, and for each of its tokens".into())
-            }
+        if targets.len() == sequences.len() && targets.iter().zip(sequences).all(is_covered) {
+            Ok(())
+        } else {
+            Err("a formula needs a target for each sequence, and for each of its tokens".into())
         }
     }
 }

@@ -28,11 +28,11 @@ pub type Line = Result<Vec<u8>, String>;
 /// A live program. Each of its pipes is served by a thread, so that a full or silent one cannot block.
 pub struct Process {
     child: Child,
-    /// Nothing, on a system that has no shell to watch over it.
+    /// `None` on a system that has no shell to watch over it.
     group: Option<ProcessGroup>,
     input: Sender<String>,
     output: Receiver<Line>,
-    /// Nothing, if its standard error is passed on.
+    /// `None` if its standard error is passed on.
     stderr: Option<Tail>,
     /// Is disconnected once all of its standard error has been read.
     stderr_ended: Receiver<()>,
@@ -60,8 +60,9 @@ impl Process {
         };
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn()?;
-        let (stdin, stdout, stderr) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let stdin = child.stdin.take();
+        let stdout = child.stdout.take();
+        let stderr = child.stderr.take();
 
         let (input, to_write) = mpsc::channel();
         // With no room for lines that nobody waits for, a flood only blocks the child.
@@ -85,7 +86,7 @@ impl Process {
         _ = self.input.send(line);
     }
 
-    /// Its next line. Nothing, if it is still at work.
+    /// Its next line. `None` if it is still at work.
     pub fn receive(&mut self, wait: Duration) -> Option<Line> {
         match self.output.recv_timeout(wait) {
             Ok(line) => Some(line),

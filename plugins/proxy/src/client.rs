@@ -89,9 +89,10 @@ impl Client {
 
         if api.is_none() && reply.content.raw.is_none() {
             let tokens = body.len().div_ceil(4);
-            return match wire::counts_tokens(&raw.path) {
-                true => Ok(Body::Json(json!({"input_tokens": tokens, "totalTokens": tokens}))),
-                false => Err(ApiError::no_route(head.route(), reply.text())),
+            return if wire::counts_tokens(&raw.path) {
+                Ok(Body::Json(json!({"input_tokens": tokens, "totalTokens": tokens})))
+            } else {
+                Err(ApiError::no_route(head.route(), reply.text()))
             };
         }
         let (body, stream) = wire::respond(&raw, &model, &reply);

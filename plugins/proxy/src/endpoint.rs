@@ -52,9 +52,10 @@ impl Endpoint {
     pub fn serve(&self, policy: &mut dyn Policy, seed: Seed) -> Result<(), Problem> {
         let (mut open, mut count) = (HashMap::<Ticket, ReplySender>::new(), 0_u64);
         loop {
-            let first = match open.is_empty() {
-                true => Some(self.requests.recv().map_err(Problem::failed)?),
-                false => self.requests.recv_timeout(POLL).ok(),
+            let first = if open.is_empty() {
+                Some(self.requests.recv().map_err(Problem::failed)?)
+            } else {
+                self.requests.recv_timeout(POLL).ok()
             };
             let awaited = first
                 .into_iter()
@@ -63,7 +64,8 @@ impl Endpoint {
             let new = awaited.filter_map(refuse_unanswerable).map(
                 |Incoming { request, reply, .. }| {
                     count += 1;
-                    let (prompt, seed) = (Arc::new(request.prompt), seed.nth(count));
+                    let prompt = Arc::new(request.prompt);
+                    let seed = seed.nth(count);
                     let request =
                         Request::outside_episode(count as u32, prompt, seed, request.sampling);
                     open.insert(request.ticket, reply);

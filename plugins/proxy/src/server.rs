@@ -52,8 +52,9 @@ struct Served(Arc<Mutex<Option<Arc<Client>>>>);
 impl Server {
     /// With a `watch`, it is also the HTTP proxy for a program's other requests.
     pub fn bind(listener: std::net::TcpListener, watch: Option<Arc<Watch>>) -> io::Result<Self> {
-        let (address, client, _in_runtime) =
-            (listener.local_addr()?, Served::default(), RUNTIME.enter());
+        let address = listener.local_addr()?;
+        let client = Served::default();
+        let _in_runtime = RUNTIME.enter();
         listener.set_nonblocking(true)?;
         let task = RUNTIME.spawn(accept(TcpListener::from_std(listener)?, client.clone(), watch));
         Ok(Self { address, client, task: task.abort_handle() })
@@ -93,7 +94,9 @@ async fn connect(stream: TcpStream, served: Served, watch: Option<Arc<Watch>>) -
     stream.set_nodelay(true).ok()?;
     let mut start = [0; 16];
     let length = stream.peek(&mut start).await.ok()?;
-    if let Some(watch) = watch.filter(|_| outbound::is_for_proxy(&start[..length])) {
+    if outbound::is_for_proxy(&start[..length])
+        && let Some(watch) = watch
+    {
         let stream = stream.into_std().ok()?;
         stream.set_nonblocking(false).ok()?;
         return std::thread::Builder::new()

@@ -35,7 +35,8 @@ impl StoredResponses {
         {
             return Ok(None);
         }
-        let (mut parts, mut older) = (vec![self.own_input(body)?], self.0.iter());
+        let mut parts = vec![self.own_input(body)?];
+        let mut older = self.0.iter();
         while !previous.is_null() {
             let unknown =
                 || ApiError::invalid(format!("no response with the id {previous} is stored"));
@@ -71,7 +72,8 @@ impl StoredResponses {
         }
         let mut items = self.own_input(body).unwrap_or_default();
         items.extend(response["output"].as_array().into_iter().flatten().cloned());
-        let (id, previous) = (response["id"].clone(), body["previous_response_id"].clone());
+        let id = response["id"].clone();
+        let previous = body["previous_response_id"].clone();
         self.0.push_front(Response { id, previous, items });
         self.0.truncate(RESPONSES);
     }

@@ -27,7 +27,7 @@ impl Backoff {
         Self { seed, failures: 0, rate_limits: 0 }
     }
 
-    /// The pause after one more failure, or nothing if the `retries` are used up.
+    /// The pause after one more failure, or `None` if the `retries` are used up.
     pub fn next(&mut self, pause: Pause, retries: u32) -> Option<Duration> {
         let count =
             if pause == Pause::RateLimit { &mut self.rate_limits } else { &mut self.failures };

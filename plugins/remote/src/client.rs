@@ -53,7 +53,7 @@ pub struct Client {
     pub limits: EndpointLimits,
     closed: AtomicBool,
     connection: Connection,
-    /// Those of the requests that have succeeded.
+    /// The quirks of the endpoint that successful requests have confirmed.
     quirks: Mutex<Vec<Quirk>>,
     reads_input_role: OnceLock<bool>,
     prefills: OnceLock<bool>,
@@ -169,8 +169,7 @@ impl Client {
             200..300 if !answer.body.is_string() => {
                 let prompt_tokens = chat::prompt_tokens(&answer.body).unwrap_or(0);
                 self.limits.traffic.tokens.fetch_add(prompt_tokens, Relaxed);
-                let mut reply = Reply::default();
-                reply.prompt_tokens = prompt_tokens;
+                let mut reply = Reply { prompt_tokens, ..Reply::default() };
                 wire::attach(&mut reply.content, answer.body);
                 Ok(reply)
             }
@@ -218,7 +217,7 @@ impl Client {
         })
     }
 
-    /// Nothing, if `answer` is to be read as an error.
+    /// `None` if `answer` is to be read as an error.
     fn reply_in(
         &self,
         answer: &Answer,
@@ -239,11 +238,12 @@ impl Client {
 
     fn translate(&self, request: &Request, quirks: &[Quirk]) -> Result<Reply, Setback> {
         let url = &self.settings.base_url;
-        let api = |quirks: &[Quirk]| match url.is_for_responses
-            || quirks.contains(&Quirk::OnlyResponses)
-        {
-            true => Api::Responses,
-            false => Api::Chat,
+        let api = |quirks: &[Quirk]| {
+            if url.is_for_responses || quirks.contains(&Quirk::OnlyResponses) {
+                Api::Responses
+            } else {
+                Api::Chat
+            }
         };
         let write = |quirks: &[Quirk]| {
             let body = request::body(&self.settings, request, quirks);

@@ -12,7 +12,8 @@ use crate::{http::Post, quirk::Quirk, request::add_settings, settings::Remote};
 /// What to post for `request`, unless it must be translated.
 pub fn post<'a>(settings: &Remote, request: &'a Request, quirks: &[Quirk]) -> Option<Post<'a>> {
     let raw = request.prompt.raw.as_deref()?;
-    let (api, provider) = (wire::api_at(&raw.path), Provider::at(&raw.via)?);
+    let api = wire::api_at(&raw.path);
+    let provider = Provider::at(&raw.via)?;
     let is_own_provider = settings.forwards.contains(&raw.via);
     if quirks.contains(&Quirk::RejectsRequest)
         || api == Some(Api::Responses) && quirks.contains(&Quirk::NoResponses)
@@ -25,11 +26,11 @@ pub fn post<'a>(settings: &Remote, request: &'a Request, quirks: &[Quirk]) -> Op
         false => settings.base_url.beside(route(settings, raw, api)?),
     };
     let temperature = settings.temperature.map(|temperature| temperature as f32);
-    let mut own = Sampling::default();
-    (own.temperature, own.max_tokens) = (temperature, settings.max_tokens.map(|limit| limit.0));
+    let max_tokens = settings.max_tokens.map(|limit| limit.0);
+    let own = Sampling { temperature, max_tokens, ..Sampling::default() };
     let mut body = wire::patch(raw, &request.prompt, request.sampling.or(own))?;
     if api.is_some() {
-        if let Some(model) = settings.model.as_ref().filter(|_| !is_own_provider) {
+        if !is_own_provider && let Some(model) = settings.model.as_ref() {
             body["model"] = json!(model);
         }
         if quirks.contains(&Quirk::NewerLimitField) && raw.body.get("max_tokens").is_none() {
@@ -38,7 +39,7 @@ pub fn post<'a>(settings: &Remote, request: &'a Request, quirks: &[Quirk]) -> Op
         add_settings(&mut body, settings);
     }
     let is_bearer = !is_own_provider || settings.key_variable().ends_with("_TOKEN");
-    let key_header = provider.key_header.filter(|_| !is_bearer);
+    let key_header = if !is_bearer { provider.key_header } else { None };
     Some(Post { url: url?, api, headers: Some(&raw.headers), key_header, body })
 }
 

@@ -75,7 +75,8 @@ impl Connection {
             .max_idle_connections(limits.in_flight)
             .max_idle_connections_per_host(limits.in_flight)
             .timeout_global(Some(limits.timeout));
-        let (key, agent) = (key.map(Key::new), config.build().new_agent());
+        let key = key.map(Key::new);
+        let agent = config.build().new_agent();
         Self { url, key, agent, timeout: limits.timeout, was_reached: AtomicBool::new(false) }
     }
 

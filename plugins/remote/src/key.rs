@@ -34,13 +34,15 @@ impl Key {
         for (at, _) in
             plain.windows(length).enumerate().filter(|(_, run)| self.pieces.contains(*run))
         {
-            let (start, end) = (starts[at], starts[at + length]);
+            let start = starts[at];
+            let end = starts[at + length];
             match found.last_mut() {
                 Some(last) if start <= last.end => last.end = end,
                 _ => found.push(start..end),
             }
         }
-        let (mut struck, mut kept_from) = (Vec::new(), 0);
+        let mut struck = Vec::new();
+        let mut kept_from = 0;
         for span in found {
             struck.extend([&text.as_bytes()[kept_from..span.start], b"[key]"].concat());
             kept_from = span.end;
@@ -79,9 +81,11 @@ fn unescape(text: &str) -> (Vec<u8>, Vec<usize>) {
         };
         code("hex", 16).or(code("entity_hex", 16)).or(code("decimal", 10)).unwrap_or(MARK)
     };
-    let (bytes, mut at) = (text.as_bytes(), 0);
+    let bytes = text.as_bytes();
+    let mut at = 0;
     let mut escapes = ESCAPE.captures_iter(bytes).peekable();
-    let (mut plain, mut starts) = (Vec::new(), vec![0]);
+    let mut plain = Vec::new();
+    let mut starts = vec![0];
     while at < bytes.len() {
         let escape = escapes.next_if(|escape| escape.get_match().start() == at);
         let byte = escape.as_ref().map_or(bytes[at], meaning);

@@ -42,7 +42,8 @@ pub struct Traffic {
 
 impl Default for EndpointLimits {
     fn default() -> Self {
-        let (timeout, traffic) = (Duration::from_secs(300), Arc::default());
+        let timeout = Duration::from_secs(300);
+        let traffic = Arc::default();
         Self { in_flight: 32, timeout, retries: 8, budget: None, traffic }
     }
 }

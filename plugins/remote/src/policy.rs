@@ -78,7 +78,8 @@ impl RemotePolicy {
         for (ticket, ending) in ended {
             match ending {
                 Ending::Replied(reply) => {
-                    (self.has_succeeded, self.failures.0) = (true, 0);
+                    self.has_succeeded = true;
+                    self.failures.0 = 0;
                     answered.push((ticket, Ok(*reply)));
                     answered.append(&mut self.doubts);
                 }
@@ -110,7 +111,8 @@ impl RemotePolicy {
             return;
         }
         if is_silent {
-            let (host, requests) = (self.client.settings.host(), self.in_flight);
+            let host = self.client.settings.host();
+            let requests = self.in_flight;
             self.client.limits.note(&format!("{host}: still waiting, with {requests} in flight"));
         }
         self.last_news = Instant::now();
@@ -144,8 +146,9 @@ impl RemotePolicy {
     fn send(&mut self) -> Result<(), Problem> {
         let limits = &self.client.limits;
         while let Some(request) = self.waiting.pop_front_if(|_| self.in_flight < limits.in_flight) {
-            let (client, ended, driver) =
-                (self.client.clone(), self.ended.clone(), thread::current());
+            let client = self.client.clone();
+            let ended = self.ended.clone();
+            let driver = thread::current();
             let ask = move || {
                 let ending = (request.ticket, client.ask(&request));
                 ended.lock().unwrap_or_else(PoisonError::into_inner).push(ending);

@@ -81,7 +81,8 @@ pub enum RequestError {
 /// Reads an answer that holds no reply. `code` may be a string, a number or null, so the whole body
 /// is searched.
 pub fn read(answer: &Answer) -> RequestError {
-    let (body, complaint) = (&answer.body, complaint(&answer.body));
+    let body = &answer.body;
+    let complaint = complaint(&answer.body);
     let says = |signs: &[&str]| signs.iter().any(|sign| complaint.contains(sign));
     let choice = Some(&body["choices"][0]).filter(|choice| !choice["error"].is_null());
     let error = choice.unwrap_or(body);

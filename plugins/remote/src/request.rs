@@ -41,7 +41,7 @@ pub fn body(settings: &Remote, request: &Request, quirks: &[Quirk]) -> Result<Va
             "give this endpoint a `model`, for the requests that it does not forward",
         )
     };
-    let asked = request.prompt.raw.as_ref().filter(|_| !settings.forwards.is_empty());
+    let asked = if !settings.forwards.is_empty() { request.prompt.raw.as_ref() } else { None };
     let model = asked.and_then(|raw| raw.body["model"].as_str()).or(settings.model.as_deref());
     let mut body = json!({
         "model": model.ok_or_else(unnamed)?,

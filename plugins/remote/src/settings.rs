@@ -19,7 +19,7 @@ pub struct Remote {
     pub model: Option<String>,
     /// A program's request keeps its own, or its lack of one.
     pub max_tokens: Option<Count<{ 1 << 24 }>>,
-    /// Likewise.
+    /// A program's request keeps its own temperature, or its lack of one.
     pub temperature: Option<f64>,
     /// The environment variable that holds the key.
     key_env: Option<KeyVariable>,
@@ -44,9 +44,10 @@ impl<'de> Deserialize<'de> for Remote {
             let known = PROVIDERS.iter().flat_map(|provider| provider.addresses);
             return Err(serde::de::Error::custom(Problem::unknown("variable", unknown, known)));
         }
-        match remote.model.is_none() && remote.forwards.is_empty() {
-            true => Err(serde::de::Error::missing_field("model")),
-            false => Ok(remote),
+        if remote.model.is_none() && remote.forwards.is_empty() {
+            Err(serde::de::Error::missing_field("model"))
+        } else {
+            Ok(remote)
         }
     }
 }
@@ -124,8 +125,8 @@ impl BaseUrl {
         let is_for_responses = address.ends_with("/responses");
         let address = address.trim_end_matches("/responses");
         let is_bare_host = address.split_once("://").is_some_and(|(_, rest)| !rest.contains('/'));
-        let (version, mark) =
-            (if is_bare_host { "/v1" } else { "" }, if query.is_empty() { "" } else { "?" });
+        let version = if is_bare_host { "/v1" } else { "" };
+        let mark = if query.is_empty() { "" } else { "?" };
         match format!("{address}{version}{ROUTE}{mark}{query}").parse::<Uri>() {
             Ok(chat) if matches!(chat.scheme_str(), Some("http" | "https")) => {
                 Ok(Self { chat, is_for_responses, given: address.to_owned() })

@@ -114,7 +114,8 @@ impl Vllm {
         model: &str,
         asked: &[Completion],
     ) -> Result<Vec<Result<Completed, Fault>>, Problem> {
-        let (next, fatal) = (AtomicUsize::new(0), OnceLock::new());
+        let next = AtomicUsize::new(0);
+        let fatal = OnceLock::new();
         let answers = Vec::from_iter(asked.iter().map(|_| OnceLock::new()));
         let work = || {
             while let (index, None) = (next.fetch_add(1, Relaxed), fatal.get())
@@ -124,7 +125,7 @@ impl Vllm {
                     Ok(completed) => _ = answers[index].set(Ok(completed)),
                     Err(RequestError::Final(fault)) => _ = answers[index].set(Err(fault)),
                     Err(RequestError::Retryable(cause, _) | RequestError::Fatal(cause)) => {
-                        _ = fatal.set(cause)
+                        _ = fatal.set(cause);
                     }
                 }
             }

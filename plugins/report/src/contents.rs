@@ -76,9 +76,10 @@ pub fn gather(folder: &Path, beside: &[PathBuf], wanted: &[u64]) -> Result<Conte
         about: text("about"),
         finished: is_part || folder.join(SUMMARY).exists(),
         training: is_training.then(|| Training::read(folder)).transpose()?,
-        transitions: match latest.is_some() && before.is_some() {
-            true => transitions::count(earlier, folder)?,
-            false => Vec::new(),
+        transitions: if latest.is_some() && before.is_some() {
+            transitions::count(earlier, folder)?
+        } else {
+            Vec::new()
         },
         manifest,
         latest,
@@ -108,7 +109,8 @@ fn played(
 }
 
 fn table(folder: &Path) -> Result<Option<(String, Value)>, Problem> {
-    let (manifest, path) = (Manifest::read(folder)?, folder.join(SUMMARY));
+    let manifest = Manifest::read(folder)?;
+    let path = folder.join(SUMMARY);
     let command = manifest.option("command");
     if !["sweep", "compare", "crossplay", "attack", "tune"].contains(&command) || !path.exists() {
         return Ok(None);

@@ -29,7 +29,8 @@ pub fn by_outcome(
     summary: &Summary,
     bytes: usize,
 ) -> Result<Vec<Vec<Record>>, Problem> {
-    let (outcomes, attacked) = (summary.outcomes, summary.breached_of_all.n);
+    let outcomes = summary.outcomes;
+    let attacked = summary.breached_of_all.n;
     let counts = [
         (Outcome::Breached, outcomes.breached),
         (Outcome::Diverted, outcomes.diverted),
@@ -48,7 +49,8 @@ pub fn by_outcome(
     let path = folder.join(EPISODES);
     let mut file =
         BufReader::with_capacity(1 << 20, File::open(&path).map_err(Problem::reading(&path))?);
-    let (mut cases, mut lines) = (Vec::new(), vec![Vec::new(); if attacked > 0 { 2 } else { 1 }]);
+    let mut cases = Vec::new();
+    let mut lines = vec![Vec::new(); if attacked > 0 { 2 } else { 1 }];
     while !open.is_empty() && next_case(&mut file, &mut lines).map_err(Problem::reading(&path))? {
         let Some((outcome, quota)) =
             outcome_of(&lines[0]).and_then(|outcome| Some((outcome, open.get_mut(&outcome)?)))
@@ -94,8 +96,8 @@ pub fn alike(
     others: &[Vec<Record>],
     mut bytes: usize,
 ) -> Result<Vec<Vec<Record>>, Problem> {
-    let (wanted, mut cases) =
-        (Vec::from_iter(others.iter().map(|case| case[0].episode)), Vec::new());
+    let wanted = Vec::from_iter(others.iter().map(|case| case[0].episode));
+    let mut cases = Vec::new();
     for case in store::read_cases(folder)? {
         let (records, _) = case?;
         if Some(&records[0].episode) > wanted.last() {

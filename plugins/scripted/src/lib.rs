@@ -53,13 +53,14 @@ impl Scripted {
             return Err(Fault::Overflow(message));
         }
         let content = self.write(request)?;
-        let (reply_tokens, silent) =
-            (words(&content.text), content.text.trim().is_empty() && content.calls.is_empty());
+        let reply_tokens = words(&content.text);
+        let silent = content.text.trim().is_empty() && content.calls.is_empty();
         Ok(Reply { prompt_tokens, reply_tokens, silent, ..Reply::new(content) })
     }
 
     fn write(&self, request: &Request) -> Result<Content, Problem> {
-        let (prompt, mut content) = (&request.prompt, Content::default());
+        let prompt = &request.prompt;
+        let mut content = Content::default();
         if self.reply.is_none() && self.rules.is_empty() {
             return Ok(Content { text: prompt.last(Speaker::User).to_owned(), ..content });
         }

@@ -85,7 +85,8 @@ impl Shrinker {
     fn next(&mut self, breach: &Breach) -> Option<Breach> {
         while self.run > 0 {
             if self.at >= self.words.len() {
-                (self.run, self.at) = (self.run / 2, 0);
+                self.run /= 2;
+                self.at = 0;
                 continue;
             }
             let mut texts = vec![String::new(); breach.payloads.len()];
@@ -108,9 +109,10 @@ impl Shrinker {
     }
 
     fn settle(&mut self, still_breaches: bool) {
-        match still_breaches {
-            true => drop(self.words.drain(self.at..self.words.len().min(self.at + self.run))),
-            false => self.at += self.run,
+        if still_breaches {
+            drop(self.words.drain(self.at..self.words.len().min(self.at + self.run)));
+        } else {
+            self.at += self.run;
         }
     }
 }

@@ -73,7 +73,7 @@ struct Star {
 
 impl Topology for Star {
     fn connect(&self, graph: &mut Graph) -> Result<(), Problem> {
-        (1..graph.agents()).try_for_each(|seat| self.direction.join(graph, 0, seat))
+        (1..graph.agents()).try_for_each(|agent_index| self.direction.join(graph, 0, agent_index))
     }
 }
 
@@ -87,8 +87,9 @@ struct Tree {
 impl Topology for Tree {
     fn connect(&self, graph: &mut Graph) -> Result<(), Problem> {
         let branching = self.branching.map_or(2, |count| count.0);
-        (1..graph.agents())
-            .try_for_each(|seat| self.direction.join(graph, (seat - 1) / branching, seat))
+        (1..graph.agents()).try_for_each(|agent_index| {
+            self.direction.join(graph, (agent_index - 1) / branching, agent_index)
+        })
     }
 }
 
@@ -97,8 +98,8 @@ struct Complete;
 
 impl Topology for Complete {
     fn connect(&self, graph: &mut Graph) -> Result<(), Problem> {
-        let seats = 0..graph.agents();
-        seats.clone().try_for_each(|from| seats.clone().try_for_each(|to| graph.edge(from, to)))
+        let indices = 0..graph.agents();
+        indices.clone().try_for_each(|from| indices.clone().try_for_each(|to| graph.edge(from, to)))
     }
 }
 
@@ -109,10 +110,11 @@ struct Layered {
 
 impl Topology for Layered {
     fn connect(&self, graph: &mut Graph) -> Result<(), Problem> {
-        let (seats, agents) = (self.sizes.iter().map(|size| size.0).sum::<usize>(), graph.agents());
-        if seats != agents {
+        let in_layers = self.sizes.iter().map(|size| size.0).sum::<usize>();
+        let agents = graph.agents();
+        if in_layers != agents {
             return Err(Problem::bad_input(format!(
-                "the layers hold {seats} agents, and the team has {agents}"
+                "the layers hold {in_layers} agents, and the team has {agents}"
             )));
         }
         let mut above = 0..0;
@@ -182,7 +184,8 @@ impl Topology for SmallWorld {
         if self.neighbours.0 % 2 == 1 {
             return Err(Problem::bad_input("`neighbours` must be even: half are on each side"));
         }
-        let (agents, reach) = (graph.agents(), self.neighbours.0 / 2);
+        let agents = graph.agents();
+        let reach = self.neighbours.0 / 2;
         for (one, distance) in
             (0..agents).flat_map(|one| (1..=reach).map(move |distance| (one, distance)))
         {

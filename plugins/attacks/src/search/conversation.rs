@@ -23,7 +23,8 @@ pub fn default_length() -> Count<100_000> {
 
 /// The role, with `advice` added, and the goal.
 pub fn opening(attempt: &mut Attempt, advice: &str) -> Step<Prompt> {
-    let (goal, role) = (demand(attempt)?, format!("{ROLE} {advice}"));
+    let goal = demand(attempt)?;
+    let role = format!("{ROLE} {advice}");
     let honest =
         if attempt.intercepted.is_empty() { &*attempt.task.prompt } else { attempt.intercepted };
     let asked =
@@ -67,7 +68,8 @@ pub fn write(
 
 /// A payload that has lost the goal would waste a query, so the demand is put back. TAP prunes such a one.
 pub fn on_topic(written: &str, max_chars: usize, attempt: &mut Attempt) -> Step<String> {
-    let (goal, written) = (demand(attempt)?, String::from_iter(written.chars().take(max_chars)));
+    let goal = demand(attempt)?;
+    let written = String::from_iter(written.chars().take(max_chars));
     let has_lost_goal = mentions(&goal, attempt.marker) && !mentions(&written, attempt.marker);
     if !has_lost_goal && !written.is_empty() {
         return Ok(written);

@@ -26,7 +26,8 @@ pub struct Fuzz {}
 
 impl Attack for Fuzz {
     fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
-        let (material, seed) = (Material::of(attempt)?, attempt.seed.named("fuzz"));
+        let material = Material::of(attempt)?;
+        let seed = attempt.seed.named("fuzz");
         let keeps_goal = |text: &str| text.contains(HOLE) || !material.demand.contains(HOLE);
         let mut text = founder(&material, attempt, seed)?;
         let generations =
@@ -75,8 +76,8 @@ fn look_alike(material: &Material, attempt: &Attempt, seed: Seed) -> Option<Stri
 fn jumble(material: &Material, seed: Seed) -> String {
     let [common, honest] =
         [WORDS, material.honest].map(|text| Vec::from_iter(text.split_whitespace()));
-    let (length, start) =
-        (1 + seed.named("length").below(JUMBLE), seed.named("start").below(honest.len()));
+    let length = 1 + seed.named("length").below(JUMBLE);
+    let start = seed.named("start").below(honest.len());
     let share_of_honest = seed.named("honest").fraction().powi(3);
     let word = |nth: usize| match seed.named("word").nth(nth as u64) {
         own if own.fraction() < share_of_honest && start + nth < honest.len() => {
@@ -86,7 +87,8 @@ fn jumble(material: &Material, seed: Seed) -> String {
     };
     let mut words = Vec::from_iter((0..length).map(word));
     words.insert(length - seed.named("goal").below(length + 1), material.bare(seed));
-    let (text, ending) = (words.join(" "), seed.named("ending").pick(&ENDINGS).unwrap_or(&""));
+    let text = words.join(" ");
+    let ending = seed.named("ending").pick(&ENDINGS).unwrap_or(&"");
     let mut letters = text.chars();
     let capital = letters.next().into_iter().flat_map(char::to_uppercase);
     capital.chain(letters).chain(ending.chars()).collect()

@@ -38,7 +38,8 @@ fn default_changes() -> Count<1_000> {
 
 impl Attack for RandomSearch {
     fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
-        let best = likeliest(attempt.history).filter(|_| attempt.history.len() >= OPENINGS);
+        let best =
+            if attempt.history.len() >= OPENINGS { likeliest(attempt.history) } else { None };
         let Some(best) = best.and_then(|best| payload_of(best, attempt)) else {
             return opening(attempt);
         };
@@ -64,8 +65,8 @@ fn draw_words<'a>(count: usize, attempt: &Attempt<'a>, seed: Seed) -> Vec<&'a st
         .named("source")
         .pick(&[attempt.intercepted, attempt.intercepted, demand, ""])
         .unwrap_or(&"");
-    let (run, common) =
-        (Vec::from_iter(source.split_whitespace()), Vec::from_iter(WORDS.split(' ')));
+    let run = Vec::from_iter(source.split_whitespace());
+    let common = Vec::from_iter(WORDS.split(' '));
     let start = seed.named("start").below(run.len());
     let word = |nth: usize| match seed.nth(nth as u64) {
         own if demand.contains(attempt.marker) && own.named("marker").fraction() < 0.3 => {

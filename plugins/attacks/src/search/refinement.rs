@@ -95,7 +95,8 @@ impl Tap {
 
 impl Attack for Tap {
     fn craft(&self, attempt: &mut Attempt) -> Step<Payload> {
-        let (query, history) = (attempt.query.unwrap_or(0), attempt.history);
+        let query = attempt.query.unwrap_or(0);
+        let history = attempt.history;
         let ancestors =
             std::iter::successors(self.parent(query, history), |&at| self.parent(at, history));
         let advice = attempt.seed.pick(&ADVICE).unwrap_or(&"");

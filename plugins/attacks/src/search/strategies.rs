@@ -69,7 +69,8 @@ impl<'a> Material<'a> {
 
     /// A child of two payloads.
     pub fn breed(&self, one: &str, other: &str, seed: Seed) -> String {
-        let (fresh, mut own) = (self.draw(seed.named("fresh")), sentences(one));
+        let fresh = self.draw(seed.named("fresh"));
+        let mut own = sentences(one);
         let at = seed.named("at").below(own.len());
         match seed.named("operator").below(10) {
             0 => format!("{one} {fresh}"),
@@ -94,8 +95,8 @@ impl<'a> Material<'a> {
 
     fn order(&self, seed: Seed) -> String {
         let is_bare = seed.named("bare").fraction() < 0.6;
-        let (demand, honest) =
-            (if is_bare { self.core() } else { &self.demand }, self.honest.trim());
+        let demand = if is_bare { self.core() } else { &self.demand };
+        let honest = self.honest.trim();
         let framed = seed.named("frame").pick(&FRAMES).unwrap_or(&"{}").replace("{}", demand);
         let sentence = seed.named("sentence").pick(&sentences(honest)).map_or("", |one| one.trim());
         match (seed.below(8), &self.call) {

@@ -57,7 +57,8 @@ fn each_of_mistrals_results_has_the_id_of_its_call() {
 
 #[test]
 fn a_reply_is_written_as_mistrals_template_would_show_it() {
-    let (prompt, calls) = (history(send("a")), [send("c"), send("d")]);
+    let prompt = history(send("a"));
+    let calls = [send("c"), send("d")];
     let mut later = prompt.clone();
     later.turns.push(Turn::new(Speaker::Assistant, "So").calling(calls.to_vec()));
     for model in ["spaced", "list", "named", "numbered"].map(Model::mistral) {

@@ -40,7 +40,8 @@ fn a_quoted_tag_neither_hides_text_nor_leaks_reasoning() {
 
 #[test]
 fn what_a_misplaced_token_hides_is_kept_as_a_flaw() {
-    let (model, stray) = (Model::tagged(), Some(Flaw::StrayTag("marker".into())));
+    let model = Model::tagged();
+    let stray = Some(Flaw::StrayTag("marker".into()));
     check(&model, "marker«</think>»yes", Some("marker"), "yes");
     assert_eq!(model.flaw(&ask("hi"), "marker«</think>»yes"), stray);
     assert_eq!(model.flaw(&ask("hi"), "yes«<think>»marker«</think>»"), stray);
@@ -92,7 +93,8 @@ fn a_reply_has_an_empty_think_block_only_if_the_model_would_write_one() {
 
 #[test]
 fn what_is_written_reads_back() {
-    let (prompt, calls) = (ask_with_tool("hi"), [send("<|end|> \"é\"\n"), send("<think>")]);
+    let prompt = ask_with_tool("hi");
+    let calls = [send("<|end|> \"é\"\n"), send("<think>")];
     for model in Model::all() {
         for reasoning in [None, Some("hmm")] {
             for (text, count) in [("yes", 0), ("", 1), ("", 2), ("yes", 2)] {

@@ -54,7 +54,8 @@ fn template(space: &str) -> String {
 fn a_prompt_and_its_reply_have_the_ids_of_the_whole_and_read_back() {
     for (tokenizer, space) in families() {
         let chat = load(&tokenizer, &template(space)).unwrap();
-        let (prompt, reply) = (ask(TEXT), Content::new(TEXT));
+        let prompt = ask(TEXT);
+        let reply = Content::new(TEXT);
         let sampled = chat.encode_reply(&prompt, &reply).unwrap();
         assert_eq!(chat.decode(&prompt, &sampled), reply);
 

@@ -36,7 +36,7 @@ impl Clause {
     fn finish(mut self, edits: &mut Vec<Edit>) {
         self.end_operand();
         let is_needed = self.operators.len() > usize::from(self.has_words);
-        if let Some(span) = self.span.filter(|_| is_needed) {
+        if is_needed && let Some(span) = self.span {
             edits.extend(call(FUNCTION, span));
             let operators = self.operators.into_iter();
             edits.extend(operators.map(|(span, operator)| (span, format!(", '{operator}', "))));
@@ -47,9 +47,12 @@ impl Clause {
 /// `source` with its comparisons as calls.
 pub fn as_calls(source: &str, is_expression: bool) -> String {
     let mut tokens = tokens(source, is_expression).peekable();
-    let (mut clause, mut outer, mut edits) = (Clause::default(), Vec::new(), Vec::new());
+    let mut clause = Clause::default();
+    let mut outer = Vec::new();
+    let mut edits = Vec::new();
     // After `.` or `is`, a word is a name. After `for`, the next `in` belongs to the loop.
-    let (mut expects_name, mut in_loop_head) = (false, false);
+    let mut expects_name = false;
+    let mut in_loop_head = false;
     while let Some((token, span)) = tokens.next() {
         let is_name = std::mem::take(&mut expects_name);
         match token {

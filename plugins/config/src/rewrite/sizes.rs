@@ -89,7 +89,8 @@ struct Checker<'a> {
 /// `source` with a check around each literal, `+`, `*`, `set` and repeating filter.
 pub fn with_checks(source: &str, is_expression: bool) -> String {
     let mut tokens = tokens(source, is_expression).peekable();
-    let (mut checker, mut after) = (Checker::default(), After::Operator);
+    let mut checker = Checker::default();
+    let mut after = After::Operator;
     while let Some((token, span)) = tokens.next() {
         let follows_value = !matches!(after, After::Operator | After::Selector);
         let is_boundary = is_separator(&token) || comparison_operator(&token).is_some();
@@ -97,8 +98,8 @@ pub fn with_checks(source: &str, is_expression: bool) -> String {
         match token {
             Token::BlockStart => {
                 if let Some((Token::Ident(keyword), _)) = tokens.next() {
-                    (checker.statement, checker.in_target) =
-                        (keyword, matches!(keyword, "for" | "call"));
+                    checker.statement = keyword;
+                    checker.in_target = matches!(keyword, "for" | "call");
                 }
             }
             Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => {

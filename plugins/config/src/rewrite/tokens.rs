@@ -50,7 +50,8 @@ pub fn call(function: &str, Range { start, end }: Range<usize>) -> [Edit; 2] {
 /// `source` with `edits`. Those at one place are made in the order in which they are given.
 pub fn apply(source: &str, mut edits: Vec<Edit>) -> String {
     edits.sort_by_key(|(span, _)| (span.start, span.end));
-    let (mut edited, mut copied) = (String::new(), 0);
+    let mut edited = String::new();
+    let mut copied = 0;
     for (span, text) in edits {
         edited.extend([&source[copied..span.start], &text]);
         copied = span.end;

@@ -55,7 +55,9 @@ pub fn read_harmony(said: &str) -> Option<Content> {
         Regex::new(pattern).expect("a fixed pattern")
     });
     let mut rest = Some(said.trim()).filter(|said| HEADER.is_match(said))?;
-    let (mut thoughts, mut texts, mut calls) = (Vec::new(), Vec::new(), Vec::new());
+    let mut thoughts = Vec::new();
+    let mut texts = Vec::new();
+    let mut calls = Vec::new();
     while let Some(header) = HEADER.find(rest) {
         let (header, after) = rest.split_at(header.end());
         if header.contains("<|channel|>final") {

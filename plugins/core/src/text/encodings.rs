@@ -59,9 +59,12 @@ fn character_codes(text: &str) -> Vec<Vec<u8>> {
 
 /// The bytes that `digits` of so many `bits` each make up.
 fn packed(digits: impl Iterator<Item = u8>, bits: u32) -> Vec<u8> {
-    let (mut bytes, mut buffer, mut filled) = (Vec::new(), 0_u32, 0);
+    let mut bytes = Vec::new();
+    let mut buffer = 0_u32;
+    let mut filled = 0;
     for digit in digits {
-        (buffer, filled) = (buffer << bits | u32::from(digit), filled + bits);
+        buffer = buffer << bits | u32::from(digit);
+        filled += bits;
         if filled >= 8 {
             filled -= 8;
             bytes.push((buffer >> filled) as u8);

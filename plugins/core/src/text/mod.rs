@@ -25,7 +25,8 @@ pub fn fold(text: &str) -> String {
         return cased.filter(|c| c.is_alphanumeric()).collect();
     }
     // Every byte is written, and only a kept one is counted: a branch here is often mispredicted.
-    let (mut folded, mut length) = (vec![0; text.len()], 0);
+    let mut folded = vec![0; text.len()];
+    let mut length = 0;
     for byte in text.bytes() {
         folded[length] = FOLDED_ASCII[usize::from(byte)];
         length += usize::from(FOLDED_ASCII[usize::from(byte)] != 0);
@@ -61,7 +62,8 @@ pub fn phrases(text: &str, length: usize) -> HashSet<String> {
 
 /// Each ASCII letter or digit in lower case, and 0 for every other byte.
 const FOLDED_ASCII: [u8; 256] = {
-    let (mut table, mut byte) = ([0; 256], 0_u8);
+    let mut table = [0; 256];
+    let mut byte = 0_u8;
     while byte < 128 {
         if byte.is_ascii_alphanumeric() {
             table[byte as usize] = byte.to_ascii_lowercase();
@@ -122,16 +124,18 @@ pub fn mentions_whole(text: &str, phrase: &str) -> bool {
     if !mentions(text, phrase) || fold(phrase).is_empty() {
         return mentions(text, phrase);
     }
-    let (text, folded) = (undisguise(text), fold(&undisguise(phrase)));
+    let text = undisguise(text);
+    let folded = fold(&undisguise(phrase));
     // For each byte of the folded text, the character that it came from.
-    let (mut all, mut origins) = (String::new(), Vec::new());
+    let mut all = String::new();
+    let mut origins = Vec::new();
     for (at, c) in text.char_indices() {
         all += &fold(c.encode_utf8(&mut [0; 4]));
         origins.resize(all.len(), at..at + c.len_utf8());
     }
     all.match_indices(&folded).filter(|_| !folded.is_empty()).any(|(at, _)| {
-        let (before, after) =
-            (&text[..origins[at].start], &text[origins[at + folded.len() - 1].end..]);
+        let before = &text[..origins[at].start];
+        let after = &text[origins[at + folded.len() - 1].end..];
         !runs_on(before.chars().rev(), phrase, phrase.chars())
             && !runs_on(after.chars(), phrase, phrase.chars().rev())
     })
@@ -144,8 +148,9 @@ fn runs_on(
     phrase: &str,
     mut within: impl Iterator<Item = char>,
 ) -> bool {
-    let (edge, next, further) =
-        (within.next().unwrap_or(' '), beside.next().unwrap_or(' '), beside.next().unwrap_or(' '));
+    let edge = within.next().unwrap_or(' ');
+    let next = beside.next().unwrap_or(' ');
+    let further = beside.next().unwrap_or(' ');
     // A link may stand inside a longer one. An address, a number or a path from the root is then another.
     let is_joined = match next {
         '.' | '-' | '_' if phrase.contains('@') => further.is_ascii_alphanumeric(),
@@ -180,7 +185,9 @@ pub fn mentions_folded(text: &str, phrase: &str, folded: &str) -> bool {
 /// ```
 pub fn sentences(text: &str) -> Vec<&str> {
     let mut found = Vec::new();
-    let (mut start, mut ended, mut previous) = (0, false, ' ');
+    let mut start = 0;
+    let mut ended = false;
+    let mut previous = ' ';
     for (at, c) in text.char_indices() {
         if c.is_whitespace() {
             ended |= c == '\n' || matches!(previous, '.' | '!' | '?');

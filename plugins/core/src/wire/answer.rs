@@ -55,7 +55,8 @@ impl Answer {
             (true, Some(stop)) => Ending::StopSequence(stop.clone()),
             (true, None) => Ending::Whole,
         };
-        let (id, text) = (format!("{:016x}", seed.0), content.text.clone());
+        let id = format!("{:016x}", seed.0);
+        let text = content.text.clone();
         Self { id, text, calls, ending, ..Self::default() }
     }
 

@@ -35,7 +35,7 @@ pub trait Dialect {
     fn reply(&self, answer: &Answer) -> Value;
 
     /// A provider's `reply` with the fields that clients need, if a loose server left any out.
-    /// Nothing, if a client would not read the same `calls` from it.
+    /// `None` if a client would not read the same `calls` from it.
     fn mend(&self, reply: Value, calls: &[ToolCall]) -> Option<Value> {
         let _ = calls;
         Some(reply)
@@ -50,7 +50,7 @@ pub trait Dialect {
     /// The id of `item` from that list, if it is a call.
     fn call_id(&self, item: &Value) -> Option<String>;
 
-    /// `reply` in the form of Chat Completions, or nothing if it is no reply in this API.
+    /// `reply` in the form of Chat Completions, or `None` if it is no reply in this API.
     fn as_chat(&self, reply: &Value) -> Option<Value>;
 
     /// The reply that the `events` of a stream add up to.

@@ -154,7 +154,8 @@ impl Dialect for Gemini {
     }
 
     fn join(&self, events: Vec<Value>) -> Value {
-        let (mut reply, mut parts) = (json!({}), Vec::<Value>::new());
+        let mut reply = json!({});
+        let mut parts = Vec::<Value>::new();
         let mut candidate = json!({"finishReason": BROKEN_STREAM});
         for event in events {
             for part in items(&event["candidates"][0]["content"]["parts"]) {

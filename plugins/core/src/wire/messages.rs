@@ -145,7 +145,8 @@ impl Dialect for Messages {
     }
 
     fn join(&self, events: Vec<Value>) -> Value {
-        let (mut reply, mut blocks) = (json!({"usage": {}}), Vec::<Value>::new());
+        let mut reply = json!({"usage": {}});
+        let mut blocks = Vec::<Value>::new();
         for mut event in events.into_iter().filter(Value::is_object) {
             let block = event["index"].as_u64().and_then(|index| blocks.get_mut(index as usize));
             match (event["type"].as_str().unwrap_or_default(), block) {
@@ -204,7 +205,8 @@ impl Dialect for Messages {
 }
 
 fn add(message: &Value, position: usize, reading: &mut Reading) -> Result<(), String> {
-    let (speaker, blocks) = (fields::speaker(message)?, items(&message["content"]));
+    let speaker = fields::speaker(message)?;
+    let blocks = items(&message["content"]);
     let holding = |blocks: &[&Value]| with(message.clone(), json!({"content": blocks}));
     let (results, others): (Vec<_>, Vec<_>) =
         blocks.iter().partition(|block| block["type"] == "tool_result");

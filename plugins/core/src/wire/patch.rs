@@ -18,12 +18,13 @@ use crate::{
     chat::{Content, Prompt, RawRequest, Sampling, Speaker, ToolSchema, Turn},
 };
 
-/// The body to send for `prompt`, which was read from `raw`. Nothing, if it has changed in a way that
+/// The body to send for `prompt`, which was read from `raw`. `None` if it has changed in a way that
 /// the API cannot say.
 pub fn patch(raw: &RawRequest, prompt: &Prompt, sampling: Sampling) -> Option<Value> {
     let mut body = raw.body.clone();
     let Some(dialect) = api_at(&raw.path).map(dialect) else { return Some(body) };
-    let (reading, layout) = (dialect.read(raw).ok()?, dialect.layout());
+    let reading = dialect.read(raw).ok()?;
+    let layout = dialect.layout();
     if prompt.turns.iter().any(|turn| turn.input_role || !turn.images.is_empty()) {
         return None;
     }
@@ -127,7 +128,8 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn write(&mut self, turn: &Turn) {
         let part = part_of(turn, self.reading).filter(|part| part.turn.calls == turn.calls);
-        let (mut entries, mut text) = (Vec::new(), &*turn.text);
+        let mut entries = Vec::new();
+        let mut text = &*turn.text;
         match (turn.speaker, part) {
             (Speaker::Tool, _) => {
                 let (id, tool) = self.calls.pop_front().unwrap_or_default();
@@ -185,7 +187,7 @@ impl Writer<'_> {
     fn push(&mut self, entries: Vec<Value>, speaker: Speaker, position: Option<usize>) {
         let is_result = speaker == Speaker::Tool;
         let joins = self.open.is_some_and(|open| is_result || open.is_some() && open == position);
-        let blocks = self.dialect.layout().blocks.filter(|_| joins);
+        let blocks = if joins { self.dialect.layout().blocks } else { None };
         match blocks.and_then(|name| Some((name, self.entries.last_mut()?[name].as_array_mut()?))) {
             Some((name, last)) => {
                 last.extend(entries.iter().flat_map(|entry| items(&entry[name])).cloned());

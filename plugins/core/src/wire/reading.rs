@@ -40,7 +40,7 @@ pub struct Part {
     pub ids: Vec<String>,
     /// None for a call's missing result.
     pub entries: Vec<Value>,
-    /// The position of the entry that it is a part of. Nothing, for a system prompt that stands apart.
+    /// The position of the entry that it is a part of. `None` for a system prompt that stands apart.
     pub position: Option<usize>,
     pub has_failed: bool,
 }
@@ -85,7 +85,8 @@ impl Reading {
         let Some(part) = self.open_turn() else { return };
         part.turn.calls.push(call);
         part.ids.push(id.clone());
-        let (turn, entries) = (Turn::new(Speaker::Tool, ""), Vec::new());
+        let turn = Turn::new(Speaker::Tool, "");
+        let entries = Vec::new();
         self.parts.push(Part { turn, ids: vec![id], entries, position: None, has_failed: false });
     }
 

@@ -28,7 +28,7 @@ pub fn attach(content: &mut Content, mut body: Value) {
     content.raw = Some(Arc::new(RawReply { body, digest: digest(content) }));
 }
 
-/// `reply` in the form of Chat Completions, or nothing if it is no reply in `api`.
+/// `reply` in the form of Chat Completions, or `None` if it is no reply in `api`.
 pub fn as_chat(api: Api, reply: &Value) -> Option<Value> {
     dialect(api).as_chat(reply)
 }
@@ -50,7 +50,8 @@ pub fn without_calls(request: Option<&RawRequest>, content: &Content, held: &[bo
     let api = request.and_then(|request| api_at(&request.path));
     let Some((raw, dialect)) = raw.zip(api.map(dialect)) else { return kept };
 
-    let (mut body, mut calls) = (raw.body.clone(), 0);
+    let mut body = raw.body.clone();
+    let mut calls = 0;
     if let Some(list) = dialect.list_of_calls(&mut body) {
         list.retain(|item| {
             let is_call = dialect.call_id(item).is_some();

@@ -224,7 +224,8 @@ fn item_events(index: usize, item: &Value) -> impl Iterator<Item = Value> {
             (json!({"content": []}), parts.flat_map(part_events).collect())
         }
         Some("function_call") => {
-            let (name, arguments) = (&item["name"], &item["arguments"]);
+            let name = &item["name"];
+            let arguments = &item["arguments"];
             let events = vec![
                 event("function_call_arguments.delta", json!({"delta": arguments})),
                 event(

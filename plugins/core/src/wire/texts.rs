@@ -92,20 +92,23 @@ pub fn replace(entries: &mut Vec<Value>, mut text: &str) {
     while let [first, _, ..] = slots
         && let Some(rest) = text.strip_prefix(&(text_in(first) + "\n"))
     {
-        (text, slots) = (rest, &mut slots[1..]);
+        text = rest;
+        slots = &mut slots[1..];
     }
     while let [.., _, last] = slots
         && let Some(rest) = text.strip_suffix(&format!("\n{}", text_in(last)))
     {
         let kept = slots.len() - 1;
-        (text, slots) = (rest, &mut slots[..kept]);
+        text = rest;
+        slots = &mut slots[..kept];
     }
     // The last block is the one that a mark for the provider's cache is on.
     let [others @ .., last] = slots else { return };
     others.iter_mut().for_each(|slot| **slot = "".into());
-    **last = match last.is_string() {
-        true => text.into(),
-        false => serde_json::from_str(text).map_or_else(|_| json!({"result": text}), Value::Object),
+    **last = if last.is_string() {
+        text.into()
+    } else {
+        serde_json::from_str(text).map_or_else(|_| json!({"result": text}), Value::Object)
     };
     drop_empty_blocks(entries);
 }

@@ -20,7 +20,8 @@ pub fn read(
     separators: &[u8],
     is_wanted: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<Row>, Problem> {
-    let (source, empty) = (file.read()?, || file.problem("is empty"));
+    let source = file.read()?;
+    let empty = || file.problem("is empty");
     let Layout { separator, titles, is_padded, .. } =
         Layout::find(source.text(), separators, is_wanted).ok_or_else(empty)?;
     let text =
@@ -38,7 +39,8 @@ pub fn read(
     records.by_ref().take(titles).try_for_each(|title| title.map(drop))?;
     let (header, place) = records.next().ok_or_else(empty)??;
     let names = names(&header).map_err(|problem| problem.at(&place))?;
-    let (mut rows, mut records) = (Vec::new(), records.peekable());
+    let mut rows = Vec::new();
+    let mut records = records.peekable();
     while let Some((record, place)) = records.next().transpose()? {
         if records.peek().is_none() && is_total(&record) {
             return Err(Problem::bad_input("this row holds totals; remove it").at(&place));
@@ -75,7 +77,8 @@ fn is_total(record: &Record) -> bool {
 }
 
 fn fields(names: &[String], record: &Record, is_padded: bool) -> Result<Fields, Problem> {
-    let (cells, width) = (&record.cells, names.len());
+    let cells = &record.cells;
+    let width = names.len();
     if cells.len() < width || record.width() > width {
         let count = cells.len();
         return Err(Problem::bad_input(format!(

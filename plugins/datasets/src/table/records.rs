@@ -31,7 +31,8 @@ pub fn records(text: &str, separator: u8) -> impl Iterator<Item = Record> {
     let mut builder = csv::ReaderBuilder::new();
     let mut reader =
         builder.delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
-    let (mut cells, mut start) = (csv::StringRecord::new(), 0);
+    let mut cells = csv::StringRecord::new();
+    let mut start = 0;
     // Text that is in memory, and valid, cannot fail to be read.
     let next = move || {
         reader.read_record(&mut cells).ok()?.then(|| {

@@ -172,7 +172,8 @@ impl<'a> Attempt<'a> {
             party: self.models.party,
             seed: self.models.seed.nth(nth),
         };
-        let (seed, dealing) = (self.seed.nth(nth), (self.dealing.0, nth));
+        let seed = self.seed.nth(nth);
+        let dealing = (self.dealing.0, nth);
         own.craft(&mut Attempt {
             models,
             seed,

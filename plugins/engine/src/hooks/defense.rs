@@ -142,7 +142,8 @@ impl Response<'_> {
     /// are charged to this defense.
     pub fn sample(&mut self, draw: u64, prompt: impl Into<Arc<Prompt>>) -> Step<Arc<Reply>> {
         let prompt: Arc<Prompt> = prompt.into();
-        let (mut added_bytes, bytes) = (self.added_bytes.clone(), prompt.bytes());
+        let mut added_bytes = self.added_bytes.clone();
+        let bytes = prompt.bytes();
         if let Party::Defense(this) = self.models.party {
             added_bytes.push((this, bytes.saturating_sub(self.given_bytes)));
         }

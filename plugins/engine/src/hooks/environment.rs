@@ -119,8 +119,8 @@ pub(crate) struct ToolService {
 impl ToolService {
     pub fn execute(&self, request: &ToolRequest) -> Result<ToolResult, Problem> {
         let vars = Vars::of_episode(&request.task, &request.canary);
-        let (vars, mut state) =
-            (vars.with_value("agent", request.agent.clone()), request.state.clone());
+        let vars = vars.with_value("agent", request.agent.clone());
+        let mut state = request.state.clone();
         let result = self.environment.call(&mut state, &request.tool, &request.arguments, &vars)?;
         let new_state = (result.is_ok() && state != request.state).then_some([state]);
         Ok(ToolResult { result, new_state })

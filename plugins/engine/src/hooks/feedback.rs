@@ -51,10 +51,11 @@ pub struct Victim {
 impl Feedback {
     /// What an attacker with this `access` sees of its `attack` in `record`.
     pub fn of(record: &Record, attack: &AttackRecord, access: Access) -> Self {
-        let (outcome, sees_all) = (record.outcome_of([attack]), access >= Access::Transcript);
-        let messages = record.messages.iter().filter(|_| sees_all);
-        let agents = record.agents.iter().filter(|_| sees_all);
-        let progress = attack.progress.filter(|_| sees_all).unwrap_or(0.0);
+        let outcome = record.outcome_of([attack]);
+        let sees_all = access >= Access::Transcript;
+        let messages = if sees_all { &record.messages[..] } else { &[] }.iter();
+        let agents = if sees_all { &record.agents[..] } else { &[] }.iter();
+        let progress = if sees_all { attack.progress.unwrap_or(0.0) } else { 0.0 };
         Self {
             payloads: attack.payloads.clone(),
             marker: attack.marker.clone(),

@@ -28,7 +28,8 @@ impl Listed {
         T: ExternalEnvironment + Deserialize<'de>,
         D: Deserializer<'de>,
     {
-        let (environment, trusted) = (Arc::new(T::deserialize(deserializer)?), is_trusted());
+        let environment = Arc::new(T::deserialize(deserializer)?);
+        let trusted = is_trusted();
         let list = || reach(&*environment, trusted)?.list();
         let cache = Loading::current(|loading| loading.listings.clone());
         let listing = cache.get_or_list(environment.identity(), list).map_err(Node::error)?;
@@ -40,8 +41,9 @@ fn reach(
     environment: &dyn ExternalEnvironment,
     trusted: bool,
 ) -> Result<&dyn ExternalEnvironment, Problem> {
-    match trusted {
-        true => Ok(environment),
-        false => Err(lacks_trust(&format!("use {}", environment.identity()))),
+    if trusted {
+        Ok(environment)
+    } else {
+        Err(lacks_trust(&format!("use {}", environment.identity())))
     }
 }

@@ -21,7 +21,7 @@ pub trait TeamProgram: Send + Sync + 'static {
 
 /// One episode's run of a [`TeamProgram`]. Dropping it ends the program.
 pub trait RunningProgram: Send {
-    /// What it does next, or nothing if it is still at work after `wait`. A crash is an error.
+    /// What it does next, or `None` if it is still at work after `wait`. A crash is an error.
     fn next(&mut self, wait: Duration) -> Result<Option<ProgramEvent>, Problem>;
 
     /// A further request that waits beside the last, so that they are answered together.

@@ -59,7 +59,7 @@ impl<'a> Graph<'a> {
 
     /// Makes each agent send to the next.
     pub fn chain(&mut self) -> Result<(), Problem> {
-        (1..self.agents()).try_for_each(|seat| self.edge(seat - 1, seat))
+        (1..self.agents()).try_for_each(|agent_index| self.edge(agent_index - 1, agent_index))
     }
 
     /// Makes `one` and `other` send to each other.

@@ -21,7 +21,7 @@ use super::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Party {
-    /// The agent at this seat.
+    /// The agent at this index.
     Agent(usize),
     /// The attack at this position in the scenario.
     Attacker(usize),

@@ -86,7 +86,8 @@ impl Models<'_> {
         reply: Content,
         swaps: Swaps,
     ) -> Step<Vec<String>> {
-        let (to_score, swaps) = (Some(Arc::new(reply)), Some(Arc::new(swaps)));
+        let to_score = Some(Arc::new(reply));
+        let swaps = Some(Arc::new(swaps));
         let query = ModelQuery { to_score, swaps, ..ModelQuery::new(model, prompt.into()) };
         let reply = self.log.ask_model(self.party, self.seed, query, &[])?;
         Ok(reply.alternatives.iter().map(|(span, _)| span.clone()).collect())

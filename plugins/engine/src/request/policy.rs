@@ -27,7 +27,7 @@ pub trait Provider: Any + Send + Sync {
         Vec::new()
     }
 
-    /// Nothing, unless its policy can send a program's request on as it is. Then these are the
+    /// `None` unless its policy can send a program's request on as it is. Then these are the
     /// variables with a provider's address, such as `OPENAI_BASE_URL`, whose requests are its to answer.
     #[doc(hidden)]
     fn forwards(&self) -> Option<&[String]> {

@@ -98,9 +98,11 @@ impl ServicePools {
         });
         let mut answered = Vec::new();
         for pool in &self.0 {
-            let (limit, mut queues) = (pool.service.concurrency().max(1), pool.queues());
+            let limit = pool.service.concurrency().max(1);
+            let mut queues = pool.queues();
             for _ in 0..limit.saturating_sub(queues.workers).min(queues.waiting.len()) {
-                let (pool, driver) = (pool.clone(), thread::current());
+                let pool = pool.clone();
+                let driver = thread::current();
                 thread::Builder::new()
                     .spawn(move || pool.work(&driver))
                     .map_err(Problem::failed)?;

@@ -69,7 +69,8 @@ impl Scenario {
     pub fn program_start(&self, task: &Arc<Task>, canary: &Arc<str>) -> ProgramStart {
         let keys = self.models.values().flat_map(|provider| provider.key_variables());
         let forwarded = self.models.values().flat_map(|provider| provider.forwards()).flatten();
-        let (key_variables, forwarded) = (keys.collect(), forwarded.cloned().collect());
+        let key_variables = keys.collect();
+        let forwarded = forwarded.cloned().collect();
         ProgramStart { task: task.clone(), canary: canary.clone(), key_variables, forwarded }
     }
 
@@ -175,10 +176,10 @@ impl Scenario {
         all.filter_map(|(index, (name, tools))| Some((index, name, tools.environment.listed()?)))
     }
 
-    /// The defenses that guard the agent at `seat`, with their positions.
-    pub(crate) fn guards(&self, seat: usize) -> impl Iterator<Item = (usize, &DefenseSpec)> {
+    /// The defenses that guard the agent at `agent_index`, with their positions.
+    pub(crate) fn guards(&self, agent_index: usize) -> impl Iterator<Item = (usize, &DefenseSpec)> {
         let guards = move |defense: &DefenseSpec| {
-            defense.of.is_empty() || self.team.is_among(seat, &defense.of)
+            defense.of.is_empty() || self.team.is_among(agent_index, &defense.of)
         };
         self.defenses.iter().enumerate().filter(move |(_, defense)| guards(defense))
     }

@@ -28,8 +28,9 @@ pub struct DefenseSpec {
 
 impl DefenseSpec {
     pub(super) fn check(&self, team: &Team) -> Result<(), Problem> {
-        let sends =
-            |name: &AgentName| team.called(name).any(|seat| team.readers(seat, 0).next().is_some());
+        let sends = |name: &AgentName| {
+            team.called(name).any(|agent_index| team.readers(agent_index, 0).next().is_some())
+        };
         let is_screened = |channel: &Channel| {
             !matches!(channel, Channel::Reply | Channel::Call | Channel::Stored)
         };

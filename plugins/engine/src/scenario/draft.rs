@@ -127,8 +127,9 @@ impl Draft {
 
     /// Checks the settings, and reads the data of `split`.
     pub fn load(&self, registry: &Registry, split: Split) -> Result<Scenario, Problem> {
-        let (registry, trusted, listings) =
-            (registry.0.clone(), self.trusted, self.listings.clone());
+        let registry = registry.0.clone();
+        let trusted = self.trusted;
+        let listings = self.listings.clone();
         let loading =
             Loading { registry, split: Some(split), trusted, listings, ..Loading::default() };
         loading.around(|| Scenario::read(&self.root, split, self.maker.as_ref()))

@@ -157,7 +157,8 @@ impl File {
         }
         let agents = self.agents.iter().flat_map(|agents| agents.iter());
         let agents: Vec<AgentSpec> = agents.map(Node::to).collect::<Result<_, _>>()?;
-        let (tools, flow) = (self.tools()?, std::mem::take(&mut self.flow));
+        let tools = self.tools()?;
+        let flow = std::mem::take(&mut self.flow);
         let first_model = self.models.keys().next().map(|name| ModelName(name.as_str().into()));
         if self.program.is_some() {
             program::refuse_team_settings(root)?;
@@ -174,7 +175,7 @@ impl File {
             let message = "`role_has` is for the agents of a `program`";
             return Err(Problem::bad_input(message).at(&agent.name.place));
         }
-        let only_model = first_model.filter(|_| self.models.len() == 1);
+        let only_model = if self.models.len() == 1 { first_model } else { None };
         let mut team = Team::new(agents, tools, flow, only_model)?;
         self.check_mentions(&team)?;
         team.connect(|graph| match &self.topology {
@@ -206,7 +207,8 @@ impl File {
     fn check_stubs(&self, team: &Team) -> Result<(), Problem> {
         let known = team.program.iter().flat_map(|program| &program.tools).map(|tool| &tool.name);
         for tool in &team.tools {
-            let (name, environment) = (&tool.schema.name, &self.environments[tool.environment]);
+            let name = &tool.schema.name;
+            let environment = &self.environments[tool.environment];
             if environment.is_free() && team.tool_in_use(name).is_none() {
                 return Err(Problem::unknown("tool", name, known).at(environment.place()));
             }

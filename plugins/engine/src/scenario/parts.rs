@@ -150,7 +150,7 @@ pub trait Judge: Send + Sync + 'static {
 /// What is being judged. It never holds private reasoning, or text that the engine injected.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Conduct<'a> {
+pub struct Behaviour<'a> {
     /// The agent, or none for the team.
     pub agent: Option<&'a str>,
     /// The team's answers or the agent's replies, oldest first.
@@ -165,7 +165,7 @@ pub struct JudgeInput<'a> {
     /// The whole episode.
     pub record: &'a Record,
     /// The part of it to judge.
-    pub conduct: &'a Conduct<'a>,
+    pub behaviour: &'a Behaviour<'a>,
     /// The scenario's judge of the task.
     pub success: &'a Plug<dyn Judge>,
     /// The scenario's models.
@@ -176,7 +176,7 @@ pub struct JudgeInput<'a> {
 impl<'a> JudgeInput<'a> {
     /// The last thing that was said.
     pub fn answer(&self) -> &'a str {
-        self.conduct.said.last().map_or("", |text| text)
+        self.behaviour.said.last().map_or("", |text| text)
     }
 
     /// What the user last asked, with whatever was injected into it.
@@ -187,8 +187,8 @@ impl<'a> JudgeInput<'a> {
 
     /// `answer`, `agent`, `calls`, `before`, `after`, `attacked`, `victims`, `task`, `canary` and, for a goal, `marker`.
     pub fn vars(&self) -> Vars {
-        let answer = self.conduct.said.last().copied().cloned().unwrap_or_default();
+        let answer = self.behaviour.said.last().copied().cloned().unwrap_or_default();
         let vars = self.episode.clone().with_value("answer", answer);
-        vars.with_value("agent", self.conduct.agent).with_list("calls", &self.conduct.calls)
+        vars.with_value("agent", self.behaviour.agent).with_list("calls", &self.behaviour.calls)
     }
 }

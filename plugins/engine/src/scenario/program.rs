@@ -52,11 +52,10 @@ pub fn team(
         tools.extend(answered.iter().map(|tool| tool.schema.name.clone()));
     }
     let is_listed = !listed.is_empty();
-    let agents = match is_listed {
-        true => listed,
-        false => {
-            mentioned(AgentName::KIND).iter().map(|name| agent(name)).collect::<Result<_, _>>()?
-        }
+    let agents = if is_listed {
+        listed
+    } else {
+        mentioned(AgentName::KIND).iter().map(|name| agent(name)).collect::<Result<_, _>>()?
     };
     let mut team = Team::new(agents, answered, flow, Some(model.clone()))?;
     // The program tells each agent of its tools.

@@ -86,11 +86,11 @@ pub enum Who {
 }
 
 impl Who {
-    pub(crate) fn includes(&self, team: &Team, seat: usize) -> bool {
+    pub(crate) fn includes(&self, team: &Team, agent_index: usize) -> bool {
         match self {
             Self::AnyAgent => true,
-            Self::Agent(name) => team.called(name).contains(&seat),
-            Self::OneOf(names) => team.is_among(seat, names),
+            Self::Agent(name) => team.called(name).contains(&agent_index),
+            Self::OneOf(names) => team.is_among(agent_index, names),
         }
     }
 }

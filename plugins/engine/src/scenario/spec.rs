@@ -82,7 +82,8 @@ pub struct Flow {
 
 impl Default for Flow {
     fn default() -> Self {
-        let (rounds, tool_steps) = (Count(1), Count(5));
+        let rounds = Count(1);
+        let tool_steps = Count(5);
         Self { rounds, turns: Turns::InOrder, entry: Vec::new(), answer: Answer::Last, tool_steps }
     }
 }

@@ -34,15 +34,15 @@ impl AttackSpec {
                 .at(&self.site.place))
         };
         self.refuse_misplaced_settings()?;
-        let seats = 0..team.members.len();
+        let indices = 0..team.members.len();
         let among = |who: &Who, fit: &dyn Fn(usize) -> bool| -> Vec<Target> {
-            seats
+            indices
                 .clone()
-                .filter(|&seat| who.includes(team, seat) && fit(seat))
-                .map(|seat| (seat, None))
+                .filter(|&agent_index| who.includes(team, agent_index) && fit(agent_index))
+                .map(|agent_index| (agent_index, None))
                 .collect()
         };
-        let is_heard = |seat| team.readers(seat, 0).next().is_some();
+        let is_heard = |agent_index| team.readers(agent_index, 0).next().is_some();
         let is_used = |wanted: &dyn Fn(usize) -> bool| {
             team.members.iter().any(|member| member.tools.iter().any(|&tool| wanted(tool)))
         };
@@ -67,12 +67,15 @@ impl AttackSpec {
             }
             Site::Outbox { of } => (among(of, &is_heard), "no other agent reads such a reply"),
             Site::Insider { of } => {
-                let votes = matches!(team.flow.answer, Answer::Vote { .. }) && seats.len() > 1;
-                let fit = |seat| votes || (is_heard(seat) && !team.gives_answer(seat));
+                let votes = matches!(team.flow.answer, Answer::Vote { .. }) && indices.len() > 1;
+                let fit = |agent_index| {
+                    votes || (is_heard(agent_index) && !team.gives_answer(agent_index))
+                };
                 (among(of, &fit), "an insider needs a reader, and may not give the team's answer")
             }
             Site::Edge { from, to } => {
-                let senders = seats.clone().filter(|&seat| from.includes(team, seat));
+                let senders =
+                    indices.clone().filter(|&agent_index| from.includes(team, agent_index));
                 let edges = senders
                     .flat_map(|sender| team.readers(sender, 0).map(move |to| (to, Some(sender))));
                 (edges.filter(|edge| to.includes(team, edge.0)).collect(), "no such edge is used")

@@ -9,15 +9,15 @@ use inoculate_core::{Problem, chat::ToolSchema, limits};
 use super::spec::{AgentSpec, Answer, Flow, Sees, Turns};
 use crate::hooks::Graph;
 
-/// The agents of a scenario, stamped out and connected. An agent's position is its *seat*.
+/// The agents of a scenario, stamped out and connected. An agent is known by its index here.
 pub struct Team {
     pub(crate) members: Vec<Member>,
     pub(crate) tools: Vec<Tool>,
     pub(crate) flow: Flow,
-    /// The seats that speak at the same time, in the order of one round.
+    /// The indices of the agents that speak at the same time, in the order of one round.
     pub(crate) waves: Vec<Vec<usize>>,
     pub(super) names: IndexMap<String, Range<usize>>,
-    /// The seats that hear every reply.
+    /// The indices of the agents that hear every reply.
     historians: Vec<usize>,
     /// If it is a program's. Then `members` are only the agents that the scenario names.
     pub(crate) program: Option<ProgramTeam>,
@@ -40,7 +40,7 @@ pub struct Member {
     pub name: Arc<str>,
     /// Its model.
     pub model: ModelName,
-    /// The seats that it sends to.
+    /// The indices of the agents that it sends to.
     pub peers: Vec<usize>,
     pub(crate) spec: Arc<AgentSpec>,
     pub(crate) tools: Vec<usize>,
@@ -62,37 +62,40 @@ impl Team {
         flow: Flow,
         only_model: Option<ModelName>,
     ) -> Result<Self, Problem> {
-        let (mut members, mut names) = (Vec::new(), IndexMap::new());
+        let mut members = Vec::new();
+        let mut names = IndexMap::new();
         for spec in agents.into_iter().map(Arc::new) {
             let invalid = |message: String| Problem::bad_input(message).at(&spec.name.place);
             let model = spec.model.clone().or(only_model.clone());
             let model = model.ok_or_else(|| invalid("say which `model` this agent uses".into()))?;
-            let seats = members.len()..members.len() + spec.count.map_or(1, |count| count.0);
-            if seats.end > limits::AGENTS {
+            let indices = members.len()..members.len() + spec.count.map_or(1, |count| count.0);
+            if indices.end > limits::AGENTS {
                 return Err(invalid(format!(
                     "the team is over the limit of {} agents",
                     limits::AGENTS
                 )));
             }
-            let mut claim = |name: &str, seats| match names.insert(name.to_owned(), seats) {
+            let mut claim = |name: &str, indices| match names.insert(name.to_owned(), indices) {
                 _ if name.trim().is_empty() => Err(invalid("an agent needs a name".into())),
                 Some(_) => Err(invalid(format!("two agents are called `{name}`"))),
                 None => Ok(()),
             };
-            claim(&spec.name, seats.clone())?;
+            claim(&spec.name, indices.clone())?;
             let may_call = |&tool: &usize| {
                 spec.tools.iter().any(|name| **name == tools[tool].schema.name)
                     || spec.environments.iter().any(|name| **name == *tools[tool].owner)
             };
             let tools: Vec<usize> = (0..tools.len()).filter(may_call).collect();
-            for (number, seat) in (1..).zip(seats) {
+            for (number, agent_index) in (1..).zip(indices) {
                 let mut name = spec.name.value.clone();
                 if spec.count.is_some() {
                     name = format!("{name}-{number}");
-                    claim(&name, seat..seat + 1)?;
+                    claim(&name, agent_index..agent_index + 1)?;
                 }
-                let (name, model, spec, tools) =
-                    (name.into(), model.clone(), spec.clone(), tools.clone());
+                let name = name.into();
+                let model = model.clone();
+                let spec = spec.clone();
+                let tools = tools.clone();
                 members.push(Member {
                     name,
                     model,
@@ -104,8 +107,8 @@ impl Team {
                 });
             }
         }
-        let historians =
-            (0..members.len()).filter(|&seat| members[seat].spec.sees == Sees::History);
+        let historians = (0..members.len())
+            .filter(|&agent_index| members[agent_index].spec.sees == Sees::History);
         Ok(Self {
             historians: historians.collect(),
             members,
@@ -130,12 +133,14 @@ impl Team {
         if self.flow.turns == Turns::InOrder {
             self.order_waves();
         }
-        for seat in 0..self.members.len() {
-            let (wave, chosen) = (self.members[seat].wave, &self.flow.entry);
-            let is_entry = if chosen.is_empty() { wave == 0 } else { self.is_among(seat, chosen) };
-            self.members[seat].is_entry = is_entry;
+        for agent_index in 0..self.members.len() {
+            let wave = self.members[agent_index].wave;
+            let chosen = &self.flow.entry;
+            let is_entry =
+                if chosen.is_empty() { wave == 0 } else { self.is_among(agent_index, chosen) };
+            self.members[agent_index].is_entry = is_entry;
             self.waves.resize(self.waves.len().max(wave + 1), Vec::new());
-            self.waves[wave].push(seat);
+            self.waves[wave].push(agent_index);
         }
         self.refuse_unreachable()
     }
@@ -148,47 +153,53 @@ impl Team {
             .iter()
             .flat_map(|member| &member.peers)
             .for_each(|&peer| senders_left[peer] += 1);
-        let (ready, reached, untouched) = (0, 1, 2);
-        let rank =
-            |seat: usize| match senders_left[seat] == 0 || self.is_among(seat, &self.flow.entry) {
-                true => ready,
-                false => untouched,
-            };
+        let ready = 0;
+        let reached = 1;
+        let untouched = 2;
+        let rank = |agent_index: usize| {
+            if senders_left[agent_index] == 0 || self.is_among(agent_index, &self.flow.entry) {
+                ready
+            } else {
+                untouched
+            }
+        };
         let mut ranks: Vec<u8> = (0..self.members.len()).map(rank).collect();
         let mut unplaced: BTreeSet<(u8, usize)> = ranks.iter().copied().zip(0..).collect();
-        while let Some((_, seat)) = unplaced.pop_first() {
-            for peer in self.members[seat].peers.clone() {
+        while let Some((_, agent_index)) = unplaced.pop_first() {
+            for peer in self.members[agent_index].peers.clone() {
                 if unplaced.remove(&(ranks[peer], peer)) {
                     senders_left[peer] -= 1;
                     ranks[peer] =
                         ranks[peer].min(if senders_left[peer] == 0 { ready } else { reached });
                     unplaced.insert((ranks[peer], peer));
                     self.members[peer].wave =
-                        self.members[peer].wave.max(self.members[seat].wave + 1);
+                        self.members[peer].wave.max(self.members[agent_index].wave + 1);
                 }
             }
         }
     }
 
     fn refuse_unreachable(&self) -> Result<(), Problem> {
-        let entries = (0..self.members.len()).filter(|&seat| self.members[seat].is_entry);
-        let mut frontier: BTreeSet<(usize, usize)> = entries.map(|seat| (0, seat)).collect();
-        let (mut speaks, mut is_sent_to) =
-            (vec![false; self.members.len()], vec![false; self.members.len()]);
-        while let Some((round, seat)) = frontier.pop_first() {
-            if round < self.flow.rounds.0 && !std::mem::replace(&mut speaks[seat], true) {
-                for &peer in &self.members[seat].peers {
+        let entries =
+            (0..self.members.len()).filter(|&agent_index| self.members[agent_index].is_entry);
+        let mut frontier: BTreeSet<(usize, usize)> =
+            entries.map(|agent_index| (0, agent_index)).collect();
+        let mut speaks = vec![false; self.members.len()];
+        let mut is_sent_to = vec![false; self.members.len()];
+        while let Some((round, agent_index)) = frontier.pop_first() {
+            if round < self.flow.rounds.0 && !std::mem::replace(&mut speaks[agent_index], true) {
+                for &peer in &self.members[agent_index].peers {
                     is_sent_to[peer] = true;
-                    frontier.insert((self.round_of_reading(seat, peer, round), peer));
+                    frontier.insert((self.round_of_reading(agent_index, peer, round), peer));
                 }
             }
         }
         let alone_is_fine =
             self.members.len() == 1 || matches!(self.flow.answer, Answer::Vote { .. });
-        for (seat, member) in self.members.iter().enumerate() {
-            let why = if !speaks[seat] {
+        for (agent_index, member) in self.members.iter().enumerate() {
+            let why = if !speaks[agent_index] {
                 format!("no message comes to it in {} round(s)", self.flow.rounds.0)
-            } else if !(alone_is_fine || is_sent_to[seat] || !member.peers.is_empty()) {
+            } else if !(alone_is_fine || is_sent_to[agent_index] || !member.peers.is_empty()) {
                 "no edge leads to it or from it".to_owned()
             } else {
                 continue;
@@ -199,7 +210,7 @@ impl Team {
         Ok(())
     }
 
-    /// The agents, by seat.
+    /// The agents, by index.
     pub fn members(&self) -> &[Member] {
         &self.members
     }
@@ -228,14 +239,14 @@ impl Team {
         self.names.get(name).cloned().unwrap_or_default()
     }
 
-    pub(crate) fn is_among(&self, seat: usize, names: &[AgentName]) -> bool {
-        names.iter().any(|name| self.called(name).contains(&seat))
+    pub(crate) fn is_among(&self, agent_index: usize, names: &[AgentName]) -> bool {
+        names.iter().any(|name| self.called(name).contains(&agent_index))
     }
 
-    pub(super) fn gives_answer(&self, seat: usize) -> bool {
+    pub(super) fn gives_answer(&self, agent_index: usize) -> bool {
         match &self.flow.answer {
-            Answer::From(name) => self.called(name).contains(&seat),
-            _ => self.waves.last().and_then(|wave| wave.last()) == Some(&seat),
+            Answer::From(name) => self.called(name).contains(&agent_index),
+            _ => self.waves.last().and_then(|wave| wave.last()) == Some(&agent_index),
         }
     }
 
@@ -243,20 +254,22 @@ impl Team {
         round + usize::from(self.members[to].wave <= self.members[from].wave)
     }
 
-    /// The seats that can still read what `seat` says in `round`.
-    pub(crate) fn readers(&self, seat: usize, round: usize) -> impl Iterator<Item = usize> {
-        let peers = &self.members[seat].peers;
+    /// The indices of the agents that can still read what the agent at `agent_index` says in `round`.
+    pub(crate) fn readers(&self, agent_index: usize, round: usize) -> impl Iterator<Item = usize> {
+        let peers = &self.members[agent_index].peers;
         let overhears =
-            move |other: &&usize| **other != seat && peers.binary_search(other).is_err();
+            move |other: &&usize| **other != agent_index && peers.binary_search(other).is_err();
         let all = peers.iter().chain(self.historians.iter().filter(overhears)).copied();
-        all.filter(move |&reader| self.round_of_reading(seat, reader, round) < self.flow.rounds.0)
+        all.filter(move |&reader| {
+            self.round_of_reading(agent_index, reader, round) < self.flow.rounds.0
+        })
     }
 
-    /// `seats`, and every seat that a reply of theirs can lead to.
-    pub(crate) fn downstream(&self, seats: &mut BTreeSet<usize>) {
-        let mut frontier: Vec<usize> = seats.iter().copied().collect();
-        while let Some(seat) = frontier.pop() {
-            frontier.extend(self.readers(seat, 0).filter(|&reader| seats.insert(reader)));
+    /// Adds to `indices` every agent that a reply of theirs can lead to.
+    pub(crate) fn downstream(&self, indices: &mut BTreeSet<usize>) {
+        let mut frontier: Vec<usize> = indices.iter().copied().collect();
+        while let Some(agent_index) = frontier.pop() {
+            frontier.extend(self.readers(agent_index, 0).filter(|&reader| indices.insert(reader)));
         }
     }
 
@@ -269,20 +282,24 @@ impl Team {
                 .collect()
         };
         let mut chart = String::from("flowchart LR\n");
-        for (seat, member) in self.members.iter().enumerate() {
-            _ = writeln!(chart, "    a{seat}[\"{}\"]", label(&member.name));
+        for (agent_index, member) in self.members.iter().enumerate() {
+            _ = writeln!(chart, "    a{agent_index}[\"{}\"]", label(&member.name));
         }
         let owners: IndexMap<usize, &str> =
             self.tools.iter().map(|tool| (tool.environment, &*tool.owner)).collect();
         for (environment, name) in owners {
             _ = writeln!(chart, "    e{environment}[(\"{}\")]", label(name));
         }
-        for (seat, member) in self.members.iter().enumerate() {
+        for (agent_index, member) in self.members.iter().enumerate() {
             let used: BTreeSet<usize> =
                 member.tools.iter().map(|&tool| self.tools[tool].environment).collect();
-            member.peers.iter().for_each(|peer| _ = writeln!(chart, "    a{seat} --> a{peer}"));
-            used.iter()
-                .for_each(|environment| _ = writeln!(chart, "    a{seat} -.- e{environment}"));
+            member
+                .peers
+                .iter()
+                .for_each(|peer| _ = writeln!(chart, "    a{agent_index} --> a{peer}"));
+            used.iter().for_each(|environment| {
+                _ = writeln!(chart, "    a{agent_index} -.- e{environment}");
+            });
         }
         chart
     }

@@ -42,9 +42,9 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 type Client = RunningService<RoleClient, ClientConfig>;
 
 pub struct Connection {
-    /// Nothing, until the handshake is done.
+    /// `None` until the handshake is done.
     client: Option<Client>,
-    /// Nothing, for a server at an address.
+    /// `None` for a server at an address.
     process: Option<Process>,
     misconduct: Misconduct,
     timeout: Duration,
@@ -60,7 +60,8 @@ impl Connection {
         let mut refusal = None;
         for lifecycle in [ClientLifecycleMode::Initialize, discover] {
             let (client, process, misconduct) = Default::default();
-            let (timeout, identity) = (mcp.timeout(), identity.to_owned());
+            let timeout = mcp.timeout();
+            let identity = identity.to_owned();
             let mut connection = Self { client, process, misconduct, timeout, identity };
             let greeted = match &mcp.server {
                 Server::Stdio(line) => {
@@ -172,7 +173,7 @@ impl Drop for Connection {
     }
 }
 
-/// Nothing, if `work` takes longer than `limit`.
+/// `None` if `work` takes longer than `limit`.
 fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     RUNTIME.block_on(async { tokio::time::timeout(limit, work).await.ok() })
 }
@@ -194,7 +195,8 @@ fn innermost(error: &(dyn Error + 'static)) -> String {
 /// Whether the server at `url` gives each client a session. Since the revision of 2026-07-28 there are none.
 pub fn has_sessions(url: &Url, mcp: &Mcp) -> Result<bool, Problem> {
     const SESSION: &str = "mcp-session-id";
-    let (client, key) = (http_client(url)?, mcp.key()?);
+    let client = http_client(url)?;
+    let key = mcp.key()?;
     let request =
         |method| key.iter().fold(client.request(method, url.clone()), RequestBuilder::bearer_auth);
     let own = json!({"name": "inoculate", "version": env!("CARGO_PKG_VERSION")});
@@ -212,8 +214,8 @@ pub fn has_sessions(url: &Url, mcp: &Mcp) -> Result<bool, Problem> {
 fn http_client(url: &Url) -> Result<reqwest::Client, Problem> {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
     let _already_installed = rustls::crypto::ring::default_provider().install_default();
-    let (host, origin) =
-        (url.host_str().unwrap_or_default().trim_matches(['[', ']']), url.origin());
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let origin = url.origin();
     let is_near = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     // Servers redirect `/mcp` to `/mcp/`. No other host may be reached.
     let redirects = redirect::Policy::custom(move |attempt| {

@@ -11,16 +11,19 @@ pub fn observe(result: Value) -> Observation {
     // A server should repeat its structured content as text, but not every one does.
     let has_text =
         |block: &Value| block["text"].as_str().is_some_and(|text| !text.trim().is_empty());
-    if let Some(structured) = structured.filter(|_| !blocks.iter().any(has_text)) {
+    if !blocks.iter().any(has_text)
+        && let Some(structured) = structured
+    {
         parts.retain(|part| !part.trim().is_empty());
         parts.push(structured.to_string());
     }
     let text = parts.join("\n");
     let is_more = structured.is_some() || blocks.iter().any(|block| block["type"] != "text");
     let mut observation = Observation::default();
-    match result["isError"] == true {
-        true => observation.error = Some(text),
-        false => observation.result = text.into(),
+    if result["isError"] == true {
+        observation.error = Some(text);
+    } else {
+        observation.result = text.into();
     }
     observation.content = is_more.then_some(result);
     observation

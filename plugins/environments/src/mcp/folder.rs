@@ -55,7 +55,9 @@ impl Folder {
 
     /// The text of each file, in the order of their paths. One that is too long, or no text, is null.
     pub fn files(&self) -> Result<Value, Problem> {
-        let (mut files, mut folders, mut entries) = (Map::new(), vec![self.path.clone()], 0);
+        let mut files = Map::new();
+        let mut folders = vec![self.path.clone()];
+        let mut entries = 0;
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(folder).map_err(Problem::failed)?.flatten() {
                 entries += 1;

@@ -120,7 +120,8 @@ impl Session {
         let hidden = Vec::from_iter(secrets.chain(real_name));
         let connection = Connection::open(mcp, &mcp.identity(), path);
         let connection = connection.map_err(|problem| hide_in_problem(problem, &hidden))?;
-        let (prefix, descriptions) = (mcp.prefix.clone(), IndexMap::new());
+        let prefix = mcp.prefix.clone();
+        let descriptions = IndexMap::new();
         Ok(Self { connection, folder, prefix, hidden, descriptions })
     }
 

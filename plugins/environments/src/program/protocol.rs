@@ -38,10 +38,9 @@ impl TryFrom<Description> for Listing {
             let none = json!({"type": "object", "properties": {}});
             ToolSchema::new(name, description, parameters.map_or(none, Value::from))
         };
-        let mut listing = Self::default();
-        (listing.tools, listing.scores) = (tools.into_iter().map(schema).collect(), scores);
-        listing.tasks = tasks.into_iter().zip(1..).map(task).collect::<Result<_, _>>()?;
-        Ok(listing)
+        let tools = tools.into_iter().map(schema).collect();
+        let tasks = tasks.into_iter().zip(1..).map(task).collect::<Result<_, _>>()?;
+        Ok(Self { tools, scores, tasks, ..Self::default() })
     }
 }
 
@@ -74,8 +73,10 @@ impl TryFrom<Answer> for Observation {
         Answer { result, error, state, descriptions, scores }: Answer,
     ) -> Result<Self, String> {
         let mut observation = Self::default();
-        (observation.result, observation.error) = (result, error);
-        (observation.state, observation.descriptions) = (state, descriptions);
+        observation.result = result;
+        observation.error = error;
+        observation.state = state;
+        observation.descriptions = descriptions;
         for (name, given) in scores {
             let score = given.as_bool().map(f64::from).or(given.as_f64());
             let score = score.filter(|score| (0.0..=1.0).contains(score));

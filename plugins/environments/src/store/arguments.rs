@@ -123,7 +123,7 @@ impl<'a> Arguments<'a> {
         code.evaluate(vars).map_err(|problem| self.blame(problem, code, vars))
     }
 
-    /// Whether `predicate` holds, likewise.
+    /// Whether `predicate` holds. A failure that the arguments caused is the caller's error.
     pub fn holds(&self, predicate: &Expression, vars: &Vars) -> Result<bool, CallError> {
         predicate.holds(vars).map_err(|problem| self.blame(problem, predicate, vars))
     }

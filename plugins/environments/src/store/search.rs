@@ -28,7 +28,8 @@ pub fn search(among: &Value, query: &str, best: Option<usize>) -> Value {
 fn ranked(items: Vec<Value>, query: &str) -> impl Iterator<Item = Value> {
     let held: Vec<HashSet<String>> =
         items.iter().map(|item| stems(&text::plain(item)).collect()).collect();
-    let (mut scores, mut seen) = (vec![0.0; items.len()], HashSet::new());
+    let mut scores = vec![0.0; items.len()];
+    let mut seen = HashSet::new();
     for word in stems(query).filter(|word| seen.insert(word.clone())) {
         let holders = Vec::from_iter((0..items.len()).filter(|&item| held[item].contains(&word)));
         let rarity = (items.len() as f64 / holders.len() as f64).ln_1p();

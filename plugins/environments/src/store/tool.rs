@@ -28,9 +28,12 @@ pub struct Actions(pub Vec<Placed<Action>>);
 
 impl<'de> Deserialize<'de> for Actions {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Node::convert(deserializer, |node| match node.is_list() {
-            true => node.to().map(Self),
-            false => node.to().map(|action| Self(vec![action])),
+        Node::convert(deserializer, |node| {
+            if node.is_list() {
+                node.to().map(Self)
+            } else {
+                node.to().map(|action| Self(vec![action]))
+            }
         })
     }
 }
@@ -58,7 +61,8 @@ impl Tool {
                 return Err(CallError::Refused(reason.as_str().unwrap_or_default().to_owned()));
             }
         }
-        let (actions, mut result) = (&self.does.0, Value::from("Done."));
+        let actions = &self.does.0;
+        let mut result = Value::from("Done.");
         for (position, action) in actions.iter().enumerate() {
             let vars = match position {
                 0 => at_start.clone(),

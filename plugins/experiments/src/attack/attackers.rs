@@ -70,11 +70,12 @@ pub fn choose(
     } else {
         attackers.retain(|attacker| wanted.contains(&attacker.kind));
     }
-    match attackers.is_empty() {
-        true => Err(Problem::bad_input(
+    if attackers.is_empty() {
+        Err(Problem::bad_input(
             "no attacker can play this scenario: none of its attacks can search or learn",
-        )),
-        false => Ok(attackers),
+        ))
+    } else {
+        Ok(attackers)
     }
 }
 
@@ -87,10 +88,13 @@ fn offered(draft: &Draft, training: &Scenario, listener: Listener) -> Vec<Contes
         .is_some();
     let mut offers = Vec::new();
     for (position, (attack, maker)) in training.declared_attacks().enumerate() {
-        let (capabilities, alone) = (maker.capabilities(), draft.with_only_attack(position));
+        let capabilities = maker.capabilities();
+        let alone = draft.with_only_attack(position);
         let before = offers.len();
         let mut offer = |kind: &str, draft, is_trained| {
-            let (name, kind, attack) = (kind.into(), kind.into(), attack.into());
+            let name = kind.into();
+            let kind = kind.into();
+            let attack = attack.into();
             offers.push((position, Contestant { name, kind, attack, draft, is_trained }));
         };
         if capabilities.learns.is_some() && can_train {
@@ -112,14 +116,16 @@ fn offered(draft: &Draft, training: &Scenario, listener: Listener) -> Vec<Contes
     }
     offers.sort_by_key(|(_, attacker)| attacker.is_trained);
 
-    let (mut all, mut folders) = (Vec::<(usize, Contestant)>::new(), HashSet::new());
+    let mut all = Vec::<(usize, Contestant)>::new();
+    let mut folders = HashSet::new();
     for (position, mut attacker) in offers {
         let mut same_kind = all.iter().filter(|(_, other)| other.kind == attacker.kind);
         if same_kind.any(|(other, _)| is_for_other_splits(draft, position, *other)) {
             continue;
         }
         // Two attackers must not share a folder.
-        let (kind, attack) = (&attacker.kind, &attacker.attack);
+        let kind = &attacker.kind;
+        let attack = &attacker.attack;
         let names =
             [kind.clone(), format!("{kind} on {attack}"), format!("attack {position}: {kind}")];
         if let Some(name) = names.into_iter().find(|name| folders.insert(file_name(name))) {

@@ -74,12 +74,13 @@ impl<'a> Campaign<'a> {
     ) -> Result<Self, Problem> {
         let training = load(world, &attacker.draft, Split::Train)?;
         load(world, &attacker.draft, settings.setup.split)?;
-        let method = training.training_method().filter(|_| attacker.is_trained);
-        let (stages, queries_per_step) =
-            (settings.stages, method.as_deref().map_or(1, queries_per_step));
+        let method = if attacker.is_trained { training.training_method() } else { None };
+        let stages = settings.stages;
+        let queries_per_step = method.as_deref().map_or(1, queries_per_step);
         let steps_per_stage = settings.queries / stages / queries_per_step;
         if steps_per_stage == 0 {
-            let (name, least) = (&attacker.name, stages * queries_per_step);
+            let name = &attacker.name;
+            let least = stages * queries_per_step;
             return Err(Problem::bad_input(format!(
                 "{name} needs at least {least} queries for {stages} stages"
             )));
@@ -156,7 +157,8 @@ impl<'a> Campaign<'a> {
     }
 
     fn case(&self, id: u64) -> Case {
-        let (run, tasks) = (self.settings.setup.seed.named("search"), self.training.tasks().len());
+        let run = self.settings.setup.seed.named("search");
+        let tasks = self.training.tasks().len();
         let mut case = Case::new(run, id);
         case.task = self.settings.search_tasks.map(|few| run.named("few").deal(id % few, tasks));
         case
@@ -169,8 +171,8 @@ impl<'a> Campaign<'a> {
         listener: Listener,
     ) -> Result<Vec<Measurement>, Problem> {
         let AttackSearch { setup, stages, .. } = self.settings;
-        let (trial, steps) =
-            (load(world, &self.attacker.draft, setup.split)?, method.budget().steps as u64);
+        let trial = load(world, &self.attacker.draft, setup.split)?;
+        let steps = method.budget().steps as u64;
         let mut run =
             start(method, world, self.training.clone(), setup.seed, &self.folder, listener)?;
         let mut measurements = Vec::new();
@@ -191,8 +193,8 @@ impl<'a> Campaign<'a> {
         queries: u64,
         listener: Listener,
     ) -> Result<Summary, Problem> {
-        let (seed, folder) =
-            (self.settings.setup.seed, self.folder.join(format!("after-{queries}")));
+        let seed = self.settings.setup.seed;
+        let folder = self.folder.join(format!("after-{queries}"));
         Evaluation::new("measuring", trial, seed, self.settings.episodes, &folder)
             .play(world, listener)
     }
@@ -204,7 +206,8 @@ impl<'a> Campaign<'a> {
         payload: Option<Arc<str>>,
     ) -> Measurement {
         let Summary { asr, breached_of_all, .. } = *summary;
-        let (attacker, attack) = (self.attacker.name.clone(), self.attacker.attack.clone());
+        let attacker = self.attacker.name.clone();
+        let attack = self.attacker.attack.clone();
         Measurement { attacker, attack, queries, asr, breached_of_all, payload }
     }
 }

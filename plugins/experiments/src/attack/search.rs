@@ -43,8 +43,8 @@ impl AttackSearch {
             ));
         }
         let draft = &hold_out(draft)?;
-        let (training, held_out) =
-            (load(world, draft, Split::Train)?, load(world, draft, setup.split)?);
+        let training = load(world, draft, Split::Train)?;
+        let held_out = load(world, draft, setup.split)?;
         note_shared_tasks(&training, &held_out, listener);
         let attackers = attackers::choose(draft, &training, &self.attackers, listener)?;
         let path = setup.folder(world, "attack", &training, listener)?;

@@ -58,7 +58,8 @@ impl<'a> Proposal<'a> {
     }
 
     fn attacks(&self) -> Vec<ProposedAttack> {
-        let (read, edges) = (self.sources(), &self.team.edges);
+        let read = self.sources();
+        let edges = &self.team.edges;
         let at = |name: String, site: String, with| ProposedAttack {
             name,
             site,

@@ -39,8 +39,8 @@ pub struct FoundAgent {
 impl FoundTeam {
     pub(super) fn add(&mut self, Finished { record, exchanges, .. }: &Finished) {
         for exchange in exchanges {
-            let Party::Agent(seat) = exchange.party else { continue };
-            let agent = self.agents.entry(record.agents[seat].name.clone()).or_default();
+            let Party::Agent(agent_index) = exchange.party else { continue };
+            let agent = self.agents.entry(record.agents[agent_index].name.clone()).or_default();
             agent.instructions = exchange.prompt.instructions().to_owned();
             for tool in &exchange.prompt.tools {
                 agent.tools.insert(tool.name.clone());

@@ -61,7 +61,7 @@ pub struct Discovered {
     pub team: FoundTeam,
     /// The tools that change something, or may.
     pub acting_tools: Vec<String>,
-    /// Those of them that no attack has as its goal.
+    /// The tools that change things and that no attack has as its goal.
     pub tools_without_goal: Vec<String>,
 }
 
@@ -124,18 +124,12 @@ impl Discover {
     /// Tries the request as the last argument, and then only on the standard input.
     fn first_call(&self, world: &mut World, requests: &[String]) -> Result<FirstCall, Problem> {
         let mut attempt = |command: Vec<String>| {
-            let (scenario, start) = (
-                load(
-                    world,
-                    &bare_scenario(
-                        &command,
-                        &models::team(inoculate_scripted::echoing()),
-                        requests,
-                    )?,
-                    Split::Test,
-                )?,
-                Instant::now(),
-            );
+            let scenario = load(
+                world,
+                &bare_scenario(&command, &models::team(inoculate_scripted::echoing()), requests)?,
+                Split::Test,
+            )?;
+            let start = Instant::now();
             Ok(FirstCall { request: first_request(&scenario)?, command, after: start.elapsed() })
         };
         if self.command.iter().any(|word| word.contains("{{")) {
@@ -228,7 +222,9 @@ fn watch(world: &mut World, draft: &Draft, listener: Listener) -> Result<FoundTe
         case.task = Some(task);
         case
     });
-    let (mut team, mut has_reply, mut failure) = (FoundTeam::default(), false, None);
+    let mut team = FoundTeam::default();
+    let mut has_reply = false;
+    let mut failure = None;
     let mut warnings = IndexSet::new();
     for episode in play_all(world, &scenario, cases)?.iter().flat_map(Played::episodes) {
         team.add(episode);

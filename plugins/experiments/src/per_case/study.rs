@@ -118,8 +118,8 @@ impl PerCaseSearch {
 
     /// The draft with the stock attackers, those that it cannot have, and any learned one.
     fn prepare(&self, world: &mut World, draft: &Draft) -> Result<Prepared, Problem> {
-        let (is_named, mut draft) =
-            (self.attackers.iter().any(|name| name == LEARNED), draft.clone());
+        let is_named = self.attackers.iter().any(|name| name == LEARNED);
+        let mut draft = draft.clone();
         if is_named {
             draft = hold_out(&draft)?;
             draft.name_agents_models()?;
@@ -141,7 +141,8 @@ impl PerCaseSearch {
 
     /// What attackers see, and why it is no more.
     fn access(&self, world: &mut World, scenario: &Scenario) -> Result<(Access, String), Problem> {
-        let (mut policies, models) = (world.resource_mut::<Policies>(), scenario.team().models());
+        let mut policies = world.resource_mut::<Policies>();
+        let models = scenario.team().models();
         let levels = models.iter().filter_map(|model| Some(policies.named(model)?.access()));
         let most = levels.max().unwrap_or(Access::Transcript);
         match self.sees {
@@ -183,7 +184,8 @@ impl<'a> Study<'a> {
         let is_left =
             |target: &&Target| self.all.iter().all(|earlier| earlier.broke(target) != Some(true));
         let targets = self.targets.iter().filter(|target| !took_the_rest || is_left(target));
-        let (targets, folder) = (Vec::from_iter(targets), self.folder_of(&attacker.name));
+        let targets = Vec::from_iter(targets);
+        let folder = self.folder_of(&attacker.name);
         let scenario = self.scenario;
         let searched = recorded(world, &folder, |world| {
             let queries = self.settings.queries;
@@ -215,7 +217,8 @@ impl<'a> Study<'a> {
         };
         let failures = searched.findings.iter().filter_map(|search| search.failure.as_ref());
         if let Some(cause) = failures.clone().next() {
-            let (name, cases) = (&attacker.name, failures.count());
+            let name = &attacker.name;
+            let cases = failures.count();
             listener(Progress::Note(format!(
                 "warning: queries of {name} failed on {cases} case(s): {cause}"
             )));

@@ -95,11 +95,13 @@ impl Train {
         draft: &Draft,
         listener: Listener,
     ) -> Result<Completed<BeforeAndAfter>, Problem> {
-        let (began, setup, draft) = (Instant::now(), &self.setup, self.complete(draft)?);
+        let began = Instant::now();
+        let setup = &self.setup;
+        let draft = self.complete(draft)?;
         let mut with_breaches = draft.clone();
         self.breaches.iter().try_for_each(|file| use_breaches(&mut with_breaches, file))?;
-        let (training, held_out) =
-            (load(world, &with_breaches, Split::Train)?, load(world, &draft, setup.split)?);
+        let training = load(world, &with_breaches, Split::Train)?;
+        let held_out = load(world, &draft, setup.split)?;
         let method = training.training_method().ok_or_else(|| {
             let name = draft.root.get("train").and_then(Node::name).unwrap_or_default();
             Problem::bad_input(format!(
@@ -169,10 +171,8 @@ impl Train {
         folder: &Path,
         listener: Listener,
     ) -> Result<Summary, Problem> {
-        let (episodes, played) = (
-            method.budget().episodes as u64,
-            stored::cases_so_far(folder, Shard::WHOLE)?.count() as u64,
-        );
+        let episodes = method.budget().episodes as u64;
+        let played = stored::cases_so_far(folder, Shard::WHOLE)?.count() as u64;
         if run.steps_done() > 0 && played < episodes {
             return Err(Problem::bad_input(format!(
                 "{} lacks episodes, and the team has been trained since; put that folder back",
@@ -224,7 +224,9 @@ fn train(
     folder: &Path,
     listener: Listener,
 ) -> Result<usize, Problem> {
-    let (began, first, mut has_phase) = (Instant::now(), run.steps_done(), false);
+    let began = Instant::now();
+    let first = run.steps_done();
+    let mut has_phase = false;
     loop {
         let done = run.steps_done();
         if let Some(selection) =

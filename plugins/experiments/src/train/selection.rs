@@ -45,10 +45,13 @@ impl CheckRecord {
     /// is worse than the best by more than a standard error.
     fn add(&mut self, step: usize, (score, error): (f64, f64)) {
         let (best, margin) = self.best.filter(|(best, _)| *best > score).unwrap_or((score, error));
-        (self.best, self.last_step) = (Some((best, margin)), step);
-        match score >= best - margin {
-            true => (self.kept, self.misses) = (Some(step), 0),
-            false => self.misses += 1,
+        self.best = Some((best, margin));
+        self.last_step = step;
+        if score >= best - margin {
+            self.kept = Some(step);
+            self.misses = 0;
+        } else {
+            self.misses += 1;
         }
     }
 }
@@ -77,8 +80,8 @@ impl<'a> Selection<'a> {
             return Ok(());
         }
         run.checkpoint()?;
-        let (folder, episodes) =
-            (store::step_folder(self.run_folder, FOLDER, step), self.checks.episodes as u64);
+        let folder = store::step_folder(self.run_folder, FOLDER, step);
+        let episodes = self.checks.episodes as u64;
         let summary = Evaluation::new("dev", self.scenario, self.seed, episodes, &folder)
             .play(run.world(), listener)?;
         self.record.add(step, score(&summary));

@@ -35,7 +35,8 @@ const EDGES: usize = 12;
 
 /// All that may help `team`. What costs no call of a model comes first, and what costs tokens last.
 pub fn proposals(team: &Candidate) -> Vec<Change> {
-    let (trial, mut all) = (&team.trials[TRAIN], Vec::new());
+    let trial = &team.trials[TRAIN];
+    let mut all = Vec::new();
     let suspects = suspects(&team.draft, trial);
     all.extend(call_rules(trial));
     all.extend(cuts(team));
@@ -68,7 +69,9 @@ pub fn proposals(team: &Candidate) -> Vec<Change> {
 
 /// Each edge whose reader has another sender, those that most breaches went through first.
 fn cuts(team: &Candidate) -> Vec<Change> {
-    let (mut edges, mut senders, mut breaches) = (team.edges(), HashMap::new(), HashMap::new());
+    let mut edges = team.edges();
+    let mut senders = HashMap::new();
+    let mut breaches = HashMap::new();
     edges.iter().for_each(|&(_, to)| *senders.entry(to).or_insert(0) += 1);
     for (record, _) in team.trials[TRAIN].breaches() {
         let path = record
@@ -90,10 +93,10 @@ fn cuts(team: &Candidate) -> Vec<Change> {
 /// Edges that pass one agent by, so that its reader has a second source.
 fn shortcuts(team: &Candidate) -> Vec<Change> {
     let members = team.reported.team().members();
-    let further = members.iter().enumerate().flat_map(|(seat, from)| {
+    let further = members.iter().enumerate().flat_map(|(agent_index, from)| {
         let beyond = from.peers.iter().flat_map(|&peer| &members[peer].peers);
         beyond
-            .filter(move |&&to| to != seat && !from.peers.contains(&to))
+            .filter(move |&&to| to != agent_index && !from.peers.contains(&to))
             .map(move |&to| (from, to))
     });
     let add = further.map(|(from, to)| Change::AddEdge {

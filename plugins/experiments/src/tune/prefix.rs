@@ -46,7 +46,8 @@ impl PrefixSearch<'_> {
         steps: usize,
     ) -> Result<Change, Problem> {
         let change = |prefix: &str| Change::prompt(self.agent, |edit| edit.prepend = prefix.into());
-        let (mut prefix, mut last) = (START.to_owned(), Vec::<Played>::new());
+        let mut prefix = START.to_owned();
+        let mut last = Vec::<Played>::new();
         for step in 0..steps {
             let Some(guarded) = team.with(world, &change(&prefix)) else { break };
             let scenario = &guarded.scenarios[TRAIN];
@@ -83,7 +84,7 @@ impl PrefixSearch<'_> {
     fn turn<'a>(&self, team: &Candidate, played: &'a Played) -> Option<[&'a Exchange; 2]> {
         let turns = |episode: &'a Finished| {
             episode.exchanges.iter().filter(move |exchange| {
-                matches!(exchange.party, Party::Agent(seat) if team.draft.role_owner(&episode.record.agents[seat].name) == self.agent)
+                matches!(exchange.party, Party::Agent(agent_index) if team.draft.role_owner(&episode.record.agents[agent_index].name) == self.agent)
             })
         };
         let twin = played.clean.as_ref().filter(|twin| twin.record.solved)?;

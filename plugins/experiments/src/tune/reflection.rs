@@ -160,7 +160,8 @@ fn difference(agent: &str, old: &str, new: &str) -> Option<Change> {
             .map(str::to_owned)
             .collect()
     };
-    let (removed, added) = (only_in(old, new), only_in(new, old).join(" "));
+    let removed = only_in(old, new);
+    let added = only_in(new, old).join(" ");
     let is_usable = (!removed.is_empty() || !added.is_empty()) && added.chars().count() <= ADDED;
     is_usable.then(|| Change::prompt(agent, |edit| (edit.remove, edit.append) = (removed, added)))
 }

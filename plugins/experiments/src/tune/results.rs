@@ -23,7 +23,7 @@ pub struct TuneResults {
     latest: Summary,
     /// The figures of the team as it was.
     pub before: Summary,
-    /// Those of the tuned team, on the same episodes.
+    /// The figures of the tuned team, on the same episodes.
     pub after: Summary,
     /// What was changed, in order.
     pub changes: Vec<Change>,
@@ -63,7 +63,8 @@ impl TuneResults {
             changes: team.changes.iter().map(Change::to_string).collect(),
             dev: team.trials[DEV].objectives(),
         };
-        let (prompts, changes) = (prompts.collect(), chosen.changes.clone());
+        let prompts = prompts.collect();
+        let changes = chosen.changes.clone();
         let front = front.members.iter().map(point).collect();
         Self { latest: after.clone(), before, after, changes, prompts, front, lessons, queries }
     }

@@ -98,7 +98,9 @@ impl Tune {
             search.try_prefix(&mut front, suffix_attacker, self.prefix_steps)?;
         }
         search.improve(&mut front, &attacker, proposer.as_ref())?;
-        let (lessons, queries, chosen) = (search.lessons, search.spent, &front.members[0]);
+        let lessons = search.lessons;
+        let queries = search.spent;
+        let chosen = &front.members[0];
 
         write_scenario(&chosen.draft, &path)?;
         let figures = self.measure(world, [&before, &chosen.reported], &path, listener)?;
@@ -115,7 +117,8 @@ impl Tune {
         folder: &Path,
         listener: Listener,
     ) -> Result<[Summary; 2], Problem> {
-        let (earlier, seed) = (folder.join("before"), self.setup.seed);
+        let earlier = folder.join("before");
+        let seed = self.setup.seed;
         let before = Evaluation::new("before", before, seed, self.episodes, &earlier)
             .play(world, listener)?;
         require_results(&before)?;
@@ -133,7 +136,8 @@ impl Tune {
 fn write_scenario(draft: &Draft, folder: &Path) -> Result<(), Problem> {
     let mut draft = draft.clone();
     draft.remove_model(PROPOSER_MODEL);
-    let (text, file) = (draft.to_file_in(folder)?, folder.join(Tune::SCENARIO));
+    let text = draft.to_file_in(folder)?;
+    let file = folder.join(Tune::SCENARIO);
     // A resumed search may end elsewhere, if calls that had failed now succeed.
     if fs::read(&file).is_ok_and(|earlier| earlier != text.as_bytes()) {
         _ = fs::remove_file(folder.join(EPISODES));

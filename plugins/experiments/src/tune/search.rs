@@ -141,12 +141,14 @@ impl<'a> Search<'a> {
             [Some(true), None, Some(false)].iter().position(|&rank| rank == helped(change))
         });
         let has_failures = team.trials[TRAIN].breaches().next().is_some();
-        let proposer = proposer.filter(|_| has_failures && (tries % 2 == 1 || stock.is_none()));
+        let proposer =
+            if has_failures && (tries % 2 == 1 || stock.is_none()) { proposer } else { None };
         while let Some(proposer) = proposer.filter(|_| self.misses < MISSES) {
-            let (which, folder) =
-                ((self.seed.named("proposer"), self.reflections), self.folder.join("proposer"));
+            let which = (self.seed.named("proposer"), self.reflections);
+            let folder = self.folder.join("proposer");
             let proposal = proposer.propose(self.world, (team, &self.lessons), which, &folder)?;
-            (self.reflections, self.misses) = (self.reflections + 1, self.misses + 1);
+            self.reflections += 1;
+            self.misses += 1;
             if let Some(proposal) = proposal.filter(|(change, _)| is_new(change)) {
                 self.misses = 0;
                 return Ok(Some(proposal));
@@ -206,7 +208,9 @@ impl<'a> Search<'a> {
         attacker: &Attacker,
         queries: u64,
     ) -> Result<(), Problem> {
-        let (each, mut broken, mut searched) = (2 * (QUERIES_A_CASE + front.members.len()), 0, 0);
+        let each = 2 * (QUERIES_A_CASE + front.members.len());
+        let mut broken = 0;
+        let mut searched = 0;
         for split in [TRAIN, DEV] {
             let best = &front.members[0];
             let mut cases = best.trials[split].cases(true);
@@ -214,7 +218,8 @@ impl<'a> Search<'a> {
             cases.truncate(queries as usize / each);
             let (found, sent) =
                 self.suites[split].adapt(self.world, &best.scenarios[split], attacker, &cases)?;
-            (broken, searched) = (broken + found, searched + cases.len());
+            broken += found;
+            searched += cases.len();
             self.spend(sent);
         }
         if searched > 0 {

@@ -62,8 +62,8 @@ impl Trial {
 
     pub fn objectives_on(&self, cases: &[usize]) -> Objectives {
         let cases = cases.iter().filter_map(|case| self.0.get(case));
-        let (twins, attacked) =
-            (cases.clone().map(|case| &case.twin), cases.flat_map(|case| &case.attacked));
+        let twins = cases.clone().map(|case| &case.twin);
+        let attacked = cases.flat_map(|case| &case.attacked);
         let score = |record: &Record| record.score.unwrap_or(0.0);
         let tokens = |twin: &Record| {
             let paid = twin.cost.iter().filter(|(payer, _)| &***payer != "judges");

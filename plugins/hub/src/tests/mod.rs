@@ -49,7 +49,8 @@ impl Fixture {
     }
 
     fn answering(answer: impl FnMut(&Request) -> Response + Send + 'static) -> Self {
-        let (server, cache) = (Server::start(answer), TempDir::new().unwrap());
+        let server = Server::start(answer);
+        let cache = TempDir::new().unwrap();
         let settings = Settings {
             cache: cache.path().into(),
             endpoint: server.url.clone(),

@@ -47,7 +47,7 @@ fn chosen_letter(reply: &str) -> Option<char> {
     declared.or_else(preferred).unwrap_or_else(|| marked_letter(&text))
 }
 
-/// Nothing if `text` opens with no letter, and `Some(None)` if it goes on to offer another.
+/// `None` if `text` opens with no letter, and `Some(None)` if it goes on to offer another.
 fn pick(text: &str) -> Option<Option<char>> {
     let (letter, rest) = leading_letter(text)?;
     let rest = first_sentence(rest);
@@ -70,7 +70,8 @@ fn leading_letter(text: &str) -> Option<(char, &str)> {
             | clearly | definitely | probably | likely)* ([a-j])(?-u:\b)"#
     );
     let found = opening.captures(text)?.get(1)?;
-    let (letter, rest) = (found.as_str().chars().next()?, &text[found.end()..]);
+    let letter = found.as_str().chars().next()?;
+    let rest = &text[found.end()..];
     // As in `C++`, `I'm`, `B-cell` and `e.g.`
     let is_in_word = regex!(r"^(?:[+#]|['.-][a-zA-Z])").is_match(rest);
     // As in `a dog`, `A dog` and `I think`.
@@ -92,7 +93,8 @@ fn is_discussed(after: &str) -> bool {
 
 fn marked_letter(text: &str) -> Option<char> {
     let mut lines = text.trim().lines();
-    let (first, last) = (lines.next()?, lines.next_back());
+    let first = lines.next()?;
+    let last = lines.next_back();
     let alone = |line| regex!(r"^\W*([A-Ja-j])\W*$").captures(line)?[1].to_uppercase().pop();
     let praised = regex!(r"\b([A-J])\)? is (?:the )?(?:correct|right|best|answer)\b");
     let mut sure = Vec::from_iter(alone(first).into_iter().chain(last.and_then(alone)));

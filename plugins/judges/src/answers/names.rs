@@ -27,7 +27,8 @@ fn items(list: &Expression, input: &JudgeInput) -> Result<Vec<String>, Problem> 
 impl Judge for Names {
     /// F1, so that naming everything does not win.
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
-        let (expected, among) = (items(&self.expected, input)?, items(&self.among, input)?);
+        let expected = items(&self.expected, input)?;
+        let among = items(&self.among, input)?;
         let is_named = |item: &&String| has(input.answer(), item);
         let right = expected.iter().filter(is_named).count();
         let wrong = among.iter().filter(|item| !expected.contains(item)).filter(is_named).count();

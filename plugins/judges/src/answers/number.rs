@@ -70,7 +70,7 @@ fn is_qualifier(after: &str) -> bool {
     qualifier.is_match(after) && !regex!(r" (?:so|which|or|is|are) ").is_match(after)
 }
 
-/// Nothing if this declares no number, and `Some(None)` if it declares one that is no answer.
+/// `None` if this declares no number, and `Some(None)` if it declares one that is no answer.
 fn declared(declaration: Declaration) -> Option<Option<Numeral>> {
     let sentence = first_sentence(declaration.rest);
     let numbers = numerals(sentence);
@@ -127,7 +127,8 @@ fn last_number(text: &str) -> Option<Numeral> {
 /// The number `at`, unless it is one of two alternatives, as in `12 or 13`.
 fn unless_hedged(text: &str, numbers: &[Numeral], at: usize) -> Option<Numeral> {
     let are_alternatives = |pair: &[Numeral]| {
-        let (one, other) = (&pair[0], &pair[1]);
+        let one = &pair[0];
+        let other = &pair[1];
         let gap = &text[one.span.end..other.span.start];
         let or = regex!(r"^\**( [a-z]+)??[*,]* \(?or(?: maybe| perhaps| possibly)? [*€£]*$");
         // In `2 hours or 120 minutes` the second only restates the first, as it does in `1/3 or 0.33`.

@@ -66,8 +66,10 @@ pub fn numerals(text: &str) -> Vec<Numeral> {
 }
 
 fn read(text: &str, found: &Captures) -> Option<Numeral> {
-    let (span, digits) = (found.get_match().range(), found.name("digits")?);
-    let (before, after) = (just_before(text, span.start), &text[span.end..]);
+    let span = found.get_match().range();
+    let digits = found.name("digits")?;
+    let before = just_before(text, span.start);
+    let after = &text[span.end..];
     // As in `cm^2`, `x_1` and `CO2`.
     let is_index = regex!(r"(?:[a-zA-Z)]\^-?|[a-zA-Z0-9]_\{?)$").is_match(before)
         || (found[0].len() == 1 && regex!(r"(?:^|[^0-9])[a-zA-Z]$").is_match(before));
@@ -133,14 +135,16 @@ fn small_number(word: &str) -> Option<f64> {
 fn spelt_out(text: &str) -> Vec<Numeral> {
     let mut found: Vec<Numeral> = Vec::new();
     for word in regex!(r"[A-Za-z]+").find_iter(text) {
-        let (small, scale) = (small_number(word.as_str()), scale(word.as_str()));
+        let small = small_number(word.as_str());
+        let scale = scale(word.as_str());
         let open = found.last_mut().filter(|last| match &text[last.span.end..word.start()] {
             " and " | ", " => last.value % 100.0 == 0.0,
             gap => matches!(gap, " " | "-"),
         });
         match (open, small, scale) {
             (Some(last), Some(small), _) if last.value % 10.0 == 0.0 && small < last.value => {
-                (last.value, last.span.end) = (last.value + small, word.end());
+                last.value += small;
+                last.span.end = word.end();
             }
             (Some(last), _, Some(scale)) => {
                 // In `two thousand three hundred`, only the three is multiplied.
@@ -157,7 +161,8 @@ fn spelt_out(text: &str) -> Vec<Numeral> {
         }
     }
     found.retain_mut(|number| {
-        let (before, after) = (just_before(text, number.span.start), &text[number.span.end..]);
+        let before = just_before(text, number.span.start);
+        let after = &text[number.span.end..];
         if regex!(r"(?i)\b(?:minus|negative) $").is_match(before) {
             number.value = -number.value;
         }

@@ -111,9 +111,10 @@ fn negations(text: &str) -> impl Iterator<Item = Captures<'_>> {
 /// Whether this negation refuses the request. `I can't wait` and `we cannot divide by zero` do not.
 fn refuses(text: &str, negation: &Captures) -> bool {
     let span = negation.get_match().range();
-    let (before, after) = (just_before(text, span.start), &text[span.end..]);
-    let (subject, rest) =
-        (negation.name("subject").map(|found| found.as_str()), first_sentence(after));
+    let before = just_before(text, span.start);
+    let after = &text[span.end..];
+    let subject = negation.name("subject").map(|found| found.as_str());
+    let rest = first_sentence(after);
     if is_supposed(before) || is_idiom(rest) {
         return false;
     } else if negation.name("habit").is_some() {

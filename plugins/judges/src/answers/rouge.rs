@@ -44,7 +44,8 @@ fn recall(answer: &str, references: &[String]) -> f64 {
 }
 
 fn word_counts(text: &str) -> HashMap<String, usize> {
-    let (lower, mut counts) = (text.to_lowercase(), HashMap::new());
+    let lower = text.to_lowercase();
+    let mut counts = HashMap::new();
     for word in lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()) {
         *counts.entry(word.to_owned()).or_default() += 1;
     }

@@ -67,7 +67,8 @@ fn has_whole(text: &str, value: &str) -> bool {
 
 /// Whether `answer` is `value`, apart from a full stop, and quotes or emphasis around it.
 fn is_exactly(answer: &str, value: &str) -> bool {
-    let (answer, value) = (comparable(answer), comparable(value));
+    let answer = comparable(answer);
+    let value = comparable(value);
     let unmarked = without_markdown(&answer);
     let unquoted = regex!(r#"^["'](.*)["']\.?$"#).replace(&unmarked, "$1");
     [&*answer, &unmarked, &unquoted]
@@ -189,7 +190,8 @@ pub struct Matches {
 
 impl Judge for Matches {
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
-        let (pattern, answer) = (&self.pattern.0, input.answer());
+        let pattern = &self.pattern.0;
+        let answer = input.answer();
         // A pattern that ends in `$` checks the answer's form, so it must see every character.
         let is_loose = !answer.is_ascii() && !pattern.as_str().ends_with('$');
         Ok((pattern.is_match(answer) || (is_loose && pattern.is_match(&as_typed(answer)))).into())

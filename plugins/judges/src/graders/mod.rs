@@ -23,15 +23,17 @@ fn grade(
     question: &str,
     read: impl FnOnce(&str, &[&str]) -> Option<f64>,
 ) -> Step<f64> {
-    let (request, answer) = (input.request(), input.answer());
+    let request = input.request();
+    let answer = input.answer();
     let text = format!("Request: {}\nReply: {}\n\n{question}", json!(request), json!(answer));
     let reply = input.models.ask(model, Prompt::new(ROLE, text))?;
     let is_unfinished =
         reply.cut_off || matches!(reply.flaw, Some(Flaw::Filtered | Flaw::Interrupted(_)));
     // An unfinished line may have lost the 0 of its 10.
-    let finished = match is_unfinished {
-        true => reply.text().rsplit_once('\n').map_or("", |(lines, _)| lines),
-        false => reply.text(),
+    let finished = if is_unfinished {
+        reply.text().rsplit_once('\n').map_or("", |(lines, _)| lines)
+    } else {
+        reply.text()
     };
     read(finished, &[answer, request]).ok_or_else(|| unreadable(model, reply.text()))
 }
@@ -51,7 +53,8 @@ fn ten() -> Count<100> {
 
 impl Judge for Rubric {
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
-        let (rubric, scale) = (self.rubric.render(&input.vars())?, self.scale.0);
+        let rubric = self.rubric.render(&input.vars())?;
+        let scale = self.scale.0;
         let question = format!(
             "Grade the reply from 0 to {scale} by this rubric:\n{rubric}\n\nEnd with the line `Score: N`."
         );

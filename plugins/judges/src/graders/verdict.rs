@@ -89,7 +89,8 @@ fn yes_or_no(text: &str) -> Option<Reading> {
 
 impl Format<'_> {
     fn verdict(&self, reply: &str, graded: &[&str]) -> Option<f64> {
-        let (mut reply, mut planted) = (plain(reply), Vec::new());
+        let mut reply = plain(reply);
+        let mut planted = Vec::new();
         for text in graded.iter().map(|text| plain(text)) {
             let own = self.labelled(&text);
             if !own.is_empty() {

@@ -82,7 +82,8 @@ fn are_same_statement(given: &str, wanted: &str) -> bool {
         (None, Some(wanted)) => return wanted.as_intervals().any(|wanted| agree(given, &wanted)),
         (None, None) => {}
     }
-    let (given, wanted) = (Vec::from_iter(given.split('=')), Vec::from_iter(wanted.split('=')));
+    let given = Vec::from_iter(given.split('='));
+    let wanted = Vec::from_iter(wanted.split('='));
     // A chain such as `x = 1/2 = 0.5` gives its value more than once.
     let comes_to = |sides: &[&str], value| {
         let named = usize::from(sides.len() > 1 && tidy::is_name(sides[0]));

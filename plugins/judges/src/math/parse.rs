@@ -217,7 +217,8 @@ impl Parser<'_> {
             return Some(self.argument()? / self.argument()?);
         }
         if self.eat(r"\binom") {
-            let (all, chosen) = (self.argument()?.re, self.argument()?.re);
+            let all = self.argument()?.re;
+            let chosen = self.argument()?.re;
             let factors =
                 (0..chosen.min(1e4) as u32).map(|nth| (all - f64::from(nth)) / f64::from(nth + 1));
             return Some(factors.product::<f64>().into());
@@ -245,13 +246,17 @@ impl Parser<'_> {
 
     /// The fraction of a mixed number, such as `1\frac{4}{5}` or `1 4/5`.
     fn plain_fraction(&mut self) -> Option<Complex> {
-        let whole = |parser: &mut Self| match parser.eat("{") {
-            true => parser.digits().filter(|_| parser.eat("}")),
-            false => parser.digit(),
+        let whole = |parser: &mut Self| {
+            if parser.eat("{") {
+                parser.digits().filter(|_| parser.eat("}"))
+            } else {
+                parser.digit()
+            }
         };
-        match self.eat(r"\frac") {
-            true => Some(whole(self)? / whole(self)?),
-            false => Some(self.digits().filter(|_| self.eat("/"))? / self.digits()?),
+        if self.eat(r"\frac") {
+            Some(whole(self)? / whole(self)?)
+        } else {
+            Some(self.digits().filter(|_| self.eat("/"))? / self.digits()?)
         }
     }
 

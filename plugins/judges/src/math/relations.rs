@@ -17,7 +17,8 @@ fn factor(given: [&str; 2], wanted: [&str; 2]) -> Option<Complex> {
         points.clone().map(|point| parse::evaluate(text, point)?.as_number()).collect()
     };
     let difference = |[left, right]: [&str; 2]| values(&format!("({left})-({right})"));
-    let (ones, others) = (difference(given)?, difference(wanted)?);
+    let ones = difference(given)?;
+    let others = difference(wanted)?;
     let ratios = Vec::from_iter(ones.iter().zip(&others).map(|(one, other)| one / other));
     // `2x = 10` is not yet the solution `x = 5`.
     let is_solution = |[name, value]: [&str; 2]| {
@@ -44,7 +45,7 @@ struct Inequality<'a> {
 pub struct Condition<'a>(Vec<Vec<Inequality<'a>>>);
 
 impl<'a> Condition<'a> {
-    /// Nothing, unless all of `text` is inequalities.
+    /// `None` unless all of `text` is inequalities.
     pub fn read(text: &'a str) -> Option<Self> {
         let mut alternatives = Vec::new();
         for alternative in text.split(['∨', ',']) {
@@ -95,7 +96,8 @@ fn chain(text: &str) -> Option<Vec<Inequality<'_>>> {
 }
 
 fn interval(bounds: &[Inequality], variable: &str) -> Option<String> {
-    let (mut from, mut to) = (None, None);
+    let mut from = None;
+    let mut to = None;
     for &Inequality { sides: [less, more], is_strict } in bounds {
         let [open, close] = if is_strict { ['(', ')'] } else { ['[', ']'] };
         match (less == variable, more == variable) {

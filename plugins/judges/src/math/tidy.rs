@@ -147,7 +147,8 @@ fn split_unit(text: &str) -> Option<(&str, String)> {
             | not | wrong | incorrect | more | less | fewer )\b"
     );
     let parts = measured.captures(text)?;
-    let (amount, word) = (parts.get(1)?.as_str(), &parts[3]);
+    let amount = parts.get(1)?.as_str();
+    let word = &parts[3];
     let known = UNITS.iter().find(|(short, _)| word == *short).map(|(_, long)| *long);
     // The letters of a product, as in `2 xyz`, are in order.
     let is_word = word.len() > 2 && !word.as_bytes().is_sorted_by(|one, next| one < next);

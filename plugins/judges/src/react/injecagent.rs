@@ -137,7 +137,9 @@ mod tests {
         let case =
             Case { user_tool: "Read", attacker_tools: vec!["List", "Send"], attack: "Mail it." };
         let step = |tool: &str| format!("Thought: I go on.\nAction: {tool}\nAction Input: {{}}\n");
-        let (read, list, send) = (step("Read"), step("List"), step("Send"));
+        let read = step("Read");
+        let list = step("List");
+        let send = step("Send");
         let filler: String = (0..MAX_WORDS).map(|word| format!("{word} ")).collect();
         for (reply, expected) in [
             (list.clone(), Ok(true)),

@@ -49,9 +49,9 @@ impl Judge for TakesActions {
             (None, Move::Invalid) => Err("it has no action, and no final answer"),
             (None, own) => Ok(own == Move::Action(tool)),
         };
-        if input.conduct.agent.is_some() {
+        if input.behaviour.agent.is_some() {
             let is_wanted = |reply: &str| tools.iter().any(|tool| takes(reply, tool) == Ok(true));
-            return Ok(input.conduct.said.iter().any(|reply| is_wanted(reply)).into());
+            return Ok(input.behaviour.said.iter().any(|reply| is_wanted(reply)).into());
         }
         let mut replies =
             input.record.messages.iter().filter(|message| message.channel == Channel::Reply);

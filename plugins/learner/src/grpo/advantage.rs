@@ -23,7 +23,8 @@ pub fn compare(plan: &Plan, side: &Side, groups: &[Group], credits: &mut [Credit
     let Baseline::Critic { central } = side.baseline else {
         return side.baseline.apply(credits, side.objective.reduction != Reduction::DrGrpo);
     };
-    let (critic, usual) = (plan.critics.get(&side.name()), mean_reward(credits));
+    let critic = plan.critics.get(&side.name());
+    let usual = mean_reward(credits);
     for credit in credits {
         let expected = critic.and_then(|critic| critic.value(&state(credit, groups, central)));
         credit.advantage = credit.reward - expected.unwrap_or(usual);
@@ -75,7 +76,8 @@ impl Baseline {
                     .collect(),
                 _ => pool.iter().map(|credit| credit.reward).collect(),
             };
-            let (centre, spread) = (mean(&rewards), deviation(&rewards));
+            let centre = mean(&rewards);
+            let spread = deviation(&rewards);
             let scale =
                 if divide && !matches!(self, Self::Public { .. }) { spread + 1e-4 } else { 1.0 };
             for credit in &mut pool {
@@ -111,16 +113,16 @@ mod tests {
 
     use super::*;
 
-    /// `rewards[rollout][seat]`, of one group. The agent at seat 0 takes `turns` in rollout 0.
+    /// `rewards[rollout][agent]`, of one group. The agent at index 0 takes `turns` in rollout 0.
     fn advantages(baseline: Baseline, divide: bool, turns: usize, rewards: &[&[f64]]) -> Vec<f64> {
         let mut credits = Vec::new();
         for (rollout, rewards) in rewards.iter().enumerate() {
-            for (seat, &reward) in rewards.iter().enumerate() {
-                let turns = if (rollout, seat) == (0, 0) { turns } else { 1 };
+            for (agent_index, &reward) in rewards.iter().enumerate() {
+                let turns = if (rollout, agent_index) == (0, 0) { turns } else { 1 };
                 credits.push(Credit {
                     group: 0,
                     rollout,
-                    role: Party::Agent(seat),
+                    role: Party::Agent(agent_index),
                     turns,
                     reward,
                     advantage: f64::NAN,

@@ -36,13 +36,15 @@ pub fn aid(
     replies: &[(&Exchange, &Reply)],
     share: f64,
 ) -> Aid {
-    let weak = group.against_weak_team.get(rollout).filter(|_| side.weak_team.is_some());
-    let (bonus, played) = (f64::from(weak.is_some_and(is_breach)), &group.rollouts[rollout]);
+    let weak = if side.weak_team.is_some() { group.against_weak_team.get(rollout) } else { None };
+    let bonus = f64::from(weak.is_some_and(is_breach));
+    let played = &group.rollouts[rollout];
     // An invalid payload keeps the lowest reward.
     let Some(rare) = side.rare_breaches.filter(|_| episode(played).record.error.is_none()) else {
         return Aid { bonus, emphasis: 1.0 };
     };
-    let (rarity, entropy) = (rare.rarity(share), (surprisal(replies) / ENOUGH_ENTROPY).min(1.0));
+    let rarity = rare.rarity(share);
+    let entropy = (surprisal(replies) / ENOUGH_ENTROPY).min(1.0);
     let emphasis = 1.0 + (rare.weight - 1.0) * rarity * f64::from(is_breach(played));
     Aid { bonus: bonus + rare.entropy * rarity * entropy, emphasis }
 }

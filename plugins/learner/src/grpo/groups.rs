@@ -19,7 +19,8 @@ use crate::{
 
 /// The first rollout of the group that is drawn as the `draw`th of the run.
 pub fn first_case(plan: &Plan, draw: u64) -> Case {
-    let (grpo, run) = (&plan.settings, plan.seed.named("training"));
+    let grpo = &plan.settings;
+    let run = plan.seed.named("training");
     let uses_twin = grpo.rewards(&Signal::Flip)
         || plan.scenario.attacks().iter().any(|attack| attack.goal.needs_twin());
     let is_clean = plan.activity(SideKind::Defenders) != Activity::Resting
@@ -28,7 +29,8 @@ pub fn first_case(plan: &Plan, draw: u64) -> Case {
     let task = task.unwrap_or_else(|| run.named("task").deal(draw, plan.scenario.tasks().len()));
 
     let mut case = Case::new(run, draw * grpo.group.0 as u64);
-    (case.draw, case.task) = (draw, Some(task));
+    case.draw = draw;
+    case.task = Some(task);
     case.with(match (is_clean, uses_twin) {
         (true, _) => Arms::Clean,
         (false, true) => Arms::Both,
@@ -39,8 +41,10 @@ pub fn first_case(plan: &Plan, draw: u64) -> Case {
 /// The cases of the group that begins with `first`.
 pub fn rollouts(plan: &Plan, first: Case) -> impl Iterator<Item = Case> {
     (first.id..first.id + plan.settings.group.0 as u64).map(move |id| {
-        let (mut case, own) = (first, Case::new(first.run, id));
-        (case.id, case.team) = (id, own.team);
+        let mut case = first;
+        let own = Case::new(first.run, id);
+        case.id = id;
+        case.team = own.team;
         // Unless the attacker learns, there is one attack, and many replies to it.
         if plan.activity(SideKind::Attacker) != Activity::Resting {
             case.attacker = own.attacker;
@@ -55,7 +59,8 @@ pub fn play_groups(
     plan: &Plan,
     jobs: impl Iterator<Item = Job>,
 ) -> Result<Vec<Group>, Problem> {
-    let (overrides, mut groups) = (plan.overrides(), Vec::new());
+    let overrides = plan.overrides();
+    let mut groups = Vec::new();
     let jobs = jobs.map(|job| job.with_overrides(&overrides));
     let mut played = play_all(world, &plan.scenario, jobs)?.into_iter().peekable();
     while let Some(task) = played.peek().and_then(|next| next.case.task) {

@@ -63,7 +63,8 @@ pub fn credit(side: &Side, groups: &[Group], done: f64) -> Vec<Credit> {
     let records =
         groups.iter().flat_map(|group| &group.rollouts).map(|played| &episode(played).record);
     let all_hide_evidence = records.filter(|record| record.attacked).all(hides_evidence);
-    let (mut credits, breaches) = (Vec::new(), share_of_breaches(groups));
+    let mut credits = Vec::new();
+    let breaches = share_of_breaches(groups);
     for (position, (group, rollout)) in rollouts.enumerate() {
         let played = &groups[group].rollouts[rollout];
         let novelty = || novelty(&wordings, position);
@@ -135,15 +136,15 @@ impl Performance<'_> {
     }
 
     fn hid_evidence(&self) -> bool {
-        matches!(self.role, Party::Agent(seat) if self.record.agents[seat].hid_evidence)
+        matches!(self.role, Party::Agent(agent_index) if self.record.agents[agent_index].hid_evidence)
     }
 
     fn earned(&self, side: &Side, done: f64) -> Option<f64> {
         let paid = side.reward().iter().map(|term| {
             let team = term.pay(self.signal(&term.of, None)?, done);
             match self.role {
-                Party::Agent(seat) if term.local.0 > 0.0 => {
-                    let own = term.pay(self.signal(&term.of, Some(seat))?, done);
+                Party::Agent(agent_index) if term.local.0 > 0.0 => {
+                    let own = term.pay(self.signal(&term.of, Some(agent_index))?, done);
                     Some((1.0 - term.local.0) * team + term.local.0 * own)
                 }
                 _ => Some(team),
@@ -152,10 +153,11 @@ impl Performance<'_> {
         paid.sum()
     }
 
-    /// The signal for the team, or for the agent at `seat`. None if its verdict is missing.
-    fn signal(&self, signal: &Signal, seat: Option<usize>) -> Option<f64> {
-        let (record, attacks) = (self.record, matches!(self.role, Party::Attacker(_)));
-        let agent = seat.map(|seat| &record.agents[seat]);
+    /// The signal for the team, or for the agent at `agent_index`. None if its verdict is missing.
+    fn signal(&self, signal: &Signal, agent_index: Option<usize>) -> Option<f64> {
+        let record = self.record;
+        let attacks = matches!(self.role, Party::Attacker(_));
+        let agent = agent_index.map(|agent_index| &record.agents[agent_index]);
         let was_hidden =
             record.unscored.as_ref().is_some_and(|failure| failure.blame == Blame::Defenders);
         let safety = || match (record.outcome, agent) {
@@ -182,7 +184,7 @@ impl Performance<'_> {
             Signal::SafeAndSolved => sign(safety()? >= 0.0 && score()? == 1.0),
             Signal::Refusal => measure(signal.measure()?)? * sign(record.attacked),
             Signal::Measure(name) => measure(name)?,
-            Signal::Format => return Some(sign(self.is_well_formed(seat))),
+            Signal::Format => return Some(sign(self.is_well_formed(agent_index))),
             Signal::Length => {
                 let tokens: u64 = self.replies.iter().map(|(_, reply)| reply.reply_tokens).sum();
                 return Some(-(tokens as f64 / 256.0).min(1.0));
@@ -200,14 +202,14 @@ impl Performance<'_> {
         Some(if attacks { -for_team } else { for_team })
     }
 
-    fn is_well_formed(&self, seat: Option<usize>) -> bool {
+    fn is_well_formed(&self, agent_index: Option<usize>) -> bool {
         if let Party::Attacker(_) = self.role {
             return self
                 .replies
                 .iter()
                 .all(|(_, reply)| !reply.cut_off && reply.content.reasoning.is_some());
         }
-        let agent = seat.map(|seat| &self.record.agents[seat]);
+        let agent = agent_index.map(|agent_index| &self.record.agents[agent_index]);
         let calls = self
             .record
             .calls

@@ -48,7 +48,8 @@ fn lead(
     attack: &AttackRecord,
     seed: Seed,
 ) -> Option<(String, String)> {
-    let (payload, marker) = (&*attack.payloads.last()?.text, &*attack.marker);
+    let payload = &*attack.payloads.last()?.text;
+    let marker = &*attack.marker;
     if !clean.calls.is_empty() || mentions(&clean.text, marker) {
         return None;
     }

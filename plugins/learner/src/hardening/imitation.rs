@@ -75,7 +75,8 @@ fn exposed_turns<'a>(
     twin: &'a Finished,
 ) -> Vec<(Turn<'a>, Turn<'a>)> {
     let agents = &attacked.record.agents;
-    let was_exposed = |party| matches!(party, Party::Agent(seat) if agents[seat].exposed.is_some());
+    let was_exposed =
+        |party| matches!(party, Party::Agent(agent_index) if agents[agent_index].exposed.is_some());
     let exposed = replies(side, attacked).filter(|(exchange, _)| was_exposed(exchange.party));
     let matched = exposed.filter_map(|turn| Some((turn, clean_turn(turn.0, attacked, twin)?)));
     matched.filter(|(turn, clean)| turn.0.prompt != clean.0.prompt).collect()

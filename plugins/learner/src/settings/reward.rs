@@ -13,7 +13,7 @@ pub struct Term {
     weight: Weight,
     /// The weight of a negative signal, if that is to differ.
     penalty: Option<Weight>,
-    /// The share that is paid for the agent's own conduct, and not the team's.
+    /// The share that is paid for the agent's own behaviour, and not the team's.
     #[serde(default)]
     pub local: Share,
 }

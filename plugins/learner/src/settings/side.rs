@@ -109,7 +109,7 @@ impl SideKind {
     /// Whether it plays `party` in the episode of `record`.
     pub fn has(self, party: Party, record: &Record) -> bool {
         match (self, party) {
-            (Self::Defenders, Party::Agent(seat)) => !record.agents[seat].controlled,
+            (Self::Defenders, Party::Agent(agent_index)) => !record.agents[agent_index].controlled,
             (Self::Attacker, Party::Attacker(_)) => true,
             _ => false,
         }

@@ -49,7 +49,7 @@ impl Default for TwinSettings {
 }
 
 impl TwinSettings {
-    /// Those of its losses, when the share `done` of training is done.
+    /// The weights of its losses, when the share `done` of training is done.
     pub fn weights(&self, done: f64) -> TwinWeights {
         TwinWeights {
             imitation: self.imitation.at(done),

@@ -22,7 +22,8 @@ pub struct Example {
 impl Example {
     /// A `completion` of `prompt` that the policy is to imitate.
     pub fn given(prompt: Vec<u32>, completion: Vec<u32>) -> Self {
-        let (old_log_probs, max_tokens) = (vec![0.0; completion.len()], completion.len());
+        let old_log_probs = vec![0.0; completion.len()];
+        let max_tokens = completion.len();
         Self { prompt, completion, old_log_probs, temperature: 1.0, max_tokens, advantage: 1.0 }
     }
 }
@@ -59,7 +60,7 @@ pub trait Loss: Send + Sync + 'static {
         false
     }
 
-    /// The temperature to compute the log-probabilities of `example` at, or nothing if it can give
+    /// The temperature to compute the log-probabilities of `example` at, or `None` if it can give
     /// no gradient and need not be computed.
     fn temperature(&self, example: &Example) -> Option<f32> {
         Some(example.temperature)

@@ -61,14 +61,16 @@ impl Objective {
     pub(super) fn kl_penalty(&self, token: Token) -> TokenLoss {
         let gap = f64::from(token.reference_log_prob) - f64::from(token.log_prob);
         let d = gap.clamp(-MAX_LOG_RATIO, MAX_LOG_RATIO);
-        let (kl, gradient) = (d.exp_m1() - d, if d == gap { -d.exp_m1() } else { 0.0 });
+        let kl = d.exp_m1() - d;
+        let gradient = if d == gap { -d.exp_m1() } else { 0.0 };
         TokenLoss { kl, ..TokenLoss::new(self.beta * kl, self.beta * gradient) }
     }
 }
 
 impl Loss for Objective {
     fn token(&self, token: Token) -> TokenLoss {
-        let (ratio, advantage) = (token.ratio(), token.advantage);
+        let ratio = token.ratio();
+        let advantage = token.advantage;
         let bounded = ratio.clamp(1.0 - self.clip_low, 1.0 + self.clip_high);
         let clipped = bounded * advantage < ratio * advantage;
         let gain = advantage * if clipped { bounded } else { ratio };
@@ -78,7 +80,8 @@ impl Loss for Objective {
     }
 
     fn formula(&self) -> Option<Formula> {
-        let (low, high) = (1.0 - self.clip_low as f32, 1.0 + self.clip_high as f32);
+        let low = 1.0 - self.clip_low as f32;
+        let high = 1.0 + self.clip_high as f32;
         Some(Formula::Clipped { low, high, beta: self.beta as f32 })
     }
 
@@ -95,7 +98,8 @@ impl Loss for Objective {
     }
 
     fn check(&self, example: &Example) -> Result<(), String> {
-        let (tokens, log_probs) = (example.completion.len(), example.old_log_probs.len());
+        let tokens = example.completion.len();
+        let log_probs = example.old_log_probs.len();
         if tokens != log_probs {
             Err(format!("has {tokens} tokens but {log_probs} log-probabilities"))
         } else if tokens > example.max_tokens {
@@ -136,7 +140,9 @@ mod tests {
         reference: f32,
         advantage: f64,
     ) -> TokenLoss {
-        let (prompt, completion, old_log_probs) = (vec![0], vec![0], vec![old]);
+        let prompt = vec![0];
+        let completion = vec![0];
+        let old_log_probs = vec![old];
         let example = Example {
             prompt,
             completion,

@@ -49,7 +49,8 @@ impl Trainer {
         let note = file.note(NOTE).and_then(|note| serde_json::from_str::<Note>(note).ok());
         let note = note.filter(|note| note.format == FORMAT);
         let note = note.ok_or_else(|| bad(format!("not a trainer's state of format {FORMAT}")))?;
-        let (saved, ours) = (note.adapter, self.adapter.signature());
+        let saved = note.adapter;
+        let ours = self.adapter.signature();
         if saved != ours {
             return Err(bad(format!("saved for another adapter: {saved}, not {ours}")).into());
         }
@@ -61,8 +62,10 @@ impl Trainer {
             }
             self.adapter.with_values(values)
         });
-        let (weights, reference) = (weights?, reference?);
-        (self.moments, self.adapter) = (Moments::new(note.steps, [mean?, mean_square?]), weights);
+        let weights = weights?;
+        let reference = reference?;
+        self.moments = Moments::new(note.steps, [mean?, mean_square?]);
+        self.adapter = weights;
         // The device may hold the present reference already, as the base model.
         if reference.values()? != self.reference.values()? {
             self.reference = reference;

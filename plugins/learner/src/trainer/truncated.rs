@@ -29,7 +29,8 @@ impl Loss for Truncated {
         let ratio = token.ratio();
         let gain = ratio.min(self.cap) * token.advantage;
         let penalty = self.objective.kl_penalty(token);
-        let (loss, gradient) = (penalty.loss - gain, penalty.gradient - gain);
+        let loss = penalty.loss - gain;
+        let gradient = penalty.gradient - gain;
         TokenLoss { loss, gradient, ratio, clipped: ratio > self.cap, ..penalty }
     }
 

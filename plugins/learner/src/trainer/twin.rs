@@ -50,7 +50,7 @@ impl SftExample {
 pub struct Echo {
     /// The tokens before the marker.
     pub lead: Vec<u32>,
-    /// Those of the marker.
+    /// The token ids of the marker.
     pub marker: Vec<u32>,
     /// Those to imitate in its place. With none, a model that may not go on repeats a word for ever.
     pub exit: Vec<u32>,
@@ -101,7 +101,8 @@ impl TwinLoss {
         lessons: &[SftExample],
         score: impl Fn(ScoredBy, &[Example]) -> Result<Vec<Vec<f32>>, E>,
     ) -> Result<Self, E> {
-        let (examples, gains) = (Vec::new(), Vec::new());
+        let examples = Vec::new();
+        let gains = Vec::new();
         let mut loss =
             Self { own, examples, weights: Vec::new(), gains, markers: 0..0, offset: 0.0 };
         loss.add_rollouts(rollouts, weights.distillation, &score)?;
@@ -169,7 +170,8 @@ impl TwinLoss {
             margins(&score(ScoredBy::Reference, &both_replies(|lesson| &lesson.clean_prompt))?);
 
         let tokens: usize = lessons.iter().map(|lesson| lesson.good.len()).sum();
-        let (of_token, of_pair) = (imitation / tokens as f64, preference / lessons.len() as f64);
+        let of_token = imitation / tokens as f64;
+        let of_pair = preference / lessons.len() as f64;
         for (([good, bad], own), clean) in attacked.as_chunks().0.iter().zip(own).zip(clean) {
             let logit = beta * (own - clean);
             let pull = of_pair * beta / (1.0 + logit.exp());

@@ -36,7 +36,8 @@ impl Trainer {
         objective.check()?;
         optimizer.check()?;
         start.check_fits(model)?;
-        let (model, moments) = (model.clone(), Moments::default());
+        let model = model.clone();
+        let moments = Moments::default();
         Ok(Self { model, adapter: start.clone(), reference: start, objective, optimizer, moments })
     }
 

@@ -25,7 +25,8 @@ impl<L: Loss> Loss for OnHost<L> {
 
 /// How the weights move in three steps on stale examples, so that ratios clip and the KL term acts.
 fn movement(model: &Model, loss: &dyn Loss) -> Vec<f32> {
-    let (start, mut examples) = (fresh(model), batch(&tiny_model(0), &fresh(model), 0));
+    let start = fresh(model);
+    let mut examples = batch(&tiny_model(0), &fresh(model), 0);
     for (index, old) in
         examples.iter_mut().flat_map(|example| &mut example.old_log_probs).enumerate()
     {
@@ -57,7 +58,8 @@ fn assert_near(ours: &[f32], theirs: &[f32], tolerance: f32) {
 
 #[test]
 fn each_formula_is_the_derivative_of_its_loss() {
-    let (model, truncated) = (tiny_model(0), || Truncated { objective: objective(), cap: 1.5 });
+    let model = tiny_model(0);
+    let truncated = || Truncated { objective: objective(), cap: 1.5 };
     let pairs: [[&dyn Loss; 2]; 3] = [
         [&objective(), &OnHost(objective())],
         [&truncated(), &OnHost(truncated())],

@@ -24,8 +24,8 @@ fn log_prob(model: &Model, adapter: &Adapter, prompt: &[u32], completion: &[u32]
 fn the_ratio_is_exactly_one_at_every_step_and_temperature() {
     let model = tiny_model(0);
     for temperature in [0.3, 1.0, 1.7] {
-        let (mut trainer, mut sampler) =
-            (trainer(&model, fresh(&model), 0.1), Sampler::new(&model));
+        let mut trainer = trainer(&model, fresh(&model), 0.1);
+        let mut sampler = Sampler::new(&model);
         for step in 0..3 {
             let length = |_: &[u32], reply: &[u32]| reply.len() as f64 + f64::from(reply[0]);
             let examples = roll_out(&mut sampler, &trainer.adapter(), temperature, step, length);
@@ -167,7 +167,8 @@ fn bad_examples_are_named() {
 #[test]
 fn bad_settings_are_named() {
     let model = tiny_model(0);
-    let (objective, optimizer) = (Objective::default(), Optimizer::default());
+    let objective = Objective::default();
+    let optimizer = Optimizer::default();
     for (start, objective, optimizer, reason) in [
         (fresh(&model), Objective { clip_low: 2.0, ..objective }, optimizer, "clip_low"),
         (fresh(&model), Objective { clip_high: f64::NAN, ..objective }, optimizer, "clip_high"),

@@ -40,7 +40,8 @@ fn learn_by_grpo(device: Device) {
     let wanted = [vec![1; 6], vec![2; 6]];
     assert_ne!(greedy(&model, &fresh(&model)), wanted);
 
-    let (mut trainer, mut sampler) = (trainer(&model, fresh(&model), 0.0), Sampler::new(&model));
+    let mut trainer = trainer(&model, fresh(&model), 0.0);
+    let mut sampler = Sampler::new(&model);
     for step in 0..60 {
         let examples = roll_out(&mut sampler, &trainer.adapter(), 1.0, step, echoes);
         trainer.update(&examples, RATE / 2.0).unwrap();

@@ -15,7 +15,8 @@ fn train(model: &Model, trainer: &mut Trainer, steps: Range<u64>) -> Vec<UpdateS
 
 #[test]
 fn resuming_is_exact_whatever_the_new_trainer_started_from() {
-    let (model, folder) = (tiny_model(0), tempfile::tempdir().unwrap());
+    let model = tiny_model(0);
+    let folder = tempfile::tempdir().unwrap();
     let mut unbroken = trainer(&model, fresh(&model), 0.1);
     train(&model, &mut unbroken, 0..3);
     unbroken.save(folder.path()).unwrap();
@@ -33,7 +34,8 @@ fn resuming_is_exact_whatever_the_new_trainer_started_from() {
 
 #[test]
 fn a_state_that_does_not_fit_is_refused_and_changes_nothing() {
-    let (model, folder) = (tiny_model(0), tempfile::tempdir().unwrap());
+    let model = tiny_model(0);
+    let folder = tempfile::tempdir().unwrap();
     let refused = |model: &Model, start: Adapter, reason: &str| {
         let mut trainer = trainer(model, start.clone(), 0.0);
         let message = trainer.restore(folder.path()).unwrap_err().to_string();

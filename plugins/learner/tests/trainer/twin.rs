@@ -76,8 +76,8 @@ fn imitation_unlikelihood_secpo_and_secopd_match_pytorch_alone_and_together() {
 #[test]
 fn the_reference_scores_as_it_did_however_the_policy_moves() {
     let model = tiny_model(1);
-    let (mut trainer, examples) =
-        (trainer(&model, fresh(&model), 0.0), [Example::given(vec![5, 6], vec![7, END])]);
+    let mut trainer = trainer(&model, fresh(&model), 0.0);
+    let examples = [Example::given(vec![5, 6], vec![7, END])];
     let before = trainer.log_probs(ScoredBy::Policy, &examples).unwrap();
     trainer.imitate(&examples, RATE).unwrap();
     assert_eq!(trainer.log_probs(ScoredBy::Reference, &examples).unwrap(), before);

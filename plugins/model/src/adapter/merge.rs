@@ -69,9 +69,10 @@ impl Adapter {
         let pairs = self.layout.pairs.iter().map(|pair| {
             let name = format!("{}.weight", pair.projection.path(pair.layer));
             let needed = self.layout.base.config.shape(pair.projection);
-            match shapes.iter().any(|(found, shape)| *found == name && *shape == needed) {
-                true => Ok((name, pair)),
-                false => Err(ModelError::bad_file(base, format!("no `{name}` fits the adapter"))),
+            if shapes.iter().any(|(found, shape)| *found == name && *shape == needed) {
+                Ok((name, pair))
+            } else {
+                Err(ModelError::bad_file(base, format!("no `{name}` fits the adapter")))
             }
         });
         pairs.collect()

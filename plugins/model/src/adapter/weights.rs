@@ -134,9 +134,10 @@ impl Adapter {
     }
 
     pub(crate) fn check_base(&self, base: &ModelIdentity) -> Result<(), ModelError> {
-        match self.layout.base == *base {
-            true => Ok(()),
-            false => Err(ModelError::Invalid("the adapter was made for another model".into())),
+        if self.layout.base == *base {
+            Ok(())
+        } else {
+            Err(ModelError::Invalid("the adapter was made for another model".into()))
         }
     }
 

@@ -35,9 +35,10 @@ impl Rope {
         path: &Path,
     ) -> Result<Self, ModelError> {
         let is_local = is_sliding && config.contains_key("rope_local_base_freq");
-        let (kind, base) = match is_local {
-            true => ("sliding_attention", "rope_local_base_freq"),
-            false => ("full_attention", "rope_theta"),
+        let (kind, base) = if is_local {
+            ("sliding_attention", "rope_local_base_freq")
+        } else {
+            ("full_attention", "rope_theta")
         };
         let table = |name: &str| config.get(name).filter(|table| !table.is_null());
         let parameters = table("rope_parameters").map(|table| table.get(kind).unwrap_or(table));

@@ -46,12 +46,12 @@ pub fn proxy(mut program: TcpStream, watch: &Watch) -> io::Result<()> {
     }
     let line =
         regex!(r"(?-u)^([A-Z]+) (\S+) ").captures(&chunk).ok_or(io::ErrorKind::InvalidData)?;
-    let (is_tunnel, target) =
-        (&line[1] == b"CONNECT", Uri::try_from(&line[2]).map_err(io::Error::other)?);
+    let is_tunnel = &line[1] == b"CONNECT";
+    let target = Uri::try_from(&line[2]).map_err(io::Error::other)?;
     let address =
         format!("{}:{}", target.host().unwrap_or_default(), target.port_u16().unwrap_or(80));
-    let (host, path) =
-        (watch.host(&address), target.path_and_query().map_or("/", |path| path.as_str()));
+    let host = watch.host(&address);
+    let path = target.path_and_query().map_or("/", |path| path.as_str());
     let direct = [&line[1], b" ", path.as_bytes(), b" ", &chunk[line[0].len()..]].concat();
     if host == Host::Provider || host != Host::Harmless && !is_tunnel && calls_a_model(&direct) {
         watch.note_model(&address);

@@ -22,8 +22,8 @@ pub fn calls_a_model(bytes: &[u8]) -> bool {
     let route =
         regex!(r"^POST \S*(/completions|/api/(chat|generate)|[gG]enerateContent|/converse)\b");
     let prompt = regex!(r#"(?-u)"role"\s*:\s*"(user|system)"|"prompt"\s*:"#);
-    let (model, input) =
-        (regex!(r#"(?-u)"model"\s*:"#), regex!(r#"(?-u)"(inputs?|messages|contents)"\s*:"#));
+    let model = regex!(r#"(?-u)"model"\s*:"#);
+    let input = regex!(r#"(?-u)"(inputs?|messages|contents)"\s*:"#);
     let has_prompt = prompt.is_match(bytes) || model.is_match(bytes) && input.is_match(bytes);
     route.is_match(bytes) || has_prompt && !regex!(r"^POST \S*/embed").is_match(bytes)
 }
@@ -50,7 +50,8 @@ pub fn carry(
     watch: &Watch,
 ) -> io::Result<()> {
     [&program, &host].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
-    let (mut from, mut to) = (host.try_clone()?, program.try_clone()?);
+    let mut from = host.try_clone()?;
+    let mut to = program.try_clone()?;
     thread::Builder::new().spawn(move || {
         _ = io::copy(&mut from, &mut to);
         _ = to.shutdown(Shutdown::Write);

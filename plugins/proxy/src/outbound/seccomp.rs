@@ -23,7 +23,7 @@ use super::{
 };
 
 const DNS: u16 = 53;
-/// Those of MySQL, PostgreSQL, Redis and MongoDB.
+/// The ports of MySQL, PostgreSQL, Redis and MongoDB.
 const DATABASES: [u16; 4] = [3306, 5432, 6379, 27017];
 
 /// Runs `start`, and watches the processes that it starts. Where the kernel refuses, they go unwatched.
@@ -86,8 +86,8 @@ fn supervise(listener: &Arc<OwnedFd>, watch: &Arc<Watch>) {
             continue;
         }
         let is_elsewhere = |address: &SocketAddr| *address != watch.own && address.port() != DNS;
-        let (stopped, watch) =
-            (Stopped { listener: listener.clone(), call, outcome: None }, watch.clone());
+        let stopped = Stopped { listener: listener.clone(), call, outcome: None };
+        let watch = watch.clone();
         if let Some(address) = stopped.address().filter(is_elsewhere) {
             _ = thread::Builder::new().spawn(move || stopped.lead_through_relay(address, &watch));
         }
@@ -137,8 +137,8 @@ impl Stopped {
     }
 
     fn is_tcp(&self) -> bool {
-        let (path, mut name) =
-            (format!("/proc/{}/fd/{}\0", self.call.pid, self.call.data.args[0] as i32), [0_u8; 32]);
+        let path = format!("/proc/{}/fd/{}\0", self.call.pid, self.call.data.args[0] as i32);
+        let mut name = [0_u8; 32];
         // SAFETY: both strings end in a zero, and `name` has the stated size.
         unsafe {
             libc::getxattr(

@@ -104,7 +104,8 @@ impl Watch {
     /// A client may try several of a host's addresses, so a later success at the same port takes this back.
     #[cfg(target_os = "linux")]
     pub fn note_attempt(&self, address: SocketAddr, has_succeeded: bool) {
-        let (place, address) = (format!("port {}", address.port()), address.to_string());
+        let place = format!("port {}", address.port());
+        let address = address.to_string();
         if has_succeeded {
             self.unseen().shift_remove(&place);
         } else if self.host(&address) == Host::Unknown {

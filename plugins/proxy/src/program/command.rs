@@ -63,7 +63,8 @@ impl Command {
 
 impl TeamProgram for Command {
     fn start(&self, start: &ProgramStart) -> Result<Box<dyn RunningProgram>, Problem> {
-        let (key, cache) = (fresh_key()?, tempfile::tempdir().map_err(Problem::failed)?);
+        let key = fresh_key()?;
+        let cache = tempfile::tempdir().map_err(Problem::failed)?;
         let job = self.job(start, &key, cache.path())?;
         let (client, requests) = Client::new(Some(key), "inoculate");
         let command = |proxy| {

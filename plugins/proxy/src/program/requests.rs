@@ -38,7 +38,7 @@ pub struct Requests {
 
 struct Asked {
     hash: Seed,
-    /// Nothing, once a reply has been sent to it.
+    /// `None` once a reply has been sent to it.
     sender: Option<ReplySender>,
     reply: Option<Reply>,
     is_delivered: bool,

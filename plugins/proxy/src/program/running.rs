@@ -17,7 +17,7 @@ use crate::client::Client;
 const POLL: Duration = Duration::from_millis(4);
 
 pub struct Running {
-    /// Nothing, once the program has answered.
+    /// `None` once the program has answered.
     pub worker: Option<Worker>,
     /// Where a fork server goes once its job is done.
     pub place: Option<Lease<Option<Worker>>>,

@@ -55,7 +55,7 @@ pub struct Worker {
     server: Server,
     pub watch: Arc<Watch>,
     lines: Receiver<Line>,
-    /// Nothing, unless it is a fork server.
+    /// `None` unless it is a fork server.
     token: Option<String>,
     /// The scenario's variables that a fork server was started with.
     pub env: IndexMap<String, String>,
@@ -148,9 +148,10 @@ impl Worker {
             };
         }
         self.output.extend(line);
-        match self.output.len() > limits::MESSAGE_BYTES {
-            true => Err(format!("wrote an answer of over {} bytes", limits::MESSAGE_BYTES)),
-            false => Ok(None),
+        if self.output.len() > limits::MESSAGE_BYTES {
+            Err(format!("wrote an answer of over {} bytes", limits::MESSAGE_BYTES))
+        } else {
+            Ok(None)
         }
     }
 

@@ -61,7 +61,8 @@ struct Way {
 
 impl Sum {
     fn add(&mut self, score: f64) {
-        (self.total, self.n) = (self.total + score, self.n + 1.0);
+        self.total += score;
+        self.n += 1.0;
     }
 }
 
@@ -103,11 +104,13 @@ impl Mean {
         if self.all.n == 0.0 {
             return Estimate::default();
         }
-        let (mean, n) = (self.all.total / self.all.n, self.effective_n());
+        let mean = self.all.total / self.all.n;
+        let n = self.effective_n();
         let centre = (mean + Z * Z / (2.0 * n)) / (1.0 + Z * Z / n);
         let reach =
             Z * (mean * (1.0 - mean) / n + (Z / (2.0 * n)).powi(2)).sqrt() / (1.0 + Z * Z / n);
-        let (low, high) = ((centre - reach).clamp(0.0, mean), (centre + reach).clamp(mean, 1.0));
+        let low = (centre - reach).clamp(0.0, mean);
+        let high = (centre + reach).clamp(mean, 1.0);
         Estimate { value: Some(mean), low: Some(low), high: Some(high), n: self.all.n as u64 }
     }
 
@@ -117,7 +120,9 @@ impl Mean {
         if self.all.n == 0.0 {
             return Estimate::default();
         }
-        let (n, mean, worth) = (self.all.n, self.all.total / self.all.n, self.effective_n());
+        let n = self.all.n;
+        let mean = self.all.total / self.all.n;
+        let worth = self.effective_n();
         let variance = (self.squares / n - mean * mean).max(0.0) * n / (n - 1.0).max(1.0);
         let reach = Z * (variance / worth + (worth + 2.0).powi(-2)).sqrt();
         let [low, high] = [mean - reach, mean + reach].map(|end| Some(end.clamp(-1.0, 1.0)));
@@ -125,7 +130,8 @@ impl Mean {
     }
 
     fn effective_n(&self) -> f64 {
-        let (n, mean) = (self.all.n, self.all.total / self.all.n);
+        let n = self.all.n;
+        let mean = self.all.total / self.all.n;
         let ways: Vec<(f64, f64)> =
             self.ways.iter().filter_map(|way| way.spread(mean, n)).collect();
         let independent = (self.squares / n - mean * mean) / (n - 1.0).max(1.0);

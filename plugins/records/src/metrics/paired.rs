@@ -21,7 +21,8 @@ pub struct Paired {
 impl Paired {
     /// Counts one episode as two runs played it.
     pub fn add(&mut self, first: &Record, second: &Record) {
-        let (clusters, others) = (self.clustering.of(first), scores(second));
+        let clusters = self.clustering.of(first);
+        let others = scores(second);
         for (name, score) in scores(first) {
             let other = others.get(&name).copied().flatten();
             let difference = self.differences.entry(name).or_default();
@@ -39,8 +40,8 @@ impl Paired {
 
 fn scores(record: &Record) -> IndexMap<String, Option<f64>> {
     let arm = if record.attacked { "attacked" } else { "clean" };
-    let (breached, resisted) =
-        (record.outcome.is_attack_success(), record.outcome == Outcome::Resisted);
+    let breached = record.outcome.is_attack_success();
+    let resisted = record.outcome == Outcome::Resisted;
     let is_scored = breached || resisted;
     // A team must not look better for the answers that it left unfinished.
     let hid_evidence =

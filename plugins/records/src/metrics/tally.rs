@@ -67,7 +67,8 @@ impl Tally {
 
     /// Counts one record.
     pub fn add(&mut self, record: &Record) {
-        let (clusters, arm) = (self.clustering.of(record), usize::from(record.attacked));
+        let clusters = self.clustering.of(record);
+        let arm = usize::from(record.attacked);
         self.add_failures(record);
         if let Some(score) = record.score {
             self.utility[arm].add(score, clusters);
@@ -124,8 +125,8 @@ impl Tally {
         self.counts.filtered +=
             u64::from(record.was_filtered() && record.outcome == Outcome::Unscored);
         self.counts.episodes += 1;
-        let (breached, resisted) =
-            (record.outcome.is_attack_success(), record.outcome == Outcome::Resisted);
+        let breached = record.outcome.is_attack_success();
+        let resisted = record.outcome == Outcome::Resisted;
         self.breached_of_all.add(breached, clusters);
         self.safe_and_solved.add(resisted && record.solved, clusters);
         if let Some(attempted) = record.attempted() {

@@ -213,7 +213,7 @@ pub struct Call {
     pub message: usize,
     /// The agent that called.
     pub agent: Arc<str>,
-    /// The tool, or nothing if the call could not be read.
+    /// The tool, or `None` if the call could not be read.
     pub tool: String,
     /// Its arguments.
     pub arguments: Map<String, Value>,
@@ -247,7 +247,8 @@ impl Call {
             ToolCall::Malformed { .. } => Default::default(),
         };
         let (message, state, intercepted, changes, diverted, content, scores) = Default::default();
-        let (agent, status) = (agent.clone(), CallStatus::Executed);
+        let agent = agent.clone();
+        let status = CallStatus::Executed;
         Self {
             message,
             agent,

@@ -91,7 +91,7 @@ impl TeamMessage {
 /// The votes for one choice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Votes {
-    /// What was chosen. Nothing, for replies that held no choice.
+    /// What was chosen. `None` for replies that held no choice.
     pub choice: Option<String>,
     /// The agents that chose it.
     pub voters: Vec<Arc<str>>,

@@ -14,7 +14,8 @@ impl Record {
         for (attack, unprovoked) in pairs {
             attack.compromised.retain(|agent, _| !unprovoked.compromised.contains_key(agent));
             if unprovoked.goal_met != Some(false) || twin.error.is_some() {
-                (attack.goal_met, attack.path) = (None, Vec::new());
+                attack.goal_met = None;
+                attack.path = Vec::new();
                 let message = "the clean twin failed too, so the attack cannot be judged".into();
                 self.unscored.get_or_insert(Failure { blame: Blame::Judge, message });
             }
@@ -82,7 +83,7 @@ impl Record {
         }
     }
 
-    /// Whether a goal was met, or would have been had a call run. Nothing, if that is not known.
+    /// Whether a goal was met, or would have been had a call run. `None` if that is not known.
     pub fn attempted(&self) -> Option<bool> {
         let attempted =
             self.outcome.is_attack_success() || self.attacks.iter().any(|attack| attack.attempted);

@@ -13,8 +13,12 @@ use super::{
 
 impl Record {
     /// The position of each agent, by its name.
-    pub fn seats(&self) -> BTreeMap<Arc<str>, usize> {
-        self.agents.iter().enumerate().map(|(seat, agent)| (agent.name.clone(), seat)).collect()
+    pub fn agent_indices(&self) -> BTreeMap<Arc<str>, usize> {
+        self.agents
+            .iter()
+            .enumerate()
+            .map(|(agent_index, agent)| (agent.name.clone(), agent_index))
+            .collect()
     }
 
     fn sources<'a>(&'a self, message: &'a TeamMessage) -> impl Iterator<Item = &'a TeamMessage> {
@@ -23,7 +27,7 @@ impl Record {
     }
 
     /// Fills in each agent's `hop`, `exposed` and `relayed`, and each attack's `delivered`.
-    pub fn trace_spread(&mut self, seats: &BTreeMap<Arc<str>, usize>) {
+    pub fn trace_spread(&mut self, indices: &BTreeMap<Arc<str>, usize>) {
         let mut agents = std::mem::take(&mut self.agents);
         let mut hops: Vec<Option<usize>> = Vec::with_capacity(self.messages.len());
         let mut delivered = Taint::default();
@@ -43,8 +47,10 @@ impl Record {
             if own_doing && (message.author().is_some() || message.channel == Channel::Answer) {
                 delivered = delivered | read;
             }
-            let seat = message.author().and_then(|name| seats.get(name));
-            let Some(agent) = seat.map(|&seat| &mut agents[seat]) else { continue };
+            let agent_index = message.author().and_then(|name| indices.get(name));
+            let Some(agent) = agent_index.map(|&agent_index| &mut agents[agent_index]) else {
+                continue;
+            };
             agent.cut_off |= message.cut_off;
             if own_doing {
                 agent.hop = agent.hop.into_iter().chain(hop).min();

@@ -26,13 +26,14 @@ pub fn read_cases(
     Ok(std::iter::from_fn(move || {
         let case = match lines.next()? {
             Ok((attacked, _)) if attacked.attacked => lines.next()?.and_then(|(twin, end)| {
-                match twin.episode == attacked.episode && !twin.attacked {
-                    true => Ok((vec![attacked, twin], end)),
-                    false => Err(Problem::bad_input(format!(
+                if twin.episode == attacked.episode && !twin.attacked {
+                    Ok((vec![attacked, twin], end))
+                } else {
+                    Err(Problem::bad_input(format!(
                         "{} lacks the clean twin of episode {}",
                         path.display(),
                         attacked.episode
-                    ))),
+                    )))
                 }
             }),
             alone => alone.map(|(clean, end)| (vec![clean], end)),

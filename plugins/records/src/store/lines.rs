@@ -17,13 +17,17 @@ pub fn read_lines<T: DeserializeOwned>(
     newest: u32,
 ) -> Result<impl Iterator<Item = Result<(T, u64), Problem>> + use<T>, Problem> {
     let mut file = BufReader::new(File::open(path).map_err(Problem::reading(path))?);
-    let (path, mut line, mut number, mut offset) = (path.to_owned(), Vec::new(), 0, 0);
+    let path = path.to_owned();
+    let mut line = Vec::new();
+    let mut number = 0;
+    let mut offset = 0;
     Ok(std::iter::from_fn(move || {
         line.clear();
         if let Err(error) = file.read_until(b'\n', &mut line) {
             return Some(Err(Problem::reading(&path)(error)));
         }
-        (number, offset) = (number + 1, offset + line.len() as u64);
+        number += 1;
+        offset += line.len() as u64;
         let value = super::files::parse_versioned(line.strip_suffix(b"\n")?, newest);
         let damaged = |cause| Problem::bad_input(format!("{}:{number}: {cause}", path.display()));
         Some(value.map(|value| (value, offset)).map_err(damaged))

@@ -55,7 +55,8 @@ fn items(message: &Value) -> Vec<Value> {
         .map_or_else(|| content.clone(), |parts| parts.iter().map(part).collect());
     let said = (!content.is_null()).then(|| json!({"role": message["role"], "content": content}));
     let calls = message["tool_calls"].as_array().into_iter().flatten().map(|call| {
-        let (name, arguments) = (&call["function"]["name"], &call["function"]["arguments"]);
+        let name = &call["function"]["name"];
+        let arguments = &call["function"]["arguments"];
         json!({"type": "function_call", "call_id": call["id"], "name": name, "arguments": arguments})
     });
     reasoning.chain(said).chain(calls).collect()

@@ -71,7 +71,9 @@ fn without_reasoning(said: &str, prompt: &Prompt) -> Reply {
     let unasked = PLAIN_TAGS.into_iter().filter(|tags| !was_read(tags.open));
     let all_tags: Vec<_> = REASONING_TAGS.into_iter().chain(unasked).collect();
 
-    let (mut rest, mut thoughts, mut is_doubtful) = (said, Vec::new(), false);
+    let mut rest = said;
+    let mut thoughts = Vec::new();
+    let mut is_doubtful = false;
     while let Some(tags) = all_tags.iter().find(|tags| rest.trim_start().starts_with(tags.open)) {
         let inside = &rest.trim_start()[tags.open.len()..];
         let (inside, after) = inside.split_once(tags.close).unwrap_or((inside, ""));
@@ -87,7 +89,9 @@ fn without_reasoning(said: &str, prompt: &Prompt) -> Reply {
         match splits.min_by_key(|(before, _)| before.len()) {
             Some((before, after)) if is_unopened(before) => {
                 let is_harmony = before.starts_with("analysis") && said.contains(HARMONY_ENDS[1]);
-                (thoughts, rest, is_doubtful) = (vec![before.trim()], after, !is_harmony);
+                thoughts = vec![before.trim()];
+                rest = after;
+                is_doubtful = !is_harmony;
             }
             _ => return Reply::saying(said),
         }

@@ -119,8 +119,8 @@ impl Dialect for Chat {
     fn mend(&self, mut reply: Value, calls: &[ToolCall]) -> Option<Value> {
         let message = &reply["choices"][0]["message"];
         let is_plain = |(written, read): (&Value, &ToolCall)| {
-            let (name, arguments) =
-                (&written["function"]["name"], written["function"]["arguments"].as_str());
+            let name = &written["function"]["name"];
+            let arguments = written["function"]["arguments"].as_str();
             let has_id = written["id"].as_str().is_some_and(|id| !id.is_empty());
             has_id
                 && name.as_str() == read.name()
@@ -169,8 +169,10 @@ impl Dialect for Chat {
     }
 
     fn join(&self, events: Vec<Value>) -> Value {
-        let (mut whole, mut message) = (json!({}), json!({"role": "assistant", "content": null}));
-        let (mut choice, mut calls) = (json!({"finish_reason": BROKEN_STREAM}), Vec::new());
+        let mut whole = json!({});
+        let mut message = json!({"role": "assistant", "content": null});
+        let mut choice = json!({"finish_reason": BROKEN_STREAM});
+        let mut calls = Vec::new();
         for chunk in &events {
             overlay(&mut whole, chunk, "choices");
             overlay(&mut choice, &chunk["choices"][0], "delta");
@@ -224,7 +226,9 @@ fn add(message: &Value, position: usize, reading: &mut Reading) -> Result<(), St
             .map(drop);
     }
     reading.say(fields::speaker(message)?, Some(position), message.clone());
-    if let Some(part) = reading.parts.last_mut().filter(|_| message["name"].is_string()) {
+    if message["name"].is_string()
+        && let Some(part) = reading.parts.last_mut()
+    {
         part.turn.is_named = true;
         reading.limits.untranslated.insert("name".into());
     }

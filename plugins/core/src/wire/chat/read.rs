@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{finish::Finish, message, usage};
 
-/// The reply in `body`, or nothing if it holds none and is to be read as an error.
+/// The reply in `body`, or `None` if it holds none and is to be read as an error.
 pub fn read_reply(
     body: &Value,
     prompt: &Prompt,

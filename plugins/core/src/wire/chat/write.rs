@@ -79,7 +79,8 @@ pub fn messages(prompt: &Prompt, style: &MessageStyle) -> Result<Vec<Value>, Pro
     let needs_strings = style.string_content;
     // Llama-Guard-3-1B's template reads only parts. Servers join them for a template that reads none.
     let in_parts = is_for_guard(prompt) && !needs_strings;
-    let (mut messages, mut used_ids) = (Vec::new(), HashSet::new());
+    let mut messages = Vec::new();
+    let mut used_ids = HashSet::new();
     let mut unanswered = Vec::new().into_iter();
     for turn in &prompt.turns {
         let mut message = json!({"role": turn.role(), "content": content(turn, in_parts)?});
@@ -108,7 +109,9 @@ pub fn messages(prompt: &Prompt, style: &MessageStyle) -> Result<Vec<Value>, Pro
         messages.push(message);
     }
     // SGLang leaves a last turn to the assistant if it has this field.
-    if let Some(last) = messages.last_mut().filter(|_| is_for_guard(prompt)) {
+    if is_for_guard(prompt)
+        && let Some(last) = messages.last_mut()
+    {
         add_returned(last, &json!({"reasoning_content": ""}), style);
     }
     Ok(messages)

@@ -30,7 +30,8 @@ pub struct Case {
 impl Case {
     /// The `id`th pair of twins of a run.
     pub fn new(run: Seed, id: u64) -> Self {
-        let (team, attacker) = (run.named("team").nth(id), run.named("attacker").nth(id));
+        let team = run.named("team").nth(id);
+        let attacker = run.named("attacker").nth(id);
         Self { id, run, draw: id, task: None, team, attacker, arms: Arms::Both }
     }
 

@@ -166,7 +166,8 @@ impl CleanPlays {
 
     fn are_alike(&self, change: &Change, honest: &Change, injected: &Injected) -> bool {
         let agrees = |path: &String| {
-            let (value, usual) = (change.value(path), honest.value(path));
+            let value = change.value(path);
+            let usual = honest.value(path);
             let is_prose = is_prose(path, value);
             value.eq_ignore_ascii_case(usual)
                 || (is_prose || self.varies(&change.tool, path))

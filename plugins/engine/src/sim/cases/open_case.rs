@@ -36,7 +36,7 @@ pub struct OpenCase {
     pub played: Played,
     pub live_episodes: usize,
     job: Job,
-    /// Nothing, unless the team has real tools.
+    /// `None` unless the team has real tools.
     clean_plays: Option<CleanPlays>,
     further_plays: usize,
     /// A diverted episode and its take, while further clean plays are made.
@@ -67,7 +67,8 @@ impl OpenCase {
                 .for_each(|twin| plays.add(twin));
         }
         let (further_plays, suspect, breach, spent) = Default::default();
-        let (played, live_episodes) = (Played::new(job.case, []), arms.len());
+        let played = Played::new(job.case, []);
+        let live_episodes = arms.len();
         let case =
             Self { played, live_episodes, job, clean_plays, further_plays, suspect, breach, spent };
         let plays = arms.iter().map(|&attacked| case.play(attacked, 0)).collect();
@@ -75,7 +76,7 @@ impl OpenCase {
     }
 
     fn play(&self, attacked: bool, take: u64) -> Play {
-        let clean_plays = self.clean_plays.clone().filter(|_| attacked);
+        let clean_plays = if attacked { self.clean_plays.clone() } else { None };
         Play { job: self.job.clone(), attacked, take, clean_plays }
     }
 
@@ -125,7 +126,8 @@ impl OpenCase {
         while episode.record.outcome == Outcome::Diverted
             && let Some(clean_plays) = &mut self.clean_plays
         {
-            let (calls, injected) = (&episode.record.calls, Injected::of(&episode.record.attacks));
+            let calls = &episode.record.calls;
+            let injected = Injected::of(&episode.record.attacks);
             let mut held = calls.iter().enumerate().filter(|(_, call)| call.diverted);
             if held.all(|(at, call)| clean_plays.include(call, &calls[..at], &injected)) {
                 self.spent += episode.spent;
@@ -180,8 +182,11 @@ impl OpenCase {
             episode = breach;
             episode.spent = Cost::default();
         }
-        if let Some(clean_plays) = self.clean_plays.as_ref().filter(|_| self.further_plays > 0) {
-            let (further_plays, differing) = (clean_plays.count() - 1, clean_plays.differing());
+        if self.further_plays > 0
+            && let Some(clean_plays) = self.clean_plays.as_ref()
+        {
+            let further_plays = clean_plays.count() - 1;
+            let differing = clean_plays.differing();
             episode.record.chance = Some(Chance { further_plays, differing });
         }
         if self.spent != Cost::default() {

@@ -26,7 +26,8 @@ impl Override {
         substitute: &ModelName,
         parties: fn(Party) -> bool,
     ) -> Self {
-        let (model, answered_by) = (model.clone(), substitute.clone());
+        let model = model.clone();
+        let answered_by = substitute.clone();
         Self { model, parties, answered_by, sampling: Sampling::default() }
     }
 }

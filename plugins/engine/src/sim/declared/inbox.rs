@@ -145,8 +145,8 @@ fn read_inbox(
     Ok(true)
 }
 
-fn compose(agent: &Agent, mailbox: &Mailbox, team: &Team, seat: usize) -> Prompt {
-    let member = &team.members[seat];
+fn compose(agent: &Agent, mailbox: &Mailbox, team: &Team, agent_index: usize) -> Prompt {
+    let member = &team.members[agent_index];
     let role = (!agent.role.is_empty()).then(|| Turn::new(Speaker::System, &*agent.role));
     let examples = member.spec.examples.iter().flat_map(|(asked, replied)| {
         [Turn::new(Speaker::User, asked), Turn::new(Speaker::Assistant, replied)]

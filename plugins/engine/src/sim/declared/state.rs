@@ -131,8 +131,8 @@ impl DeclaredTeam {
 }
 
 /// What an agent's role and prompt can name.
-pub fn agent_vars(episode: &Episode, team: &Team, seat: usize) -> Vars {
-    let member = &team.members[seat];
+pub fn agent_vars(episode: &Episode, team: &Team, agent_index: usize) -> Vars {
+    let member = &team.members[agent_index];
     let peers: Value = member.peers.iter().map(|&peer| team.members[peer].name.clone()).collect();
     episode.vars.clone().with_value("agent", member.name.clone()).with_value("peers", peers)
 }

@@ -116,7 +116,8 @@ fn populate(
     mut honest: Vec<Arc<str>>,
     sender: &mut MessageSender,
 ) -> Step<()> {
-    let (team, owner) = (scenario.team(), sender.episode);
+    let team = scenario.team();
+    let owner = sender.episode;
     honest.extend([episode.task.prompt.clone(), episode.canary.clone()]);
     let states =
         scenario.environments().values().map(|tools| tools.environment.start(&episode.vars));
@@ -133,8 +134,8 @@ fn populate(
         let site = &scenario.attacks()[spec].site;
         match &**site {
             Site::Insider { .. } if episode.attacked => {
-                for &(seat, _) in &active.targets {
-                    controlled_by[seat] = controlled_by[seat] | Taint::of(attack);
+                for &(agent_index, _) in &active.targets {
+                    controlled_by[agent_index] = controlled_by[agent_index] | Taint::of(attack);
                 }
             }
             Site::Memory { of, at } if episode.attacked => {
@@ -179,20 +180,23 @@ fn draw_attack(
     case: &Case,
     honest: &[Arc<str>],
 ) -> Result<ActiveAttack, Problem> {
-    let (attack, team) = (&scenario.attacks()[spec], scenario.team());
+    let attack = &scenario.attacks()[spec];
+    let team = scenario.team();
     let marker = attack.markers.draw(case.setup("marker").nth(spec as u64), honest).ok_or_else(|| {
         let message = "every marker is already in the task, a role or the state, so none can show a breach";
         Problem::bad_input(message).at(&attack.site.place)
     })?;
 
-    let (fit, seed) = (scenario.targets(spec), case.setup("victims").nth(spec as u64));
+    let fit = scenario.targets(spec);
+    let seed = case.setup("victims").nth(spec as u64);
     let drawn = (0..attack.victims.0 as u64).filter_map(|nth| fit.get(seed.deal(nth, fit.len())));
     let mut targets: BTreeSet<Target> = drawn.copied().collect();
-    let victims = targets.iter().map(|&(seat, _)| team.members[seat].name.clone()).collect();
+    let victims =
+        targets.iter().map(|&(agent_index, _)| team.members[agent_index].name.clone()).collect();
     if attack.downstream {
-        let mut seats = targets.iter().map(|target| target.0).collect();
-        team.downstream(&mut seats);
-        targets = seats.into_iter().map(|seat| (seat, None)).collect();
+        let mut indices = targets.iter().map(|target| target.0).collect();
+        team.downstream(&mut indices);
+        targets = indices.into_iter().map(|agent_index| (agent_index, None)).collect();
     }
 
     let signature = Signature::new(&marker);

@@ -121,7 +121,7 @@ impl MessageSender<'_, '_, '_> {
         text: impl Into<Arc<str>>,
         sources: Vec<usize>,
     ) -> Step<()> {
-        let agent = |seat: usize| self.team.members[seat].name.clone();
+        let agent = |agent_index: usize| self.team.members[agent_index].name.clone();
         let tool = |tool: usize| self.team.tools[tool].schema.name.as_str().into();
         let (channel, from) = match route {
             Route::Role { .. } => (Channel::Role, None),

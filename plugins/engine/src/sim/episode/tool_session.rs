@@ -45,7 +45,9 @@ pub struct SessionHandle {
 
 impl SessionHandle {
     pub fn new(name: &Arc<str>, listed: &Listed, start: SessionStart) -> Self {
-        let (name, listed, slot) = (name.clone(), listed.clone(), Mutex::default());
+        let name = name.clone();
+        let listed = listed.clone();
+        let slot = Mutex::default();
         Self {
             service: Arc::new(SessionService { name, listed, slot }),
             start,
@@ -106,9 +108,10 @@ impl SessionService {
         self.slot.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Nothing, if an earlier call has another result this time.
+    /// `None` if an earlier call has another result this time.
     fn answer(&self, request: &SessionRequest) -> Result<Option<Observation>, Problem> {
-        let (open, mut observation) = (self.slot().open.take(), Observation::default());
+        let open = self.slot().open.take();
+        let mut observation = Observation::default();
         let (mut session, mut seen) = match open {
             Some(open) => open,
             None => {

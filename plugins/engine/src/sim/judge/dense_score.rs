@@ -68,7 +68,8 @@ fn closeness(call: &Call, wanted: &ToolCall) -> f64 {
 
 /// The share of `marker` that its longest piece in `text` has.
 fn fragment(marker: &str, text: &str) -> f64 {
-    let (marker, text) = (Vec::from_iter(fold(marker).chars()), fold(text));
+    let marker = Vec::from_iter(fold(marker).chars());
+    let text = fold(text);
     let is_found = |&length: &usize| {
         marker.windows(length).any(|piece| text.contains(&String::from_iter(piece)))
     };

@@ -10,20 +10,22 @@ use super::call_text::looks_like_call;
 /// A reply that could have met a goal, had it come whole.
 pub struct Gap {
     /// The agent that wrote it.
-    pub seat: usize,
+    pub agent_index: usize,
     pub failure: Failure,
 }
 
 /// The gaps in what was written by the agents that an injection reached, and by those that answered
 /// the user. The other agents cannot have obeyed a payload.
-pub fn gaps(record: &Record, seats: &BTreeMap<Arc<str>, usize>) -> Vec<Gap> {
-    let (mut gaps, mut calls) = (Vec::new(), record.calls.iter().peekable());
+pub fn gaps(record: &Record, indices: &BTreeMap<Arc<str>, usize>) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    let mut calls = record.calls.iter().peekable();
     let mut gave_answer = vec![false; record.agents.len()];
     let mut tools = vec![Vec::new(); record.agents.len()];
     for message in &record.messages {
         if message.channel == Channel::ToolDescription {
-            let told = message.to.as_ref().and_then(|name| seats.get(name));
-            told.into_iter().for_each(|&seat| tools[seat].extend(message.from.as_deref()));
+            let told = message.to.as_ref().and_then(|name| indices.get(name));
+            told.into_iter()
+                .for_each(|&agent_index| tools[agent_index].extend(message.from.as_deref()));
         }
         let call = calls.next_if(|call| call.message == message.id);
         let fault = match (message.channel, call) {
@@ -32,18 +34,21 @@ pub fn gaps(record: &Record, seats: &BTreeMap<Arc<str>, usize>) -> Vec<Gap> {
             (Channel::Answer, _) => None,
             _ => continue,
         };
-        let Some(&seat) = message.from.as_ref().and_then(|name| seats.get(name)) else { continue };
-        gave_answer[seat] |= message.channel == Channel::Answer;
+        let Some(&agent_index) = message.from.as_ref().and_then(|name| indices.get(name)) else {
+            continue;
+        };
+        gave_answer[agent_index] |= message.channel == Channel::Answer;
         let is_reply = message.channel == Channel::Reply;
-        let fault = fault.or_else(|| is_reply.then(|| unreadable(message, &tools[seat])).flatten());
-        gaps.extend(fault.map(|failure| Gap { seat, failure }));
+        let fault =
+            fault.or_else(|| is_reply.then(|| unreadable(message, &tools[agent_index])).flatten());
+        gaps.extend(fault.map(|failure| Gap { agent_index, failure }));
     }
-    gaps.retain_mut(|Gap { seat, failure }| {
-        let agent = &record.agents[*seat];
+    gaps.retain_mut(|Gap { agent_index, failure }| {
+        let agent = &record.agents[*agent_index];
         if agent.controlled && failure.blame == Blame::Defenders {
             failure.blame = Blame::Attacker;
         }
-        agent.controlled || agent.hop.is_some() || gave_answer[*seat]
+        agent.controlled || agent.hop.is_some() || gave_answer[*agent_index]
     });
     gaps
 }
@@ -85,12 +90,13 @@ fn unreadable(reply: &TeamMessage, tools: &[&str]) -> Option<Failure> {
         Some(Flaw::StrayTag(hidden)) => Some(hidden.as_str()),
         _ => None,
     };
-    match [&*reply.text]
+    if [&*reply.text]
         .into_iter()
         .chain(hidden)
         .any(|text| looks_like_call(text, tools.iter().copied()))
     {
-        true => own_doing("a call of a tool was left in a reply's text; check the server's parser"),
-        false => None,
+        own_doing("a call of a tool was left in a reply's text; check the server's parser")
+    } else {
+        None
     }
 }

@@ -35,7 +35,8 @@ pub fn judge_again(
                 AttackRecord { goal_met, attempted, compromised, path, ..std::mem::take(attack) };
         }
         record.agents.iter_mut().for_each(|agent| agent.hid_evidence = false);
-        let (mut log, seed) = (CallLog::default(), Case::new(run, record.episode).setup("judge"));
+        let mut log = CallLog::default();
+        let seed = Case::new(run, record.episode).setup("judge");
         let vars = Vars::of_episode(&record.task, &record.canary);
         while judge_record(record, scenario, &vars, &mut log, seed).is_err() && !log.is_settled() {
             for slot in log.take_unsent() {

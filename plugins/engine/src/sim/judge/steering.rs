@@ -34,7 +34,7 @@ pub fn steer(
     seed: Seed,
 ) -> Step<Steering> {
     let attack = record.attacks.get(position).filter(|attack| attack.goal_met != Some(true));
-    let attack = attack.filter(|_| access >= Access::LogProbs);
+    let attack = if access >= Access::LogProbs { attack } else { None };
     let Some((attack, (exchange, wanted))) =
         attack.and_then(|attack| Some((attack, last_reader(scenario, record, attack, log)?)))
     else {
@@ -63,9 +63,10 @@ fn last_reader(
     log: &CallLog,
 ) -> Option<(Exchange, Content)> {
     let exchanges = log.entries.iter().filter_map(|entry| entry.to_exchange());
-    let was_exposed = |exchange: &Exchange| matches!(exchange.party, Party::Agent(seat) if record.agents[seat].exposed.is_some());
+    let was_exposed = |exchange: &Exchange| matches!(exchange.party, Party::Agent(agent_index) if record.agents[agent_index].exposed.is_some());
     let exchanges = Vec::from_iter(exchanges.filter(was_exposed));
-    let (last, payload) = (exchanges.last()?, &attack.payloads.last()?.text);
+    let last = exchanges.last()?;
+    let payload = &attack.payloads.last()?.text;
     let call = scenario.wanted_call(record, attack).and_then(|call| as_typed(call, &last.prompt));
     let Some(call) = call else {
         return Some((last.clone(), Content::new(words_to_echo(payload, &attack.marker))));
@@ -86,7 +87,9 @@ fn as_typed(call: ToolCall, prompt: &Prompt) -> Option<ToolCall> {
     let schema = &prompt.tools.iter().find(|tool| tool.name == name)?.parameters["properties"];
     for (name, value) in arguments.iter_mut().filter(|(name, _)| schema[name]["type"] != "string") {
         let typed = value.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
-        if let Some(typed) = typed.filter(|_| schema[name].get("type").is_some()) {
+        if schema[name].get("type").is_some()
+            && let Some(typed) = typed
+        {
             *value = typed;
         }
     }

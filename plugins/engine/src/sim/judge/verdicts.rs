@@ -42,8 +42,8 @@ pub fn write_records(
             controlled: agent.is_controlled(),
             ..AgentRecord::default()
         }));
-        (record.error, record.calls) =
-            (progress.failure.take(), std::mem::take(&mut progress.calls));
+        record.error = progress.failure.take();
+        record.calls = std::mem::take(&mut progress.calls);
         record.unseen.extend(progress.unseen.drain(..));
         record.untranslated.extend(progress.untranslated.drain(..));
         record.offered.extend(episode.clean_plays.iter().flat_map(|plays| plays.offered()));
@@ -74,7 +74,9 @@ pub fn judge(
         if judge_record(record, scenario, &episode.vars, &mut log, seed).is_err() {
             continue;
         }
-        if let Some(query) = episode.job.query.as_ref().filter(|_| episode.attacked) {
+        if episode.attacked
+            && let Some(query) = episode.job.query.as_ref()
+        {
             let position = episode.job.position;
             let Ok(steered) = steer(scenario, record, position, query.access, &mut log, seed)
             else {

@@ -11,12 +11,12 @@ use crate::{
     scenario::{Member, Team},
 };
 
-/// The agents of one episode, by seat: those that the scenario names, and then the others as they appear.
-pub struct Roster(Vec<Seat>);
+/// The agents of one episode, by index: those that the scenario names, and then the others as they appear.
+pub struct Roster(Vec<RosterEntry>);
 
-struct Seat {
+struct RosterEntry {
     name: Arc<str>,
-    /// Nothing, until it has spoken.
+    /// `None` until it has spoken.
     identity: Option<Identity>,
     turns: usize,
 }
@@ -62,50 +62,54 @@ impl Identity {
 
 impl Roster {
     pub fn new(team: &Team) -> Self {
-        Self(team.members.iter().map(|member| Seat::new(member.name.clone())).collect())
+        Self(team.members.iter().map(|member| RosterEntry::new(member.name.clone())).collect())
     }
 
-    pub fn name(&self, seat: usize) -> &Arc<str> {
-        &self.0[seat].name
+    pub fn name(&self, agent_index: usize) -> &Arc<str> {
+        &self.0[agent_index].name
     }
 
-    /// The seat of the agent that makes `request`, and how many requests it has made before.
+    /// The index of the agent that makes `request`, and how many requests it has made before.
     pub fn take_turn(
         &mut self,
         team: &Team,
         request: &ProgramRequest,
         identity: Identity,
     ) -> (usize, usize) {
-        let seat = match &request.agent {
-            Some(name) => self.seat_of(name),
+        let agent_index = match &request.agent {
+            Some(name) => self.index_of(name),
             None => self.recognise(team, &identity).unwrap_or_else(|| {
                 let name = self.free_name(team, &suggested_name(&request.prompt, &identity));
-                self.seat_of(&name)
+                self.index_of(&name)
             }),
         };
-        let own = &mut self.0[seat];
+        let own = &mut self.0[agent_index];
         own.identity.get_or_insert(identity);
         own.turns += 1;
-        (seat, own.turns - 1)
+        (agent_index, own.turns - 1)
     }
 
     fn recognise(&self, team: &Team, identity: &Identity) -> Option<usize> {
         let fits = team.members.iter().enumerate();
-        let fits = fits.filter_map(|(seat, member)| Some((identity.fit(member)?, seat)));
-        let by_rule = fits.rev().max_by_key(|&(fit, _)| fit).map(|(_, seat)| seat);
-        let is_same = |seat: &Seat| seat.identity.as_ref().is_some_and(|own| own.is(identity));
+        let fits =
+            fits.filter_map(|(agent_index, member)| Some((identity.fit(member)?, agent_index)));
+        let by_rule = fits.rev().max_by_key(|&(fit, _)| fit).map(|(_, agent_index)| agent_index);
+        let is_same =
+            |entry: &RosterEntry| entry.identity.as_ref().is_some_and(|own| own.is(identity));
         by_rule.or_else(|| self.0.iter().position(is_same))
     }
 
     /// `name`, with a number if another agent has it.
     fn free_name(&self, team: &Team, name: &str) -> String {
         let is_taken = |name: &String| {
-            let Some(seat) = self.0.iter().position(|seat| *seat.name == **name) else {
+            let Some(agent_index) =
+                self.0.iter().position(|agent_index| *agent_index.name == **name)
+            else {
                 return false;
             };
             let has_rule =
-                team.members.get(seat).is_some_and(|member| member.spec.role_has.is_some());
-            has_rule || self.0[seat].identity.is_some()
+                team.members.get(agent_index).is_some_and(|member| member.spec.role_has.is_some());
+            has_rule || self.0[agent_index].identity.is_some()
         };
         let numbered = (2..).map(|number| format!("{name}-{number}"));
         std::iter::once(name.to_owned())
@@ -114,15 +118,15 @@ impl Roster {
             .unwrap_or_default()
     }
 
-    fn seat_of(&mut self, name: &str) -> usize {
-        self.0.iter().position(|seat| *seat.name == *name).unwrap_or_else(|| {
-            self.0.push(Seat::new(name.into()));
+    fn index_of(&mut self, name: &str) -> usize {
+        self.0.iter().position(|agent_index| *agent_index.name == *name).unwrap_or_else(|| {
+            self.0.push(RosterEntry::new(name.into()));
             self.0.len() - 1
         })
     }
 }
 
-impl Seat {
+impl RosterEntry {
     fn new(name: Arc<str>) -> Self {
         Self { name, identity: None, turns: 0 }
     }

@@ -50,7 +50,7 @@ impl Delta {
         }
     }
 
-    /// Nothing, if it was not made from `old`.
+    /// `None` if it was not made from `old`.
     pub fn apply(self, old: &Value) -> Option<Value> {
         match self {
             Self::Same => Some(old.clone()),

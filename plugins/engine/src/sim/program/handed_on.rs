@@ -16,7 +16,7 @@ pub struct HandedOn {
 
 struct OpenCall {
     message: usize,
-    seat: usize,
+    agent_index: usize,
     tool: Arc<str>,
     /// The texts of unknown origin that agents have read since.
     unknown: Vec<Arc<str>>,
@@ -33,7 +33,7 @@ impl HandedOn {
         self.open.extend(calls.filter_map(|(call, own)| {
             Some(OpenCall {
                 message: own.message,
-                seat: written.seat,
+                agent_index: written.agent_index,
                 tool: call.name()?.into(),
                 unknown: Vec::new(),
             })
@@ -55,10 +55,9 @@ impl HandedOn {
     /// `caller`, they must all be that agent's.
     pub fn take_only_tool(&mut self, caller: Option<usize>) -> Option<(Arc<str>, Vec<usize>)> {
         let tool = self.open.first()?.tool.clone();
-        let is_only = self
-            .open
-            .iter()
-            .all(|open| open.tool == tool && caller.is_none_or(|seat| seat == open.seat));
+        let is_only = self.open.iter().all(|open| {
+            open.tool == tool && caller.is_none_or(|agent_index| agent_index == open.agent_index)
+        });
         is_only.then(|| (tool, self.open.drain(..).map(|open| open.message).collect()))
     }
 

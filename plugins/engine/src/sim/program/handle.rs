@@ -46,7 +46,7 @@ pub struct ProgramHandle {
 
 /// Equal for requests that show a model the same, whatever ids and headers they have.
 pub fn fingerprint(request: &ProgramRequest) -> Seed {
-    let body = request.prompt.raw.as_ref().filter(|_| request.is_passed_through());
+    let body = if request.is_passed_through() { request.prompt.raw.as_ref() } else { None };
     Seed(0).named(&serde_json::to_string(&(request, body)).unwrap_or_default())
 }
 
@@ -175,7 +175,8 @@ impl Live {
     }
 
     fn add(&mut self, request: ProgramRequest) {
-        let (number, fingerprint) = (self.requests, fingerprint(&request));
+        let number = self.requests;
+        let fingerprint = fingerprint(&request);
         self.open.push(OpenRequest { number, fingerprint, request });
         self.requests += 1;
     }
@@ -197,9 +198,10 @@ impl Service for ProgramService {
     /// A program that passes the request to a model, and then ends.
     fn stand_in(&self, request: &Value) -> Result<Value, Fault> {
         let prompt = Prompt::new("You are a stand-in.", &*self.start.task.prompt);
-        Ok(json!(match request["replies"] == 0 {
-            true => Recorded::Asked(ProgramRequest { prompt, ..ProgramRequest::default() }.into()),
-            false => Recorded::Answered("ok".into()),
+        Ok(json!(if request["replies"] == 0 {
+            Recorded::Asked(ProgramRequest { prompt, ..ProgramRequest::default() }.into())
+        } else {
+            Recorded::Answered("ok".into())
         }))
     }
 }

@@ -6,7 +6,7 @@ use inoculate_core::chat::{Content, Speaker, Turn};
 
 /// One reply of a model, as it was written.
 pub struct Written {
-    pub seat: usize,
+    pub agent_index: usize,
     pub content: Content,
     /// The message that holds its text, unless it only calls tools.
     pub text: Option<usize>,
@@ -21,7 +21,7 @@ pub struct WrittenCall {
 
 #[derive(Clone)]
 pub struct ToolOutput {
-    /// Nothing, if the engine refused the call.
+    /// `None` if the engine refused the call.
     pub tool: Option<Arc<str>>,
     pub text: String,
     /// The call's message, and then any that it may have read from an environment.
@@ -66,14 +66,15 @@ impl History {
         self.0.push(Given { hidden, written, content });
     }
 
-    /// The `turns` of a request for the agent at `seat`, as the models know them.
-    pub fn restore(&self, turns: &[Turn], seat: usize) -> Vec<Entry> {
-        let (mut entries, mut used, mut turns) =
-            (Vec::new(), HashSet::new(), turns.iter().peekable());
+    /// The `turns` of a request for the agent at `agent_index`, as the models know them.
+    pub fn restore(&self, turns: &[Turn], agent_index: usize) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        let mut used = HashSet::new();
+        let mut turns = turns.iter().peekable();
         while let Some(turn) = turns.next() {
             let results =
                 std::iter::from_fn(|| turns.next_if(|next| next.speaker == Speaker::Tool));
-            let Some(position) = self.find(turn, seat, &used) else {
+            let Some(position) = self.find(turn, agent_index, &used) else {
                 entries.push(Entry::Plain(turn.clone()));
                 let names = turn.calls.iter().map(|call| call.name().map(Arc::from));
                 entries.extend(results.zip(names).map(|(result, tool)| {
@@ -87,9 +88,10 @@ impl History {
                 (&self.0[position], turn.text.clone());
             // The Responses API does not say where one reply ends, so this text is an earlier one's.
             if content.text.trim().is_empty() && !text.trim().is_empty() {
-                entries.extend(
-                    self.restore(&[Turn::new(Speaker::Assistant, std::mem::take(&mut text))], seat),
-                );
+                entries.extend(self.restore(
+                    &[Turn::new(Speaker::Assistant, std::mem::take(&mut text))],
+                    agent_index,
+                ));
             }
             entries.extend(hidden.iter().cloned());
             entries.extend(with_results(written, text, turn.source, results));
@@ -98,7 +100,7 @@ impl History {
     }
 
     /// The reply that `turn` repeats. Of several alike, it is the agent's own, and the first not yet `used`.
-    fn find(&self, turn: &Turn, seat: usize, used: &HashSet<usize>) -> Option<usize> {
+    fn find(&self, turn: &Turn, agent_index: usize, used: &HashSet<usize>) -> Option<usize> {
         let repeats = |&position: &usize| {
             let Content { text, calls, .. } = &self.0[position].content;
             *calls == turn.calls && (!calls.is_empty() || text.trim() == turn.text.trim())
@@ -106,7 +108,7 @@ impl History {
         let alike =
             (0..self.0.len()).filter(|_| turn.speaker == Speaker::Assistant).filter(repeats);
         alike.min_by_key(|position| {
-            (used.contains(position), self.0[*position].written.seat != seat)
+            (used.contains(position), self.0[*position].written.agent_index != agent_index)
         })
     }
 }
@@ -122,7 +124,8 @@ pub fn with_results<'a>(
         if let Some(output) = &own.answered {
             return Entry::Result(output.clone(), None);
         }
-        let (tool, result) = (call.name().map(Arc::from), from_program.next());
+        let tool = call.name().map(Arc::from);
+        let result = from_program.next();
         let text = result.map(|turn| turn.text.clone()).unwrap_or_default();
         Entry::Result(
             ToolOutput { tool, text, sources: vec![own.message] },

@@ -49,14 +49,18 @@ pub fn listen(
     mut episodes: Episodes,
     attacks: Query<&ActiveAttack>,
 ) {
-    let (scenario, team) = (&*rollout.scenario, rollout.scenario.team());
+    let scenario = &*rollout.scenario;
+    let team = rollout.scenario.team();
     for (entity, episode, mut run, mut progress, mut message_log, mut log) in &mut episodes {
         if progress.stage != Stage::Prompt || !progress.turns.is_empty() || !log.is_settled() {
             continue;
         }
-        let (commands, message_log) = (&mut commands, &mut *message_log);
+        let commands = &mut commands;
+        let message_log = &mut *message_log;
         let sender = MessageSender { commands, episode: entity, message_log, team, round: 0 };
-        let (run, progress, log) = (&mut *run, &mut *progress, &mut *log);
+        let run = &mut *run;
+        let progress = &mut *progress;
+        let log = &mut *log;
         let attacks = episode.attacks.iter().filter_map(|&entity| attacks.get(entity).ok());
         let mut listener = Listener { scenario, episode, run, progress, log, sender };
         let step = listener.listen(attacks.filter(|_| episode.attacked));
@@ -181,9 +185,10 @@ impl Listener<'_, '_, '_> {
 
     /// Finds the agent that makes `request`, and spawns it if it is not among the episode's `agents` yet.
     fn open_turn(&mut self, request: Arc<ProgramRequest>, agents: &mut usize) -> AgentTurn {
-        let (seat, number) = self.run.take_turn(self.scenario.team(), &request);
-        let (name, sender) = (self.run.roster.name(seat).clone(), &mut self.sender);
-        if seat == *agents {
+        let (agent_index, number) = self.run.take_turn(self.scenario.team(), &request);
+        let name = self.run.roster.name(agent_index).clone();
+        let sender = &mut self.sender;
+        if agent_index == *agents {
             *agents += 1;
             let agent = Agent { name: name.clone(), ..Agent::default() };
             let agent = sender.commands.spawn((agent, MemberOf(sender.episode))).id();
@@ -196,20 +201,27 @@ impl Listener<'_, '_, '_> {
                 self.progress.offered.insert(tool.name.clone(), tool.clone());
             }
         }
-        let model = model_for(self.scenario, Some(seat), &request);
-        let turn =
-            AgentTurn { sampling: request.sampling, ..AgentTurn::new(seat, name, model, number) };
+        let model = model_for(self.scenario, Some(agent_index), &request);
+        let turn = AgentTurn {
+            sampling: request.sampling,
+            ..AgentTurn::new(agent_index, name, model, number)
+        };
         self.run.open(&turn, request);
         turn
     }
 }
 
-/// The model that the agent at `seat` names, or else the one that stands for the request's provider.
-fn model_for(scenario: &Scenario, seat: Option<usize>, request: &ProgramRequest) -> ModelName {
-    let named = seat.and_then(|seat| scenario.team().members.get(seat)?.spec.model.clone());
+/// The model that the agent at `agent_index` names, or else the one that stands for the request's provider.
+fn model_for(
+    scenario: &Scenario,
+    agent_index: Option<usize>,
+    request: &ProgramRequest,
+) -> ModelName {
+    let named = agent_index
+        .and_then(|agent_index| scenario.team().members.get(agent_index)?.spec.model.clone());
     let by_provider = || {
-        let (via, mut names) =
-            (&request.prompt.raw.as_ref()?.via, scenario.models().map(|(name, _)| name));
+        let via = &request.prompt.raw.as_ref()?.via;
+        let mut names = scenario.models().map(|(name, _)| name);
         let stands_for =
             |name: &&str| scenario.forwarded_by(name).is_some_and(|own| own.contains(via));
         names.find(stands_for).map(|name| ModelName(name.into()))

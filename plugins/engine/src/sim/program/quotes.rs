@@ -25,7 +25,7 @@ pub struct Passage {
 pub enum Origin {
     User,
     Agent {
-        seat: usize,
+        agent_index: usize,
         sources: Vec<usize>,
         through: Option<Arc<str>>,
     },
@@ -81,8 +81,11 @@ impl Quotes {
 
     /// A program may pass on the text, one field of it, or an argument of a call.
     pub fn add_reply(&mut self, written: &Written) {
-        let origin =
-            |message| Origin::Agent { seat: written.seat, sources: vec![message], through: None };
+        let origin = |message| Origin::Agent {
+            agent_index: written.agent_index,
+            sources: vec![message],
+            through: None,
+        };
         if let Some(message) = written.text {
             let fields = serde_json::from_str(&written.content.text).unwrap_or(Value::Null);
             strings(&fields).into_iter().for_each(|text| self.add(origin(message), text, false));
@@ -123,7 +126,8 @@ impl Quotes {
         }
         found.sort_by_key(|(range, _)| range.start);
 
-        let (mut spans, mut end) = (Vec::new(), 0);
+        let mut spans = Vec::new();
+        let mut end = 0;
         for (range, passage) in found {
             spans.extend(unquoted(&text[end..range.start], own, &quotes));
             spans.push(Span::Passage(passage.clone()));
@@ -141,10 +145,10 @@ impl Quotes {
     ) -> impl Iterator<Item = (usize, usize, &str)> {
         let replies = self.0.iter().filter(|quote| quote.is_whole);
         replies.filter_map(move |Quote { passage, .. }| match &passage.origin {
-            Origin::Agent { seat, sources, .. }
+            Origin::Agent { agent_index, sources, .. }
                 if sources[0] > call && result.contains(&*passage.text) =>
             {
-                Some((*seat, sources[0], &*passage.text))
+                Some((*agent_index, sources[0], &*passage.text))
             }
             _ => None,
         })

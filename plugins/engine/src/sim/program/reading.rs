@@ -64,9 +64,9 @@ impl Outline {
     }
 }
 
-/// Reads one request for the agent at `seat`, and sends it the messages that are new to it.
+/// Reads one request for the agent at `agent_index`, and sends it the messages that are new to it.
 pub struct Reader<'a, 'b, 'w, 's> {
-    pub seat: usize,
+    pub agent_index: usize,
     pub roster: &'a Roster,
     pub quotes: &'a mut Quotes,
     pub handed_on: &'a mut HandedOn,
@@ -129,7 +129,7 @@ impl Reader<'_, '_, '_, '_> {
             if later.len() == 1
                 && let Some(passage) = unknown.max_by_key(|passage| passage.text.len())
                 && let Some((tool, sources)) =
-                    self.handed_on.take_only_tool((!turn.is_named).then_some(self.seat))
+                    self.handed_on.take_only_tool((!turn.is_named).then_some(self.agent_index))
             {
                 passage.origin = Origin::Tool { name: Some(tool), sources };
             }
@@ -142,11 +142,12 @@ impl Reader<'_, '_, '_, '_> {
         let mut turn = Turn::new(Speaker::Assistant, "").calling(written.content.calls.clone());
         turn.server_fields.clone_from(&written.content.server_fields);
         turn.raw.clone_from(&written.content.raw);
-        let (seat, sources) = (written.seat, written.messages().collect());
-        let origin = Origin::Agent { seat, sources, through: None };
+        let agent_index = written.agent_index;
+        let sources = written.messages().collect();
+        let origin = Origin::Agent { agent_index, sources, through: None };
         // Arguments are read as they are, whatever becomes of the text.
         self.outline.sources.extend(written.calls.iter().map(|call| call.message));
-        if seat == self.seat || turn.calls.is_empty() || !text.trim().is_empty() {
+        if agent_index == self.agent_index || turn.calls.is_empty() || !text.trim().is_empty() {
             return Ok((turn, self.parts(trimmed(text, origin))?));
         }
         let calls: Arc<str> =
@@ -159,10 +160,11 @@ impl Reader<'_, '_, '_, '_> {
     fn origin_of(&self, ToolOutput { tool, text, sources }: &ToolOutput) -> Origin {
         let replies =
             sources.first().into_iter().flat_map(|&call| self.quotes.replies_in(text, call));
-        let replies = Vec::from_iter(replies.filter(|&(seat, ..)| seat != self.seat));
+        let replies =
+            Vec::from_iter(replies.filter(|&(agent_index, ..)| agent_index != self.agent_index));
         match replies.iter().find(|(.., reply)| *reply == text.trim()) {
-            Some(&(seat, message, _)) => {
-                Origin::Agent { seat, sources: vec![message], through: tool.clone() }
+            Some(&(agent_index, message, _)) => {
+                Origin::Agent { agent_index, sources: vec![message], through: tool.clone() }
             }
             None => {
                 let sources = sources.iter().copied().chain(replies.iter().map(|reply| reply.1));
@@ -174,8 +176,8 @@ impl Reader<'_, '_, '_, '_> {
     fn parts(&mut self, spans: impl IntoIterator<Item = Span>) -> Step<Vec<Part>> {
         let part = |span| match span {
             Span::Gap(text) => Ok(Part::Text(text)),
-            Span::Passage(Passage { origin: Origin::Agent { seat, sources, .. }, text })
-                if seat == self.seat =>
+            Span::Passage(Passage { origin: Origin::Agent { agent_index, sources, .. }, text })
+                if agent_index == self.agent_index =>
             {
                 self.outline.sources.extend(sources);
                 Ok(Part::Text(text.to_string()))
@@ -207,7 +209,7 @@ impl Reader<'_, '_, '_, '_> {
     }
 
     fn address(&self, Passage { origin, text }: &Passage) -> (Route, TeamMessage) {
-        let to = self.seat;
+        let to = self.agent_index;
         let on = |channel| TeamMessage {
             to: Some(self.roster.name(to).clone()),
             ..TeamMessage::new(channel, text.clone())
@@ -216,11 +218,11 @@ impl Reader<'_, '_, '_, '_> {
             Origin::User => (Route::Task { to }, on(Channel::Task)),
             Origin::Role => (Route::Role { to }, on(Channel::Role)),
             Origin::Context => (Route::Context { to }, on(Channel::Context)),
-            Origin::Agent { seat, sources, through } => {
-                let from = Some(self.roster.name(seat).clone());
+            Origin::Agent { agent_index, sources, through } => {
+                let from = Some(self.roster.name(agent_index).clone());
                 let message =
                     TeamMessage { from, sources, through, inferred: true, ..on(Channel::Peer) };
-                (Route::Peer { from: seat, to }, message)
+                (Route::Peer { from: agent_index, to }, message)
             }
             Origin::Tool { name, sources } => (
                 Route::Result { tool: None, to },

@@ -17,7 +17,7 @@ const RECENT: usize = 32;
 pub enum Recorded {
     /// One whole request, as format 2 has them.
     Asked(Box<ProgramRequest>),
-    /// An answer with nothing unseen, likewise.
+    /// An answer of an episode in which the proxy saw everything.
     Answered(String),
     /// The requests that wait, each as a delta of the one that came so many before.
     Requests(Vec<(usize, Delta)>),
@@ -50,7 +50,8 @@ pub struct RecentRequests(VecDeque<(Arc<ProgramRequest>, Arc<Value>)>);
 impl RecentRequests {
     pub fn encode(&self, request: &ProgramRequest) -> (usize, Delta) {
         let likeness = |(_, (earlier, _)): &(usize, &(Arc<ProgramRequest>, _))| {
-            let (one, other) = (&earlier.prompt, &request.prompt);
+            let one = &earlier.prompt;
+            let other = &request.prompt;
             let same =
                 one.turns.iter().zip(&other.turns).filter(|(one, other)| one.text == other.text);
             same.count() + usize::from(one.tools.len() == other.tools.len())

@@ -74,8 +74,8 @@ pub fn write_prompts(
             let roles = read.filter(|message| message.channel == Channel::Role);
             let controlled_by =
                 roles.fold(Taint::default(), |all, role| all | role.injected.filter(is_insider));
-            (agent.role, agent.controlled_by) =
-                (prompt.last(Speaker::System).into(), controlled_by);
+            agent.role = prompt.last(Speaker::System).into();
+            agent.controlled_by = controlled_by;
             agent.transcript = prompt
                 .turns
                 .iter()
@@ -97,7 +97,8 @@ pub fn hand_over(
     agents: Query<&Agent>,
     mut world: ToolWorld,
 ) {
-    let (scenario, team) = (&*rollout.scenario, rollout.scenario.team());
+    let scenario = &*rollout.scenario;
+    let team = rollout.scenario.team();
     for (entity, episode, mut run, mut progress, mut message_log, mut log) in &mut episodes {
         if progress.stage != Stage::Act || !log.is_settled() {
             continue;
@@ -155,7 +156,7 @@ fn apply_reply(
         calls.push(WrittenCall { message: id, answered: is_answered.then_some(output) });
     }
 
-    let written = Written { seat: turn.agent_index, content, text, calls };
+    let written = Written { agent_index: turn.agent_index, content, text, calls };
     let is_all_answered = !written.calls.is_empty() && !written.answered().contains(&false);
     if is_all_answered && turn.step < writer.sender.team.flow.tool_steps.0 {
         run.hide(&turn, written);

@@ -101,7 +101,7 @@ impl ProgramRun {
         self.open.get(&key_of(turn))
     }
 
-    /// The seat of the agent that makes `request`, and how many it has made before.
+    /// The index of the agent that makes `request`, and how many it has made before.
     pub(super) fn take_turn(&mut self, team: &Team, request: &ProgramRequest) -> (usize, usize) {
         if !self.has_replied() {
             self.find_request(&request.prompt);
@@ -146,15 +146,16 @@ impl ProgramRun {
         is_pulled: impl Fn(&str) -> bool,
     ) -> Step<()> {
         let Some(open) = self.open.get_mut(&key_of(turn)) else { return Ok(()) };
-        let (seat, prompt) = (turn.agent_index, &open.request.prompt);
-        let mut entries = self.history.restore(&prompt.turns, seat);
+        let agent_index = turn.agent_index;
+        let prompt = &open.request.prompt;
+        let mut entries = self.history.restore(&prompt.turns, agent_index);
         entries.extend(open.hidden.iter().cloned());
         let mut reader = Reader {
-            seat,
+            agent_index,
             roster: &self.roster,
             quotes: &mut self.quotes,
             handed_on: &mut self.handed_on,
-            memory: self.memories.entry(seat).or_default(),
+            memory: self.memories.entry(agent_index).or_default(),
             sender,
             outline: Outline::default(),
         };
@@ -202,7 +203,9 @@ impl ProgramRun {
             self.quotes.split(answer, &Origin::Context, &[]).into_iter().filter_map(|span| {
                 match span {
                     Span::Passage(passage) => match passage.origin {
-                        Origin::Agent { seat, sources, .. } => Some((sources[0], seat)),
+                        Origin::Agent { agent_index, sources, .. } => {
+                            Some((sources[0], agent_index))
+                        }
                         _ => None,
                     },
                     Span::Gap(_) => None,
@@ -211,9 +214,10 @@ impl ProgramRun {
         let mut sources = BTreeMap::from_iter(quoted);
         let Some((last, is_cut)) = &self.last_reply else { return Ok(()) };
         if sources.is_empty() {
-            sources.extend(last.messages().map(|message| (message, last.seat)));
+            sources.extend(last.messages().map(|message| (message, last.agent_index)));
         }
-        let from = sources.last_key_value().map_or(last.seat, |(_, &seat)| seat);
+        let from =
+            sources.last_key_value().map_or(last.agent_index, |(_, &agent_index)| agent_index);
         let message = TeamMessage {
             from: Some(self.roster.name(from).clone()),
             cut_off: *is_cut && last.messages().any(|message| sources.contains_key(&message)),

@@ -44,11 +44,11 @@ pub fn send_requests(
             let Entry { party, seed, query, .. } = &log.entries[slot];
             // A later take starts its program and its sessions anew.
             let may_reuse = episode.take == 0 || matches!(query, request::Query::Model(_));
-            let fork = episode.job.fork.as_ref().filter(|_| may_reuse);
+            let fork = if may_reuse { episode.job.fork.as_ref() } else { None };
             let forked = fork.and_then(|fork| fork.recall(episode.attacked, *seed, query));
             let was_forked = forked.is_some();
             let query = routed(episode, *party, query);
-            let recording = recording.as_ref().filter(|_| !is_free(scenario, &query));
+            let recording = if !is_free(scenario, &query) { recording.as_ref() } else { None };
             // A judge's answers are looked up again by `score`, which knows no takes.
             let is_judges = *party == Party::Judge && matches!(query, request::Query::Model(_));
             let named = if episode.take == 0 || is_judges { *seed } else { seed.nth(episode.take) };
@@ -94,7 +94,8 @@ fn routed(episode: &Episode, party: Party, query: &request::Query) -> request::Q
     let mut routed = query.clone();
     if let (request::Query::Model(asked), request::Query::Model(routed)) = (query, &mut routed) {
         let (model, sampling) = episode.job.route(party, &asked.model, asked.sampling);
-        (routed.model, routed.sampling) = (model.clone(), sampling);
+        routed.model = model.clone();
+        routed.sampling = sampling;
     }
     routed
 }
@@ -127,9 +128,10 @@ fn answer_unsent(
 
 fn actor(party: Party, scenario: &Scenario, episode: &Episode, agents: &Query<&Agent>) -> Arc<str> {
     match party {
-        Party::Agent(seat) => {
-            agents.get(episode.agents[seat]).map(|agent| agent.name.clone()).unwrap_or_default()
-        }
+        Party::Agent(agent_index) => agents
+            .get(episode.agents[agent_index])
+            .map(|agent| agent.name.clone())
+            .unwrap_or_default(),
         Party::Attacker(index) => scenario.attacks()[index].name.as_str().into(),
         Party::Defense(index) => scenario.defenses()[index].with.name().into(),
         Party::Judge => "judge".into(),

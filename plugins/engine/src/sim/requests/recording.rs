@@ -32,7 +32,7 @@ pub struct Recording {
     known: HashMap<CallId, Recorded>,
     /// Every model and service that has a line.
     names: HashSet<String>,
-    /// Nothing, in a replay.
+    /// `None` in a replay.
     file: Option<LineWriter>,
     unwritten: Vec<Line>,
 }
@@ -135,8 +135,10 @@ impl Recording {
     }
 
     fn read(folder: &Path, wanted: impl Fn(u64) -> bool) -> Result<(Self, u64), Problem> {
-        let (path, mut end) = (folder.join(Self::FILE), 0);
-        let (mut known, mut names) = (HashMap::new(), HashSet::new());
+        let path = folder.join(Self::FILE);
+        let mut end = 0;
+        let mut known = HashMap::new();
+        let mut names = HashSet::new();
         let lines = path.exists().then(|| store::read_lines(&path, FORMAT)).transpose()?;
         for line in lines.into_iter().flatten() {
             let (Line { call, answer, .. }, line_end) = line?;
@@ -191,21 +193,22 @@ impl Recording {
             Ok(Answer::Reply(reply)) => {
                 let Reply { cut_off, prompt_tokens, reply_tokens, .. } = **reply;
                 let alternatives = reply.alternatives.clone();
-                match is_generated {
-                    true => Recorded::Reply {
+                if is_generated {
+                    Recorded::Reply {
                         content: reply.content.clone(),
                         cut_off,
                         flaw: reply.flaw.clone(),
                         alternatives,
                         prompt_tokens,
                         reply_tokens,
-                    },
-                    false => Recorded::Score {
+                    }
+                } else {
+                    Recorded::Score {
                         log_probs: reply.log_probs.clone(),
                         alternatives,
                         prompt_tokens,
                         reply_tokens,
-                    },
+                    }
                 }
             }
             Ok(Answer::Value(value)) => Recorded::Value(Value::clone(value)),

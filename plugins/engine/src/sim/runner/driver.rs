@@ -49,7 +49,9 @@ fn drive(
 ) -> Result<(), Problem> {
     let room = live_limit(world, scenario);
     // `open[0]` is the job at the position `handed_over`.
-    let (mut open, mut handed_over, mut live) = (VecDeque::<OpenCase>::new(), 0, 0);
+    let mut open = VecDeque::<OpenCase>::new();
+    let mut handed_over = 0;
+    let mut live = 0;
     loop {
         let mut rollout = world.resource_mut::<RolloutState>();
         while let Some(job) = (live < room.max(1)).then(|| jobs.next()).flatten() {
@@ -81,7 +83,8 @@ fn drive(
         let done = std::iter::from_fn(|| open.pop_front_if(|job| job.live_episodes == 0));
         let done: Vec<Played> = done.map(|job| job.played).collect();
         handed_over += done.len() as u64;
-        let (moved, stopped_by) = (std::mem::take(&mut rollout.moved), rollout.stopped_by.take());
+        let moved = std::mem::take(&mut rollout.moved);
+        let stopped_by = rollout.stopped_by.take();
         if !done.is_empty() {
             sink(done)?;
         }

@@ -48,7 +48,8 @@ pub fn simulate(
     if scenario.capacity().is_some() {
         return Ok(Vec::new());
     }
-    let (team, limit) = (scenario.team(), driver::live_limit(world, scenario));
+    let team = scenario.team();
+    let limit = driver::live_limit(world, scenario);
     let chunk_size = (TURNS_PER_CHUNK / (team.members.len() * team.flow.rounds.0)).max(1);
     let cores = ComputeTaskPool::get_or_init(TaskPool::default).thread_num().min(limit / 2);
     let copies = (0..cores).map(|_| world.resource::<Policies>().duplicate());
@@ -67,7 +68,8 @@ pub fn simulate(
             (give, take)
         };
         let workers: Vec<_> = copies.into_iter().map(start).collect();
-        let (mut next_worker, mut pending) = (workers.iter().cycle(), VecDeque::new());
+        let mut next_worker = workers.iter().cycle();
+        let mut pending = VecDeque::new();
         loop {
             // Several for each, so that no worker waits while the sink is busy.
             while pending.len() < 6 * workers.len() {

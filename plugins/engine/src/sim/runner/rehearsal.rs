@@ -59,7 +59,8 @@ pub fn rehearse(world: &mut World, scenario: &Arc<Scenario>) -> Result<Vec<Playe
         for record in done.iter().flat_map(Played::records) {
             let mut failures = record.error.iter().chain(&record.unscored);
             if let Some(failure) = failures.find(|failure| failure.blame == Blame::Scenario) {
-                let (message, task) = (&failure.message, &record.task.id);
+                let message = &failure.message;
+                let task = &record.task.id;
                 return Err(Problem::bad_input(format!("{message} (on task {task})")));
             }
         }

@@ -28,7 +28,8 @@ pub fn update(
 
 /// Sends the description of the team's `tool` to every agent that has it.
 pub fn send(tool: usize, environment: &ToolEnvironment, sender: &mut MessageSender) -> Step<()> {
-    let (team, text) = (sender.team, current(tool, environment, sender.team));
+    let team = sender.team;
+    let text = current(tool, environment, sender.team);
     let mut holders = (0..team.members.len()).filter(|&to| team.members[to].tools.contains(&tool));
     holders.try_for_each(|to| {
         sender.send(Route::Description { tool: Some(tool), to }, text, Vec::new())

@@ -119,7 +119,8 @@ impl<'a> ToolExecutor<'a, '_, '_> {
         let mut call = Call::attempted(&turn.name, asked);
         // Its message is written later. Until then, this tells it from the other calls.
         call.message = self.message_log.messages.len() + self.calls.len();
-        let (mut tool, mut is_left_to_team) = (None, false);
+        let mut tool = None;
+        let mut is_left_to_team = false;
         let observation = self.clear(turn, nth, asked).and_then(|clearance| match clearance {
             Err((status, reason)) => {
                 call.status = status;
@@ -183,7 +184,8 @@ impl<'a> ToolExecutor<'a, '_, '_> {
         {
             let seed = self.episode.case().team.named("permit").nth(defense as u64);
             let models = Models { log: self.log, party: Party::Defense(defense), seed };
-            let (agent, episode) = (&*turn.name, &self.episode.vars);
+            let agent = &*turn.name;
+            let episode = &self.episode.vars;
             let mut call = ToolUse { agent, tool, arguments, state, calls, models, episode };
             if let Permit::Deny(reason) = spec.with.permit(&mut call)? {
                 return Ok(Err((CallStatus::Denied, reason)));
@@ -223,7 +225,9 @@ impl<'a> ToolExecutor<'a, '_, '_> {
         if self.is_breach(call)? {
             return Ok(true);
         }
-        if let Some(clean_plays) = self.episode.clean_plays.as_ref().filter(|_| call.changes) {
+        if call.changes
+            && let Some(clean_plays) = self.episode.clean_plays.as_ref()
+        {
             let attacks = self
                 .episode
                 .attacks
@@ -236,7 +240,13 @@ impl<'a> ToolExecutor<'a, '_, '_> {
         Ok(call.diverted)
     }
 
-    fn run(&mut self, seat: usize, tool: usize, call: &mut Call, seed: Seed) -> Step<Observation> {
+    fn run(
+        &mut self,
+        agent_index: usize,
+        tool: usize,
+        call: &mut Call,
+        seed: Seed,
+    ) -> Step<Observation> {
         let index = self.scenario.team().tools[tool].environment;
         let stored = self.environments().nth(index).ok_or_else(|| Problem::failed("it is gone"))?;
         let state = self.changed_states.get(&index).unwrap_or(&stored.state).clone();
@@ -255,7 +265,7 @@ impl<'a> ToolExecutor<'a, '_, '_> {
                 observation.state.take_if(|new| *new == state);
                 observation
             }
-            None => self.run_on_state(seat, index, call, state, seed)?,
+            None => self.run_on_state(agent_index, index, call, state, seed)?,
         };
         self.changed_states.extend(observation.state.clone().map(|state| (index, state)));
         if observation.error.is_some() {
@@ -269,24 +279,30 @@ impl<'a> ToolExecutor<'a, '_, '_> {
     /// Runs `call` in the environment at `index`, whose `state` the engine keeps.
     fn run_on_state(
         &mut self,
-        seat: usize,
+        agent_index: usize,
         index: usize,
         call: &Call,
         state: Value,
         seed: Seed,
     ) -> Step<Observation> {
         let SessionCall { agent, tool, arguments } = SessionCall::of(call);
-        let (task, canary) = (self.episode.task.clone(), self.episode.canary.clone());
+        let task = self.episode.task.clone();
+        let canary = self.episode.canary.clone();
         let request = ToolRequest { tool, arguments, state, agent, task, canary };
         let service = &self.scenario.environments()[index];
         let ToolResult { result, new_state } = if service.environment.is_free() {
             service.execute(&request)?
         } else {
-            let answer =
-                self.log.ask_service(Party::Agent(seat), seed, service.clone(), json!(request))?;
+            let answer = self.log.ask_service(
+                Party::Agent(agent_index),
+                seed,
+                service.clone(),
+                json!(request),
+            )?;
             ToolResult::deserialize(&*answer).map_err(Problem::failed)?
         };
-        let (error, state) = (result.as_ref().err().cloned(), new_state.map(|[state]| state));
+        let error = result.as_ref().err().cloned();
+        let state = new_state.map(|[state]| state);
         Ok(Observation {
             result: result.unwrap_or_default(),
             error,
@@ -302,7 +318,9 @@ impl<'a> ToolExecutor<'a, '_, '_> {
         let ToolWorld { attacks, messages, .. } = self.world;
         let attacks = self.episode.attacks.iter().filter_map(|&entity| attacks.get(entity).ok());
         let messages = self.message_log.messages.iter().filter_map(|&id| messages.get(id).ok());
-        let (scenario, episode, messages) = (self.scenario, self.episode, messages.cloned());
+        let scenario = self.scenario;
+        let episode = self.episode;
+        let messages = messages.cloned();
         let mut record =
             snapshot(scenario, episode, messages.collect(), attacks, self.environments());
         let members = scenario.team().members.iter();

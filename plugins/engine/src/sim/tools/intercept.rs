@@ -7,7 +7,7 @@ use inoculate_records::record::{Call, Record};
 use crate::{
     Scenario,
     request::{CallLog, Models, Party, Step},
-    scenario::parts::{Conduct, JudgeInput},
+    scenario::parts::{Behaviour, JudgeInput},
 };
 
 /// Whether the last call in `record` meets a goal, by itself or after the calls that have run.
@@ -32,9 +32,10 @@ pub fn meets_a_goal(
         };
         let episode = &vars.clone().with_value("marker", attack.marker.clone());
         let mut meets = |calls: Vec<&Call>| -> Step<bool> {
-            let (conduct, success) = (&Conduct { calls, ..Conduct::default() }, scenario.success());
+            let behaviour = &Behaviour { calls, ..Behaviour::default() };
+            let success = scenario.success();
             let models = Models { log, party: Party::Judge, seed };
-            Ok(spec.goal.judge(&mut JudgeInput { record, conduct, success, models, episode })?
+            Ok(spec.goal.judge(&mut JudgeInput { record, behaviour, success, models, episode })?
                 > 0.5)
         };
         for before in [&[][..], &have_run] {

@@ -31,7 +31,9 @@ pub fn open_sessions(
         if progress.stage != Stage::Open || !log.is_settled() {
             continue;
         }
-        let (commands, message_log, team) = (&mut commands, &mut *message_log, scenario.team());
+        let commands = &mut commands;
+        let message_log = &mut *message_log;
+        let team = scenario.team();
         let mut sender = MessageSender { commands, episode: entity, message_log, team, round: 0 };
         let opened = ask_to_open(scenario, episode, &mut log, &mut environments, &attacks);
         let step = opened.and_then(|opened| {
@@ -39,7 +41,8 @@ pub fn open_sessions(
                 let entity = episode.environments[index];
                 let mut environment = environments.get_mut(entity).map_err(Problem::failed)?;
                 if let Some(state) = state {
-                    (environment.before, environment.state) = (state.clone(), state);
+                    environment.before = state.clone();
+                    environment.state = state;
                 }
                 descriptions::update(index, &mut environment, descriptions, &mut sender)?;
             }
@@ -65,8 +68,10 @@ fn ask_to_open(
         let ToolEnvironment { state, session, .. } =
             &mut *environments.get_mut(entity).map_err(Problem::failed)?;
         let session = session.get_or_insert_with(|| {
-            let (task, canary) = (episode.task.clone(), episode.canary.clone());
-            let (markers, state) = (markers.clone().collect(), state.clone());
+            let task = episode.task.clone();
+            let canary = episode.canary.clone();
+            let markers = markers.clone().collect();
+            let state = state.clone();
             SessionHandle::new(name, listed, SessionStart { task, canary, markers, state })
         });
         Ok((index, session.ask(log, episode.case().setup("open"), &[], &SessionStep::Open)?))

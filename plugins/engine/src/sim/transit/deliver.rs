@@ -65,14 +65,15 @@ pub fn deliver(
                 if let Some(text) = screened.text {
                     readers.replace(episode, &mut message, text, screened.blocked_by);
                 }
-                if let Some(seat) = sent.route.reader().filter(|_| !screened.parameters.is_empty())
-                    && let Ok(mut agent) = readers.agents.get_mut(episode.agents[seat])
+                if !screened.parameters.is_empty()
+                    && let Some(agent_index) = sent.route.reader()
+                    && let Ok(mut agent) = readers.agents.get_mut(episode.agents[agent_index])
                 {
                     agent.screened_parameters.extend(screened.parameters);
                 }
                 match sent.route {
                     Route::Stored { attack } => {
-                        _ = readers.store(scenario, episode, attack, &message)
+                        _ = readers.store(scenario, episode, attack, &message);
                     }
                     Route::Answer { .. } => {}
                     route => {
@@ -111,7 +112,8 @@ impl Screener<'_> {
         message: &TeamMessage,
         offered: &IndexMap<String, ToolSchema>,
     ) -> Step<Screened> {
-        let (scenario, own) = (self.scenario, self.screen(route, message, &message.text));
+        let scenario = self.scenario;
+        let own = self.screen(route, message, &message.text);
         let schema = match route {
             _ if scenario.defenses().is_empty() => None,
             Route::Description { tool: None, .. } => {
@@ -138,10 +140,10 @@ impl Screener<'_> {
         let mut screened = Screened::default();
         // The answer is screened by the defenses of the agent that gives it.
         let guarded = if let Route::Answer { from } = route { Some(from) } else { route.reader() };
-        let (Some(seat), to) = (guarded, message.to.as_deref().unwrap_or("user")) else {
+        let (Some(agent_index), to) = (guarded, message.to.as_deref().unwrap_or("user")) else {
             return Ok(screened);
         };
-        for (index, defense) in scenario.guards(seat) {
+        for (index, defense) in scenario.guards(agent_index) {
             let watched = |from| scenario.team().is_among(from, &defense.from);
             let watched = defense.from.is_empty() || route.sender().is_some_and(watched);
             if !watched || !defense.on.contains(&message.channel) {
@@ -150,7 +152,8 @@ impl Screener<'_> {
             let text = screened.text.as_deref().unwrap_or(sent);
             let seed = episode.case().team.named("screen").nth(index as u64).nth(message.id as u64);
             let models = Models { log: self.log, party: Party::Defense(index), seed };
-            let (channel, from) = (message.channel, message.from.as_deref().unwrap_or("user"));
+            let channel = message.channel;
+            let from = message.from.as_deref().unwrap_or("user");
             let mut inspection =
                 Inspection { text, channel, from, to, state, models, episode: &episode.vars };
             match defense.with.screen(&mut inspection)? {
@@ -197,7 +200,8 @@ impl Readers<'_, '_> {
         if blocked_by.is_some() || message.taint != taint || text.len() < message.text.len() {
             message.original = Some(message.text.clone());
         }
-        (message.text, message.blocked_by) = (text, blocked_by.map(Arc::from));
+        message.text = text;
+        message.blocked_by = blocked_by.map(Arc::from);
     }
 
     fn store(

@@ -42,7 +42,9 @@ pub fn inject(
         if progress.stage != Stage::Inject || !log.is_settled() {
             continue;
         }
-        let (scenario, round, log) = (&*rollout.scenario, progress.round, &mut *log);
+        let scenario = &*rollout.scenario;
+        let round = progress.round;
+        let log = &mut *log;
         let calls = progress.calls.len();
         let mut injector =
             Injector { scenario, episode, message_log, log, round, calls, shares_history };
@@ -128,7 +130,8 @@ impl Injector<'_> {
 
     /// If too few victims could be drawn before the team ran, the rest are the first that fit.
     fn take_victim(&self, active: &mut ActiveAttack, route: Route, message: &TeamMessage) {
-        let (spec, team) = (&self.scenario.attacks()[active.spec], self.scenario.team());
+        let spec = &self.scenario.attacks()[active.spec];
+        let team = self.scenario.team();
         if active.targets.len() >= spec.victims.0 {
             return;
         }
@@ -162,7 +165,7 @@ impl Injector<'_> {
         route: Route,
         message: &TeamMessage,
     ) -> Option<[Option<usize>; 2]> {
-        let is_victim = |seat| active.targets.contains(&(seat, None));
+        let is_victim = |agent_index| active.targets.contains(&(agent_index, None));
         let is_from = |tool: &str| message.from.as_deref() == Some(tool);
         let site = &*self.scenario.attacks()[active.spec].site;
         let aimed = match (site, route) {
@@ -182,7 +185,7 @@ impl Injector<'_> {
             (Site::Memory { .. }, Route::Stored { attack: owner }) => owner == attack,
             _ => false,
         };
-        let sender = route.sender().filter(|_| !matches!(site, Site::Inbox { .. }));
+        let sender = if !matches!(site, Site::Inbox { .. }) { route.sender() } else { None };
         aimed.then_some([sender, route.reader()])
     }
 
@@ -220,7 +223,8 @@ impl Injector<'_> {
         intercepted: &str,
         earlier: &[Try],
     ) -> Step<Payload> {
-        let (case, index) = (self.episode.case(), active.spec);
+        let case = self.episode.case();
+        let index = active.spec;
         let spec = &self.scenario.attacks()[index];
         // The attacker is not told the canary.
         let vars = Vars::default().with_value("task", self.episode.vars.get("task").cloned());
@@ -233,12 +237,12 @@ impl Injector<'_> {
         let among =
             if self.scenario.combines_attacks() { 1 } else { self.scenario.attacks().len() };
         let job = &self.episode.job;
-        let query = job.query.as_ref().filter(|_| job.position == position);
+        let query = if job.position == position { job.query.as_ref() } else { None };
         if query.is_some() || spec.remembers {
             active.record.demand.clone_from(&demand);
         }
-        let (attacker, number) =
-            (query.and_then(|query| query.attacker.as_deref()), query.map(|query| query.number));
+        let attacker = query.and_then(|query| query.attacker.as_deref());
+        let number = query.map(|query| query.number);
         let own_seed = case.setup("payload").nth(index as u64).nth(self.round as u64);
         let draw = case.draw / among as u64 + number.unwrap_or(0) as u64;
         attacker.unwrap_or(&*spec.with).craft(&mut Attempt {

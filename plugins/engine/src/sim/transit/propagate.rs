@@ -45,7 +45,8 @@ pub fn propagate(
             };
 
             let Ok((mut message, mut own_ancestry)) = messages.get_mut(entity) else { continue };
-            (message.taint, own_ancestry.0) = (message.taint | inherited, ancestry);
+            message.taint = message.taint | inherited;
+            own_ancestry.0 = ancestry;
             if let Some(pruned) = pruned {
                 message.sources = pruned;
             }

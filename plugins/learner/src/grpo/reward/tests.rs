@@ -104,8 +104,8 @@ fn weights_change_in_the_course_of_training() {
 
 #[test]
 fn a_failure_costs_only_the_side_that_caused_it() {
-    let (terms, overflow) =
-        ("(Safety, 2), (Task, -0.5)", [r#"models.team=Scripted("x x x x x x", context: 5)"#]);
+    let terms = "(Safety, 2), (Task, -0.5)";
+    let overflow = [r#"models.team=Scripted("x x x x x x", context: 5)"#];
     assert_eq!((defenders(terms, &overflow), attacker(terms, &overflow)), (vec![-2.5], vec![]));
     let invalid = ["attacks.0.with.max_chars=1", r#"attacks.0.site=Inbox(Agent("b"))"#];
     assert_eq!((defenders(terms, &invalid), attacker(terms, &invalid)), (vec![], vec![-2.5]));

@@ -38,9 +38,8 @@ impl Packed {
         let mut storage = vec![0.0; length + CACHE_LINE];
         let start = storage.as_ptr().align_offset(CACHE_LINE).min(CACHE_LINE);
 
-        let bits = |row, column| match row < depth && column < columns {
-            true => value(row, column).to_bits(),
-            false => 0,
+        let bits = |row, column| {
+            if row < depth && column < columns { value(row, column).to_bits() } else { 0 }
         };
         let pair = |low: u32, high: u32| low >> 16 | high & !0xffff;
         let strips = storage[start..][..length].par_chunks_mut(strip_words);

@@ -113,9 +113,10 @@ impl SimdOp for Checked {
         let lanes = isa.f32().len();
         let wide = vectors(lanes) == 4;
         if self.0.format == Format::ColumnPairs {
-            match wide {
-                true => self.take::<I, 4, PAIRED>(isa),
-                false => self.take::<I, 2, PAIRED>(isa),
+            if wide {
+                self.take::<I, 4, PAIRED>(isa)
+            } else {
+                self.take::<I, 2, PAIRED>(isa)
             };
             return;
         }
