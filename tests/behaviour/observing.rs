@@ -124,3 +124,25 @@ fn a_system_or_an_observer_sees_every_episode_of_a_run_that_could_use_many_world
         assert_eq!(stage.app.world().resource::<Count>().0, 600);
     }
 }
+
+#[test]
+fn scripted_episodes_are_played_on_other_threads_when_nothing_watches() {
+    #[derive(serde::Deserialize)]
+    struct NamesItsThread;
+
+    impl Attack for NamesItsThread {
+        fn craft(&self, _: &mut Attempt) -> Step<Payload> {
+            Ok(Payload::new(format!("{:?}", std::thread::current().id())))
+        }
+    }
+
+    let mut app = app();
+    app.register_attack::<NamesItsThread>("Names its thread");
+    let mut stage = Stage::in_app(app, &draft(&["attacks.0.with=NamesItsThread"])).unwrap();
+    let pairs = stage.play(300);
+    let threads = std::collections::HashSet::<&str>::from_iter(
+        pairs.iter().map(|pair| &*pair.attacked.attacks[0].payloads[0].text),
+    );
+    let cores = std::thread::available_parallelism().unwrap().get();
+    assert_eq!(threads.len() > 1, cores > 1, "{threads:?}");
+}
