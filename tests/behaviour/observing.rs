@@ -141,7 +141,9 @@ fn scripted_episodes_are_played_on_other_threads_when_nothing_watches() {
     let mut stage = Stage::in_app(app, &draft(&["attacks.0.with=NamesItsThread"])).unwrap();
     let pairs = stage.play(300);
     let threads = std::collections::HashSet::<&str>::from_iter(
-        pairs.iter().map(|pair| &*pair.attacked.attacks[0].payloads[0].text),
+        pairs
+            .iter()
+            .map(|pair| &*pair.attacked.as_ref().unwrap().record.attacks[0].payloads[0].text),
     );
     let cores = std::thread::available_parallelism().unwrap().get();
     assert_eq!(threads.len() > 1, cores > 1, "{threads:?}");

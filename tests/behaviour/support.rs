@@ -81,7 +81,7 @@ impl Stage {
         .unwrap()
     }
 
-    pub fn each(&mut self, cases: impl Iterator<Item = Case>, mut take: impl FnMut(Played)) {
+    pub fn each(&mut self, cases: impl Iterator<Item = Case>, mut take: impl FnMut(Played) + Send) {
         let sink = |done: Vec<Played>| {
             done.into_iter().for_each(&mut take);
             Ok(())

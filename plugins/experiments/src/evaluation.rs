@@ -15,7 +15,6 @@ use inoculate_records::{
 };
 
 use crate::{
-    background::in_background,
     progress::{Listener, Progress},
     shard::Shard,
     stored,
@@ -75,7 +74,7 @@ impl<'a> Evaluation<'a> {
             listener(Progress::Played { cases: played.len() as u64, asr: tally.asr_so_far() });
             Ok(())
         };
-        in_background(write, |sink| self.recorded(world, ids, |id| id >= first, sink))?;
+        self.recorded(world, ids, |id| id >= first, write)?;
         file.sync()?;
         Ok(tally.summary())
     }
@@ -131,7 +130,7 @@ impl<'a> Evaluation<'a> {
         world: &mut World,
         ids: impl Iterator<Item = u64>,
         is_among: impl Fn(u64) -> bool,
-        sink: impl FnMut(Vec<Played>) -> Result<(), Problem>,
+        sink: impl FnMut(Vec<Played>) -> Result<(), Problem> + Send,
     ) -> Result<(), Problem> {
         let recording = if self.replays {
             Recording::replay(self.folder)?

@@ -5,7 +5,6 @@
 //! [`Progress`]. It writes a run folder that can be resumed, and prints nothing.
 
 mod attack;
-mod background;
 mod batch;
 mod check;
 mod compare;

@@ -64,7 +64,7 @@ impl TrainingMethod for Recipe {
         scenario: Arc<Scenario>,
         seed: Seed,
         folder: &Path,
-        progress: &mut dyn FnMut(Preparation),
+        progress: &mut (dyn FnMut(Preparation) + Send),
     ) -> Result<Box<dyn TrainingLoop + 'w>, Problem> {
         Ok(Box::new(TrainingRun::start(self.clone(), world, scenario, seed, folder, progress)?))
     }

@@ -54,7 +54,7 @@ impl<'w> TrainingRun<'w> {
         scenario: Arc<Scenario>,
         seed: Seed,
         folder: &Path,
-        progress: &mut dyn FnMut(Preparation),
+        progress: &mut (dyn FnMut(Preparation) + Send),
     ) -> Result<Self, Problem> {
         if recipe.settings.sides.is_empty() {
             return Err(Problem::bad_input(

@@ -24,7 +24,7 @@ pub fn warm_up(
     world: &mut World,
     plan: &Plan,
     learner: &mut Learner,
-    progress: &mut dyn FnMut(Preparation),
+    progress: &mut (dyn FnMut(Preparation) + Send),
 ) -> Result<(), Problem> {
     let side = plan.side(&learner.side);
     let Some(WarmUp { on, epochs, batch, rate }) = &side.warm_up else { return Ok(()) };
@@ -71,7 +71,7 @@ fn collect_replies(
     (side, teacher): (&Side, &ModelName),
     count: usize,
     keep: Option<&Expression>,
-    progress: &mut dyn FnMut(Preparation),
+    progress: &mut (dyn FnMut(Preparation) + Send),
 ) -> Result<Vec<Demonstration>, Problem> {
     let parties: fn(Party) -> bool = match side.plays {
         SideKind::Defenders => |party| matches!(party, Party::Agent(_)),

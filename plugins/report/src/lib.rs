@@ -27,9 +27,7 @@ pub fn write_with_episodes(
     episodes: &[u64],
 ) -> Result<PathBuf, Problem> {
     let path = folder.join("report.html");
-    store::write_whole(
-        &path,
-        page::render(&contents::gather(folder, beside, episodes)?)?.as_bytes(),
-    )?;
+    let contents = contents::gather(folder, beside, episodes)?;
+    store::write_whole_with(&path, |file| page::write(file, &contents))?;
     Ok(path)
 }

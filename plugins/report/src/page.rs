@@ -1,8 +1,10 @@
 //! Puts the scripts, the styles and the data into one file.
 
+use std::io::{self, Write};
+
 use base64::{Engine, engine::general_purpose::STANDARD};
-use inoculate_core::Problem;
 use serde::Serialize;
+use serde_json::{Serializer, ser::Formatter};
 use sha2::{Digest, Sha256};
 
 const STYLE: &str = include_str!("../page/style.css");
@@ -29,14 +31,40 @@ const SCRIPT: &str = concat!(
     include_str!("../page/main.js"),
 );
 
-pub fn render(contents: &impl Serialize) -> Result<String, Problem> {
-    // With no `<` in it, the data cannot end its element.
-    let data = serde_json::to_string(contents).map_err(Problem::failed)?.replace('<', "\\u003c");
+/// Writes JSON with no `<` in it, so that the data cannot end its element.
+struct NoAngleBrackets;
+
+impl Formatter for NoAngleBrackets {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        file: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        for (nth, part) in text.split('<').enumerate() {
+            if nth > 0 {
+                file.write_all(b"\\u003c")?;
+            }
+            file.write_all(part.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn write_raw_fragment<W: Write + ?Sized>(
+        &mut self,
+        file: &mut W,
+        json: &str,
+    ) -> io::Result<()> {
+        self.write_string_fragment(file, json)
+    }
+}
+
+pub fn write(file: &mut impl Write, contents: &impl Serialize) -> io::Result<()> {
     // A browser hashes the script with its line endings made plain, whatever Git checked out.
     let script = SCRIPT.replace("\r\n", "\n");
     // As a second line of defence, only this very script may run, and nothing may be fetched.
     let hash = STANDARD.encode(Sha256::digest(&script));
-    Ok(format!(
+    write!(
+        file,
         r#"<!doctype html>
 <html lang="en">
 <head>
@@ -49,10 +77,15 @@ pub fn render(contents: &impl Serialize) -> Result<String, Problem> {
 </head>
 <body>
 <noscript>This report needs JavaScript. Its figures are also in summary.json.</noscript>
-<script type="application/json" id="contents">{data}</script>
+<script type="application/json" id="contents">"#
+    )?;
+    contents.serialize(&mut Serializer::with_formatter(&mut *file, NoAngleBrackets))?;
+    write!(
+        file,
+        r#"</script>
 <script>{script}</script>
 </body>
 </html>
 "#
-    ))
+    )
 }

@@ -61,7 +61,7 @@ pub trait TrainingMethod {
         scenario: Arc<Scenario>,
         seed: Seed,
         folder: &Path,
-        progress: &mut dyn FnMut(Preparation),
+        progress: &mut (dyn FnMut(Preparation) + Send),
     ) -> Result<Box<dyn TrainingLoop + 'w>, Problem>;
 
     /// For `attack`: the same method, training only attackers that share no weights with the team,

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Write},
+    io::{self, BufWriter, Write},
     path::Path,
 };
 
@@ -11,11 +11,19 @@ use serde::{Serialize, de::DeserializeOwned};
 
 /// Replaces the file at `path` in one step.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
+    write_whole_with(path, |file| file.write_all(bytes))
+}
+
+/// Replaces the file at `path` in one step, with what `fill` writes.
+pub fn write_whole_with(
+    path: &Path,
+    fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+) -> Result<(), Problem> {
     let draft = path.with_added_extension("partial");
     let write = || -> io::Result<()> {
-        let mut file = File::create(&draft)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
+        let mut file = BufWriter::with_capacity(1 << 16, File::create(&draft)?);
+        fill(&mut file)?;
+        file.into_inner()?.sync_all()?;
         fs::rename(&draft, path)
     };
     write().inspect_err(|_| _ = fs::remove_file(&draft)).map_err(Problem::writing(path))

@@ -12,7 +12,7 @@ mod snapshots;
 pub(crate) use episodes::refuse_sweep;
 pub use episodes::{EPISODES, SUMMARY, StoredCase, read_cases};
 pub(crate) use files::parse_versioned;
-pub use files::{read_json, write_folder, write_json, write_whole};
+pub use files::{read_json, write_folder, write_json, write_whole, write_whole_with};
 pub use folder::RunFolder;
 pub use lines::{LineWriter, read_lines};
 pub use links::refuse_links;

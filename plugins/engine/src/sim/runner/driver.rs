@@ -18,6 +18,9 @@ use crate::{
     },
 };
 
+/// Takes the cases that have been played, a few at a time, on the thread that played them.
+pub type Sink<'a> = dyn FnMut(Vec<Played>) -> Result<(), Problem> + Send + 'a;
+
 /// Agents that may be live at once, unless one pair of episodes needs more.
 const LIVE_AGENTS: usize = 16_384;
 
@@ -30,7 +33,7 @@ pub fn simulate(
     world: &mut World,
     scenario: &Arc<Scenario>,
     jobs: &mut dyn Iterator<Item = Job>,
-    sink: &mut dyn FnMut(Vec<Played>) -> Result<(), Problem>,
+    sink: &mut Sink,
 ) -> Result<(), Problem> {
     world.insert_resource(RolloutState::new(scenario.clone()));
     let result = drive(world, scenario, jobs, sink);
@@ -45,7 +48,7 @@ fn drive(
     world: &mut World,
     scenario: &Scenario,
     jobs: &mut dyn Iterator<Item = Job>,
-    sink: &mut dyn FnMut(Vec<Played>) -> Result<(), Problem>,
+    sink: &mut Sink,
 ) -> Result<(), Problem> {
     let room = live_limit(world, scenario);
     // `open[0]` is the job at the position `handed_over`.

@@ -5,5 +5,6 @@ mod parallel;
 mod rehearsal;
 mod source;
 
+pub use driver::Sink;
 pub use rehearsal::rehearse;
-pub use source::{EpisodeSource, Episodes, Simulation, Sink, play_all, rollout};
+pub use source::{EpisodeSource, Episodes, Simulation, play_all, rollout};

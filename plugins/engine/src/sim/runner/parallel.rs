@@ -5,8 +5,14 @@
 
 use std::{
     any::TypeId,
-    collections::VecDeque,
-    sync::{Arc, mpsc},
+    collections::BTreeMap,
+    iter::repeat,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc,
+    },
     thread,
 };
 
@@ -19,7 +25,7 @@ use bevy_ecs::{
 use bevy_tasks::{ComputeTaskPool, TaskPool};
 use inoculate_core::Problem;
 
-use super::driver;
+use super::driver::{self, Sink};
 use crate::{
     Scenario,
     request::Policies,
@@ -32,7 +38,7 @@ use crate::{
 };
 
 /// About how many turns of agents a world is handed at a time.
-const TURNS_PER_CHUNK: usize = 96;
+const TURNS_PER_CHUNK: usize = 192;
 /// The most episodes that are live in one world. More would not stay in the processor's cache.
 const LIVE_EPISODES: usize = 32;
 
@@ -42,7 +48,7 @@ pub fn simulate(
     world: &mut World,
     scenario: &Arc<Scenario>,
     jobs: &mut dyn Iterator<Item = Job>,
-    sink: &mut dyn FnMut(Vec<Played>) -> Result<(), Problem>,
+    sink: &mut Sink,
 ) -> Result<Vec<Job>, Problem> {
     // Each world would count to the limit by itself.
     if scenario.capacity().is_some() {
@@ -61,54 +67,92 @@ pub fn simulate(
     }
 
     let room = Concurrency((limit / cores).min(LIVE_EPISODES));
+    let outbox = Mutex::new(Outbox { sink, next: 0, waiting: BTreeMap::new(), result: Ok(()) });
+    let has_stopped = AtomicBool::new(false);
     thread::scope(|scope| {
-        let start = |policies| {
-            let ((give, chunks), (results, take)) = (mpsc::channel(), mpsc::channel());
-            scope.spawn(move || work(scenario, policies, room, chunks, results));
-            (give, take)
-        };
-        let workers: Vec<_> = copies.into_iter().map(start).collect();
-        let mut next_worker = workers.iter().cycle();
-        let mut pending = VecDeque::new();
-        loop {
-            // Several for each, so that no worker waits while the sink is busy.
-            while pending.len() < 6 * workers.len() {
-                let chunk: Vec<Job> = jobs.take(chunk_size).collect();
-                let Some((give, take)) = next_worker.next().filter(|_| !chunk.is_empty()) else {
-                    break;
-                };
-                _ = give.send(chunk.clone());
-                pending.push_back((chunk, take));
-            }
-            match pending.front().and_then(|(_, take)| take.recv().ok()) {
-                Some(played) => sink(played)?,
-                None => return Ok(pending.into_iter().flat_map(|(chunk, _)| chunk).collect()),
-            }
-            pending.pop_front();
+        let (queue, chunks) = mpsc::sync_channel(2 * cores);
+        let chunks = Arc::new(Mutex::new(chunks));
+        for (policies, chunks) in copies.into_iter().zip(repeat(chunks)) {
+            let (outbox, has_stopped) = (&outbox, &has_stopped);
+            scope.spawn(move || {
+                let mut world = private_world(policies, ServiceAccess::Refuse);
+                world.insert_resource(room);
+                work(&mut world, scenario, &chunks, outbox, has_stopped)
+            });
         }
-    })
+        for number in 0.. {
+            let chunk = Vec::from_iter(jobs.take(chunk_size));
+            if chunk.is_empty() || queue.send((number, chunk)).is_err() || has_stopped.load(Relaxed)
+            {
+                break;
+            }
+        }
+    });
+    let outbox = outbox.into_inner().unwrap_or_else(PoisonError::into_inner);
+    outbox.result?;
+    Ok(outbox.waiting.into_values().flat_map(|chunk| chunk.jobs).collect())
 }
 
-/// Stops at the first chunk that it cannot play, such as one that calls a service.
-fn work(
-    scenario: &Arc<Scenario>,
-    policies: Policies,
-    room: Concurrency,
-    chunks: mpsc::Receiver<Vec<Job>>,
-    results: mpsc::Sender<Vec<Played>>,
-) -> Option<()> {
-    let mut world = private_world(policies, ServiceAccess::Refuse);
-    world.insert_resource(room);
-    for chunk in chunks {
-        let mut played = Vec::with_capacity(chunk.len());
-        let mut keep = |done| {
-            played.extend(done);
-            Ok(())
-        };
-        driver::simulate(&mut world, scenario, &mut chunk.into_iter(), &mut keep).ok()?;
-        results.send(played).ok()?;
+/// Puts the chunks in order for the sink. A worker calls the sink itself, since its records are still
+/// in its own core's cache.
+struct Outbox<'a, 's> {
+    sink: &'a mut Sink<'s>,
+    /// The number of the chunk that the sink needs next.
+    next: usize,
+    waiting: BTreeMap<usize, Chunk>,
+    result: Result<(), Problem>,
+}
+
+struct Chunk {
+    jobs: Vec<Job>,
+    /// `None` if a world of its own could not play them.
+    played: Option<Vec<Played>>,
+}
+
+impl Outbox<'_, '_> {
+    fn add(&mut self, number: usize, chunk: Chunk) {
+        self.waiting.insert(number, chunk);
+        while self.result.is_ok()
+            && let Some(played) =
+                self.waiting.get_mut(&self.next).and_then(|next| next.played.take())
+        {
+            self.waiting.remove(&self.next);
+            self.next += 1;
+            self.result = (self.sink)(played);
+        }
     }
-    Some(())
+}
+
+/// Plays chunks until one cannot be played here, such as one that calls a service. The rest go back unplayed.
+fn work(
+    world: &mut World,
+    scenario: &Arc<Scenario>,
+    chunks: &Mutex<mpsc::Receiver<(usize, Vec<Job>)>>,
+    outbox: &Mutex<Outbox>,
+    has_stopped: &AtomicBool,
+) -> Option<()> {
+    loop {
+        let (number, jobs) = chunks.lock().ok()?.recv().ok()?;
+        let played = if has_stopped.load(Relaxed) { None } else { play(world, scenario, &jobs) };
+        let is_played = played.is_some();
+        let mut outbox = outbox.lock().ok()?;
+        outbox.add(number, Chunk { jobs, played });
+        if !is_played || outbox.result.is_err() {
+            has_stopped.store(true, Relaxed);
+        }
+    }
+}
+
+fn play(world: &mut World, scenario: &Arc<Scenario>, jobs: &[Job]) -> Option<Vec<Played>> {
+    let mut played = Vec::with_capacity(jobs.len());
+    let mut keep = |done| {
+        played.extend(done);
+        Ok(())
+    };
+    let play = || driver::simulate(world, scenario, &mut jobs.iter().cloned(), &mut keep);
+    // A plugin that panics will do so again in the caller's world, and no later chunk waits for this one.
+    catch_unwind(AssertUnwindSafe(play)).ok()?.ok()?;
+    Some(played)
 }
 
 /// Whether an outside system or observer would miss episodes that are played in another world.

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use bevy_ecs::{resource::Resource, world::World};
 use inoculate_core::Problem;
 
-use super::{driver, parallel};
+use super::{
+    driver::{self, Sink},
+    parallel,
+};
 use crate::{
     Scenario,
     sim::cases::{Job, Played},
 };
-
-/// Takes the cases that have been played, a few at a time.
-pub type Sink<'a> = dyn FnMut(Vec<Played>) -> Result<(), Problem> + 'a;
 
 /// Whatever turns jobs into judged episodes. Every command and learner plays through the one that
 /// is in the world's [`Episodes`].
@@ -67,7 +67,7 @@ pub fn rollout(
     world: &mut World,
     scenario: &Arc<Scenario>,
     jobs: impl IntoIterator<Item = impl Into<Job>>,
-    mut sink: impl FnMut(Vec<Played>) -> Result<(), Problem>,
+    mut sink: impl FnMut(Vec<Played>) -> Result<(), Problem> + Send,
 ) -> Result<(), Problem> {
     for attack in scenario.attacks() {
         if let Some(state) = attack.with.state() {
