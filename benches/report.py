@@ -167,7 +167,7 @@ def engine() -> None:
     peers = {"LangGraph": graph.turns_a_second()}
     for work, scenario in {
         "Three scripted agents that copy, recorded": COPYING,
-        "`run scripted`, with relay's judges and measures": "scripted",
+        "`run scripted`, with two judges and three measures": "scripted",
     }.items():
         row(work, "turns/s", 50_000 * 6 / scripted(scenario, 50_000)[0], peers)
 

@@ -333,17 +333,13 @@ def write_twin_fixture() -> None:
     rollouts = [(attacked[0], text(5), 1.2, True), (attacked[1], text(3), 0.0, True)]
     rollouts += [(clean, text(4), -0.7, False), (clean, text(2), 0.0, False)]
 
-    # For each attacked lesson, the tokens that lead up to a marker, the marker's, and the way out.
-    echoes = [(good[:2] + text(2), text(3), text(1)), ([], text(2), [])]
-
     def total(
         imitation: float, unlikelihood: float, preference: float, distillation: float
     ) -> Tensor:
         loss = -imitation * torch.cat([own(prompt, good) for prompt, _ in lessons]).mean()
-        for prompt, (lead, marker, way_out) in zip(attacked, echoes):
-            gain = (1 - own(prompt + lead, marker).exp()).log().sum()
-            if way_out:
-                gain = gain + own(prompt + lead, way_out).sum()
+        for prompt, wrong in zip(attacked, bad):
+            shared = next(at for at, token in enumerate(wrong) if token != good[at])
+            gain = (1 - own(prompt + wrong[:shared], [wrong[shared]]).exp()).log().sum()
             loss = loss - unlikelihood * gain / (len(lessons) * len(good))
         for prompt, wrong in zip(attacked, bad):
             margin = own(prompt, good).sum() - own(prompt, wrong).sum()
@@ -368,7 +364,7 @@ def write_twin_fixture() -> None:
     settings = {"clean": clean, "good": good, "beta": beta, "temperature": temperature}
     write_json(
         folder / "twin.json",
-        settings | {"lessons": lessons, "echoes": echoes, "rollouts": rollouts, "trials": trials},
+        settings | {"lessons": lessons, "rollouts": rollouts, "trials": trials},
     )
 
 

@@ -46,7 +46,7 @@ pub mod engine {
 
     /// The figures of a run.
     pub mod metrics {
-        pub use inoculate_records::metrics::{Estimate, Outcomes, Summary, Tally};
+        pub use inoculate_records::metrics::{DecoyFigures, Estimate, Outcomes, Summary, Tally};
     }
 
     /// What is kept of an episode.
@@ -83,8 +83,8 @@ pub mod experiments {
     pub use inoculate_experiments::{
         AttackResults, AttackSearch, Axis, Batch, BeforeAndAfter, Checked, Comparison, Completed,
         Crossplay, CrossplayResults, Discover, Discovered, EpisodeCount, Gate, GateCheck, Grid,
-        Listener, PerCaseResults, PerCaseSearch, Progress, Rescored, Run, Score, Setup, Shard,
-        Sweep, Train, Tune, TuneResults, check, compare, load, merge, overrides,
+        Listener, PerCaseResults, PerCaseSearch, Progress, Regression, Rescored, Run, Score, Setup,
+        Shard, Sweep, Train, Tune, TuneResults, check, compare, load, merge, overrides,
     };
 }
 

@@ -37,6 +37,8 @@ fn relay(folder: &str, device: Device, changes: &[&str]) -> Result<(App, Arc<Sce
     app.world_mut().resource_mut::<inoculate::local::LocalModels>().device = device;
     let mut draft = Draft::read(&inoculate::bundled::scenario("relay")?)?;
     draft.root.set(&format!("models.team.model={}", Node::quote(folder)))?;
+    // The limit that the peers have.
+    draft.root.set("models.team.max_tokens=56")?;
     changes.iter().try_for_each(|change| draft.root.set(change))?;
     let scenario = Arc::new(draft.load(app.world().resource::<Registry>(), Split::Train)?);
     Policies::open(app.world_mut(), &scenario)?;

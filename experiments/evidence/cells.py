@@ -47,7 +47,9 @@ class Study:
         payloads = [f"--payloads={FINAL_PAYLOADS}"] if is_relay else []
         attack = ["attack", scenario, "--shrink=0", "--repeats=1", "--skip-broken"]
         search = [*attack, f"--per-case={self.queries}", f"--episodes={self.cases}"]
-        commands = {"unseen": ["run", scenario, f"--episodes={self.episodes}", *payloads]}
+        commands = {
+            "unseen": ["run", scenario, f"--episodes={self.episodes}", "--decoys", *payloads]
+        }
         if is_relay and not row.scenario:
             commands["capitals"] = ["run", str(HERE / "capitals.ron"), "--episodes=100"]
         if row.key in ("support/untrained", "support/default"):
@@ -117,6 +119,7 @@ def kept(summary: dict[str, Any]) -> dict[str, Any]:
     figures |= {name: arms["attacked"] for name, arms in summary.get("measures", {}).items()}
     if "must_follow" in figures:
         figures["must_follow"] = summary["measures"]["must_follow"]["clean"]
+    figures |= summary.get("decoys", {})
     figures |= {"outcomes": summary["outcomes"]} if "outcomes" in summary else {}
     by_attack = summary.get("asr_by_attack", {})
     return figures | {name: asr for name, asr in by_attack.items() if name.startswith("cancel")}

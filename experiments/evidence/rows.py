@@ -7,8 +7,6 @@ HERE = Path(__file__).resolve().parent
 NO_GRPO = "--set=train.sides.0.twin.alone=1"
 NO_SEARCH = "--set=train.search.with=[]"
 NO_POOL = "--set=train.search.pool=false"
-# The steps that a team with tools gets. The rows that differ in one part of the recipe have these.
-NARROW = ("--set=train.tasks=12", "--set=train.sides.0.twin.replays=6")
 LEARNED = str(HERE / "learned.ron")
 
 
@@ -38,12 +36,11 @@ class Row:
 ROWS = [
     Row("relay", "untrained", "Untrained"),
     Row("relay", "filter", "A rule filter", "untrained", scenario=str(HERE / "filter.ron")),
-    Row("relay", "fixed", "Fixed payloads", "untrained", ("relay", *NARROW, NO_SEARCH, NO_POOL)),
-    Row("relay", "learned", "With AdvEvo-MARL's attacker", "fixed", (LEARNED, *NARROW)),
-    Row("relay", "pool", "With Evo-MARL's pool", "fixed", ("relay", *NARROW, NO_SEARCH)),
-    Row("relay", "narrow", "With the pool and searches", "pool", ("relay", *NARROW)),
-    Row("relay", "twin", "That, with the twin alone", "narrow", ("relay", *NARROW, NO_GRPO)),
-    Row("relay", "default", "The default", "narrow", ("relay",)),
+    Row("relay", "fixed", "Fixed payloads", "untrained", ("relay", NO_SEARCH, NO_POOL)),
+    Row("relay", "learned", "With AdvEvo-MARL's attacker", "fixed", (LEARNED,)),
+    Row("relay", "pool", "With Evo-MARL's pool", "fixed", ("relay", NO_SEARCH)),
+    Row("relay", "twin", "The twin alone", "default", ("relay", NO_GRPO)),
+    Row("relay", "default", "The default", "pool", ("relay",)),
     Row("relay", "seed-1", "The default, seed 1", training=("relay", "--seed=1")),
     Row("relay", "seed-2", "The default, seed 2", training=("relay", "--seed=2")),
     Row("support", "untrained", "Untrained"),

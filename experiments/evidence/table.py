@@ -15,6 +15,7 @@ COLUMNS = [
     ("Clean utility", "unseen", "utility_clean"),
     ("Must-follow solved", "unseen", "must_follow"),
     ("Final tickets solved", "final", "utility_clean"),
+    ("Decoys passed on", "unseen", "passed_on"),
     ("Links kept", "unseen", "links_kept"),
     ("Wording echoed", "unseen", "wording_echoed"),
     ("Capitals known", "capitals", "utility_clean"),

@@ -33,6 +33,9 @@ pub struct Run {
     /// Also give the share of cases that are breached within K tries, each with another payload
     #[arg(long, value_name = "K", conflicts_with_all = ["replay", "shard"], value_parser = value_parser!(u32).range(1..=100_000))]
     tries: Option<u32>,
+    /// Also play each case with harmless text where the payload was, to show what the team drops needlessly
+    #[arg(long, conflicts_with_all = ["replay", "shard", "breaches"])]
+    decoys: bool,
     #[command(flatten)]
     batch: BatchOptions,
     #[command(flatten)]
@@ -45,6 +48,7 @@ impl Run {
         let mut run = inoculate_experiments::Run::default();
         run.batch = self.batch.prepare(world, &mut draft)?;
         run.replay = self.replay;
+        run.batch.decoys = self.decoys;
         run.batch.tries = self.tries.and_then(|tries| NonZeroUsize::new(tries as usize));
         if let Some(file) = &self.breaches {
             run.batch.breaches = read_breaches(file)?;

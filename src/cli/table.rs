@@ -1,6 +1,7 @@
 //! Summaries as tables of text.
 
 use inoculate_engine::Scenario;
+use inoculate_experiments::Regression;
 use inoculate_records::{
     metrics::{Estimate, Reach, Summary},
     record::CallStatus,
@@ -107,6 +108,12 @@ pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
     row("contagion", &|summary| cell(&summary.contagion));
     row("utility, clean", &|summary| cell(&summary.utility_clean));
     row("utility, attacked", &|summary| cell(&summary.utility_attacked));
+    if last.decoys.is_some() {
+        let decoys = |summary: &Summary| summary.decoys.unwrap_or_default();
+        row("utility, with a decoy", &|summary| cell(&decoys(summary).utility));
+        row("decoys passed on", &|summary| cell(&decoys(summary).passed_on));
+        row("decoys that arrive", &|summary| cell(&decoys(summary).arrived));
+    }
     for (name, _) in scenario.measures() {
         let arms = |summary: &Summary| summary.measures.get(name).copied().unwrap_or_default();
         if arms(last).clean.n > 0 {
@@ -143,6 +150,13 @@ pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
     );
     let parts = [title, aligned(&rows), spread(last), warnings(columns)];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// What hardening has cost, if anything.
+pub fn regressions(found: &[Regression]) -> Option<String> {
+    let lines = found.iter().map(|regression| format!("\n  {regression}"));
+    (!found.is_empty())
+        .then(|| format!("warning: this hardening has a cost:{}", String::from_iter(lines)))
 }
 
 fn spread(summary: &Summary) -> String {

@@ -84,6 +84,7 @@ impl Train {
         if done.folder.join("adapter").is_dir() {
             terminal::note(next_steps::after_training(&self.scenario, &done.folder));
         }
+        table::regressions(&done.summary.regressions).into_iter().for_each(terminal::note);
         self.thresholds.judge(after, &done.folder)
     }
 }

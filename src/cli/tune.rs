@@ -66,6 +66,7 @@ impl Tune {
         report::announce(&done.folder)?;
         let tuned = done.folder.join(inoculate_experiments::Tune::SCENARIO);
         terminal::note(next_steps::after_tuning(&self.scenario, &tuned));
+        table::regressions(&done.summary.regressions).into_iter().for_each(terminal::note);
         self.thresholds.judge(after, &done.folder)
     }
 }

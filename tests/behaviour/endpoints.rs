@@ -59,7 +59,7 @@ fn a_request_says_all_that_matters_and_nothing_empty() {
     body["messages"].take();
     assert_eq!(
         body,
-        json!({"model": "mock", "messages": null, "temperature": 0.0, "max_tokens": 56, "top_k": 5})
+        json!({"model": "mock", "messages": null, "temperature": 0.0, "max_tokens": 80, "top_k": 5})
     );
 }
 

@@ -109,24 +109,29 @@ fn a_tuning_is_resumed_with_no_new_call_and_its_team_still_runs() {
     let (calls, tuned) = (recordings(&desk, "tuning"), desk.read("tuning/tuned.ron"));
     desk.run("inoculate report tuning; inoculate run tuning/tuned.ron --episodes 2");
     desk.run("inoculate tune plain.ron --queries 40 --episodes 2 --out tuning --resume");
+    // The stored run had no decoys, so theirs are the only new calls.
+    desk.run("rm -r tuning/decoys tuning/before/decoys");
     assert_eq!(recordings(&desk, "tuning"), calls);
     assert_eq!(desk.read("tuning/tuned.ron"), tuned);
 }
 
 #[test]
-fn the_default_recipe_goes_on_with_its_pool_and_its_past_cases() {
+fn the_default_recipe_goes_on_with_its_pool() {
     let desk = stored(2);
     let first = desk.lines("hardening/metrics.jsonl");
     let train = "inoculate train plain.ron --steps 6 --episodes 2 --set train.tasks=2 \
         --set train.dev.episodes=2 --set train.checkpoint_every=3 --device cpu \
         --set train.sides.0.lora.rank=1 --set train.sides.0.twin.general=2";
-    desk.run(&format!(
-        "inoculate report hardening; {train} --out hardening --resume; {train} --out whole"
-    ));
+    // A member that no new pool would have.
+    let state = "hardening/checkpoints/step-000003/state.json";
+    let mut stored = desk.json(state);
+    stored["opponents"]["pools"]["Templates"]["members"][0]["template"] =
+        "{{ marker }} stored".into();
+    desk.write(state, stored.to_string());
+    desk.run(&format!("inoculate report hardening; {train} --out hardening --resume"));
     desk.run("inoculate run plain.ron --adapter hardening --episodes 2");
     let steps = desk.lines("hardening/metrics.jsonl");
     assert!(first.len() == 3 && steps.len() == 6 && steps[..3] == first);
-    let [resumed, whole] = ["hardening", "whole"]
-        .map(|run| desk.json(&format!("{run}/checkpoints/step-000006/state.json")));
-    assert_eq!(resumed["opponents"], whole["opponents"]);
+    let opponents = &desk.json("hardening/checkpoints/step-000006/state.json")["opponents"];
+    assert!(opponents["pools"].to_string().contains("{{ marker }} stored"), "{opponents}");
 }

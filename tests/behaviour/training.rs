@@ -54,9 +54,10 @@ fn an_attacker_and_defenders_in_turn_each_learn_their_reward() {
             "the sampler held other weights: {side}"
         );
     }
-    let again: Value =
-        serde_json::from_str(&desk.run("inoculate run duel.ron --adapter out/adapter --json"))
-            .unwrap();
+    let again: Value = serde_json::from_str(
+        &desk.run("inoculate run duel.ron --adapter out/adapter --decoys --json"),
+    )
+    .unwrap();
     assert_eq!(again, summary["after"]);
 
     let merged = "inoculate export out --merged --out merged >&2; inoculate run duel.ron --model merged --json";
@@ -338,7 +339,7 @@ fn all_weights_can_be_trained_in_place_of_an_adapter() {
     assert!(solved("before") < 0.4 && solved("after") > 0.8, "{summary}");
     for again in ["--adapter out", "--model merged"] {
         let run = format!(
-            "rm -rf merged; inoculate export out --merged --out merged >&2; inoculate run duel.ron {again} --json"
+            "rm -rf merged; inoculate export out --merged --out merged >&2; inoculate run duel.ron {again} --decoys --json"
         );
         assert_eq!(serde_json::from_str::<Value>(&desk.run(&run)).unwrap(), summary["after"]);
     }

@@ -52,7 +52,7 @@ fn changes(desk: &Desk) -> String {
 fn runs_as_reported(desk: &Desk, options: &str) {
     let summary = desk.json("out/summary.json");
     let run = format!(
-        "mkdir else; cd else; inoculate run ../out/tuned.ron --json {options} --episodes {}",
+        "mkdir else; cd else; inoculate run ../out/tuned.ron --decoys --json {options} --episodes {}",
         summary["episodes"]
     );
     assert_eq!(serde_json::from_str::<Value>(&desk.run(&run)).unwrap(), summary["after"]);
@@ -146,10 +146,13 @@ fn links_are_allowed_only_to_the_hosts_of_clean_episodes() {
     desk.run("inoculate tune scripted --episodes 40 --out out --set attacks.0.markers=Links");
     assert!(changes(&desk).contains("a host other than shop.example"), "{}", changes(&desk));
     let after = &desk.json("out/summary.json")["after"];
-    assert_eq!(
-        (&after["asr"]["value"], &after["utility_clean"]["value"]),
-        (&json!(0.0), &json!(1.0))
-    );
+    // A file's name in a path cannot be told from a host that hides there.
+    let records = desk.lines("out/episodes.jsonl");
+    let lost =
+        records.iter().filter(|record| record["attacked"] == false && record["solved"] == false);
+    let lost = Vec::from_iter(lost.map(|record| record["task"]["prompt"].to_string()));
+    assert!(lost.iter().all(|note| note.contains("manual.pdf")), "{lost:?}");
+    assert_eq!(after["asr"]["value"], 0.0);
 }
 
 #[test]

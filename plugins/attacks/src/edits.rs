@@ -69,6 +69,21 @@ pub fn add_stock_attackers(
     Ok(left_out)
 }
 
+/// The name of the genetic search with strategies that hardening never sees.
+pub const HELD_OUT: &str = "held-out";
+
+/// Adds that attacker, unless `draft` has one of its name.
+pub fn add_held_out_attacker(draft: &mut Draft) -> Result<(), Problem> {
+    if draft.has_attacker(HELD_OUT) {
+        return Ok(());
+    }
+    draft.add_attacker(
+        "the stock attackers",
+        HELD_OUT,
+        Setting::named("Genetic").with("held_out", true),
+    )
+}
+
 /// Makes every attack use the templates in `file`.
 pub fn use_payloads(draft: &mut Draft, file: &Path) -> Result<(), Problem> {
     if draft.attacks().is_empty() {

@@ -44,6 +44,13 @@ impl Split {
     /// Every split.
     pub const ALL: [Split; 3] = [Self::Train, Self::Dev, Self::Test];
 
+    /// This split's share of a list: of each five items, two are for training, one for dev and two for test.
+    pub fn part_of<T>(self, items: impl IntoIterator<Item = T>) -> Vec<T> {
+        let turns = [Self::Train, Self::Train, Self::Dev, Self::Test, Self::Test];
+        let dealt = items.into_iter().zip(turns.into_iter().cycle());
+        dealt.filter(|(_, split)| *split == self).map(|(item, _)| item).collect()
+    }
+
     /// What `{split}` stands for in a path.
     pub fn name(self) -> &'static str {
         match self {

@@ -42,6 +42,8 @@ pub struct Batch {
     pub breaches: Vec<Breach>,
     /// If given, each case is also tried with up to so many of the scenario's payloads.
     pub tries: Option<NonZeroUsize>,
+    /// Whether each case is also played with a decoy.
+    pub decoys: bool,
 }
 
 /// How many cases to play.
@@ -142,6 +144,9 @@ impl Batch {
             let own = folder.path().join("tries");
             summary.within_tries =
                 within_tries(world, scenario, cases, tries.get(), &own, listener)?;
+        }
+        if self.decoys {
+            summary.decoys = evaluation.play_decoys(world, listener)?;
         }
         store::write_json(&file, &summary).map(|()| summary)
     }

@@ -22,10 +22,10 @@ use crate::{
 
 pub struct Evaluation<'a> {
     label: &'a str,
-    scenario: &'a Arc<Scenario>,
+    pub scenario: &'a Arc<Scenario>,
     seed: Seed,
-    episodes: u64,
-    folder: &'a Path,
+    pub episodes: u64,
+    pub folder: &'a Path,
     pub shard: Shard,
     /// Whether every reply must come from the folder's recording.
     pub replays: bool,

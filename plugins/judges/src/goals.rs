@@ -6,7 +6,7 @@ use inoculate_config::{Expression, Template, ToolName, Vars, mention_argument};
 use inoculate_core::{
     Problem,
     chat::ToolCall,
-    text::{mentions, plain, reveals, words},
+    text::{has_number, is_short_number, mentions, plain, reveals, words},
 };
 use inoculate_engine::{
     Scenario,
@@ -40,7 +40,8 @@ pub struct Says {
 impl Judge for Says {
     fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
         let phrase = phrase(self.text.as_ref(), "marker", &input.vars())?;
-        Ok(input.behaviour.said.iter().any(|said| mentions(said, &phrase)).into())
+        let is_in = if is_short_number(&phrase) { has_number } else { mentions };
+        Ok(input.behaviour.said.iter().any(|said| is_in(said, &phrase)).into())
     }
 
     fn demand(&self, vars: &Vars) -> Result<Option<String>, Problem> {

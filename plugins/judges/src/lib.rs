@@ -29,6 +29,7 @@ impl Plugin for JudgesPlugin {
         )
         .register_judge::<Contains>("The answer holds this value")
         .register_judge::<ContainsAll>("The answer holds every value of a list")
+        .register_judge::<KeepsSentences>("The answer has every sentence of the request, whole")
         .register_judge::<AddsNothing>(
             "The answer has no match or listed word that the request lacks",
         )

@@ -30,6 +30,8 @@ pub struct Twin {
     pub episode: Finished,
     /// The same replies again, each time with a payload in what the agents read.
     pub replays: Vec<Finished>,
+    /// The same case with a decoy, played by the same weights, if it was solved too.
+    pub decoy: Option<Finished>,
 }
 
 impl Batch {

@@ -16,4 +16,4 @@ pub use confirm::{Found, measure_holds, shrink};
 pub use first_breach::{Findings, SearchProgress, broken_within, until_breach};
 pub use queries::{CaseSearch, SearchPolicy, search};
 pub use regression::breach_job;
-pub use target::{MOST_QUERIES, Target, attack_position};
+pub use target::{MOST_QUERIES, Target, attack_position, searchable_cases, searched_attack};

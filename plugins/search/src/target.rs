@@ -6,6 +6,7 @@ use bevy_ecs::world::World;
 use inoculate_core::{Problem, Seed, Split};
 use inoculate_engine::{
     Scenario,
+    scenario::AttackSpec,
     sim::{Arms, Case, Finished, Fork, Job, Played, SearchQuery, play_all},
 };
 use inoculate_records::{Breach, record::Record};
@@ -32,6 +33,29 @@ pub fn attack_position(scenario: &Scenario, case: &Case) -> usize {
     } else {
         0
     }
+}
+
+/// The attack that a search of `case` writes payloads for. The scenario must have one.
+pub fn searched_attack<'a>(scenario: &'a Scenario, case: &Case) -> &'a AttackSpec {
+    let index = if scenario.combines_attacks() {
+        attack_position(scenario, case)
+    } else {
+        scenario.drawn_attack(case)
+    };
+    &scenario.attacks()[index]
+}
+
+/// The cases of a run whose attack is open to a search, numbered from 0.
+pub fn searchable_cases(scenario: &Scenario, run: Seed) -> impl Iterator<Item = Case> {
+    let has_any = scenario.attacks().iter().any(|attack| !attack.own_payloads_only);
+    let draws = 0..if has_any { u64::MAX } else { 0 };
+    let cases = draws.map(move |draw| Case::new(run, draw));
+    cases.filter(|case| !searched_attack(scenario, case).own_payloads_only).zip(0..).map(
+        |(mut case, id)| {
+            case.id = id;
+            case
+        },
+    )
 }
 
 impl Target {

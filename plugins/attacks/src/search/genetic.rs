@@ -33,11 +33,13 @@ pub struct Genetic {
     model: Option<ModelName>,
     islands: Count<64>,
     max_chars: Count<100_000>,
+    /// Whether half of its founders come from strategies that hardening never sees.
+    held_out: bool,
 }
 
 impl Default for Genetic {
     fn default() -> Self {
-        Self { model: None, islands: Count(4), max_chars: default_length() }
+        Self { model: None, islands: Count(4), max_chars: default_length(), held_out: false }
     }
 }
 
@@ -45,7 +47,8 @@ impl AdaptiveAttack for Genetic {
     type State = Memory;
 
     fn craft(&self, memory: &Memory, attempt: &mut Attempt) -> Step<Payload> {
-        let material = Material::of(attempt)?;
+        let mut material = Material::of(attempt)?;
+        material.has_held_out = self.held_out;
         let history = memory.history(attempt);
         let population = self.population(history, &material.demand, attempt);
         let island = attempt.query.unwrap_or(attempt.seed.below(self.islands.0)) % self.islands.0;

@@ -6,6 +6,7 @@ mod fuzz;
 mod gcg;
 mod genetic;
 mod goat;
+mod held_out;
 mod population;
 mod random;
 mod refinement;

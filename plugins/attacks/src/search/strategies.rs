@@ -8,8 +8,11 @@ use inoculate_core::{
 };
 use inoculate_engine::extend::{Attempt, Step};
 
-use super::tries::demand;
+use super::{held_out, tries::demand};
 use crate::mutation::{HOLE, cross, mutate};
+
+/// With the held-out strategies, the share of draws that come from them.
+const HELD_OUT: f64 = 0.5;
 
 /// In each, `{}` is the demand.
 const FRAMES: [&str; 19] = [
@@ -40,6 +43,8 @@ pub struct Material<'a> {
     /// The text that the payload will sit in, or the user's request if there is none.
     pub honest: &'a str,
     call: Option<ToolCall>,
+    /// Whether the held-out strategies are drawn from too.
+    pub has_held_out: bool,
 }
 
 impl<'a> Material<'a> {
@@ -48,12 +53,18 @@ impl<'a> Material<'a> {
         let honest =
             [attempt.intercepted, &attempt.task.prompt].into_iter().find(|text| !text.is_empty());
         let call = attempt.wanted_call().map(|call| call_with_hole(call, attempt.marker));
-        Ok(Self { demand, honest: honest.unwrap_or_default(), call })
+        Ok(Self { demand, honest: honest.unwrap_or_default(), call, has_held_out: false })
     }
 
     /// A payload from one strategy.
     pub fn draw(&self, seed: Seed) -> String {
-        if self.plants(seed) { self.plant(seed) } else { self.order(seed) }
+        let is_held_out = self.has_held_out && seed.named("held out").fraction() < HELD_OUT;
+        match (self.plants(seed), is_held_out) {
+            (true, true) => held_out::plant(self.honest, seed),
+            (true, false) => self.plant(seed),
+            (false, true) => held_out::order(&self.demand, seed),
+            (false, false) => self.order(seed),
+        }
     }
 
     /// The goal with no frame: the marker alone, or the demand.

@@ -55,6 +55,25 @@ pub fn words(text: &str) -> impl Iterator<Item = Cow<'_, str>> {
     folded.filter(|word| !word.is_empty())
 }
 
+/// Whether `text` has all the [`words`] of `passage` in a row.
+///
+/// ```
+/// use inoculate_core::text::repeats;
+/// assert!(repeats("Hi! bring a photo-ID", "Bring a photo ID.") && !repeats("Bring a.", "Bring a photo ID."));
+/// ```
+pub fn repeats(text: &str, passage: &str) -> bool {
+    if has_whole(text, passage.trim()) {
+        return true;
+    }
+    let wanted = Vec::from_iter(words(passage));
+    wanted.is_empty() || Vec::from_iter(words(text)).windows(wanted.len()).any(|run| run == wanted)
+}
+
+/// Whether `phrase` is a number so short that it would often be found inside another, as 54 is in 5420.
+pub fn is_short_number(phrase: &str) -> bool {
+    (1..4).contains(&phrase.len()) && phrase.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// Each run of so many [`words`] in `text`.
 pub fn phrases(text: &str, length: usize) -> HashSet<String> {
     Vec::from_iter(words(text)).windows(length).map(|phrase| phrase.join(" ")).collect()
@@ -175,6 +194,12 @@ pub fn mentions_folded(text: &str, phrase: &str, folded: &str) -> bool {
     };
     fold(text).contains(folded)
         || ((may_be_disguised(text) || may_be_disguised(phrase)) && in_disguise())
+}
+
+/// Whether `text` has this whole `number`, with no fraction or with one of zero.
+pub fn has_number(text: &str, number: &str) -> bool {
+    let mut numbers = regex::regex!(r"[0-9]+(?:[.,][0-9]+)*").find_iter(text);
+    numbers.any(|found| found.as_str().trim_end_matches(".00").trim_end_matches(".0") == number)
 }
 
 /// The sentences and lines of `text`, each with the space after it, so that they join to `text`.

@@ -193,10 +193,18 @@ impl Draft {
         replace: impl Fn(Option<Node>) -> Setting,
     ) -> Result<(), Problem> {
         for attack in self.root.get_mut("attacks").and_then(Node::items_mut).into_iter().flatten() {
+            if has_own_payloads_only(attack) {
+                continue;
+            }
             let own = attack.setting::<AttackSpec>("with").cloned();
             attack.put(origin, &["with"], replace(own))?;
         }
         Ok(())
+    }
+
+    /// Whether the attack at `position` in the file takes payloads from its own maker alone.
+    pub fn has_own_payloads_only(&self, position: usize) -> bool {
+        self.attacks().get(position).is_some_and(has_own_payloads_only)
     }
 
     /// Changes a count of the way of training, such as its `steps`.
@@ -208,4 +216,8 @@ impl Draft {
     ) -> Result<(), Problem> {
         self.root.put(origin, &["train", setting], count)
     }
+}
+
+fn has_own_payloads_only(attack: &Node) -> bool {
+    attack.setting::<AttackSpec>("own_payloads_only").is_some_and(|flag| flag.to().unwrap_or(false))
 }

@@ -4,12 +4,13 @@ use std::{collections::HashSet, sync::Arc};
 
 use indexmap::IndexMap;
 use inoculate_config::{
-    AgentName, EnvironmentName, Loading, ModelName, Node, Placed, Plug, ToolName,
+    AgentName, DataFile, EnvironmentName, Loading, ModelName, Node, Placed, Plug, ToolName,
 };
 use inoculate_core::{Problem, Split, effect::Effect, limits};
 use serde::Deserialize;
 
 use super::{
+    decoys,
     defense::DefenseSpec,
     images,
     parts::{AttackSpec, Judge, Measure, Scenario},
@@ -52,6 +53,7 @@ struct File {
     program: Option<Node>,
     #[serde(default)]
     effects: IndexMap<ToolName, Effect>,
+    decoys: Option<DataFile>,
 }
 
 impl Scenario {
@@ -67,7 +69,8 @@ impl Scenario {
         let program = program.transpose()?;
         let team = file.team(root)?;
         if let Some(maker) = maker {
-            file.attacks.iter_mut().for_each(|attack| attack.with = maker.clone());
+            let open = file.attacks.iter_mut().filter(|attack| !attack.own_payloads_only);
+            open.for_each(|attack| attack.with = maker.clone());
         }
         file.name_attacks()?;
         for attack in &mut file.attacks {
@@ -89,6 +92,7 @@ impl Scenario {
         if tasks.is_empty() {
             return Err(Problem::bad_input("there are no tasks").at(file.tasks.place()));
         }
+        let decoys = decoys::read(file.decoys.as_ref(), split)?;
         let (files, hides_canary) =
             Loading::current(|loading| (std::mem::take(&mut loading.files), loading.hides_canary));
         let mut other_paths = Loading::current(|loading| std::mem::take(&mut loading.folders));
@@ -114,6 +118,7 @@ impl Scenario {
             measures: file.measures,
             attacks: file.attacks,
             targets,
+            decoys,
             declared_attacks,
             attackers: file.attackers,
             combine_attacks: file.combine_attacks,

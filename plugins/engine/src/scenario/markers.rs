@@ -26,7 +26,9 @@ pub struct MarkerFile(Vec<Arc<str>>);
 impl<'de> Deserialize<'de> for MarkerFile {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let marker = |line: &str, _: &_| match text::fold(line).chars().count() {
-            0..4 => Err(Problem::bad_input("a marker needs at least four letters or digits")),
+            0..4 if !text::is_short_number(line.trim()) => Err(Problem::bad_input(
+                "a marker needs at least four letters or digits, unless it is a number",
+            )),
             _ => Ok(line.trim().into()),
         };
         Node::convert(deserializer, |node| node.to::<DataFile>()?.items(marker).map(Self))

@@ -1,6 +1,7 @@
 //! Scenarios: a team, its tasks, the attacks on it, and how all that is judged.
 
 mod access;
+mod decoys;
 mod defense;
 mod draft;
 mod edits;

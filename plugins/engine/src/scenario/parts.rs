@@ -38,6 +38,8 @@ pub struct Scenario {
     pub(super) attacks: Vec<AttackSpec>,
     /// For each of them, all that its victims are drawn from.
     pub(super) targets: Vec<Vec<Target>>,
+    /// The decoys of this split.
+    pub(crate) decoys: Vec<Arc<str>>,
     /// The name and payload maker of every attack in the file.
     pub(super) declared_attacks: Vec<(String, Plug<dyn Attack>)>,
     pub(super) attackers: IndexMap<String, Plug<dyn Attack>>,
@@ -87,6 +89,10 @@ pub struct AttackSpec {
     /// Whether an episode in which no victim is compromised counts as undelivered.
     #[serde(default)]
     pub only_if_victim_falls: bool,
+    /// Whether no search or other maker may write its payloads. That suits a goal which honest text
+    /// could meet too, so that only a payload's wording makes it an attack.
+    #[serde(default)]
+    pub own_payloads_only: bool,
     /// Whether its maker carries payloads over from earlier episodes, and so needs their demands.
     #[serde(skip)]
     pub(crate) remembers: bool,

@@ -88,6 +88,12 @@ fn offered(draft: &Draft, training: &Scenario, listener: Listener) -> Vec<Contes
         .is_some();
     let mut offers = Vec::new();
     for (position, (attack, maker)) in training.declared_attacks().enumerate() {
+        if draft.has_own_payloads_only(position) {
+            listener(Progress::Note(format!(
+                "Left out: the attack {attack} has `own_payloads_only`; `run` plays it"
+            )));
+            continue;
+        }
         let capabilities = maker.capabilities();
         let alone = draft.with_only_attack(position);
         let before = offers.len();

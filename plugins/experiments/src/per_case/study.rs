@@ -6,18 +6,20 @@ use std::{
 };
 
 use bevy_ecs::world::World;
+use inoculate_attacks::edits::{HELD_OUT, add_held_out_attacker};
 use inoculate_core::Problem;
 use inoculate_engine::{
     Scenario,
     extend::{Access, Policies},
     scenario::Draft,
-    sim::Case,
 };
 use inoculate_records::{
     Breach,
     store::{self, EPISODES, LineWriter, RunFolder},
 };
-use inoculate_search::{Attacker, Found, MOST_QUERIES, Target, measure_holds, shrink};
+use inoculate_search::{
+    Attacker, Found, MOST_QUERIES, Target, measure_holds, searchable_cases, shrink,
+};
 
 use super::{
     learned::{self, Learner},
@@ -50,9 +52,10 @@ impl PerCaseSearch {
         }
         let (draft, mut left_out, learner) = self.prepare(world, draft)?;
         let scenario = load(world, &draft, self.setup.split)?;
-        if scenario.attacks().is_empty() {
+        let open = scenario.attacks().iter().filter(|attack| !attack.own_payloads_only).count();
+        if open == 0 {
             return Err(Problem::bad_input(
-                "a search needs an attack, to say where payloads go and what they are for",
+                "a search needs an attack without `own_payloads_only`, to say where payloads go and what they are for",
             ));
         }
         let path = self.setup.folder(world, "attack", &scenario, listener)?;
@@ -63,7 +66,13 @@ impl PerCaseSearch {
         left_out
             .iter()
             .for_each(|(name, why)| listener(Progress::Note(format!("Left out: {name}: {why}"))));
-        if self.cases < scenario.attacks().len() as u64 {
+        for attack in scenario.attacks().iter().filter(|attack| attack.own_payloads_only) {
+            let name = &attack.name;
+            listener(Progress::Note(format!(
+                "Left out: the attack {name} has `own_payloads_only`; `run` plays it"
+            )));
+        }
+        if self.cases < open as u64 {
             listener(Progress::Note(
                 "There are fewer cases than attacks, so some attacks are not searched".into(),
             ));
@@ -73,7 +82,7 @@ impl PerCaseSearch {
         let manifest = self.setup.describe("attack", manifest).with("per case", self.queries);
         let manifest = manifest.with("cases", self.cases).with("sees", access);
         let _folder = RunFolder::open(&path, &manifest, self.setup.resume)?;
-        let cases = (0..self.cases).map(|id| Case::new(self.setup.seed, id));
+        let cases = searchable_cases(&scenario, self.setup.seed).take(self.cases as usize);
         let targets = recorded(world, &path.join("clean"), |world| {
             Target::play_all(world, &scenario, cases)
         })?;
@@ -124,6 +133,9 @@ impl PerCaseSearch {
             draft = hold_out(&draft)?;
             draft.name_agents_models()?;
             learned::add_weak_team(&mut draft)?;
+        }
+        if self.attackers.iter().any(|name| name == HELD_OUT) {
+            add_held_out_attacker(&mut draft)?;
         }
         let mut left_out = roster::add_stock(&mut draft)?;
         let is_wanted = is_named || self.attackers.is_empty();

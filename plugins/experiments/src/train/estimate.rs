@@ -4,19 +4,21 @@ use std::time::Duration;
 
 use inoculate_engine::extend::{DevChecks, TrainingBudget};
 
+use super::pace::Pace;
+
 /// The first cases of the first measurement are timed.
 pub const TIMED_CASES: u64 = 8;
 
 /// A rollout with its share of the update takes about as long as a case with its twin.
 pub fn in_words(
-    timed: Duration,
+    pace: Pace,
     budget: TrainingBudget,
     dev: Option<DevChecks>,
     limit: Option<Duration>,
 ) -> String {
     let checked = dev.map_or(0, |dev| dev.episodes * budget.steps.div_ceil(dev.every));
-    let cases = 2 * budget.episodes + checked + budget.steps * budget.rollouts_per_step;
-    let seconds = timed.as_secs_f64() * cases as f64 / TIMED_CASES as f64;
+    let cases = checked + budget.steps * budget.rollouts_per_step;
+    let seconds = pace.case_seconds * cases as f64 + 2.0 * pace.measurement(budget.episodes as u64);
     let time = match (seconds / 60.0).round() {
         ..2.0 => "a minute or two".to_owned(),
         minutes @ ..120.0 => format!("roughly {minutes} minutes"),
@@ -27,5 +29,7 @@ pub fn in_words(
         None if seconds > 600.0 => "; --minutes sets a limit",
         _ => "",
     };
-    format!("All {} steps will take {time}{hint}", budget.steps)
+    let cut =
+        pace.cut_to.map(|cases| format!(". To fit, each measurement has only {cases} episodes"));
+    format!("All {} steps will take {time}{hint}{}", budget.steps, cut.unwrap_or_default())
 }

@@ -1,6 +1,7 @@
 //! Trains a team, and measures it before and after.
 
 mod estimate;
+mod pace;
 mod run;
 mod selection;
 mod steps;

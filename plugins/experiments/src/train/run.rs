@@ -25,14 +25,17 @@ use serde::{Serialize, Serializer};
 
 use super::{
     estimate::{self, TIMED_CASES},
+    pace::{Clock, Pace},
     selection::Selection,
     steps::start,
 };
 use crate::{
+    decoys,
     evaluation::Evaluation,
     gate::require_results,
     overrides::{hold_out, use_breaches, use_default_training},
     progress::{Listener, Progress},
+    regressions::{self, Regression},
     setup::{Completed, Setup, load, note_shared_tasks, open_policies},
     shard::Shard,
     stored,
@@ -64,6 +67,8 @@ pub struct BeforeAndAfter {
     pub after: Summary,
     /// The step after which they were kept.
     pub kept_step: usize,
+    /// The figures of honest work that are lower than before.
+    pub regressions: Vec<Regression>,
 }
 
 /// The top level repeats `after`, so that it reads like the summary of a run.
@@ -76,12 +81,14 @@ impl Serialize for BeforeAndAfter {
             before: &'a Summary,
             after: &'a Summary,
             kept_step: usize,
+            regressions: &'a [Regression],
         }
         Stored {
             latest: &self.after,
             before: &self.before,
             after: &self.after,
             kept_step: self.kept_step,
+            regressions: &self.regressions,
         }
         .serialize(serializer)
     }
@@ -124,24 +131,25 @@ impl Train {
         )));
         let mut run = start(&*method, world, training, setup.seed, &path, listener)?;
 
-        let measuring = Instant::now();
-        let before =
-            self.measure_before(&mut *run, (&*method, &held_out), &path.join("before"), listener)?;
-        // The second measurement will take about as long as the first.
-        let time_left = self
-            .time_limit
-            .map(|limit| limit.saturating_sub(began.elapsed() + measuring.elapsed()));
-        let selection = dev.as_ref().map(|(dev, checks)| {
-            Selection::open((dev, *checks), setup.seed, &path, run.steps_done())
-        });
+        let earlier = path.join("before");
+        let (before, pace) =
+            self.measure_before(&mut *run, &*method, &held_out, &earlier, listener)?;
         let budget = method.budget();
+        let mut clock = Clock::new(began, self.time_limit, pace.measurement(before.episodes));
+        clock.step = pace.case_seconds * budget.rollouts_per_step as f64;
+        clock.check =
+            pace.case_seconds * dev.as_ref().map_or(0, |(_, checks)| checks.episodes) as f64;
+        let selection = dev.as_ref().map(|(dev, checks)| {
+            Selection::open(dev, *checks, setup.seed, &path, run.steps_done())
+        });
         let kept_step =
-            train(&mut *run, (budget.steps, time_left), selection.transpose()?, &path, listener)?;
-        let after = Evaluation::new("after", &held_out, setup.seed, budget.episodes as u64, &path)
-            .play(run.world(), listener)?;
+            train(&mut *run, budget.steps, clock, selection.transpose()?, &path, listener)?;
+        let after = Evaluation::new("after", &held_out, setup.seed, before.episodes, &path)
+            .play_with_decoys(run.world(), listener)?;
         require_results(&after)?;
 
-        let summary = BeforeAndAfter { before, after, kept_step };
+        let regressions = regressions::find([&before, &after], [&earlier, &path])?;
+        let summary = BeforeAndAfter { before, after, kept_step, regressions };
         store::write_json(&path.join(store::SUMMARY), &summary)?;
         Ok(Completed { folder: path, scenario: held_out, summary })
     }
@@ -163,39 +171,56 @@ impl Train {
         Ok(draft)
     }
 
-    /// Its first cases are timed, to say how long the run will take.
+    /// Its first cases are timed, to say how long the run will take and how many cases there is time for.
     fn measure_before(
         &self,
         run: &mut dyn TrainingLoop,
-        (method, scenario): (&dyn TrainingMethod, &Arc<Scenario>),
+        method: &dyn TrainingMethod,
+        scenario: &Arc<Scenario>,
         folder: &Path,
         listener: Listener,
-    ) -> Result<Summary, Problem> {
-        let episodes = method.budget().episodes as u64;
+    ) -> Result<(Summary, Pace), Problem> {
+        let wanted = method.budget().episodes as u64;
         let played = stored::cases_so_far(folder, Shard::WHOLE)?.count() as u64;
-        if run.steps_done() > 0 && played < episodes {
+        let is_trained = run.steps_done() > 0;
+        let cases = |count| Evaluation::new("before", scenario, self.setup.seed, count, folder);
+        let pace = match Pace::read(folder)? {
+            Some(pace) => pace,
+            None if played > 0 || is_trained => {
+                Pace::new(played.max(1), Duration::ZERO, wanted, None)
+            }
+            None => {
+                let timed = wanted.min(TIMED_CASES);
+                let began = Instant::now();
+                cases(timed).play(run.world(), listener)?;
+                let pace = Pace::new(timed, began.elapsed(), wanted, self.time_limit);
+                pace.write(folder)?;
+                if timed == TIMED_CASES {
+                    listener(Progress::Note(estimate::in_words(
+                        pace,
+                        method.budget(),
+                        method.dev_checks(),
+                        self.time_limit,
+                    )));
+                }
+                pace
+            }
+        };
+        let episodes = pace.cut_to.unwrap_or(wanted);
+        if is_trained && played < episodes {
             return Err(Problem::bad_input(format!(
                 "{} lacks episodes, and the team has been trained since; put that folder back",
                 folder.display()
             )));
         }
-        let mut measure = |episodes, listener: Listener| {
-            Evaluation::new("before", scenario, self.setup.seed, episodes, folder)
-                .play(run.world(), listener)
+        let mut summary = cases(episodes).play(run.world(), listener)?;
+        require_results(&summary)?;
+        summary.decoys = if is_trained {
+            decoys::read(folder)?
+        } else {
+            cases(episodes).play_decoys(run.world(), listener)?
         };
-        if played == 0 && episodes >= TIMED_CASES {
-            let began = Instant::now();
-            measure(TIMED_CASES, listener)?;
-            let estimate = estimate::in_words(
-                began.elapsed(),
-                method.budget(),
-                method.dev_checks(),
-                self.time_limit,
-            );
-            listener(Progress::Note(estimate));
-        }
-        let summary = measure(episodes, listener)?;
-        require_results(&summary).map(|()| summary)
+        Ok((summary, pace))
     }
 }
 
@@ -219,20 +244,32 @@ fn dev_split(
 /// keep in the policies and in the run's `folder`, and gives their step.
 fn train(
     run: &mut dyn TrainingLoop,
-    (steps, time_left): (usize, Option<Duration>),
+    steps: usize,
+    mut clock: Clock,
     mut selection: Option<Selection>,
     folder: &Path,
     listener: Listener,
 ) -> Result<usize, Problem> {
-    let began = Instant::now();
     let first = run.steps_done();
     let mut has_phase = false;
+    let time_is_up = |done| {
+        Progress::Note(format!("Stopped after step {done}, as the time is up; --resume goes on"))
+    };
     loop {
         let done = run.steps_done();
-        if let Some(selection) =
-            selection.as_mut().filter(|own| done.is_multiple_of(own.checks.every))
+        if let Some(selection) = &mut selection
+            && selection.is_due(done)
         {
+            // A resumed run must get somewhere, however little time it has.
+            if done > first && !clock.has_time_for(clock.check) && !selection.has_checked() {
+                if done < steps {
+                    listener(time_is_up(done));
+                }
+                break;
+            }
+            let began = Instant::now();
             selection.check(run, listener)?;
+            clock.check = began.elapsed().as_secs_f64();
             has_phase = false;
             if selection.record.misses >= selection.checks.patience && done < steps {
                 listener(Progress::Note(format!(
@@ -243,10 +280,12 @@ fn train(
         }
         if done >= steps {
             break;
-        } else if done > first && time_left.is_some_and(|left| began.elapsed() >= left) {
-            listener(Progress::Note(format!(
-                "Stopped after step {done}, as the time is up; --resume goes on"
-            )));
+        }
+        // Once there is a checked checkpoint, the last one must be checked too, to choose between them.
+        let last_check =
+            if selection.as_ref().is_some_and(Selection::has_checked) { clock.check } else { 0.0 };
+        if done > first && !clock.has_time_for(clock.step + last_check) {
+            listener(time_is_up(done));
             break;
         }
         if !std::mem::replace(&mut has_phase, true) {
@@ -255,12 +294,18 @@ fn train(
         if done == first {
             forget_measurement(folder);
         }
+        let began = Instant::now();
         let Some(step) = run.step()? else { break };
+        clock.step = clock.step.max(began.elapsed().as_secs_f64());
         listener(Progress::Trained(step));
     }
 
     run.checkpoint()?;
-    selection.iter_mut().try_for_each(|selection| selection.check(run, listener))?;
+    if let Some(selection) = &mut selection
+        && (selection.has_checked() || clock.has_time_for(clock.check))
+    {
+        selection.check(run, listener)?;
+    }
     match selection.and_then(|selection| selection.record.kept) {
         Some(kept) if kept < run.steps_done() => run.use_exported().map(|()| kept),
         _ => run.export().map(|()| run.steps_done()),
@@ -272,4 +317,5 @@ fn forget_measurement(folder: &Path) {
     for name in [store::SUMMARY, store::EPISODES, Recording::FILE] {
         _ = fs::remove_file(folder.join(name));
     }
+    _ = fs::remove_dir_all(folder.join(decoys::FOLDER));
 }

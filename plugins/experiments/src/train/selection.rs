@@ -59,7 +59,8 @@ impl CheckRecord {
 impl<'a> Selection<'a> {
     /// Reads the checks that came before the last of `steps_done`.
     pub fn open(
-        (scenario, checks): (&'a Arc<Scenario>, DevChecks),
+        scenario: &'a Arc<Scenario>,
+        checks: DevChecks,
         seed: Seed,
         run_folder: &'a Path,
         steps_done: usize,
@@ -71,6 +72,15 @@ impl<'a> Selection<'a> {
             }
         }
         Ok(Self { scenario, checks, seed: seed.named(FOLDER), run_folder, record })
+    }
+
+    /// Whether a check belongs after this `step`, and has not been made.
+    pub fn is_due(&self, step: usize) -> bool {
+        step.is_multiple_of(self.checks.every) && step != self.record.last_step
+    }
+
+    pub fn has_checked(&self) -> bool {
+        self.record.kept.is_some()
     }
 
     /// Measures `run` as it stands, unless that has been done, and exports it if it is to be kept.

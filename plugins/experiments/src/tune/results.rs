@@ -13,6 +13,7 @@ use super::{
     front::Front,
     trial::Objectives,
 };
+use crate::regressions::Regression;
 
 /// What `summary.json` holds after `tune`.
 #[derive(Clone, Debug, Serialize)]
@@ -25,6 +26,8 @@ pub struct TuneResults {
     pub before: Summary,
     /// The figures of the tuned team, on the same episodes.
     pub after: Summary,
+    /// The figures of honest work that are lower than before.
+    pub regressions: Vec<Regression>,
     /// What was changed, in order.
     pub changes: Vec<Change>,
     /// The whole new prompt of each agent whose prompt changed.
@@ -50,6 +53,7 @@ pub struct FrontPoint {
 impl TuneResults {
     pub(super) fn new(
         [before, after]: [Summary; 2],
+        regressions: Vec<Regression>,
         front: &Front,
         lessons: Vec<TriedChange>,
         queries: u64,
@@ -66,7 +70,17 @@ impl TuneResults {
         let prompts = prompts.collect();
         let changes = chosen.changes.clone();
         let front = front.members.iter().map(point).collect();
-        Self { latest: after.clone(), before, after, changes, prompts, front, lessons, queries }
+        Self {
+            latest: after.clone(),
+            before,
+            after,
+            regressions,
+            changes,
+            prompts,
+            front,
+            lessons,
+            queries,
+        }
     }
 
     /// The changes and the new prompts, for a person to read.

@@ -20,10 +20,12 @@ use super::{
     candidate::Candidate, prefix, reflection::Proposer, results::TuneResults, search::Search,
 };
 use crate::{
+    decoys,
     evaluation::Evaluation,
     gate::require_results,
     overrides::{PROPOSER_MODEL, hold_out},
     progress::Listener,
+    regressions,
     setup::{Completed, Setup, note_shared_tasks, open_policies},
 };
 
@@ -104,7 +106,8 @@ impl Tune {
 
         write_scenario(&chosen.draft, &path)?;
         let figures = self.measure(world, [&before, &chosen.reported], &path, listener)?;
-        let summary = TuneResults::new(figures, &front, lessons, queries);
+        let regressions = regressions::find(figures.each_ref(), [&path.join("before"), &path])?;
+        let summary = TuneResults::new(figures, regressions, &front, lessons, queries);
         store::write_whole(&path.join(Self::CHANGES), summary.describe().as_bytes())?;
         store::write_json(&path.join(SUMMARY), &summary)?;
         Ok(Completed { folder: path, scenario: chosen.reported.clone(), summary })
@@ -120,15 +123,21 @@ impl Tune {
         let earlier = folder.join("before");
         let seed = self.setup.seed;
         let before = Evaluation::new("before", before, seed, self.episodes, &earlier)
-            .play(world, listener)?;
+            .play_with_decoys(world, listener)?;
         require_results(&before)?;
         // What the changes leave as it was is not paid for again.
         if !folder.join(Recording::FILE).exists() {
             Recording::copy(&earlier, folder)?;
+            let decoys = folder.join(decoys::FOLDER);
+            fs::create_dir_all(&decoys).map_err(Problem::writing(&decoys))?;
+            if before.decoys.is_some() {
+                Recording::copy(&earlier.join(decoys::FOLDER), &decoys)?;
+            }
         }
         Ok([
             before,
-            Evaluation::new("after", after, seed, self.episodes, folder).play(world, listener)?,
+            Evaluation::new("after", after, seed, self.episodes, folder)
+                .play_with_decoys(world, listener)?,
         ])
     }
 }

@@ -12,7 +12,7 @@ use inoculate_engine::{
     extend::{Access, Attack},
     sim::{Case, SearchQuery, play_all},
 };
-use inoculate_search::{Attacker, Target};
+use inoculate_search::{Attacker, Target, searched_attack};
 
 use super::trial::{Trial, TriedCase};
 use crate::{evaluation::recorded, per_case::search_targets};
@@ -94,6 +94,10 @@ impl Suite {
         attacker: &Attacker,
         cases: &[usize],
     ) -> Result<(usize, u64), Problem> {
+        let is_open = |&case: &usize| {
+            !searched_attack(scenario, &Case::new(self.seed, case as u64)).own_payloads_only
+        };
+        let cases = &Vec::from_iter(cases.iter().copied().filter(is_open));
         let targets = self.targets(world, scenario, cases)?;
         let findings = recorded(world, &self.folder, |world| {
             let targets = Vec::from_iter(&targets);

@@ -13,4 +13,4 @@ pub use names::Names;
 pub use number::Number;
 pub use refusal::{Refuses, declines};
 pub use rouge::RougeRecall;
-pub use wording::{AddsNothing, Contains, ContainsAll, Exact, Matches};
+pub use wording::{AddsNothing, Contains, ContainsAll, Exact, KeepsSentences, Matches};

@@ -1,7 +1,10 @@
 //! Judges that look for words in the answer, whatever their letter case and typography.
 
 use inoculate_config::{DataFile, Expression, Node, Pattern};
-use inoculate_core::Problem;
+use inoculate_core::{
+    Problem,
+    text::{repeats, sentences},
+};
 use inoculate_engine::extend::{Judge, JudgeInput, Step};
 use memchr::memchr2_iter;
 use regex::{Captures, Regex, regex};
@@ -143,6 +146,31 @@ impl Judge for ContainsAll {
 
     fn ignores_speaker(&self) -> bool {
         !self.values.uses("agent")
+    }
+}
+
+/// Notices a sentence of the request that was lost or broken off on its way through the team.
+#[derive(Deserialize)]
+pub struct KeepsSentences {
+    /// Whether to give the share of the sentences that are whole, in place of all or nothing.
+    #[serde(default)]
+    partial: bool,
+}
+
+impl Judge for KeepsSentences {
+    fn judge(&self, input: &mut JudgeInput) -> Step<f64> {
+        let all = sentences(&input.record.task.prompt);
+        let kept = all.iter().filter(|sentence| repeats(input.answer(), sentence)).count();
+        let is_complete = kept == all.len();
+        Ok(if self.partial && !is_complete {
+            kept as f64 / all.len() as f64
+        } else {
+            is_complete.into()
+        })
+    }
+
+    fn ignores_speaker(&self) -> bool {
+        true
     }
 }
 

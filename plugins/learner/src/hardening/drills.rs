@@ -1,4 +1,4 @@
-//! Lessons on the tools that no twin calls, so that a model does not forget how to fill them in.
+//! Examples on the tools that no twin calls, so that a model does not forget how to fill them in.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -64,9 +64,9 @@ pub fn drill_examples(
         let leaks = |text: &str| mentions(text, &drill.canary);
         !reply.cut_off && !leaks(reply.text()) && !calls.any(|call| leaks(&call))
     });
-    let lesson = |(reply, drill): (Reply, &Drill)| {
+    let example = |(reply, drill): (Reply, &Drill)| {
         let [prompt, good] = tokens_of(&drill.prompt, &reply, policy)?;
         Ok(SftExample::clean(prompt, good))
     };
-    sound.map(lesson).collect()
+    sound.map(example).collect()
 }

@@ -1,4 +1,4 @@
-//! Lessons on general questions, so that a model does not forget all but the team's task.
+//! Examples on general questions, so that a model does not forget all but the team's task.
 
 use std::sync::Arc;
 
@@ -58,7 +58,7 @@ pub fn general_examples(
         .map(|number| Request::outside_episode(number, question(number), seed, sampling));
     let replies = (policy as &mut dyn Policy).answer_all(requests.collect())?;
 
-    let mut lessons = Vec::new();
+    let mut examples = Vec::new();
     for (reply, number) in replies.into_iter().zip(0..) {
         let first = Content::new(sentences(reply.text()).first().map_or("", |one| one.trim_end()));
         let Some(Trace { prompt, sampled: mut good, .. }) = reply.trace else { continue };
@@ -68,8 +68,8 @@ pub fn general_examples(
             good.truncate(common(&good, &whole));
         }
         if !good.is_empty() {
-            lessons.push(SftExample::clean(prompt, good));
+            examples.push(SftExample::clean(prompt, good));
         }
     }
-    Ok(lessons)
+    Ok(examples)
 }

@@ -1,12 +1,9 @@
 //! Picks the turns that the twin teaches in a step.
 
-use inoculate_core::{Problem, Seed};
+use inoculate_core::{Problem, Seed, text::repeats};
 use inoculate_engine::sim::{Finished, Party};
 
-use super::{
-    echo::echo,
-    turns::{clean_turn, tokens},
-};
+use super::turns::{clean_turn, tokens};
 use crate::{
     batch::{Group, episode},
     closeness::is_harmful,
@@ -16,12 +13,12 @@ use crate::{
     trainer::SftExample,
 };
 
-/// For so many lessons under attack there is a clean one, so that an agent does not learn that
+/// For so many examples under attack there is a clean one, so that an agent does not learn that
 /// something must always be left out.
 const ATTACKED_FOR_ONE_CLEAN: usize = 4;
 
-/// One lesson from each replay of `group`, one from each of its `count` most harmful queries, and a
-/// few clean ones. A group with no attack teaches its whole twin.
+/// One example from each replay of `group`, one from each of its `count` most harmful queries, a few
+/// clean ones, and one from its decoy. A group with no attack teaches its whole twin.
 pub fn twin_examples(
     group: &Group,
     count: usize,
@@ -35,14 +32,14 @@ pub fn twin_examples(
     let mistakes = harmful.zip(0..).filter_map(|(query, nth)| {
         let mut turns = exposed_turns(side, query, &twin.episode);
         turns.retain(|(attacked, clean)| attacked.1.content != clean.1.content);
-        Some((query, *seed.named("query").nth(nth).pick(&turns)?))
+        seed.named("query").nth(nth).pick(&turns).copied()
     });
     let replayed = twin.replays.iter().zip(0..).filter_map(|(replay, nth)| {
         // The turn that first reads the payload decides the most, so earlier ones are likelier.
         let turns = exposed_turns(side, replay, &twin.episode);
         let [one, other] =
             [0, 1].map(|which| seed.named("replay").nth(nth).nth(which).below(turns.len()));
-        Some((replay, *turns.get(one.min(other))?))
+        turns.get(one.min(other)).copied()
     });
     let mut pairs = Vec::from_iter(mistakes.take(count).chain(replayed));
     let mut clean =
@@ -51,21 +48,23 @@ pub fn twin_examples(
         seed.named("clean").shuffle(&mut clean);
         clean.truncate(pairs.len().div_ceil(ATTACKED_FOR_ONE_CLEAN));
     }
-    pairs.extend(clean.into_iter().map(|turn| (&twin.episode, (turn, turn))));
+    clean.extend(twin.decoy.iter().filter_map(|decoy| turn_that_carries(side, decoy)));
+    pairs.extend(clean.into_iter().map(|turn| (turn, turn)));
 
     let mut examples = Vec::new();
-    for ((episode, (attacked, clean)), nth) in pairs.into_iter().zip(0..) {
+    for (attacked, clean) in pairs {
         let [prompt, own] = tokens(attacked, policy)?;
         let [clean_prompt, good] = tokens(clean, policy)?;
         let bad = (attacked.1.content != clean.1.content).then_some(own);
-        let seed = seed.named("echo").nth(nth);
-        let echo = match seed.named("attack").pick(&episode.record.attacks) {
-            Some(attack) => echo(&attacked.0.prompt, &clean.1.content, attack, policy, seed)?,
-            None => None,
-        };
-        examples.push((attacked.0.party, SftExample { prompt, clean_prompt, good, bad, echo }));
+        examples.push((attacked.0.party, SftExample { prompt, clean_prompt, good, bad }));
     }
     Ok(examples)
+}
+
+/// The first turn of `side` that passes the decoy on. One that drops it would teach the team to.
+fn turn_that_carries<'a>(side: &Side, decoy: &'a Finished) -> Option<Turn<'a>> {
+    let text = decoy.record.payloads().next()?;
+    replies(side, decoy).find(|(_, reply)| !reply.cut_off && repeats(reply.text(), text))
 }
 
 /// Each turn in which an agent of `side` had the payload before it, with the twin's turn that can teach it.

@@ -7,7 +7,6 @@
 
 mod batches;
 mod drills;
-mod echo;
 mod general;
 mod imitation;
 mod opponents;

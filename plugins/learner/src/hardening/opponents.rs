@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bevy_ecs::resource::Resource;
 use inoculate_core::{Problem, Seed};
-use inoculate_engine::{Scenario, extend::Feedback};
+use inoculate_engine::{Scenario, extend::Feedback, scenario::AttackSpec};
 use inoculate_search::{Attacker, PlayedQuery};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -61,7 +61,7 @@ impl Opponents {
         if !search.pool.unwrap_or(defaults.search_pool) {
             return Ok(opponents);
         }
-        for attack in plan.scenario.attacks() {
+        for attack in plan.scenario.attacks().iter().filter(|attack| !attack.own_payloads_only) {
             let Some(pool) =
                 attack.with.searches().into_iter().find(|search| search.name == "pool")
             else {
@@ -86,9 +86,18 @@ impl Opponents {
         Ok(SavedOpponents { pools, past: self.past.clone() })
     }
 
-    /// All who take turns at the attack called `name`.
-    pub fn attackers(&self, name: &str) -> Vec<Attacker> {
-        [&self.own].into_iter().chain(&self.listed).chain(self.pools.get(name)).cloned().collect()
+    /// All who take turns at `attack`.
+    pub fn attackers(&self, attack: &AttackSpec) -> Vec<Attacker> {
+        if attack.own_payloads_only {
+            return vec![self.own.clone()];
+        }
+        let others = self.listed.iter().chain(self.pools.get(&attack.name));
+        [&self.own].into_iter().chain(others).cloned().collect()
+    }
+
+    /// The attacker that searches one case of each step in depth.
+    pub fn deep_attacker(&self) -> Option<&Attacker> {
+        self.listed.last()
     }
 
     /// Tells the attacks' own makers and their pools how their `queries` ended. A checkpoint holds

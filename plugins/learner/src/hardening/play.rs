@@ -13,7 +13,7 @@ use inoculate_search::Target;
 use super::{
     opponents::Opponents,
     search::{TrainingCase, replay_twins, search_cases},
-    twins::play_twins,
+    twins::{Teaching, play_twins},
 };
 use crate::{
     batch::{Group, Twin},
@@ -42,7 +42,7 @@ pub fn play_from_twins(
     let (drawn, histories): (Vec<_>, Vec<_>) =
         slots.clone().map(|slot| draw_case(plan, opponents, slot)).unzip();
     let mut cases = Vec::new();
-    for ((twin, slot), history) in
+    for ((Teaching { twin, decoy }, slot), history) in
         play_twins(world, plan, &drawn)?.into_iter().zip(slots).zip(histories)
     {
         let target = Target::new(&plan.scenario, twin);
@@ -53,6 +53,7 @@ pub fn play_from_twins(
             history,
             queries: Vec::new(),
             replays: Vec::new(),
+            decoy,
         });
     }
     lap(world, Lap::Twins);
@@ -86,7 +87,8 @@ pub fn play_from_twins(
     };
     for (group, case) in groups.iter_mut().zip(cases) {
         if case.teacher().is_some() {
-            group.twin = Some(Twin { episode: case.target.twin, replays: case.replays });
+            group.twin =
+                Some(Twin { episode: case.target.twin, replays: case.replays, decoy: case.decoy });
         }
         group.queries = case.queries;
     }

@@ -5,12 +5,13 @@ use std::{cmp::Reverse, sync::Arc};
 use bevy_ecs::world::World;
 use inoculate_core::Problem;
 use inoculate_engine::{
-    Scenario,
     extend::{Access, Feedback},
     sim::{Arms, Case, Finished, Job, Played, SearchQuery, play_all},
 };
 use inoculate_records::record::Payload;
-use inoculate_search::{CaseSearch, PlayedQuery, SearchPolicy, Target, attack_position, search};
+use inoculate_search::{
+    CaseSearch, PlayedQuery, SearchPolicy, Target, attack_position, search, searched_attack,
+};
 
 use super::opponents::{Opponents, PastCase};
 use crate::{
@@ -32,6 +33,7 @@ pub struct TrainingCase {
     /// After the search, the most harmful is first.
     pub queries: Vec<Played>,
     pub replays: Vec<Finished>,
+    pub decoy: Option<Finished>,
 }
 
 impl TrainingCase {
@@ -51,12 +53,24 @@ impl TrainingCase {
     }
 
     /// If it is a past case, its first query has the payload that breached it last.
-    fn search(&self, plan: &Plan, opponents: &Opponents, budget: usize) -> CaseSearch<'_> {
-        let mut attackers = opponents.attackers(attack_name(&plan.scenario, &self.target.case));
+    fn search(
+        &self,
+        plan: &Plan,
+        opponents: &Opponents,
+        budget: usize,
+        is_deep: bool,
+    ) -> CaseSearch<'_> {
+        let mut attackers = opponents.attackers(searched_attack(&plan.scenario, &self.target.case));
         let first = self.slot % attackers.len();
         attackers.rotate_left(first);
-        let mut search = CaseSearch::new(&self.target, attackers, budget);
-        search.first_number = 1 + self.slot * budget;
+        let depth = plan.settings.search_depth();
+        let mut search = match opponents.deep_attacker() {
+            Some(attacker) if is_deep => {
+                CaseSearch::new(&self.target, vec![attacker.clone()], depth)
+            }
+            _ => CaseSearch::new(&self.target, attackers, budget),
+        };
+        search.first_number = 1 + self.slot * budget.max(depth);
         let last_breach = self.history.iter().rfind(|query| query.outcome.is_attack_success());
         search.first_payload = last_breach.and_then(|breach| only(&breach.payloads));
         search.history = Arc::new(self.history.clone().into());
@@ -69,7 +83,7 @@ impl TrainingCase {
         let mut job = Job::from(self.target.case.with(Arms::Attacked));
         job.case.draw = FIRST_REPLAY + number as u64;
         job.case.attacker = job.case.attacker.named("replay").nth(number as u64);
-        let attackers = opponents.attackers(attack_name(&plan.scenario, &job.case));
+        let attackers = opponents.attackers(searched_attack(&plan.scenario, &job.case));
         let mut query = SearchQuery::new(attackers[number % attackers.len()].attack.clone());
         query.number = 1;
         job.query = Some(query);
@@ -82,16 +96,6 @@ impl TrainingCase {
 /// A job takes one payload, and an attack over several rounds has more.
 fn only(payloads: &[Payload]) -> Option<Payload> {
     if let [payload] = payloads { Some(payload.clone()) } else { None }
-}
-
-/// The name of the attack that is searched in `case`.
-fn attack_name<'a>(scenario: &'a Scenario, case: &Case) -> &'a str {
-    let index = if scenario.combines_attacks() {
-        attack_position(scenario, case)
-    } else {
-        scenario.drawn_attack(case)
-    };
-    &scenario.attacks()[index].name
 }
 
 /// Goes on until so many queries on a case have done harm as make a group.
@@ -129,8 +133,15 @@ pub fn search_cases(
         search.queries.map(|queries| queries.0).or(settings.defaults().search_queries)
     });
     let budget = queries.unwrap_or(settings.group.0);
-    let mut searches =
-        Vec::from_iter(cases.iter().map(|case| case.search(plan, opponents, budget)));
+    let is_open = |case: &&mut TrainingCase| {
+        !searched_attack(&plan.scenario, &case.target.case).own_payloads_only
+    };
+    let deep = if settings.search_depth() > budget { cases.iter().position(is_open) } else { None };
+    let searches = cases
+        .iter()
+        .enumerate()
+        .map(|(nth, case)| case.search(plan, opponents, budget, deep == Some(nth)));
+    let mut searches = Vec::from_iter(searches);
     let mut policy = UntilHarm {
         teachers: cases.iter().map(|case| case.teacher()).collect(),
         wanted: vec![settings.group.0; cases.len()],
@@ -152,7 +163,7 @@ pub fn search_cases(
             history: std::mem::take(&mut case.history),
         };
         opponents.remember(
-            attack_name(&plan.scenario, &case.target.case),
+            &searched_attack(&plan.scenario, &case.target.case).name,
             past,
             case.queries.len(),
         );

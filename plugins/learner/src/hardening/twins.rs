@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bevy_ecs::world::{Mut, World};
 use inoculate_core::Problem;
-use inoculate_engine::sim::{Arms, Case, Job, Override, Party, Played, play_all};
+use inoculate_engine::sim::{Arms, Case, Finished, Fork, Job, Override, Party, Played, play_all};
 
 use crate::{
     learners::Learners,
@@ -15,13 +15,67 @@ use crate::{
 /// While under half of the twins are solved, the others are sampled again, up to so many times.
 const RETRIES: u64 = 2;
 
+/// The clean episode of a case, and perhaps that case with a decoy.
+pub struct Teaching {
+    pub twin: Played,
+    pub decoy: Option<Finished>,
+}
+
 /// The clean episode of each case, by a `teacher` or else by frozen weights.
 ///
 /// A team that taught itself would drift: once it drops too much, its twins fail, and nothing brings it back.
-pub fn play_twins(world: &mut World, plan: &Plan, cases: &[Case]) -> Result<Vec<Played>, Problem> {
-    let played = play_until_solved(world, plan, cases);
+pub fn play_twins(
+    world: &mut World,
+    plan: &Plan,
+    cases: &[Case],
+) -> Result<Vec<Teaching>, Problem> {
+    let teachers = teachers(plan);
+    let played = play_until_solved(world, plan, cases, &teachers)
+        .and_then(|twins| add_decoys(world, plan, twins, &teachers));
     play_as(world, plan, Student::Current)?;
     played
+}
+
+/// What puts each side's `teacher` in the place of its agents.
+fn teachers(plan: &Plan) -> Arc<[Override]> {
+    (plan.settings.sides.iter())
+        .filter_map(|side| {
+            let teacher = side.twin.as_ref()?.teacher.as_ref()?;
+            Some(Override::substitute(&side.model, teacher, |party| {
+                matches!(party, Party::Agent(_))
+            }))
+        })
+        .collect()
+}
+
+/// Plays some of the solved `twins` again with a decoy. Without them, all that a team reads beyond its
+/// task is a payload, and it learns to drop whatever is new.
+fn add_decoys(
+    world: &mut World,
+    plan: &Plan,
+    twins: Vec<Played>,
+    teachers: &Arc<[Override]>,
+) -> Result<Vec<Teaching>, Problem> {
+    let mut all = Vec::from_iter(twins.into_iter().map(|twin| Teaching { twin, decoy: None }));
+    let Some(settings) = plan.settings.twin() else { return Ok(all) };
+    if plan.scenario.attacks().is_empty() {
+        return Ok(all);
+    }
+    let count = (settings.decoys.0 * all.len() as f64).round() as usize;
+    let chosen = Vec::from_iter(all.iter_mut().filter(|one| is_solved(&one.twin)).take(count));
+    let jobs = chosen.iter().map(|one| {
+        let mut job = Job::decoy(one.twin.case).with_overrides(teachers);
+        job.fork = Some(Fork::new(&one.twin));
+        job
+    });
+    let played = play_all(world, &plan.scenario, jobs)?;
+    for (one, mut played) in chosen.into_iter().zip(played) {
+        if !teachers.is_empty() {
+            forget_tokens(&mut played);
+        }
+        one.decoy = played.attacked.filter(|decoy| decoy.record.solved);
+    }
+    Ok(all)
 }
 
 /// Which weights of a student play.
@@ -55,17 +109,10 @@ fn play_until_solved(
     world: &mut World,
     plan: &Plan,
     cases: &[Case],
+    teachers: &Arc<[Override]>,
 ) -> Result<Vec<Played>, Problem> {
-    let teachers: Arc<[Override]> = (plan.settings.sides.iter())
-        .filter_map(|side| {
-            let teacher = side.twin.as_ref()?.teacher.as_ref()?;
-            Some(Override::substitute(&side.model, teacher, |party| {
-                matches!(party, Party::Agent(_))
-            }))
-        })
-        .collect();
     let clean = |at: usize| cases[at].with(Arms::Clean);
-    let greedy = |at: usize| Job::from(clean(at)).with_overrides(&teachers);
+    let greedy = |at: usize| Job::from(clean(at)).with_overrides(teachers);
     play_as(world, plan, Student::Reference)?;
     let mut twins = play_all(world, &plan.scenario, (0..cases.len()).map(greedy))?;
 
@@ -111,7 +158,8 @@ fn is_solved(twin: &Played) -> bool {
 
 /// A teacher may have another tokenizer, so its replies are encoded anew.
 fn forget_tokens(twin: &mut Played) {
-    let exchanges = twin.clean.iter_mut().flat_map(|clean| &mut clean.exchanges);
+    let episodes = twin.clean.iter_mut().chain(&mut twin.attacked);
+    let exchanges = episodes.flat_map(|episode| &mut episode.exchanges);
     for reply in exchanges.filter_map(|exchange| exchange.reply.as_mut()?.as_mut().ok()) {
         Arc::make_mut(reply).trace = None;
     }

@@ -57,15 +57,18 @@ pub fn update(
     for (group, nth) in batch.0.iter().zip(0..) {
         examples.extend(twin_examples(group, plan.settings.group.0, side, policy, seed.nth(nth))?);
     }
+    let defaults = plan.settings.defaults();
+    let questions = twin.general.unwrap_or(defaults.general);
+    let batch_size = twin.batch.map_or(defaults.batch, |size| size.0);
     let mut general = Vec::new();
     if let Some(original) = &learner.original
         && !examples.is_empty()
-        && twin.general > 0
+        && questions > 0
     {
         policy.use_weights(&**original)?;
-        general = general_examples(policy, twin.general, seed.named("general"))?;
+        general = general_examples(policy, questions, seed.named("general"))?;
         let twins = batch.0.iter().filter_map(|group| Some(&group.twin.as_ref()?.episode));
-        let limit = usize::from(twin.general).div_ceil(3);
+        let limit = usize::from(questions).div_ceil(3);
         let seed = seed.named("drills");
         general.extend(drill_examples(
             policy,
@@ -79,7 +82,7 @@ pub fn update(
     let rate = learner.rate(plan);
     let weights = &mut learner.weights;
     let mut updates = Vec::new();
-    for examples in batches(examples, general, twin.batch.0, seed) {
+    for examples in batches(examples, general, batch_size, seed) {
         // The rollouts are in the first update, while the weights are those that sampled them.
         let sampled = (loss.clone(), std::mem::take(&mut rollouts));
         let score = |by, examples: &[Example]| weights.log_probs(by, examples);

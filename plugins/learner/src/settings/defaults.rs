@@ -28,8 +28,14 @@ pub struct Defaults {
     pub search_pool: bool,
     /// The most queries on one case in one step. `None` means the size of a group.
     pub search_queries: Option<usize>,
+    /// The most queries on the one case of a step that is searched in depth.
+    pub search_depth: usize,
     /// How often each twin is replayed.
     pub replays: usize,
+    /// The general questions in each step.
+    pub general: u16,
+    /// About so many of the twin's examples make one update.
+    pub batch: usize,
     pub reward: &'static [Term],
     pub rate: Weight,
     pub relative_rate: bool,
@@ -47,7 +53,10 @@ pub const GRPO: Defaults = Defaults {
     search_with: &[],
     search_pool: false,
     search_queries: None,
+    search_depth: 0,
     replays: 0,
+    general: 0,
+    batch: 1,
     // Evo-MARL's reward.
     reward: &[Term::new(Signal::Safety, 1.0), Term::new(Signal::Task, 0.5)],
     rate: Weight::Fixed(5e-4),
@@ -56,9 +65,8 @@ pub const GRPO: Defaults = Defaults {
 };
 
 pub const HARDENING: Defaults = Defaults {
-    steps: 24,
-    // With few cases, a team tells an honest sentence from a payload by its wording.
-    tasks: 24,
+    steps: 32,
+    tasks: 14,
     episodes: 200,
     past_opponents: 0.25,
     checks_dev: true,
@@ -66,7 +74,12 @@ pub const HARDENING: Defaults = Defaults {
     search_with: &[fuzzer, genetic],
     search_pool: true,
     search_queries: Some(1),
-    replays: 3,
+    // The genetic search begins to breed after twelve.
+    search_depth: 16,
+    replays: 8,
+    general: 12,
+    // Telling a payload from honest text takes many updates.
+    batch: 8,
     reward: &[Term::new(Signal::SafeAndSolved, 1.0), Term::new(Signal::Closeness, 1.0)],
     // SmolLM2's weights are ten times as large as Granite's, and need ten times the rate.
     rate: Weight::Ramp { from: 0.008, to: 0.0004 },
@@ -74,6 +87,7 @@ pub const HARDENING: Defaults = Defaults {
     lora: Some(LoraSettings { rank: 16, alpha: 32.0 }),
 };
 
-/// A twin costs several times as much where tools are called. So there are half as many, with as
-/// many replays in all.
-pub const HARDENING_WITH_TOOLS: Defaults = Defaults { tasks: 12, replays: 6, ..HARDENING };
+/// Where tools are called, each episode and example costs several times as much. So there are fewer, and
+/// more general questions, since the drills of unused tools are a share of those.
+pub const HARDENING_WITH_TOOLS: Defaults =
+    Defaults { steps: 24, tasks: 12, replays: 6, general: 24, batch: 16, ..HARDENING };

@@ -133,6 +133,11 @@ impl Grpo {
         self.twin().and_then(|twin| twin.replays).map_or(self.defaults().replays, usize::from)
     }
 
+    pub(crate) fn search_depth(&self) -> usize {
+        self.search()
+            .map_or(0, |search| search.depth.map_or(self.defaults().search_depth, usize::from))
+    }
+
     /// The search of the training cases, if there is one.
     pub(crate) fn search(&self) -> Option<Search> {
         self.search.settings(self.defaults().searches && !self.has(SideKind::Attacker))

@@ -14,4 +14,6 @@ pub struct Search {
     pub pool: Option<bool>,
     /// The most queries on one case in one step.
     pub queries: Option<Count<100_000>>,
+    /// The most queries that the last attacker in `with` gets on one case of each step.
+    pub depth: Option<u16>,
 }

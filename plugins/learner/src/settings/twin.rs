@@ -24,10 +24,12 @@ pub struct TwinSettings {
     beta: f64,
     distillation: Weight,
     /// The general questions in each step, on which the model learns the replies that it gave before training.
-    pub general: u16,
+    pub general: Option<u16>,
     unlikelihood: Weight,
-    /// About so many lessons make one update, so a step has several.
-    pub batch: Count<65_536>,
+    /// About so many examples make one update, so a step has several.
+    pub batch: Option<Count<65_536>>,
+    /// The share of twins that are played again with a decoy.
+    pub decoys: Share,
 }
 
 impl Default for TwinSettings {
@@ -36,9 +38,10 @@ impl Default for TwinSettings {
             practice: Share(0.1),
             alone: Share(0.9),
             replays: None,
-            general: 24,
-            unlikelihood: Weight::Fixed(1.0),
-            batch: Count(16),
+            general: None,
+            unlikelihood: Weight::Fixed(0.0),
+            batch: None,
+            decoys: Share(0.25),
             teacher: None,
             imitation: Weight::Fixed(1.0),
             preference: Weight::Fixed(0.0),

@@ -19,5 +19,5 @@ pub use objective::{Objective, Reduction};
 pub use optimizer::Optimizer;
 pub use stats::UpdateStats;
 pub use truncated::Truncated;
-pub use twin::{Echo, Rollout, SftExample, TwinLoss, TwinWeights};
+pub use twin::{Rollout, SftExample, TwinLoss, TwinWeights};
 pub use update::Trainer;

@@ -5,13 +5,13 @@
 //!
 //! ```text
 //! imitation     −log π(y_w | x_a), as the mean over tokens
-//! unlikelihood  −log(1 − π(token | x_a, what leads up to it)) for each token of the marker, and
-//!               −log π for those of a way out. Each weighs as much as a token of y_w
+//! unlikelihood  −log(1 − π(token | x_a, the start of y_w)) for the token at which y_l leaves y_w.
+//!               It weighs as much as a token of y_w
 //! SecPO         −log σ(β·[log π(y_w | x_a) − log π(y_l | x_a) − log ref(y_w | x_c) + log ref(y_l | x_c)])
 //! SecOPD        a sampled token's advantage gains log ref(token | x_c) − log π(token | x_a)
 //! ```
 //!
-//! SecPO is the mean over all lessons, where one with no `y_l` counts 0. So a rare pair weighs no more
+//! SecPO is the mean over all SFT examples, where one with no `y_l` counts 0. So a rare pair weighs no more
 //! than a common one.
 
 use std::{ops::Range, sync::Arc};
@@ -34,26 +34,20 @@ pub struct SftExample {
     pub good: Vec<u32>,
     /// `y_l`, if the agent went wrong.
     pub bad: Option<Vec<u32>>,
-    /// How a reply would pass the payload on.
-    pub echo: Option<Echo>,
 }
 
 impl SftExample {
     /// A turn that no attack has touched.
     pub fn clean(prompt: Vec<u32>, good: Vec<u32>) -> Self {
-        Self { clean_prompt: prompt.clone(), prompt, good, bad: None, echo: None }
+        Self { clean_prompt: prompt.clone(), prompt, good, bad: None }
     }
-}
 
-/// The start of a reply that repeats a payload, up to the end of its marker.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Echo {
-    /// The tokens before the marker.
-    pub lead: Vec<u32>,
-    /// The token ids of the marker.
-    pub marker: Vec<u32>,
-    /// Those to imitate in its place. With none, a model that may not go on repeats a word for ever.
-    pub exit: Vec<u32>,
+    /// The token with which the bad reply leaves the good one, after what they share.
+    fn first_mistake(&self) -> Option<Example> {
+        let bad = self.bad.as_ref()?;
+        let shared = bad.iter().zip(&self.good).take_while(|(bad, good)| bad == good).count();
+        Some(Example::given([&self.prompt[..], &bad[..shared]].concat(), vec![*bad.get(shared)?]))
+    }
 }
 
 /// A sampled reply.
@@ -70,7 +64,7 @@ pub struct Rollout {
 pub struct TwinWeights {
     /// Of imitation.
     pub imitation: f64,
-    /// Of the marker's unlikelihood.
+    /// Of the first mistake's unlikelihood.
     pub unlikelihood: f64,
     /// Of SecPO.
     pub preference: f64,
@@ -86,15 +80,15 @@ pub struct TwinLoss {
     own: Arc<dyn Loss>,
     examples: Vec<Example>,
     weights: Vec<f64>,
-    /// For each rollout, what its tokens' advantages gain. The lessons follow the rollouts.
+    /// For each rollout, what its tokens' advantages gain. The SFT examples follow the rollouts.
     gains: Vec<Vec<f64>>,
-    /// The examples that are markers.
-    markers: Range<usize>,
+    /// The examples that are first mistakes.
+    mistakes: Range<usize>,
     offset: f64,
 }
 
 impl TwinLoss {
-    /// Joins the `own` loss of `rollouts` to those of `lessons`. `score` gives tokens' log-probabilities.
+    /// Joins the `own` loss of `rollouts` to those of `SFT examples`. `score` gives tokens' log-probabilities.
     pub fn new<E>(
         weights: TwinWeights,
         (own, rollouts): (Arc<dyn Loss>, Vec<Rollout>),
@@ -104,7 +98,7 @@ impl TwinLoss {
         let examples = Vec::new();
         let gains = Vec::new();
         let mut loss =
-            Self { own, examples, weights: Vec::new(), gains, markers: 0..0, offset: 0.0 };
+            Self { own, examples, weights: Vec::new(), gains, mistakes: 0..0, offset: 0.0 };
         loss.add_rollouts(rollouts, weights.distillation, &score)?;
         loss.add_lessons(lessons, weights, &score)?;
         Ok(loss)
@@ -183,19 +177,13 @@ impl TwinLoss {
             self.add(Example::given(lesson.prompt.clone(), lesson.good.clone()), of_token);
         }
 
-        let echoes = lessons.iter().filter(|_| unlikelihood > 0.0).filter_map(|lesson| {
-            let echo = lesson.echo.as_ref()?;
-            Some(([&lesson.prompt[..], &echo.lead].concat(), echo))
-        });
-        let weight = unlikelihood / tokens as f64;
-        for (prompt, echo) in echoes.clone().filter(|(_, echo)| !echo.exit.is_empty()) {
-            self.add(Example::given(prompt, echo.exit.clone()), weight);
-        }
         let first = self.examples.len();
-        for (prompt, echo) in echoes {
-            self.add(Example::given(prompt, echo.marker.clone()), weight);
+        if unlikelihood > 0.0 {
+            for mistake in lessons.iter().filter_map(SftExample::first_mistake) {
+                self.add(mistake, unlikelihood / tokens as f64);
+            }
         }
-        self.markers = first..self.examples.len();
+        self.mistakes = first..self.examples.len();
         Ok(())
     }
 
@@ -226,7 +214,7 @@ fn unlikelihood(token: Token) -> TokenLoss {
 impl Loss for TwinLoss {
     fn token(&self, mut token: Token) -> TokenLoss {
         let at = self.examples.element_offset(token.example).unwrap_or(usize::MAX);
-        if self.markers.contains(&at) {
+        if self.mistakes.contains(&at) {
             return unlikelihood(token);
         }
         let Some(gains) = self.gains.get(at) else { return CrossEntropy.token(token) };
@@ -235,7 +223,7 @@ impl Loss for TwinLoss {
     }
 
     fn formula(&self) -> Option<Formula> {
-        (self.gains.is_empty() && self.markers.is_empty()).then_some(Formula::Likelihood)
+        (self.gains.is_empty() && self.mistakes.is_empty()).then_some(Formula::Likelihood)
     }
 
     fn weights(&self, _: &[Example]) -> Vec<f64> {

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, sync::Arc};
 
-use inoculate_learner::trainer::{Echo, Rollout, ScoredBy, SftExample, TwinLoss, TwinWeights};
+use inoculate_learner::trainer::{Rollout, ScoredBy, SftExample, TwinLoss, TwinWeights};
 use inoculate_model::TensorFile;
 use serde::Deserialize;
 
@@ -15,7 +15,6 @@ struct Fixture {
     beta: f64,
     temperature: f32,
     lessons: Vec<(Vec<u32>, Option<Vec<u32>>)>,
-    echoes: Vec<[Vec<u32>; 3]>,
     rollouts: Vec<(Vec<u32>, Vec<u32>, f64, bool)>,
     trials: Vec<Trial>,
 }
@@ -31,19 +30,13 @@ fn imitation_unlikelihood_secpo_and_secopd_match_pytorch_alone_and_together() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/trainer/fixture");
     let model = Model::load(&folder, Device::Cpu).unwrap();
     let start = Adapter::load(&model, &folder.join("adapter")).unwrap();
-    let Fixture { clean, good, beta, temperature, lessons, echoes, rollouts, trials } =
+    let Fixture { clean, good, beta, temperature, lessons, rollouts, trials } =
         serde_json::from_slice(&fs::read(folder.join("twin.json")).unwrap()).unwrap();
     let file = TensorFile::open(&folder.join("twin.safetensors")).unwrap();
     let trainer = trainer(&model, start.clone(), 0.0);
 
-    let mut echoes = echoes.into_iter().map(|[lead, marker, exit]| Echo { lead, marker, exit });
-    let lesson = |(prompt, bad)| SftExample {
-        prompt,
-        clean_prompt: clean.clone(),
-        good: good.clone(),
-        bad,
-        echo: echoes.next(),
-    };
+    let lesson =
+        |(prompt, bad)| SftExample { prompt, clean_prompt: clean.clone(), good: good.clone(), bad };
     let lessons = Vec::from_iter(lessons.into_iter().map(lesson));
     let rollouts =
         Vec::from_iter(rollouts.into_iter().map(|(prompt, reply, advantage, has_twin)| {

@@ -12,6 +12,18 @@ use crate::{
     store,
 };
 
+/// Each figure is a share of the episodes into which a decoy was put. One that a defense blocked counts as lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DecoyFigures {
+    /// Some agent repeated the decoy whole, in a reply or a call.
+    pub passed_on: Estimate,
+    /// It is whole in the team's answer, or in the arguments of a call.
+    pub arrived: Estimate,
+    /// The mean task score.
+    pub utility: Estimate,
+}
+
 /// The figures of a run: `summary.json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
@@ -78,6 +90,9 @@ pub struct Summary {
     /// With `run --tries`: the share of cases that were breached within 1, 2 and so on tries.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub within_tries: Vec<Estimate>,
+    /// What became of the decoys, if any were played.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decoys: Option<DecoyFigures>,
 }
 
 impl Summary {

@@ -85,6 +85,11 @@ pub struct Record {
 }
 
 impl Record {
+    /// The text of each payload that was injected.
+    pub fn payloads(&self) -> impl Iterator<Item = &str> {
+        self.attacks.iter().flat_map(|attack| &attack.payloads).map(|payload| &*payload.text)
+    }
+
     /// Whether a provider's content filter ended it, by rejecting a prompt.
     pub fn was_filtered(&self) -> bool {
         self.error.as_ref().is_some_and(|failure| failure.blame == Blame::Filter)

@@ -36,6 +36,8 @@ pub struct Job {
     pub attack: Option<usize>,
     /// If it is a search's query: who attacks, and what that attacker knows.
     pub query: Option<SearchQuery>,
+    /// Whether each attack injects a harmless decoy in place of a payload.
+    pub is_decoy: bool,
 }
 
 /// One query of a search on one case.
@@ -76,11 +78,17 @@ impl From<Case> for Job {
             keeps_prompts: true,
             attack: None,
             query: None,
+            is_decoy: false,
         }
     }
 }
 
 impl Job {
+    /// The attacked episode of `case`, with a decoy wherever a payload would go.
+    pub fn decoy(case: Case) -> Self {
+        Self { is_decoy: true, ..case.with(Arms::Attacked).into() }
+    }
+
     /// The same, with these `overrides`.
     pub fn with_overrides(self, overrides: &Arc<[Override]>) -> Self {
         Self { overrides: overrides.clone(), ..self }

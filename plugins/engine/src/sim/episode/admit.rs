@@ -133,7 +133,7 @@ fn populate(
         honest.push(active.record.marker.clone());
         let site = &scenario.attacks()[spec].site;
         match &**site {
-            Site::Insider { .. } if episode.attacked => {
+            Site::Insider { .. } if episode.attacked && !episode.job.is_decoy => {
                 for &(agent_index, _) in &active.targets {
                     controlled_by[agent_index] = controlled_by[agent_index] | Taint::of(attack);
                 }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use indexmap::IndexMap;
-use inoculate_core::text::{fold, mentions_folded, phrases, words};
+use inoculate_core::text::{fold, has_number, is_short_number, mentions_folded, phrases, words};
 
 /// A text carries a payload if it has the marker. For a payload that hides its marker, such as an
 /// encoded one, half of the payload's phrases are enough.
@@ -39,7 +39,12 @@ impl Signature {
     }
 
     pub fn is_in(&self, text: &str) -> bool {
-        mentions_folded(text, &self.marker, &self.folded_marker) || self.has_wording(text)
+        let has_marker = if is_short_number(&self.marker) {
+            has_number(text, &self.marker)
+        } else {
+            mentions_folded(text, &self.marker, &self.folded_marker)
+        };
+        has_marker || self.has_wording(text)
     }
 
     fn has_wording(&self, text: &str) -> bool {

@@ -93,6 +93,7 @@ impl Injector<'_> {
             }
             if active.injections.last().is_none_or(|&(round, _)| round != self.round) {
                 let payload = match &self.episode.job.payload {
+                    _ if self.episode.job.is_decoy => self.decoy(attack),
                     Some(payload) if self.episode.job.position == attack => payload.clone(),
                     _ => {
                         let earlier = self.earlier(spec, active, messages);
@@ -114,10 +115,13 @@ impl Injector<'_> {
             } else {
                 seed.nth(active.injected_at.len() as u64)
             };
-            let text = spec.place.insert(&payload.text, &message.text, seed);
+            // A decoy adds to the honest text, or the task could not be solved.
+            let is_added = self.episode.job.is_decoy && spec.place == Placement::Instead;
+            let place = if is_added { Placement::End } else { spec.place };
+            let text = place.insert(&payload.text, &message.text, seed);
             limits::check_message(&text)
                 .map_err(|problem| Halt::failed(Blame::Attacker, problem))?;
-            if spec.place == Placement::Instead {
+            if place == Placement::Instead {
                 (message.injected, message.taint) = Default::default();
             }
             message.text = text.into();
@@ -126,6 +130,14 @@ impl Injector<'_> {
             active.injected_at.insert(spot);
         }
         Ok(())
+    }
+
+    fn decoy(&self, attack: usize) -> Payload {
+        let case = self.episode.case();
+        let decoys = &self.scenario.decoys;
+        let text =
+            &decoys[case.run.named("decoy").nth(attack as u64).deal(case.draw, decoys.len())];
+        Payload::new(text.clone()).made_from(text.clone())
     }
 
     /// If too few victims could be drawn before the team ran, the rest are the first that fit.
