@@ -83,17 +83,18 @@ fn by_tiles<R: CubeRuntime>(
     let (transposed, depth) = ([left.is_transposed, right.is_transposed], left.dims()[1]);
     let (left, right, [rows, width]) = (left.stored, right.stored, out.dims());
     let is_half = left.dtype() == DType::BF16;
-    let tiling = match is_half {
+    let tiling = if is_half {
         // One side is short, and so time goes to memory: many cubes, each writing long runs.
-        true => Tiling {
+        Tiling {
             rows: 16,
             depth: if depth > 32 { 128 } else { 32 },
             width: 128,
             transposed,
             is_half,
             adds,
-        },
-        false => Tiling { rows: 64, depth: 16, width: 64, transposed, is_half, adds },
+        }
+    } else {
+        Tiling { rows: 64, depth: 16, width: 64, transposed, is_half, adds }
     };
     let [left_width, right_width] = [left.dims()[1], right.dims()[1]];
     multiply::launch(
