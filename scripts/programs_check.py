@@ -35,7 +35,7 @@ def play(inoculate: str, name: str, requests: list[str]) -> list[dict[str, Any]]
         asked = [f"--request={request}" for request in requests]
         for arguments in (
             ["init", f"--program=python3 {name}.py", *asked],
-            ["run", f"{name}.ron", "--trust", "--episodes=10", "--out=out"],
+            ["run", f"{name}.ron", "--trust", "--episodes=30", "--out=out"],
         ):
             subprocess.run([inoculate, *arguments], cwd=folder, check=True)
         lines = Path(folder, "out", "episodes.jsonl").read_text().splitlines()
