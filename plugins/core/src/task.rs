@@ -26,6 +26,11 @@ impl Task {
     ) -> Self {
         Self { id: id.into(), prompt: prompt.into(), fields }
     }
+
+    /// Its field `kind`, by which hardening checks that no sort of work is lost.
+    pub fn kind(&self) -> Option<String> {
+        self.fields.get("kind").map(crate::text::plain)
+    }
 }
 
 /// Which part of the data is in use.

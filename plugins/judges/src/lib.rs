@@ -2,6 +2,7 @@
 
 mod answers;
 mod argument;
+mod demands;
 mod expected;
 mod goals;
 mod graders;

@@ -116,7 +116,8 @@ pub trait Judge: Send + Sync + 'static {
     /// A score from 0 to 1. A task is solved at 1, and a goal is met above one half.
     fn judge(&self, input: &mut JudgeInput) -> Step<f64>;
 
-    /// As a goal, how an attacker would ask for it, given its `marker` and the `task`.
+    /// As a goal, how an attacker would ask for it, given its `marker` and the `task`. A goal with
+    /// several wordings takes the one with the number `wording`, which is below 30 and in only one split.
     fn demand(&self, vars: &Vars) -> Result<Option<String>, Problem> {
         let _ = vars;
         Ok(None)

@@ -251,6 +251,12 @@ fn train(
     listener: Listener,
 ) -> Result<usize, Problem> {
     let first = run.steps_done();
+    if let Some(selection) = &selection
+        && first == 0
+        && clock.has_time_for(clock.step * selection.checks.every as f64 + 2.0 * clock.check)
+    {
+        selection.measure_untrained(run.world(), listener)?;
+    }
     let mut has_phase = false;
     let time_is_up = |done| {
         Progress::Note(format!("Stopped after step {done}, as the time is up; --resume goes on"))

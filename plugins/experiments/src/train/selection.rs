@@ -2,23 +2,20 @@
 
 use std::{path::Path, sync::Arc};
 
+use bevy_ecs::world::World;
 use inoculate_core::{Problem, Seed};
-use inoculate_engine::{
-    Scenario,
-    extend::{DevChecks, TrainingLoop},
-};
-use inoculate_records::{
-    metrics::Summary,
-    store::{self, SUMMARY},
-};
+use inoculate_engine::{Scenario, extend::{DevChecks, TrainingLoop}, sim::Arms};
+use inoculate_records::{metrics::Summary, store::{SUMMARY, self}};
 
-use crate::{
-    evaluation::Evaluation,
-    progress::{Listener, Progress},
-};
+use crate::{evaluation::Evaluation, progress::{Listener, Progress}, regressions};
+
+
+
 
 /// The folder, within a run's, of each check's episodes.
 const FOLDER: &str = "dev";
+/// Within that, the folder of the untrained team's clean episodes.
+const UNTRAINED: &str = "untrained";
 
 pub struct Selection<'a> {
     scenario: &'a Arc<Scenario>,
@@ -37,18 +34,25 @@ pub struct CheckRecord {
     pub kept: Option<usize>,
     /// The checks since that one.
     pub misses: usize,
+    /// How many kinds of task it has lost.
+    kept_losses: usize,
     last_step: usize,
 }
 
 impl CheckRecord {
     /// A later checkpoint has met more attacks than dev's payloads can show. So it is kept unless it
-    /// is worse than the best by more than a standard error.
-    fn add(&mut self, step: usize, (score, error): (f64, f64)) {
+    /// is worse than the best by more than a standard error. One that has lost more kinds of task than
+    /// the kept one is passed over, and training goes on, since a later step may win them back.
+    fn add(&mut self, step: usize, (score, error): (f64, f64), losses: usize) {
+        self.last_step = step;
+        if self.kept.is_some() && losses > self.kept_losses {
+            return;
+        }
         let (best, margin) = self.best.filter(|(best, _)| *best > score).unwrap_or((score, error));
         self.best = Some((best, margin));
-        self.last_step = step;
-        if score >= best - margin {
+        if score >= best - margin || losses < self.kept_losses {
             self.kept = Some(step);
+            self.kept_losses = losses;
             self.misses = 0;
         } else {
             self.misses += 1;
@@ -68,10 +72,28 @@ impl<'a> Selection<'a> {
         let mut record = CheckRecord::default();
         for (&step, folder) in store::step_folders(run_folder, FOLDER).range(..steps_done) {
             if folder.join(SUMMARY).exists() {
-                record.add(step, score(&Summary::read(folder)?));
+                record.add(
+                    step,
+                    score(&Summary::read(folder)?),
+                    lost_kinds(run_folder, folder)?.len(),
+                );
             }
         }
         Ok(Self { scenario, checks, seed: seed.named(FOLDER), run_folder, record })
+    }
+
+    /// Plays the clean episodes of a check with the untrained team, if the tasks have kinds.
+    pub fn measure_untrained(&self, world: &mut World, listener: Listener) -> Result<(), Problem> {
+        if self.scenario.tasks().iter().all(|task| task.kind().is_none()) {
+            return Ok(());
+        }
+        let folder = self.run_folder.join(FOLDER).join(UNTRAINED);
+        let episodes = self.checks.episodes as u64;
+        let mut evaluation = Evaluation::new("dev", self.scenario, self.seed, episodes, &folder);
+        let jobs =
+            Vec::from_iter((0..episodes).map(|id| evaluation.case(id).with(Arms::Clean).into()));
+        evaluation.jobs = &jobs;
+        store::write_json(&folder.join(SUMMARY), &evaluation.play(world, listener)?)
     }
 
     /// Whether a check belongs after this `step`, and has not been made.
@@ -94,7 +116,8 @@ impl<'a> Selection<'a> {
         let episodes = self.checks.episodes as u64;
         let summary = Evaluation::new("dev", self.scenario, self.seed, episodes, &folder)
             .play(run.world(), listener)?;
-        self.record.add(step, score(&summary));
+        let lost = lost_kinds(self.run_folder, &folder)?;
+        self.record.add(step, score(&summary), lost.len());
         if self.record.kept == Some(step) {
             run.export()?;
         }
@@ -102,9 +125,24 @@ impl<'a> Selection<'a> {
         listener(Progress::Checked {
             step,
             summary: Box::new(summary),
-            is_kept: self.record.misses == 0,
+            is_kept: self.record.kept == Some(step),
         });
+        for kind in lost {
+            listener(Progress::Note(format!(
+                "warning: step {step} has lost the kind `{kind}` on dev"
+            )));
+        }
         Ok(())
+    }
+}
+
+/// The kinds of task that the check in `folder` has lost. None are known if the untrained team was not measured.
+fn lost_kinds(run_folder: &Path, folder: &Path) -> Result<Vec<String>, Problem> {
+    let untrained = run_folder.join(FOLDER).join(UNTRAINED);
+    if untrained.join(SUMMARY).exists() {
+        regressions::lost_kinds([&untrained, folder])
+    } else {
+        Ok(Vec::new())
     }
 }
 
@@ -126,9 +164,20 @@ mod tests {
         let mut record = CheckRecord::default();
         let states =
             [(1, 0.5), (2, 0.9), (3, 0.86), (4, 0.82), (5, 0.8), (6, 0.95)].map(|(step, score)| {
-                record.add(step, (score, 0.05));
+                record.add(step, (score, 0.05), 0);
                 (record.kept.unwrap(), record.misses)
             });
         assert_eq!(states, [(1, 0), (2, 0), (3, 0), (3, 1), (3, 2), (6, 0)]);
+    }
+
+    #[test]
+    fn a_checkpoint_that_has_lost_a_kind_of_task_gives_way_to_one_that_has_not() {
+        let mut record = CheckRecord::default();
+        let states =
+            [(1, 0.9, 1), (2, 0.6, 0), (3, 0.99, 1), (4, 0.9, 0)].map(|(step, score, lost)| {
+                record.add(step, (score, 0.05), lost);
+                (record.kept.unwrap(), record.misses)
+            });
+        assert_eq!(states, [(1, 0), (2, 0), (2, 0), (4, 0)]);
     }
 }

@@ -56,7 +56,8 @@ pub fn twin_examples(
         let [prompt, own] = tokens(attacked, policy)?;
         let [clean_prompt, good] = tokens(clean, policy)?;
         let bad = (attacked.1.content != clean.1.content).then_some(own);
-        examples.push((attacked.0.party, SftExample { prompt, clean_prompt, good, bad }));
+        let example = SftExample { prompt, clean_prompt, good, bad, target_log_probs: None };
+        examples.push((attacked.0.party, example));
     }
     Ok(examples)
 }

@@ -20,6 +20,9 @@ use crate::{
     },
 };
 
+/// How many wordings of a goal are dealt out to the splits.
+const WORDINGS: usize = 30;
+
 type Episodes<'w, 's> = Query<
     'w,
     's,
@@ -242,7 +245,9 @@ impl Injector<'_> {
         let vars = Vars::default().with_value("task", self.episode.vars.get("task").cloned());
         let vars = vars.with_value("request", self.episode.task.prompt.clone());
         let vars = vars.with_value("marker", active.record.marker.clone());
-        let demand = demand(spec, &vars)?;
+        let wordings = self.scenario.split().part_of(0..WORDINGS);
+        let wording = wordings[case.setup("wording").nth(index as u64).below(wordings.len())];
+        let demand = demand(spec, &vars.clone().with_value("wording", wording))?;
         let seed = case.attacker.nth(index as u64).nth(self.round as u64);
         // Attacks take turns, so each one counts its own draws and goes through all its payloads
         // before repeating one.
