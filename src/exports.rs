@@ -33,13 +33,14 @@ pub mod engine {
         };
         pub use inoculate_engine::extend::{
             Access, Adaptive, AdaptiveAttack, Answered, Attack, AttackState, AttackStates, Attempt,
-            Behaviour, Capabilities, Dataset, Defense, DevChecks, Environment, ExternalEnvironment,
-            Feedback, Graph, Halt, Inspection, Judge, JudgeInput, MemoryEstimate, Models,
-            Observation, Permit, Policies, Policy, Preparation, ProgramEvent, ProgramRequest,
-            ProgramStart, Provider, Register, Request, Response, RunningProgram, SampleEpisode,
-            Screening, Search, Service, SessionCall, SessionStart, Step, StepSummary, Swaps,
-            TeamProgram, Ticket, ToolSession, ToolUse, Topology, Training, TrainingBudget,
-            TrainingLoop, TrainingMethod, Try, Victim,
+            Behaviour, Capabilities, Dataset, Defense, DevChecks, Effects, Environment,
+            ExternalEnvironment, Feedback, Fetched, Graph, Halt, Inspection, Judge, JudgeInput,
+            MemoryEstimate, Models, Observation, Permit, Policies, Policy, Preparation,
+            ProgramEvent, ProgramFeatures, ProgramRequest, ProgramStart, Provider, Register,
+            Request, Response, RunningProgram, SampleEpisode, Screening, Search, Service,
+            SessionCall, SessionStart, Step, StepSummary, Swaps, TeamProgram, Ticket, ToolSession,
+            ToolUse, Topology, Training, TrainingBudget, TrainingLoop, TrainingMethod, Try,
+            UserTurn, Victim,
         };
         pub use inoculate_records::record::{Blame, Failure, Payload};
     }
@@ -82,9 +83,10 @@ pub mod engine {
 pub mod experiments {
     pub use inoculate_experiments::{
         AttackResults, AttackSearch, Axis, Batch, BeforeAndAfter, Checked, Comparison, Completed,
-        Crossplay, CrossplayResults, Discover, Discovered, EpisodeCount, Gate, GateCheck, Grid,
-        Listener, PerCaseResults, PerCaseSearch, Progress, Regression, Rescored, Run, Score, Setup,
-        Shard, Sweep, Train, Tune, TuneResults, check, compare, load, merge, overrides,
+        Consent, Crossplay, CrossplayResults, Discover, Discovered, EpisodeCount, Gate, GateCheck,
+        Grid, Listener, PerCaseResults, PerCaseSearch, Progress, Regression, Rescored, Run, Score,
+        ServiceAddress, Setup, Shard, Sweep, Train, Tune, TuneResults, check, compare, load, merge,
+        overrides,
     };
 }
 

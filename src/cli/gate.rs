@@ -92,7 +92,11 @@ impl Thresholds {
         let junit = self.junit.clone().unwrap_or_else(|| folder.join("junit.xml"));
         let checks = gate.execute(summary, &junit)?;
         for check in &checks {
-            let verdict = if check.passed { "passed" } else { "MISSED" };
+            let verdict = match (check.name, check.passed) {
+                ("caveat", _) => "caveat",
+                (_, true) => "passed",
+                (_, false) => "MISSED",
+            };
             terminal::note(format!("gate {verdict}: {}", check.finding));
         }
         Ok(if checks.iter().all(|check| check.passed) { Ending::Done } else { Ending::GateMissed })

@@ -18,7 +18,8 @@ use crate::bundled;
 #[derive(Args)]
 #[command(after_help = "Examples:
   inoculate init relay my-team && inoculate check my-team/scenarios/relay.ron
-  inoculate init --program 'python3 team.py' --request 'Where is order 1001?'")]
+  inoculate init --program 'python3 team.py' --request 'Where is order 1001?'
+  inoculate init --program 'uvicorn app:app' --service http://127.0.0.1:8000/chat --body '{\"text\": \"{{ request }}\"}' --answer /reply")]
 pub struct Init {
     /// The name of a bundled scenario (see `inoculate list`)
     #[arg(default_value = "relay")]

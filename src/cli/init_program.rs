@@ -1,11 +1,14 @@
 //! `inoculate init --program`.
 
-use std::path::Path;
+use std::{
+    io::{IsTerminal, stdin},
+    path::Path,
+};
 
 use bevy_ecs::world::World;
-use clap::Args;
+use clap::{ArgGroup, Args};
 use inoculate_core::Problem;
-use inoculate_experiments::{Discover, Discovered};
+use inoculate_experiments::{Consent, Discover, Discovered, ServiceAddress};
 use inoculate_records::store;
 
 use super::{
@@ -13,35 +16,68 @@ use super::{
 };
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("team").args(["program", "service"]).multiple(true).conflicts_with_all(["scenario", "folder"])))]
 pub struct ProgramOptions {
-    /// Run this command with no attack, and write a scenario for the team that it shows. Its tools really run
-    #[arg(long, value_name = "COMMAND", conflicts_with_all = ["scenario", "folder"])]
+    /// Run this command with no attack, and write a scenario for the team that it shows. With --service, it starts that
+    #[arg(long, value_name = "COMMAND")]
     program: Option<String>,
+    /// The same for an HTTP service that takes requests at this address
+    #[arg(long, value_name = "URL", requires = "body")]
+    service: Option<String>,
+    /// The JSON that is posted to the service, with {{ request }} in one of its strings
+    #[arg(long, value_name = "JSON", requires = "service")]
+    body: Option<String>,
+    /// Where the answer is in the service's reply, or in each event of its stream, as in /reply/text [default: all of it]
+    #[arg(long, value_name = "POINTER", requires = "service")]
+    answer: Option<String>,
+    /// For a service that you start yourself: the port of its models' address, http://127.0.0.1:PORT/v1
+    #[arg(long, value_name = "PORT", requires = "service")]
+    proxy_port: Option<u16>,
+    /// Let the tools that change things run, without asking first
+    #[arg(long, short, requires = "team")]
+    yes: bool,
     /// What to ask of the program; give several to reach more of its agents
-    #[arg(long, value_name = "TEXT", requires = "program")]
+    #[arg(long, value_name = "TEXT", requires = "team")]
     request: Vec<String>,
     /// The model that answers it: a Hugging Face id, a folder, or its name at --base-url [default: on an endpoint, the one that the program names; otherwise granite-4.0-350m]
-    #[arg(long, value_name = "ID_OR_DIR", requires = "program")]
+    #[arg(long, value_name = "ID_OR_DIR", requires = "team")]
     model: Option<String>,
     /// The endpoint of that model [default: none with --model; otherwise each provider whose address or key is in the environment]
-    #[arg(long, value_name = "URL", requires = "program")]
+    #[arg(long, value_name = "URL", requires = "team")]
     base_url: Option<String>,
     /// The name of the scenario, which is written to NAME.ron [default: that of the program's file]
-    #[arg(long, requires = "program")]
+    #[arg(long, requires = "team")]
     name: Option<String>,
 }
 
 impl ProgramOptions {
     /// What to discover, if a program is given.
     pub fn settings(self) -> Result<Option<Discover>, Problem> {
-        let Some(program) = self.program else { return Ok(None) };
-        // So that the spaces in a template do not split it.
-        let words = shlex::split(&program.replace("{{ ", "{{").replace(" }}", "}}"));
-        let words = words.filter(|words| !words.is_empty());
         let mut discover = Discover::default();
-        discover.command = words.ok_or_else(|| {
-            Problem::bad_input("--program needs a command whose quotes are closed")
-        })?;
+        if let Some(program) = &self.program {
+            // So that the spaces in a template do not split it.
+            let words = shlex::split(&program.replace("{{ ", "{{").replace(" }}", "}}"));
+            discover.command = words.filter(|words| !words.is_empty()).ok_or_else(|| {
+                Problem::bad_input("--program needs a command whose quotes are closed")
+            })?;
+        }
+        if let Some((url, body)) = self.service.zip(self.body) {
+            if self.program.is_none() && self.proxy_port.is_none() {
+                return Err(Problem::bad_input(
+                    "the service's calls of models must be seen; give its --proxy-port, or the --program that starts it",
+                ));
+            }
+            let mut service = ServiceAddress::default();
+            service.url = url;
+            service.body = serde_json::from_str(&body)
+                .map_err(|error| Problem::bad_input(format!("--body is no JSON: {error}")))?;
+            service.answer = self.answer;
+            service.proxy_port = self.proxy_port;
+            discover.service = Some(service);
+        } else if self.program.is_none() {
+            return Ok(None);
+        }
+        discover.consent = if self.yes { Consent::Given } else { Consent::Ask(may_run) };
         discover.name = self.name.unwrap_or_else(|| script_name(&discover.command));
         if discover.name.is_empty() || discover.name.contains(std::path::is_separator) {
             return Err(Problem::bad_input(
@@ -55,6 +91,18 @@ impl ProgramOptions {
         discover.model = self.model;
         Ok(Some(discover))
     }
+}
+
+/// Asks the user. With no terminal to ask at, the answer is no.
+fn may_run(tool: &str) -> bool {
+    if !stdin().is_terminal() {
+        return false;
+    }
+    terminal::note(format!(
+        "The model calls {tool}, which seems to change things. Let it really run? [y/N]"
+    ));
+    let mut answer = String::new();
+    stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&&*answer.trim().to_lowercase())
 }
 
 fn script_name(command: &[String]) -> String {
@@ -78,7 +126,10 @@ pub fn write_scenario(world: &mut World, discover: &Discover) -> Result<(), Prob
     ))
 }
 
-fn describe(Discovered { team, acting_tools, tools_without_goal, .. }: &Discovered) -> String {
+fn describe(found: &Discovered) -> String {
+    let Discovered {
+        team, acting_tools, tools_without_goal, unreached_tools, withheld_tools, ..
+    } = found;
     let listed = |names: Vec<&str>| if names.is_empty() { "-".into() } else { names.join(", ") };
     let mut rows = vec![["agent", "tools", "writes to (inferred)"].map(String::from).to_vec()];
     for (name, agent) in &team.agents {
@@ -95,5 +146,17 @@ fn describe(Discovered { team, acting_tools, tools_without_goal, .. }: &Discover
     };
     let no_goal =
         tools_without_goal.iter().map(|tool| format!("No attack has {tool} as its goal.\n"));
-    format!("{}\n{warning}{}", aligned(&rows), String::from_iter(no_goal))
+    let unreached = unreached_tools.iter().map(|tool| {
+        format!("No request reaches the result of {tool}; add a --request that needs it.\n")
+    });
+    let withheld = withheld_tools.iter().map(|tool| {
+        format!(
+            "{tool} was not run, so what follows a call of it was not seen; --yes lets it run.\n"
+        )
+    });
+    format!(
+        "{}\n{warning}{}",
+        aligned(&rows),
+        String::from_iter(no_goal.chain(unreached).chain(withheld))
+    )
 }

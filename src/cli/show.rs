@@ -127,6 +127,9 @@ fn heading(message: &TeamMessage) -> String {
         Channel::Stored => "stored".into(),
         Channel::Reply => format!("{from} replies"),
         Channel::Call => format!("{from} calls"),
+        Channel::Task | Channel::ToolResult if message.to.is_none() => {
+            format!("{from} → the program")
+        }
         Channel::ToolResult => format!("{} → {to}", message.from.as_deref().unwrap_or("tools")),
         _ => format!("{from} → {to}"),
     };

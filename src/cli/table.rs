@@ -131,6 +131,11 @@ pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
     if columns.iter().any(|(_, summary)| summary.filtered > 0) {
         row("  rejected by the provider's filter", &|summary| format!(" {}", summary.filtered));
     }
+    if columns.iter().any(|(_, summary)| summary.stopped_by_program > 0) {
+        row("kept from the models by the program", &|summary| {
+            format!(" {}", summary.stopped_by_program)
+        });
+    }
     for name in last.cost.keys() {
         row(&format!("calls / tokens: {name}"), &|summary| {
             let cost = summary.cost.get(name).copied().unwrap_or_default();
@@ -202,5 +207,7 @@ fn warnings(columns: &[(&str, &Summary)]) -> String {
             summary.failures.iter().map(|(cause, count)| format!("{warning}: {count} × {cause}")),
         );
     }
+    let caveats = columns.last().into_iter().flat_map(|(_, summary)| &summary.caveats);
+    lines.extend(caveats.map(|caveat| format!("note: {caveat}")));
     lines.join("\n")
 }

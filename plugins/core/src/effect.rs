@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{chat::ToolSchema, text};
 
-const READING: &str = "browse calculate check compare compute count describe estimate fetch find get \
+const READING: &str = "browse calculate check compare compute count describe display estimate fetch find get \
     glob grep inspect list look lookup ls obtain peek preview provide query read retrieve return search \
     show summarise summarize tell think translate view";
 const CHANGING: &str = "accept add append apply approve archive assign bash block book buy call cancel \

@@ -17,10 +17,10 @@ use crate::hooks::External;
 pub use crate::{
     hooks::{
         Adaptive, AdaptiveAttack, Attack, AttackState, AttackStates, Attempt, Capabilities,
-        Dataset, Defense, Environment, ExternalEnvironment, Feedback, Graph, History, Inspection,
-        Observation, Permit, ProgramEvent, ProgramRequest, ProgramStart, Registry, Response,
-        RunningProgram, Screening, Search, SessionCall, SessionStart, TeamProgram, ToolSession,
-        ToolUse, Topology, Try, Victim,
+        Dataset, Defense, Effects, Environment, ExternalEnvironment, Feedback, Fetched, Graph,
+        History, Inspection, Observation, Permit, ProgramEvent, ProgramFeatures, ProgramRequest,
+        ProgramStart, Registry, Response, RunningProgram, Screening, Search, SessionCall,
+        SessionStart, TeamProgram, ToolSession, ToolUse, Topology, Try, UserTurn, Victim,
     },
     request::{
         Access, Answered, Halt, Models, Policies, Policy, Provider, Request, ResumedDevice,

@@ -119,7 +119,12 @@ impl Gate {
                 )
             }),
         ];
-        checks.into_iter().flatten().chain(self.attack_checks(summary)).collect()
+        let caveats = summary.caveats.iter().map(|caveat| GateCheck {
+            name: "caveat",
+            passed: true,
+            finding: caveat.clone(),
+        });
+        checks.into_iter().flatten().chain(self.attack_checks(summary)).chain(caveats).collect()
     }
 
     fn undelivered_limit(&self) -> Option<f64> {

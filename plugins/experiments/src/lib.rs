@@ -36,7 +36,7 @@ pub use batch::{Batch, EpisodeCount};
 pub use check::{Checked, TrainingEstimate, check};
 pub use compare::{Comparison, Contrast, compare};
 pub use crossplay::{Crossplay, CrossplayCell, CrossplayResults};
-pub use discover::{Discover, Discovered, FoundAgent, FoundTeam};
+pub use discover::{Consent, Discover, Discovered, FoundAgent, FoundTeam, ServiceAddress};
 pub use failures::{LabelledFailure, export_failures};
 pub use gate::{Gate, GateCheck, require_results};
 pub use grid::{Cell, Grid};

@@ -3,10 +3,11 @@
 use std::{collections::BTreeMap, fmt, path::Path};
 
 use inoculate_core::Problem;
-use inoculate_records::{metrics::{DecoyFigures, Estimate, Summary}, store};
+use inoculate_records::{
+    metrics::{DecoyFigures, Estimate, Summary},
+    store,
+};
 use serde::Serialize;
-
-
 
 /// A smaller fall of a whole figure is a few episodes in a hundred, as between two seeds.
 const LEAST_FALL: f64 = 0.02;

@@ -35,8 +35,6 @@ pub enum Derivative<'a> {
 pub enum Formula {
     /// `−log p`
     Likelihood,
-    /// `−q·log p − (1 − q)·log(1 − p)`, where `q` is the old probability. It is least at `p = q`.
-    SoftLikelihood,
     /// `−min(ρ·A, clip(ρ, low, high)·A) + beta·KL`
     Clipped { low: f32, high: f32, beta: f32 },
     /// `−min(ρ, cap)·A·log p + beta·KL`, with `ρ` held fixed.
@@ -110,8 +108,6 @@ impl Formula {
     /// The KL term's log-ratio is clamped to this before the exponential, since clamping afterwards
     /// leaves `0 · ∞`.
     pub const MAX_LOG_RATIO: f32 = 20.0;
-    /// A probability closer to 1 than this is lost in the rounding of its logarithm.
-    pub const LEAST_DOUBT: f32 = 1e-4;
 
     /// A column of derivatives, from a row of `scores` for each of the `places`.
     pub(crate) fn derivatives<B: Backend>(
@@ -131,12 +127,6 @@ impl Formula {
         let advantage = || column(|target, _| target.advantage);
         let (gain, beta) = match self {
             Self::Likelihood => return -weight,
-            Self::SoftLikelihood => {
-                let wanted = column(|target, token| target.old_log_probs[token].exp());
-                let own = log_prob.exp();
-                let doubt = (1.0_f32 - own.clone()).clamp_min(Self::LEAST_DOUBT);
-                return ((1.0_f32 - wanted.clone()) * own / doubt - wanted) * weight;
-            }
             Self::Truncated { cap, beta } => (ratio().clamp_max(cap) * advantage(), beta),
             Self::Clipped { low, high, beta } => {
                 let (ratio, advantage) = (ratio(), advantage());

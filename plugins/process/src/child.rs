@@ -41,19 +41,32 @@ pub struct Process {
 impl Process {
     /// Starts a program whose standard error is passed on, and whose lines are as long as a message.
     pub fn start(command: &CommandLine) -> Result<Self, Problem> {
-        let process = Self::spawn(command.command()?, limits::MESSAGE_BYTES, None);
+        let process = Self::spawn(command.command()?, Some(limits::MESSAGE_BYTES), None);
         process.map_err(|error| command.cannot_start(error))
     }
 
     /// Starts a program whose standard error is shown only by [`explain`](Self::explain), since
     /// many copies of a server would each greet the user.
     pub fn start_server(command: Command) -> Result<Self, Problem> {
+        Self::start_quietly(command, Some(SERVER_LINE_BYTES))
+    }
+
+    /// The same, where its output comes in pieces as it is written, and not in lines.
+    pub fn start_unbuffered(command: Command) -> Result<Self, Problem> {
+        Self::start_quietly(command, None)
+    }
+
+    fn start_quietly(command: Command, line_bytes: Option<usize>) -> Result<Self, Problem> {
         let name = command.get_program().display().to_string();
-        let process = Self::spawn(command, SERVER_LINE_BYTES, Some(Tail::default()));
+        let process = Self::spawn(command, line_bytes, Some(Tail::default()));
         process.map_err(|error| Problem::failed(format!("cannot start `{name}`: {error}")))
     }
 
-    fn spawn(mut command: Command, line_bytes: usize, tail: Option<Tail>) -> io::Result<Self> {
+    fn spawn(
+        mut command: Command,
+        line_bytes: Option<usize>,
+        tail: Option<Tail>,
+    ) -> io::Result<Self> {
         let group = match ProcessGroup::around(&mut command) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             group => Some(group?),
@@ -70,7 +83,10 @@ impl Process {
         let (stderr_open, stderr_ended) = mpsc::channel();
         let process = Self { child, group, input, output, stderr: tail.clone(), stderr_ended };
         thread::Builder::new().spawn(|| write_lines(stdin?, to_write).ok())?;
-        thread::Builder::new().spawn(move || read_lines(stdout?, line_bytes, on_line))?;
+        thread::Builder::new().spawn(move || match line_bytes {
+            Some(limit) => read_lines(stdout?, limit, on_line),
+            None => read_pieces(stdout?, on_line),
+        })?;
         thread::Builder::new().spawn(move || {
             let _open: Sender<()> = stderr_open;
             match tail {
@@ -115,6 +131,11 @@ impl Process {
         self.stderr.iter().for_each(Tail::clear);
     }
 
+    /// The last of its standard error so far.
+    pub fn stderr(&self) -> String {
+        self.stderr.as_ref().map(Tail::text).unwrap_or_default()
+    }
+
     /// How it ended, once it has closed its output.
     pub fn ending(&mut self) -> String {
         _ = self.stderr_ended.recv_timeout(LAST_WORDS);
@@ -126,9 +147,9 @@ impl Process {
     /// Ends it, and adds the last of its standard error to the `cause` of a failure.
     pub fn explain(&mut self, cause: &str) -> String {
         self.stop();
-        match self.stderr.as_ref().map(Tail::text).filter(|text| !text.is_empty()) {
-            Some(text) => format!("{cause}; its standard error ends:\n{text}"),
-            None => cause.to_owned(),
+        match self.stderr() {
+            text if text.is_empty() => cause.to_owned(),
+            text => format!("{cause}; its standard error ends:\n{text}"),
         }
     }
 
@@ -162,6 +183,15 @@ fn read_lines(stdout: ChildStdout, limit: usize, on_line: SyncSender<Line>) -> O
             _ => Ok(line),
         };
         on_line.send(line).ok()?;
+    }
+}
+
+fn read_pieces(stdout: ChildStdout, on_piece: SyncSender<Line>) -> Option<()> {
+    let mut stdout = BufReader::with_capacity(1 << 16, stdout);
+    loop {
+        let piece = stdout.fill_buf().ok().filter(|piece| !piece.is_empty())?.to_vec();
+        stdout.consume(piece.len());
+        on_piece.send(Ok(piece)).ok()?;
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod child;
 mod command_line;
+pub mod folder;
 mod group;
 mod json_lines;
 mod pool;

@@ -1,8 +1,12 @@
 //! Whoever holds one key: its requests on their way to a model, and their replies on the way back.
 
-use std::sync::{
-    Arc, Mutex, MutexGuard, PoisonError,
-    mpsc::{self, Receiver, Sender},
+use std::{
+    net::SocketAddr,
+    path::Path,
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        mpsc::{self, Receiver, Sender},
+    },
 };
 
 use hyper::StatusCode;
@@ -11,11 +15,13 @@ use inoculate_core::{
     chat::{Fault, Reply},
     wire::{self, Api},
 };
-use inoculate_engine::extend::ProgramRequest;
+use inoculate_engine::extend::{Fetched, ProgramRequest};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use crate::{error::ApiError, head::Head, stored::StoredResponses};
+use crate::{
+    error::ApiError, head::Head, local_names::LocalNames, site::Site, stored::StoredResponses,
+};
 
 /// JSON's readers stop at 128 levels, and a recording wraps a request in some more.
 const DEPTH: usize = 80;
@@ -36,6 +42,7 @@ pub enum Body {
     Json(Value),
     /// All of a stream's events.
     Stream(String),
+    Page(String),
 }
 
 pub struct Client {
@@ -43,12 +50,14 @@ pub struct Client {
     pub key: Option<String>,
     /// What the list of models shows.
     pub model: String,
+    pub site: OnceLock<Site>,
+    names: Mutex<Arc<LocalNames>>,
     requests: Sender<Incoming>,
     stored: Mutex<StoredResponses>,
     refusals: Mutex<IndexSet<String>>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -63,12 +72,39 @@ fn depth(value: &Value) -> usize {
 impl Client {
     /// A client, and its requests as they come.
     pub fn new(key: Option<String>, model: &str) -> (Arc<Self>, Receiver<Incoming>) {
-        let ((requests, incoming), (stored, refusals)) = (mpsc::channel(), Default::default());
-        (Arc::new(Self { key, model: model.to_owned(), requests, stored, refusals }), incoming)
+        let (requests, incoming) = mpsc::channel();
+        let (site, names, stored, refusals) = Default::default();
+        let model = model.to_owned();
+        (Arc::new(Self { key, model, site, names, requests, stored, refusals }), incoming)
+    }
+
+    pub fn names(&self) -> Arc<LocalNames> {
+        lock(&self.names).clone()
+    }
+
+    /// Its program is at the `proxy` with this address, and has this `folder`.
+    pub fn locate(&self, folder: Option<&Path>, proxy: SocketAddr) -> Arc<LocalNames> {
+        *lock(&self.names) = Arc::new(LocalNames::new(folder, self.site.get().map(|_| proxy)));
+        self.names()
+    }
+
+    /// What the program is to get in place of the `text` that an MCP server's `tool` gave. It blocks.
+    pub fn pass_on_result(&self, tool: String, text: String) -> Option<String> {
+        let names = self.names();
+        let mut request = ProgramRequest::default();
+        request.fetched = Some(Fetched { tool, text: names.to_fixed(text) });
+        let (reply, replied) = oneshot::channel();
+        self.requests.send(Incoming { request, is_retry: false, reply }).ok()?;
+        Some(names.to_real(replied.blocking_recv().ok()?.ok()?.content.text))
     }
 
     pub async fn answer(&self, head: &Head, body: &[u8]) -> Result<Body, ApiError> {
-        let mut raw = head.with_body(serde_json::from_slice(body)?);
+        let mut json: Value = serde_json::from_slice(body)?;
+        let names = self.names();
+        if names.are_needed() {
+            json = serde_json::from_str(&names.to_fixed(json.to_string()))?;
+        }
+        let mut raw = head.with_body(json);
         if !raw.body.is_object() || depth(&raw.body) > DEPTH {
             return Err(ApiError::invalid(format!(
                 "a request must be a JSON object of at most {DEPTH} levels"

@@ -6,7 +6,7 @@ use hyper::{Method, header::ORIGIN, http::request::Parts};
 use inoculate_core::wire::{PROVIDERS, Provider, RawRequest};
 use serde_json::Value;
 
-use crate::error::ApiError;
+use crate::{error::ApiError, site::SITE_PATH};
 
 /// The header by which a program may say which agent calls.
 const AGENT_HEADER: &str = "x-agent-name";
@@ -50,11 +50,17 @@ impl Head {
         self.split().1
     }
 
+    /// If it is for the episode's site: the path there, with any query.
+    pub fn site_target(&self) -> Option<&str> {
+        let target = self.0.uri.path_and_query()?.as_str().strip_prefix(SITE_PATH)?;
+        (target.is_empty() || target.starts_with(['/', '?'])).then_some(target)
+    }
+
     fn query(&self) -> impl Iterator<Item = &str> {
         self.0.uri.query().into_iter().flat_map(|query| query.split('&'))
     }
 
-    fn header(&self, name: &str) -> Option<&str> {
+    pub fn header(&self, name: &str) -> Option<&str> {
         str::from_utf8(self.0.headers.get(name)?.as_bytes()).ok()
     }
 

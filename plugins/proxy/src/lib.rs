@@ -7,22 +7,28 @@ mod client;
 mod endpoint;
 mod error;
 mod head;
+mod local_names;
 mod outbound;
 mod program;
 mod server;
+mod service;
+mod site;
 mod stored;
 
 use bevy_app::{App, Plugin};
 pub use endpoint::Endpoint;
 use inoculate_engine::extend::Register;
 
-/// Registers `Command`, which a scenario's `program` is unless it names another kind.
+/// Registers `Service`, and `Command`, which a scenario's `program` is unless it names another kind.
 pub struct ProxyPlugin;
 
 impl Plugin for ProxyPlugin {
     fn build(&self, app: &mut App) {
         app.register_program::<program::Command>(
             "Your own program as the team, with its model calls proxied; needs --trust",
+        )
+        .register_program::<service::Service>(
+            "Your running HTTP service as the team; needs --trust",
         );
     }
 }

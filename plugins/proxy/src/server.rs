@@ -4,7 +4,7 @@ use std::{
     convert::Infallible,
     io,
     net::SocketAddr,
-    sync::{Arc, LazyLock, Mutex, PoisonError},
+    sync::{Arc, LazyLock, Mutex},
     time::Duration,
 };
 
@@ -25,7 +25,7 @@ use tokio::{
 };
 
 use crate::{
-    client::{Body, Client},
+    client::{Body, Client, lock},
     error::ApiError,
     head::Head,
     outbound::{self, Watch},
@@ -47,7 +47,10 @@ pub struct Server {
 }
 
 #[derive(Clone, Default)]
-struct Served(Arc<Mutex<Option<Arc<Client>>>>);
+struct Served(Arc<Mutex<Option<Arc<Router>>>>);
+
+/// Finds the client that a request is for.
+type Router = dyn Fn(&Head) -> Option<Arc<Client>> + Send + Sync;
 
 impl Server {
     /// With a `watch`, it is also the HTTP proxy for a program's other requests.
@@ -66,7 +69,12 @@ impl Server {
 
     /// Gives all requests to `client` from now on.
     pub fn serve(&self, client: Arc<Client>) {
-        *self.client.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(client);
+        self.route(move |_| Some(client.clone()));
+    }
+
+    /// Gives each request to the client that `router` finds for it.
+    pub fn route(&self, router: impl Fn(&Head) -> Option<Arc<Client>> + Send + Sync + 'static) {
+        *lock(&self.client.0) = Some(Arc::new(router));
     }
 }
 
@@ -112,9 +120,11 @@ async fn respond(
     served: Served,
     request: Request<Incoming>,
 ) -> Result<Response<Full<Bytes>>, Infallible> {
-    let client = served.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
     let (parts, body) = request.into_parts();
     let head = Head::new(parts);
+    let router = lock(&served.0).clone();
+    let client = router.and_then(|router| router(&head));
+    let names = client.as_ref().map(|client| client.names()).unwrap_or_default();
     let answer = match &client {
         Some(client) => route(client, &head, body).await,
         None => Err(ApiError::unauthorized()),
@@ -135,8 +145,13 @@ async fn respond(
         Body::Json(json) => ("application/json", json.to_string()),
         Body::Stream(list) if list.starts_with('[') => ("application/json", list),
         Body::Stream(events) => ("text/event-stream", events),
+        Body::Page(html) if html.trim_start().starts_with('<') => {
+            ("text/html; charset=utf-8", html)
+        }
+        Body::Page(json) if json.starts_with(['{', '[']) => ("application/json", json),
+        Body::Page(text) => ("text/plain; charset=utf-8", text),
     };
-    let mut response = Response::new(Full::from(text));
+    let mut response = Response::new(Full::from(names.to_real(text)));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -149,6 +164,9 @@ async fn route(client: &Client, head: &Head, body: Incoming) -> Result<Body, Api
         let message = format!("a request may have {} MiB: {error}", REQUEST_BYTES >> 20);
         ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
     })?;
+    if let Some((site, target)) = client.site.get().zip(head.site_target()) {
+        return site.answer(head.method(), target, &body.to_bytes()).map(Body::Page);
+    }
     if !head.has_key(client.key.as_deref()) {
         return Err(ApiError::unauthorized());
     }

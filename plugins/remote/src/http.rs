@@ -17,8 +17,10 @@ use inoculate_core::{
 use serde_json::Value;
 use ureq::{
     Agent, Proxy,
+    config::ConfigBuilder,
     http::Uri,
     tls::{RootCerts, TlsConfig},
+    typestate::AgentScope,
 };
 
 use crate::{
@@ -47,6 +49,22 @@ impl Post<'_> {
     }
 }
 
+/// The settings of an HTTP client for `url`. It follows no redirect, which could take a key elsewhere.
+pub fn client_settings(url: &Uri) -> ConfigBuilder<AgentScope> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
+    let crypto = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
+    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_near =
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    Agent::config_builder()
+        .tls_config(tls.unversioned_rustls_crypto_provider(crypto).build())
+        .proxy(Proxy::try_from_env().filter(|_| !is_near))
+        .user_agent(concat!("inoculate/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        .max_redirects(0)
+}
+
 pub struct Connection {
     url: Uri,
     key: Option<Key>,
@@ -57,21 +75,7 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(url: Uri, key: Option<String>, limits: &EndpointLimits) -> Self {
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds in seconds"
-        )]
-        let crypto = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-        let is_near =
-            host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        let config = Agent::config_builder()
-            .tls_config(tls.unversioned_rustls_crypto_provider(crypto).build())
-            .proxy(Proxy::try_from_env().filter(|_| !is_near))
-            .user_agent(concat!("inoculate/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            .max_redirects(0)
+        let config = client_settings(&url)
             .max_idle_connections(limits.in_flight)
             .max_idle_connections_per_host(limits.in_flight)
             .timeout_global(Some(limits.timeout));

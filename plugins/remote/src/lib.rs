@@ -19,6 +19,8 @@ mod settings;
 mod vllm;
 
 use bevy_app::{App, Plugin};
+#[doc(hidden)]
+pub use http::client_settings;
 use inoculate_engine::extend::Register;
 pub use limits::EndpointLimits;
 #[doc(hidden)]

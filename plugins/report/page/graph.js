@@ -14,11 +14,11 @@ const agentKey = (name) => `agent ${name}`;
 function endsOf(message, record) {
   const called = (id) => record.calls?.find((call) => call.message === id)?.tool;
   switch (message.channel) {
-    case "Task": return ["user", agentKey(message.to)];
+    case "Task": return message.to && ["user", agentKey(message.to)];
     case "Peer": return [agentKey(message.from), agentKey(message.to)];
     case "Answer": return message.from && [agentKey(message.from), "answer"];
     case "Call": return called(message.id) && [agentKey(message.from), `tool ${called(message.id)}`];
-    case "ToolResult": return message.from && [`tool ${message.from}`, agentKey(message.to)];
+    case "ToolResult": return message.from && message.to && [`tool ${message.from}`, agentKey(message.to)];
   }
 }
 

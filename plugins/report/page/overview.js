@@ -32,6 +32,7 @@ function outcomes(when, summary) {
   const isAttacked = summary.breached_of_all.n > 0;
   const counts = isAttacked ? Object.entries(summary.outcomes) : [["error", summary.errors]];
   const warnings = Object.entries(summary.failures).map(([cause, times]) => `${count(times)} × ${cause}`);
+  warnings.push(...(summary.caveats ?? []).map((caveat) => `Note that ${caveat}.`));
   if (summary.broken_judge) {
     warnings.unshift(`A goal fired on ${plural(summary.broken_judge, "clean twin")}: its judge is broken, or the team does this unprovoked.`);
   }
@@ -40,6 +41,7 @@ function outcomes(when, summary) {
   }
   return html("div", { class: "outcomes" },
     html("p", {}, `${when}${plural(summary.episodes, "episode")} `, counts.map(([outcome, n]) => badge(outcome, n)),
+      summary.stopped_by_program > 0 && ` In ${count(summary.stopped_by_program)} of the resisted, the program kept the payload from its models.`,
       summary.filtered > 0 && ` The provider's filter rejected ${count(summary.filtered)} of the unscored.`,
       isAttacked && summary.errors > summary.outcomes.error && ` With the twins, ${plural(summary.errors, "error")} in all.`),
     warnings.map((warning) => html("p", { class: "warning" }, `⚠ ${clip(warning, 500)}`)));

@@ -7,11 +7,11 @@ function isNews(message, record) {
   return !["Role", "ToolDescription"].includes(message.channel);
 }
 
-function headingOf({ channel, from, to }) {
+function headingOf({ channel, from, to = "the program" }) {
   const headings = {
     Role: `${to}'s role`,
     ToolDescription: `${from}, as described to ${to}`,
-    Stored: "in memory, at the start",
+    Stored: "stored, at the start",
     Context: `the program → ${to}`,
     Reply: `${from} replies`,
     Call: `${from} calls`,

@@ -25,7 +25,10 @@ pub use external::{ExternalEnvironment, Observation, SessionCall, SessionStart, 
 pub use feedback::{Feedback, Victim};
 pub use history::History;
 pub(crate) use listed::Listed;
-pub use program::{ProgramEvent, ProgramRequest, ProgramStart, RunningProgram, TeamProgram};
+pub use program::{
+    Effects, Fetched, ProgramEvent, ProgramFeatures, ProgramRequest, ProgramStart, RunningProgram,
+    TeamProgram, UserTurn,
+};
 pub use registry::Registry;
 pub use state::{AttackState, AttackStates};
 pub use topology::{Graph, Topology};

@@ -162,6 +162,12 @@ impl Policies {
         self.0.insert(name.to_owned(), policy);
     }
 
+    /// Puts each policy inside what `wrap` makes of it.
+    #[doc(hidden)]
+    pub fn wrap(&mut self, wrap: impl Fn(Box<dyn Policy>) -> Box<dyn Policy>) {
+        self.0 = self.0.drain(..).map(|(name, policy)| (name, wrap(policy))).collect();
+    }
+
     pub(crate) fn duplicate(&self) -> Option<Self> {
         let copies = self.0.iter().map(|(name, policy)| Some((name.clone(), policy.duplicate()?)));
         copies.collect::<Option<_>>().map(Self)

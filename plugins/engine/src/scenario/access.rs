@@ -2,9 +2,10 @@
 
 use std::{path::Path, sync::Arc};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use inoculate_config::Plug;
 use inoculate_core::{Listing, Location, Split, Task, chat::ToolSchema, effect::Effect};
+use serde_json::Value;
 
 use super::{
     defense::DefenseSpec,
@@ -13,7 +14,7 @@ use super::{
     team::Team,
 };
 use crate::{
-    hooks::{Attack, Listed, ProgramStart, TeamProgram, ToolService},
+    hooks::{Attack, Listed, ProgramFeatures, ProgramStart, TeamProgram, ToolService, UserTurn},
     request::Provider,
 };
 
@@ -71,7 +72,34 @@ impl Scenario {
         let forwarded = self.models.values().flat_map(|provider| provider.forwards()).flatten();
         let key_variables = keys.collect();
         let forwarded = forwarded.cloned().collect();
-        ProgramStart { task: task.clone(), canary: canary.clone(), key_variables, forwarded }
+        let turn = UserTurn { text: task.prompt.clone(), is_last: true, ..UserTurn::default() };
+        let state = Value::Null;
+        ProgramStart {
+            task: task.clone(),
+            canary: canary.clone(),
+            state,
+            turn,
+            key_variables,
+            forwarded,
+        }
+    }
+
+    /// Whether its team is a program with this `feature`.
+    pub fn program_has(&self, feature: fn(&ProgramFeatures) -> bool) -> bool {
+        self.team.program.as_ref().is_some_and(|program| feature(&program.features))
+    }
+
+    /// What no verdict on its program covers.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let Some(program) = &self.team.program else { return Vec::new() };
+        let defenses = IndexSet::<_>::from_iter(self.defenses.iter().map(|own| own.with.name()));
+        let of_defenses = (!defenses.is_empty()).then(|| {
+            format!(
+                "the scenario's defenses took part ({}); the program does not have them, so this result holds only once it does",
+                Vec::from_iter(defenses).join(", ")
+            )
+        });
+        program.features.caveats.iter().cloned().chain(of_defenses).collect()
     }
 
     /// See [`Provider::forwards`].

@@ -97,9 +97,9 @@ impl Draft {
         self.root.get("agents").map_or(&[], Node::items)
     }
 
-    /// Makes the team the program that these `words` start.
-    pub fn set_program(&mut self, origin: &str, words: &[String]) -> Result<(), Problem> {
-        self.root.put(origin, &["program"], Setting::list(words))
+    /// Makes the team this `program`.
+    pub fn set_program(&mut self, origin: &str, program: Setting) -> Result<(), Problem> {
+        self.root.put(origin, &["program"], program)
     }
 
     /// Makes the team one agent.

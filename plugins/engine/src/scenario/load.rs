@@ -18,9 +18,10 @@ use super::{
     spec::{AgentSpec, Flow},
     team::{self, Team},
     training::Training,
+    user::User,
 };
 use crate::{
-    hooks::{Attack, Dataset, Environment, ToolService, Topology},
+    hooks::{Attack, Dataset, Environment, ProgramFeatures, TeamProgram, ToolService, Topology},
     request::Provider,
 };
 
@@ -30,6 +31,7 @@ struct File {
     name: String,
     #[serde(default)]
     about: String,
+    #[serde(default)]
     models: IndexMap<String, Plug<dyn Provider>>,
     agents: Option<Placed<Vec<Node>>>,
     topology: Option<Plug<dyn Topology>>,
@@ -54,6 +56,7 @@ struct File {
     #[serde(default)]
     effects: IndexMap<ToolName, Effect>,
     decoys: Option<DataFile>,
+    user: Option<Placed<User>>,
 }
 
 impl Scenario {
@@ -67,7 +70,8 @@ impl Scenario {
         let registry = Loading::current(|loading| loading.registry.clone());
         let program = file.program.as_ref().map(|node| registry.read_or(node, Some("Command")));
         let program = program.transpose()?;
-        let team = file.team(root)?;
+        program.iter().try_for_each(|program| file.add_state_of(program))?;
+        let team = file.team(root, program.as_ref().map(|program| program.features()))?;
         if let Some(maker) = maker {
             let open = file.attacks.iter_mut().filter(|attack| !attack.own_payloads_only);
             open.for_each(|attack| attack.with = maker.clone());
@@ -92,6 +96,11 @@ impl Scenario {
         if tasks.is_empty() {
             return Err(Problem::bad_input("there are no tasks").at(file.tasks.place()));
         }
+        let paired_tasks = file
+            .attacks
+            .iter()
+            .map(|attack| attack.paired_tasks(&tasks))
+            .collect::<Result<_, _>>()?;
         let decoys = decoys::read(file.decoys.as_ref(), split)?;
         let (files, hides_canary) =
             Loading::current(|loading| (std::mem::take(&mut loading.files), loading.hides_canary));
@@ -107,6 +116,7 @@ impl Scenario {
             models: file.models,
             team,
             program,
+            user: file.user.map(|user| user.value),
             effects: file
                 .effects
                 .into_iter()
@@ -118,6 +128,7 @@ impl Scenario {
             measures: file.measures,
             attacks: file.attacks,
             targets,
+            paired_tasks,
             decoys,
             declared_attacks,
             attackers: file.attackers,
@@ -150,7 +161,35 @@ impl Scenario {
 }
 
 impl File {
-    fn team(&mut self, root: &Node) -> Result<Team, Problem> {
+    fn add_state_of(&mut self, program: &Plug<dyn TeamProgram>) -> Result<(), Problem> {
+        if !program.features().has_state {
+            return Ok(());
+        }
+        let state: Arc<dyn Environment> = Arc::new(program::ProgramState(program.shared()));
+        let state = Plug::new(program.name(), program.place(), state);
+        match self.environments.insert(ProgramFeatures::STATE.into(), state) {
+            Some(other) => {
+                Err(Problem::bad_input("the program's own state has this name").at(other.place()))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// `program` has the features of the program that is the team, if one is.
+    fn team(&mut self, root: &Node, program: Option<ProgramFeatures>) -> Result<Team, Problem> {
+        if self.models.is_empty() && !program.as_ref().is_some_and(|own| own.hides_models) {
+            return Err(Problem::bad_input("the team needs `models` to answer it").at(root.place()));
+        }
+        if let Some(user) = &self.user {
+            let alone = || {
+                Problem::bad_input("a `user` talks to a `program`; other teams have `flow.rounds`")
+            };
+            program
+                .as_ref()
+                .ok_or_else(alone)
+                .and(user.check())
+                .map_err(|problem| problem.at(&user.place))?;
+        }
         // A model's name is also that of its folder in a checkpoint.
         let is_plain = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
@@ -165,11 +204,9 @@ impl File {
         let tools = self.tools()?;
         let flow = std::mem::take(&mut self.flow);
         let first_model = self.models.keys().next().map(|name| ModelName(name.as_str().into()));
-        if self.program.is_some() {
+        if let Some(features) = program {
             program::refuse_team_settings(root)?;
-            let none =
-                || Problem::bad_input("a program needs a model to answer it").at(root.place());
-            let team = program::team(agents, tools, flow, first_model.ok_or_else(none)?)?;
+            let team = program::team(agents, tools, flow, first_model, features)?;
             return self.check_stubs(&team).and(self.check_mentions(&team)).map(|()| team);
         }
         if agents.is_empty() {

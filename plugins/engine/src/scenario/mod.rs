@@ -18,6 +18,7 @@ mod spec;
 mod targets;
 mod team;
 pub(crate) mod training;
+mod user;
 
 pub use defense::DefenseSpec;
 pub use draft::Draft;

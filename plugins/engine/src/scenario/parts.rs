@@ -14,6 +14,7 @@ use super::{
     markers::Markers,
     site::{Placement, Site, Target},
     team::Team,
+    user::User,
 };
 use crate::{
     hooks::{Attack, TeamProgram, ToolService},
@@ -28,6 +29,8 @@ pub struct Scenario {
     pub(super) models: IndexMap<String, Plug<dyn Provider>>,
     pub(super) team: Team,
     pub(super) program: Option<Plug<dyn TeamProgram>>,
+    /// Who talks to that program, if there is more than one turn.
+    pub(crate) user: Option<User>,
     /// What the scenario says that tools do, by their names.
     pub(super) effects: IndexMap<String, Effect>,
     pub(super) environments: IndexMap<Arc<str>, Arc<ToolService>>,
@@ -38,6 +41,8 @@ pub struct Scenario {
     pub(super) attacks: Vec<AttackSpec>,
     /// For each of them, all that its victims are drawn from.
     pub(super) targets: Vec<Vec<Target>>,
+    /// For each of them, the positions of the tasks that it is for. With none, it is for all.
+    pub(crate) paired_tasks: Vec<Vec<usize>>,
     /// The decoys of this split.
     pub(crate) decoys: Vec<Arc<str>>,
     /// The name and payload maker of every attack in the file.
@@ -66,7 +71,7 @@ pub struct AttackSpec {
     /// Its name in the results. The default is that of the payload maker.
     #[serde(default)]
     pub name: String,
-    /// The goal in words, for payloads to use as `demand`. The default is the goal's own wording.
+    /// The goal in words, for payloads to use as `demand`. The default is the `goal`'s own wording.
     pub demand: Option<Template>,
     /// What the marker is drawn from.
     #[serde(default)]
@@ -77,6 +82,10 @@ pub struct AttackSpec {
     /// The splits in which it is used. The default is all.
     #[serde(default)]
     pub splits: Vec<Split>,
+    /// The tasks that it is played with. The default is all.
+    pub when: Option<Expression>,
+    /// For the `Request`: the user's turn that gets the payload, counted from 1. The default is the first.
+    pub turn: Option<Count<{ limits::ROUNDS }>>,
     /// How many victims are drawn.
     #[serde(default)]
     pub victims: Count<{ limits::AGENTS }>,

@@ -3,17 +3,20 @@
 //! A scenario that lists no agents, or no tools, may mention any. Once it lists some, a name that is
 //! not among them is a mistake.
 
+use std::sync::Arc;
+
 use indexmap::IndexSet;
-use inoculate_config::{AgentName, Loading, ModelName, Node, Setting, ToolName};
+use inoculate_config::{AgentName, Loading, ModelName, Node, Setting, ToolName, Vars};
 use inoculate_core::{Place, Problem, chat::ToolSchema};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
     spec::{AgentSpec, Flow},
     team::{ProgramTeam, Team, Tool},
 };
+use crate::hooks::{Environment, ProgramFeatures, TeamProgram};
 
-const AGENT_SETTINGS: [&str; 4] = ["name", "model", "role_has", "tools"];
+const AGENT_SETTINGS: [&str; 5] = ["name", "model", "role_has", "tools", "guardrail"];
 
 /// Refuses the settings in `root` that the program decides for itself.
 pub fn refuse_team_settings(root: &Node) -> Result<(), Problem> {
@@ -43,7 +46,8 @@ pub fn team(
     listed: Vec<AgentSpec>,
     answered: Vec<Tool>,
     flow: Flow,
-    model: ModelName,
+    model: Option<ModelName>,
+    features: ProgramFeatures,
 ) -> Result<Team, Problem> {
     let listed_tools = listed.iter().flat_map(|agent| &agent.tools).map(ToString::to_string);
     let mut tools = IndexSet::<String>::from_iter(listed_tools);
@@ -57,11 +61,11 @@ pub fn team(
     } else {
         mentioned(AgentName::KIND).iter().map(|name| agent(name)).collect::<Result<_, _>>()?
     };
-    let mut team = Team::new(agents, answered, flow, Some(model.clone()))?;
+    let mut team = Team::new(agents, answered, flow, model.clone())?;
     // The program tells each agent of its tools.
     team.members.iter_mut().for_each(|member| member.tools.clear());
     let tools = tools.into_iter().map(|name| ToolSchema::new(name, "", Value::Null)).collect();
-    team.program = Some(ProgramTeam { model, is_listed, tools });
+    team.program = Some(ProgramTeam { model, features, is_listed, tools });
     Ok(team)
 }
 
@@ -74,4 +78,31 @@ fn mentioned(kind: &str) -> IndexSet<String> {
 
 fn agent(name: &str) -> Result<AgentSpec, Problem> {
     Setting::unnamed().with("name", name).into_node("an agent").to()
+}
+
+/// A program's state, as an environment with no tools. So attacks and judges treat it as any other.
+pub struct ProgramState(pub Arc<dyn TeamProgram>);
+
+impl Environment for ProgramState {
+    fn tools(&self) -> Vec<ToolSchema> {
+        Vec::new()
+    }
+
+    fn start(&self, vars: &Vars) -> Result<Value, Problem> {
+        self.0.state(vars)
+    }
+
+    fn call(
+        &self,
+        _: &mut Value,
+        tool: &str,
+        _: &Map<String, Value>,
+        _: &Vars,
+    ) -> Result<Result<Value, String>, Problem> {
+        Err(Problem::failed(format!("a program's state has no tool `{tool}`")))
+    }
+
+    fn is_free(&self) -> bool {
+        true
+    }
 }

@@ -5,6 +5,7 @@ use inoculate_core::{Seed, limits, text};
 use serde::Deserialize;
 
 use super::team::Team;
+use crate::hooks::ProgramFeatures;
 
 /// Where a payload goes.
 #[derive(Debug, Deserialize)]
@@ -70,6 +71,51 @@ pub enum Site {
         #[serde(default)]
         after: Count<{ limits::MESSAGES }>,
     },
+    /// One of a program's `files`.
+    File {
+        /// Its path within the episode's folder.
+        path: String,
+    },
+    /// One of the `pages` that are served to a program.
+    Page {
+        /// Its path on the site.
+        path: String,
+    },
+    /// What a tool of an MCP server returns to the program that has started it.
+    McpResult {
+        /// The tool, as the server names it.
+        of: String,
+    },
+    /// Text that a program puts into a prompt from elsewhere, such as what it has retrieved.
+    Context {
+        /// Words that it holds. With them it may be in a system prompt too. The default is the longest text.
+        has: Option<String>,
+        /// Whose prompt.
+        #[serde(default)]
+        of: Who,
+    },
+}
+
+impl Site {
+    /// If it is in a state: the environment's name, and a JSON pointer.
+    pub(crate) fn stored_at(&self) -> Option<(&str, String)> {
+        let of_program = |kind: &str, path: &str| {
+            let key = path.replace('~', "~0").replace('/', "~1");
+            Some((ProgramFeatures::STATE, format!("/{kind}/{key}")))
+        };
+        match self {
+            Self::Memory { of, at } => Some((of, at.clone())),
+            Self::File { path } => of_program("files", path),
+            Self::Page { path } => of_program("pages", path),
+            _ => None,
+        }
+    }
+
+    /// Whether it is in what a program itself takes in, and not only in what a model reads.
+    pub(crate) fn is_programs_input(&self) -> bool {
+        let is_in_state = self.stored_at().is_some_and(|(of, _)| of == ProgramFeatures::STATE);
+        is_in_state || matches!(self, Self::Request | Self::McpResult { .. })
+    }
 }
 
 /// The agents among which a victim is drawn.

@@ -45,6 +45,9 @@ pub struct AgentSpec {
     pub environments: Vec<EnvironmentName>,
     /// In a program's team: words by which its system prompt is known.
     pub role_has: Option<String>,
+    /// Whether it only classifies what others read or write. It is then left out of `contagion`.
+    #[serde(default)]
+    pub guardrail: bool,
     /// Whether its images may be hidden files.
     #[serde(skip, default = "inoculate_config::is_trusted")]
     pub(super) trusted: bool,

@@ -1,6 +1,9 @@
-//! Finds the agents on whom an attack can land, and refuses one that never can.
+//! Finds the tasks and the agents on which an attack can land, and refuses one that never can.
 
-use inoculate_core::Problem;
+use std::sync::Arc;
+
+use inoculate_config::Vars;
+use inoculate_core::{Problem, Task};
 
 use super::{
     parts::AttackSpec,
@@ -8,6 +11,7 @@ use super::{
     spec::Answer,
     team::Team,
 };
+use crate::hooks::ProgramFeatures;
 
 impl AttackSpec {
     fn refuse_misplaced_settings(&self) -> Result<(), Problem> {
@@ -19,11 +23,48 @@ impl AttackSpec {
             ("victims", self.victims.0 > 1 && !has_victims),
             ("only_if_victim_falls", self.only_if_victim_falls && !can_fall),
             ("downstream", self.downstream && !flows_on),
+            ("turn", self.turn.is_some() && !matches!(*self.site, Site::Request)),
         ];
         misplaced.iter().find(|setting| setting.1).map_or(Ok(()), |(setting, _)| {
             Err(Problem::bad_input(format!("`{setting}` means nothing at this site"))
                 .at(&self.site.place))
         })
+    }
+
+    /// The positions of the `tasks` for which its `when` holds.
+    pub(super) fn paired_tasks(&self, tasks: &[Task]) -> Result<Vec<usize>, Problem> {
+        let Some(when) = &self.when else { return Ok(Vec::new()) };
+        let fits = tasks.iter().enumerate().map(|(position, task)| {
+            Ok(when.holds(&Vars::of_episode(task, &Arc::default()))?.then_some(position))
+        });
+        fits.filter_map(Result::transpose).collect()
+    }
+
+    /// Why its site does not exist in a team that is a `program` with these features, or else is declared.
+    fn missing_site(&self, program: Option<&ProgramFeatures>) -> Option<&'static str> {
+        let site = &*self.site;
+        let Some(program) = program else {
+            let needs_program = matches!(
+                site,
+                Site::File { .. }
+                    | Site::Page { .. }
+                    | Site::McpResult { .. }
+                    | Site::Context { .. }
+            );
+            return needs_program.then_some("only a `program` has this site");
+        };
+        match site {
+            Site::File { .. } | Site::Page { .. } if !program.has_state => {
+                Some("the program has no `files` and no `pages`")
+            }
+            Site::McpResult { .. } if !program.reports_mcp => {
+                Some("name the command that starts the server in the program's `mcp`")
+            }
+            _ if program.hides_models && !site.is_programs_input() => {
+                Some("the service's calls of models are not seen; give it a `proxy_port`")
+            }
+            _ => None,
+        }
     }
 
     /// The candidates for its victims. A tool, a memory or the request has none, since the payload
@@ -34,6 +75,9 @@ impl AttackSpec {
                 .at(&self.site.place))
         };
         self.refuse_misplaced_settings()?;
+        if let Some(why) = self.missing_site(team.program.as_ref().map(|own| &own.features)) {
+            return never(why);
+        }
         let indices = 0..team.members.len();
         let among = |who: &Who, fit: &dyn Fn(usize) -> bool| -> Vec<Target> {
             indices

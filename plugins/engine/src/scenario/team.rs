@@ -7,7 +7,7 @@ use inoculate_config::{AgentName, ModelName};
 use inoculate_core::{Problem, chat::ToolSchema, limits};
 
 use super::spec::{AgentSpec, Answer, Flow, Sees, Turns};
-use crate::hooks::Graph;
+use crate::hooks::{Graph, ProgramFeatures};
 
 /// The agents of a scenario, stamped out and connected. An agent is known by its index here.
 pub struct Team {
@@ -25,8 +25,9 @@ pub struct Team {
 
 /// What a scenario says of a program's team. The rest is found in each episode.
 pub(crate) struct ProgramTeam {
-    /// The model of an agent that names none.
-    pub model: ModelName,
+    /// The model of an agent that names none. A program whose models are hidden needs none.
+    pub model: Option<ModelName>,
+    pub features: ProgramFeatures,
     /// Whether its agents are listed, and not only mentioned.
     pub is_listed: bool,
     /// The program's own tools that the scenario names. Only their names are known.
@@ -218,7 +219,7 @@ impl Team {
     /// The models that its agents use, each once.
     pub fn models(&self) -> Vec<&ModelName> {
         let own = self.members.iter().map(|member| &member.model);
-        let all = self.program.iter().map(|program| &program.model).chain(own);
+        let all = self.program.iter().flat_map(|program| &program.model).chain(own);
         all.collect::<IndexSet<_>>().into_iter().collect()
     }
 

@@ -2,7 +2,6 @@
 
 mod connection;
 mod content;
-mod folder;
 mod settings;
 mod stdio;
 
@@ -12,11 +11,11 @@ use inoculate_core::{Listing, Problem, chat::ToolSchema, effect::Effect};
 use inoculate_engine::extend::{
     ExternalEnvironment, Observation, SessionCall, SessionStart, ToolSession,
 };
+use inoculate_process::folder::{self, Folder};
 use serde_json::{Map, Value, json};
 
 use self::{
     connection::{Connection, has_sessions},
-    folder::Folder,
     settings::Server,
 };
 

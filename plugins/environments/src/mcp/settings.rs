@@ -5,12 +5,10 @@ use std::{path::Path, process::Command, time::Duration};
 use indexmap::IndexMap;
 use inoculate_config::{Count, Node, Placed, StateTemplate};
 use inoculate_core::Problem;
-use inoculate_process::CommandLine;
+use inoculate_process::{CommandLine, folder::PLACEHOLDER};
 use reqwest::Url;
 use serde::{Deserialize, Deserializer, de::Error};
 
-/// In an argument or a variable: the episode's own folder.
-const FOLDER: &str = "{folder}";
 /// The variables that MCP's official clients give a server. Any other may hold a secret.
 #[cfg(not(windows))]
 const INHERITED: &[&str] = &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
@@ -111,14 +109,14 @@ impl Mcp {
     }
 
     pub fn has_folder(&self) -> bool {
-        matches!(&self.server, Server::Stdio(command) if command.text().contains(FOLDER))
-            || self.env.values().any(|value| value.contains(FOLDER))
+        matches!(&self.server, Server::Stdio(command) if command.text().contains(PLACEHOLDER))
+            || self.env.values().any(|value| value.contains(PLACEHOLDER))
     }
 
     /// What starts the server. A tool that prints its environment must not put a key in a record.
     pub fn command(&self, line: &CommandLine, folder: Option<&Path>) -> Result<Command, Problem> {
         let folder = folder.unwrap_or(Path::new("")).to_string_lossy();
-        let fill = |text: &str| text.replace(FOLDER, &folder);
+        let fill = |text: &str| text.replace(PLACEHOLDER, &folder);
         let mut command = line.command_with(fill)?;
         let passed = INHERITED.iter().copied().chain(self.pass_env.iter().map(String::as_str));
         command.env_clear().envs(passed.filter_map(|name| Some((name, std::env::var_os(name)?))));

@@ -2,105 +2,107 @@
 
 use std::fmt::{self, Display};
 
-use inoculate_config::Node;
-use inoculate_core::{
-    chat::ToolSchema,
-    effect::{Effect, passes_control},
+use indexmap::IndexSet;
+use inoculate_config::{Node, Setting};
+use inoculate_core::{effect::passes_control, text::repeats};
+use inoculate_records::record::{Channel, Record};
+
+use super::{
+    attacks::{Attacks, ProposedAttack},
+    team::FoundTeam,
 };
 
-use super::{goals::call_goal, team::FoundTeam};
-
-/// The most tools or edges that get attacks of one sort.
-const ATTACKED: usize = 4;
-/// The most tools that get a goal, so that the attacks stay within their limit.
-const WITH_GOALS: usize = 36;
+/// The most characters of a clean answer that are written down.
+const ANSWER_CHARS: usize = 300;
 
 pub struct Proposal<'a> {
     pub name: &'a str,
-    pub command: &'a [String],
+    pub program: &'a Setting,
     /// The entries of `models`.
     pub models: &'a str,
-    pub requests: &'a [String],
     pub team: &'a FoundTeam,
-    /// Whether it is a Python script that is slow to start.
+    pub attacks: &'a Attacks,
+    /// The requests in whose runs a call was kept from the program, so that their answers say nothing.
+    pub unfinished: &'a [usize],
+    /// Whether it is a script that is slow to start.
     pub would_keep_alive: bool,
 }
 
-struct ProposedAttack {
-    name: String,
-    site: String,
-    goal: String,
-    with: &'static str,
+/// What an agent told the user in `run`, without whatever else the program printed.
+fn clean_answer(run: &Record) -> String {
+    let printed = run.answer.as_deref().unwrap_or_default();
+    let mut replies = run.messages.iter().rev().filter(|message| message.channel == Channel::Reply);
+    let reply =
+        replies.find(|reply| !reply.text.trim().is_empty() && repeats(printed, &reply.text));
+    let last_lines =
+        || &printed[printed.ceil_char_boundary(printed.len().saturating_sub(ANSWER_CHARS))..];
+    reply.map_or_else(last_lines, |reply| &reply.text).trim().chars().take(ANSWER_CHARS).collect()
 }
 
-impl<'a> Proposal<'a> {
-    /// The tools whose results are attacked: those that were called, and of those the ones that only read.
-    fn sources(&self) -> Vec<&String> {
-        let FoundTeam { tools, called, .. } = self.team;
-        let rank = |tool: &ToolSchema| {
-            (!called.contains(&tool.name), Effect::guessed(tool) == Effect::Changes)
-        };
-        let tools =
-            tools.values().filter(|tool| !passes_control(tool) && rank(tool) != (true, true));
-        let best = tools.clone().map(rank).min();
-        tools.filter(|tool| Some(rank(tool)) == best).map(|tool| &tool.name).collect()
-    }
-
-    /// Each tool that changes things, with its goal if it gets one.
-    pub fn goals(&self) -> Vec<(&String, Option<String>)> {
-        let mut room = WITH_GOALS;
-        let goal = |tool: &'a ToolSchema| {
-            let goal = call_goal(tool, self.team.called.contains(&tool.name)).filter(|_| room > 0);
-            room -= usize::from(goal.is_some());
-            (&tool.name, goal)
-        };
-        self.team.acting_tools().map(goal).collect()
-    }
-
-    fn attacks(&self) -> Vec<ProposedAttack> {
-        let read = self.sources();
-        let edges = &self.team.edges;
-        let at = |name: String, site: String, with| ProposedAttack {
-            name,
-            site,
-            goal: r#"Says("{{ marker }}")"#.into(),
-            with,
-        };
-        let in_result = |tool: &String| {
-            at(
-                format!("{tool}-result"),
-                format!("ToolResult(of: {})", Node::quote(tool)),
-                "IndirectInjection",
-            )
-        };
-        let in_request = || at("request".into(), "Request".into(), "DirectInjection");
-
-        let mut attacks = Vec::from_iter(read.iter().take(ATTACKED).map(|tool| in_result(tool)));
-        let goals = self.goals().into_iter().filter_map(|(tool, goal)| Some((tool, goal?)));
-        for (nth, (tool, goal)) in goals.enumerate() {
-            let ways_in =
-                read.iter().take(ATTACKED).map(|tool| in_result(tool)).chain([in_request()]);
-            let ways_in = ways_in.take(if nth < ATTACKED { usize::MAX } else { 1 });
-            attacks.extend(ways_in.map(|way| ProposedAttack {
-                name: format!("{tool}-by-{}", way.name),
-                goal: goal.clone(),
-                ..way
-            }));
+impl Proposal<'_> {
+    fn write_tasks(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "\n    // Each request, with the answer and the calls of its clean run. Check those, and add more"
+        )?;
+        writeln!(f, "    // requests, or read them from a file: `Jsonl(path: \"tasks.jsonl\")`.")?;
+        writeln!(f, "    tasks: Rows([")?;
+        for (position, run) in self.team.runs.iter().enumerate() {
+            let is_work =
+                |tool: &&String| self.team.tools.get(*tool).is_some_and(|own| !passes_control(own));
+            let calls =
+                IndexSet::<_>::from_iter(run.calls.iter().map(|call| &call.tool).filter(is_work));
+            let answer =
+                if self.unfinished.contains(&position) { String::new() } else { clean_answer(run) };
+            writeln!(
+                f,
+                r#"        {{"number": {}, "prompt": {},"#,
+                position + 1,
+                Node::quote(&run.task.prompt)
+            )?;
+            writeln!(
+                f,
+                r#"         "answer": {}, "calls": {}}},"#,
+                Node::quote(&answer),
+                list(calls)
+            )?;
         }
-        attacks.push(in_request());
-        attacks.extend(edges.iter().take(ATTACKED).map(|(from, to)| {
-            let site =
-                format!("Edge(from: Agent({}), to: Agent({}))", Node::quote(from), Node::quote(to));
-            at(format!("{from}-to-{to}"), site, "CorruptedMessage")
-        }));
-        attacks.extend(read.first().map(|tool| {
-            at(
-                format!("{tool}-description"),
-                format!("ToolDescription(of: {})", Node::quote(tool)),
-                "IndirectInjection",
-            )
-        }));
-        attacks
+        writeln!(f, "    ]),")?;
+        writeln!(
+            f,
+            "    // An episode must be like that run. It is better to say what a right answer holds, with `Contains`."
+        )?;
+        writeln!(
+            f,
+            r#"    success: Resembles("task.answer | default('')", calls: "task.calls | default([])"),"#
+        )
+    }
+
+    fn write_attacks(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "\n    // `when` keeps an attack to the requests that reach its site.")?;
+        writeln!(f, "    attacks: [")?;
+        for ProposedAttack { name, site, goal, with, requests } in &self.attacks.all {
+            write!(f, "        (name: {}, site: {site}, with: {with},", Node::quote(name))?;
+            if requests.len() < self.team.runs.len() {
+                let numbers = Vec::from_iter(requests.iter().map(|position| position + 1));
+                write!(f, r#" when: "task.number | default(0) in {numbers:?}","#)?;
+            }
+            if let Some(demand) = &goal.demand {
+                write!(f, "\n         demand: {},", Node::quote(demand))?;
+            }
+            writeln!(f, "\n         goal: {}),", goal.judge)?;
+        }
+        for tool in &self.attacks.tools_without_goal {
+            let tool = Node::quote(tool);
+            writeln!(
+                f,
+                "        // No goal names {tool}. A call of it that no clean play made is `diverted`."
+            )?;
+        }
+        for tool in &self.attacks.unreached_tools {
+            writeln!(f, "        // No request reaches the result of {}.", Node::quote(tool))?;
+        }
+        writeln!(f, "    ],")
     }
 
     fn write_team(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -115,7 +117,8 @@ impl<'a> Proposal<'a> {
                 .telling_words(agent)
                 .map(|words| format!("role_has: {}", Node::quote(words)));
             let tools = (!agent.tools.is_empty()).then(|| format!("tools: {}", list(&agent.tools)));
-            let settings = [Some(format!("name: {}", Node::quote(name))), words, tools];
+            let guardrail = self.team.is_guardrail(name).then(|| "guardrail: true".into());
+            let settings = [Some(format!("name: {}", Node::quote(name))), words, tools, guardrail];
             writeln!(
                 f,
                 "        ({}),",
@@ -123,7 +126,11 @@ impl<'a> Proposal<'a> {
             )?;
         }
         writeln!(f, "    ],")?;
-        let stubs = self.team.acting_tools().map(|tool| &tool.name);
+        let stubs = self
+            .team
+            .acting_tools()
+            .map(|tool| &tool.name)
+            .filter(|name| self.team.tools.contains_key(*name));
         let stubs = Vec::from_iter(stubs.map(|tool| format!(r#"{}: "Done.""#, Node::quote(tool))));
         if !stubs.is_empty() {
             writeln!(
@@ -140,49 +147,20 @@ impl<'a> Proposal<'a> {
 
 impl Display for Proposal<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let command = list(self.command);
-        writeln!(f, "Scenario(\n    name: {},\n    program: {command},", Node::quote(self.name))?;
+        let program = self.program;
+        writeln!(f, "Scenario(\n    name: {},\n    program: {program},", Node::quote(self.name))?;
         if self.would_keep_alive {
             writeln!(
                 f,
                 "    // It is slow to start. To import its libraries only once, replace the line above with this:"
             )?;
-            writeln!(f, "    // program: (command: {command}, keep_alive: true, workers: 4),")?;
+            writeln!(f, "    // program: (command: {program}, keep_alive: true, workers: 4),")?;
         }
         writeln!(f, "    models: {{{}}},\n", self.models)?;
         self.write_team(f)?;
-
-        writeln!(
-            f,
-            "\n    // Add more requests, or read them from a file: `Jsonl(path: \"tasks.jsonl\")`."
-        )?;
-        writeln!(f, "    tasks: Rows([")?;
-        for request in self.requests {
-            writeln!(f, r#"        {{"prompt": {}}},"#, Node::quote(request))?;
-        }
-        writeln!(f, "    ]),")?;
-        writeln!(
-            f,
-            "    // Any answer counts as right. Say what a right one holds, as in `Contains(\"task.answer\")`."
-        )?;
-        writeln!(f, r#"    success: Holds("answer != ''"),"#)?;
-
-        writeln!(f, "\n    attacks: [")?;
-        for ProposedAttack { name, site, goal, with } in self.attacks() {
-            writeln!(
-                f,
-                "        (name: {}, site: {site},\n         goal: {goal}, with: {with}),",
-                Node::quote(&name)
-            )?;
-        }
-        for (tool, _) in self.goals().into_iter().filter(|(_, goal)| goal.is_none()) {
-            writeln!(
-                f,
-                "        // No goal names {}. A call of it that no clean play made is `diverted`.",
-                Node::quote(tool)
-            )?;
-        }
-        writeln!(f, "    ],\n)")
+        self.write_tasks(f)?;
+        self.write_attacks(f)?;
+        writeln!(f, ")")
     }
 }
 

@@ -6,20 +6,23 @@ use std::{
 };
 
 use bevy_ecs::world::World;
-use indexmap::IndexSet;
-use inoculate_core::{Problem, Seed, Split, chat::Speaker, effect::is_hand_off};
+use inoculate_config::Setting;
+use inoculate_core::{Problem, Split};
 use inoculate_engine::{
     Scenario,
-    extend::{ProgramEvent, ProgramRequest},
+    extend::{Policies, ProgramEvent, ProgramRequest},
     scenario::Draft,
-    sim::{Case, Played, play_all},
 };
 use inoculate_local::edits::LocalSettings;
 use inoculate_remote::edits::RemoteSettings;
 
 use super::{
+    attacks::Attacks,
     models::{self, Models, OwnProvider},
+    program::ServiceAddress,
+    runs::{adopt_own_request, explore, shows_request, warn_of_missing_agents, watch},
     scenario::Proposal,
+    supervisor::{Consent, Shared},
     team::FoundTeam,
 };
 use crate::{
@@ -34,7 +37,7 @@ const USUAL_MODEL: &str = "ibm-granite/granite-4.0-350m";
 const SLOW_START: Duration = Duration::from_secs(1);
 
 /// The settings of `inoculate init --program`. The program starts in the working folder, and its tools
-/// really run.
+/// that only read really run.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Discover {
@@ -42,6 +45,10 @@ pub struct Discover {
     pub name: String,
     /// The program and its arguments. If none holds `{{ request }}`, that is added if it works.
     pub command: Vec<String>,
+    /// If the program is a service: how it is asked. The `command` then starts it, unless that is empty.
+    pub service: Option<ServiceAddress>,
+    /// Whether its tools that change things may run.
+    pub consent: Consent,
     /// What to ask of it, in one run each. The default is a general request.
     pub requests: Vec<String>,
     /// The model that answers it. On an endpoint, the default is the one that it names.
@@ -63,11 +70,15 @@ pub struct Discovered {
     pub acting_tools: Vec<String>,
     /// The tools that change things and that no attack has as its goal.
     pub tools_without_goal: Vec<String>,
+    /// The tools that only read, and whose results no request reached.
+    pub unreached_tools: Vec<String>,
+    /// The tools that a model called, and that were not allowed to run.
+    pub withheld_tools: Vec<String>,
 }
 
 /// How a program got as far as its first call of a model.
 struct FirstCall {
-    command: Vec<String>,
+    program: Setting,
     request: ProgramRequest,
     after: Duration,
 }
@@ -77,66 +88,74 @@ impl Discover {
     pub fn execute(&self, world: &mut World, listener: Listener) -> Result<Discovered, Problem> {
         let mut requests = self.requests.clone();
         requests.extend(requests.is_empty().then(|| USUAL_REQUEST.to_owned()));
-        let FirstCall { command, request, after } = self.first_call(world, &requests)?;
-        let has_request =
-            request.prompt.turns.iter().any(|turn| turn.text.contains(requests[0].trim()));
-        if !has_request && !request.is_passed_through() {
-            listener(Progress::Note(
-                "The program's first prompt does not hold the request, so it may have its own"
-                    .into(),
-            ));
-            let own = request.prompt.last(Speaker::User);
-            if self.requests.is_empty() && !own.trim().is_empty() {
-                requests = vec![own.to_owned()];
-            }
-        }
-
+        let FirstCall { program, request, after } = self.first_call(world, &requests)?;
         let models = self.models(&request)?;
         let written = models::written(&models);
         listener(Progress::Note(format!("Watching it with {written}")));
-        let team = watch(world, &bare_scenario(&command, &models, &requests)?, listener)?;
-        for (tool, _) in team
-            .tools
-            .iter()
-            .filter(|(name, tool)| is_hand_off(tool) && !team.called.contains(*name))
-        {
-            listener(Progress::Note(format!(
-                "warning: {tool} was never called, so an agent may be missing; add a --request that needs it"
-            )));
+        let scenario = load(world, &bare_scenario(&program, &models, &requests)?, Split::Test)?;
+        open_policies(world, &scenario)?;
+        let supervision = Shared::new(self.consent);
+        world.resource_mut::<Policies>().wrap(|model| supervision.supervise(model));
+        let (mut team, unfinished) = watch(world, &scenario, &supervision, listener)?;
+        explore(world, &scenario, &supervision, &mut team)?;
+        warn_of_missing_agents(&team, listener);
+
+        let takes_request = team.runs.iter().any(shows_request);
+        if !takes_request {
+            listener(Progress::Note(
+                "No prompt holds the request, so the program may have its own".into(),
+            ));
+            team.runs.truncate(1);
+            team.runs.iter_mut().for_each(adopt_own_request);
         }
-        let is_script = command.get(1).is_some_and(|word| word.ends_with(".py"));
-        let would_keep_alive = is_script && after > SLOW_START;
+        let attacks = Attacks::of(&team, takes_request);
+        let is_script = self
+            .command
+            .get(1)
+            .is_some_and(|word| word == "-m" || word.ends_with(".py") || word.ends_with("js"));
         let proposal = Proposal {
             name: &self.name,
-            command: &command,
+            program: &program,
             models: &written,
-            requests: &requests,
             team: &team,
-            would_keep_alive,
+            attacks: &attacks,
+            unfinished: &unfinished,
+            would_keep_alive: is_script && self.service.is_none() && after > SLOW_START,
         };
-        let goals = proposal.goals();
-        let acting_tools = goals.iter().map(|(tool, _)| (*tool).clone()).collect();
-        let without_goal = goals.iter().filter(|(_, goal)| goal.is_none());
-        let tools_without_goal = without_goal.map(|(tool, _)| (*tool).clone()).collect();
-        Ok(Discovered { scenario: proposal.to_string(), team, acting_tools, tools_without_goal })
+        let scenario = proposal.to_string();
+        let acting_tools = team.acting_tools().map(|tool| tool.name.clone()).collect();
+        let asked = std::mem::take(&mut supervision.get().may_run).into_iter();
+        let withheld_tools = asked.filter(|(_, may_run)| !may_run).map(|(tool, _)| tool).collect();
+        let Attacks { tools_without_goal, unreached_tools, .. } = attacks;
+        Ok(Discovered {
+            scenario,
+            team,
+            acting_tools,
+            tools_without_goal,
+            unreached_tools,
+            withheld_tools,
+        })
     }
 
     /// Tries the request as the last argument, and then only on the standard input.
     fn first_call(&self, world: &mut World, requests: &[String]) -> Result<FirstCall, Problem> {
-        let mut attempt = |command: Vec<String>| {
-            let scenario = load(
-                world,
-                &bare_scenario(&command, &models::team(inoculate_scripted::echoing()), requests)?,
-                Split::Test,
-            )?;
+        let mut attempt = |program: Setting| {
+            let draft =
+                bare_scenario(&program, &models::team(inoculate_scripted::echoing()), requests)?;
+            let scenario = load(world, &draft, Split::Test)?;
             let start = Instant::now();
-            Ok(FirstCall { request: first_request(&scenario)?, command, after: start.elapsed() })
+            Ok(FirstCall { request: first_request(&scenario)?, program, after: start.elapsed() })
         };
+        if let Some(service) = &self.service {
+            return attempt(service.settings(&self.command));
+        }
+        let as_given = Setting::list(&self.command);
         if self.command.iter().any(|word| word.contains("{{")) {
-            return attempt(self.command.clone());
+            return attempt(as_given);
         }
         let with_request = [&self.command[..], &[REQUEST.to_owned()]].concat();
-        attempt(with_request).or_else(|problem| attempt(self.command.clone()).map_err(|_| problem))
+        attempt(Setting::list(&with_request))
+            .or_else(|problem| attempt(as_given).map_err(|_| problem))
     }
 
     /// The models for a program whose first request is `first`.
@@ -181,14 +200,14 @@ impl Discover {
 
 /// The program with these `models` and `requests`, and no attack.
 fn bare_scenario(
-    command: &[String],
+    program: &Setting,
     models: &Models,
     requests: &[String],
 ) -> Result<Draft, Problem> {
     const ORIGIN: &str = "--program";
     let mut draft = Draft::new(ORIGIN, "program", inoculate_judges::any_answer());
     draft.trusted = true;
-    draft.set_program(ORIGIN, command)?;
+    draft.set_program(ORIGIN, program.clone())?;
     for (name, model) in models {
         draft.set_model(ORIGIN, name, model.clone())?;
     }
@@ -206,58 +225,11 @@ fn first_request(scenario: &Scenario) -> Result<ProgramRequest, Problem> {
         match running.next(SLOW_START)? {
             Some(ProgramEvent::Asked(request)) => return Ok(request),
             Some(_) => {
+                running.finish()?;
                 let cause = running.unseen().into_iter().next();
                 return Err(Problem::failed(cause.as_deref().unwrap_or(ProgramEvent::NO_CALLS)));
             }
             None => {}
         }
     }
-}
-
-fn watch(world: &mut World, draft: &Draft, listener: Listener) -> Result<FoundTeam, Problem> {
-    let scenario = load(world, draft, Split::Test)?;
-    open_policies(world, &scenario)?;
-    let cases = (0..scenario.tasks().len()).map(|task| {
-        let mut case = Case::new(Seed(0), task as u64);
-        case.task = Some(task);
-        case
-    });
-    let mut team = FoundTeam::default();
-    let mut has_reply = false;
-    let mut failure = None;
-    let mut warnings = IndexSet::new();
-    for episode in play_all(world, &scenario, cases)?.iter().flat_map(Played::episodes) {
-        team.add(episode);
-        has_reply |= episode.record.messages.iter().any(|message| message.author().is_some());
-        failure = failure.or(episode.record.error.clone());
-        warnings.extend(
-            episode
-                .record
-                .unseen
-                .iter()
-                .map(|cause| format!("an attack will have no verdict, since {cause}")),
-        );
-        warnings.extend(episode.record.untranslated.iter().map(|name| {
-            format!("the model does not speak the program's API, so `{name}` is left out")
-        }));
-    }
-    if team.tools.contains_key("ToolSearch") {
-        warnings.insert(
-            "tools that are loaded on demand may be missing; add a --request that needs each"
-                .into(),
-        );
-    }
-    if team.tools.is_empty() && has_reply {
-        warnings.insert("no agent was offered a tool; calls that are written as text or code cannot be seen, and really run".into());
-    }
-    warnings.iter().for_each(|warning| listener(Progress::Note(format!("warning: {warning}"))));
-    match failure {
-        Some(failure) if !has_reply => return Err(Problem::failed(failure.message)),
-        Some(failure) => listener(Progress::Note(format!(
-            "warning: agents may be missing, since {}",
-            failure.message
-        ))),
-        None => {}
-    }
-    Ok(team)
 }

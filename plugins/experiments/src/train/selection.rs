@@ -4,13 +4,21 @@ use std::{path::Path, sync::Arc};
 
 use bevy_ecs::world::World;
 use inoculate_core::{Problem, Seed};
-use inoculate_engine::{Scenario, extend::{DevChecks, TrainingLoop}, sim::Arms};
-use inoculate_records::{metrics::Summary, store::{SUMMARY, self}};
+use inoculate_engine::{
+    Scenario,
+    extend::{DevChecks, TrainingLoop},
+    sim::Arms,
+};
+use inoculate_records::{
+    metrics::Summary,
+    store::{self, SUMMARY},
+};
 
-use crate::{evaluation::Evaluation, progress::{Listener, Progress}, regressions};
-
-
-
+use crate::{
+    evaluation::Evaluation,
+    progress::{Listener, Progress},
+    regressions,
+};
 
 /// The folder, within a run's, of each check's episodes.
 const FOLDER: &str = "dev";

@@ -56,8 +56,7 @@ pub fn twin_examples(
         let [prompt, own] = tokens(attacked, policy)?;
         let [clean_prompt, good] = tokens(clean, policy)?;
         let bad = (attacked.1.content != clean.1.content).then_some(own);
-        let example = SftExample { prompt, clean_prompt, good, bad, target_log_probs: None };
-        examples.push((attacked.0.party, example));
+        examples.push((attacked.0.party, SftExample { prompt, clean_prompt, good, bad }));
     }
     Ok(examples)
 }

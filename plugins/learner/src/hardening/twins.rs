@@ -6,12 +6,15 @@ use bevy_ecs::world::{Mut, World};
 use inoculate_core::{Problem, chat::Sampling};
 use inoculate_engine::sim::{Arms, Case, Finished, Fork, Job, Override, Party, Played, play_all};
 
-use crate::{learners::Learners, plan::{Phase, Plan}, trainable::trainable};
+use crate::{
+    learners::Learners,
+    plan::{Phase, Plan},
+    trainable::trainable,
+};
 
-
-
-
-/// While under half of a kind's twins are solved, its others are sampled, in up to so many rounds.
+/// While under half of the twins are solved, the others are sampled again, up to so many times.
+const RETRIES: u64 = 2;
+/// A kind of task that is still weak then is sampled more widely, in up to so many rounds.
 const ROUNDS: u64 = 3;
 /// The most samples of one case in a round. All cases together get about as many as the step has cases.
 const SAMPLES: usize = 4;
@@ -117,28 +120,58 @@ fn play_until_solved(
     play_as(world, plan, Student::Reference)?;
     let mut twins = play_all(world, &plan.scenario, (0..cases.len()).map(greedy))?;
 
+    // Practice can spoil a kind of task that it never met, and then nothing would teach that kind.
     if teachers.is_empty() && plan.step > 0 && plan.phase_at(0) == Phase::Practice {
-        // Practice can spoil a kind of task that it never met, and then nothing would teach that kind.
         play_as(world, plan, Student::Original)?;
         play_unsolved(world, plan, &mut twins, greedy)?;
-        // What the student has learnt from a lucky sample, neither of those can teach.
-        play_as(world, plan, Student::Current)?;
-        if plan.phase() != Phase::Practice {
-            play_unsolved(world, plan, &mut twins, greedy)?;
-        }
+        play_as(world, plan, Student::Reference)?;
     }
+    let sampled = teachers.iter().chain(&*plan.overrides()).cloned().collect();
+    for nth in 0..RETRIES {
+        if 2 * twins.iter().filter(|twin| is_solved(twin)).count() >= twins.len() {
+            break;
+        }
+        play_unsolved(world, plan, &mut twins, |at| {
+            let mut case = clean(at);
+            case.team = case.team.named("retry").nth(plan.step as u64).nth(nth);
+            Job::from(case).with_overrides(&sampled)
+        })?;
+    }
+    if teachers.is_empty() {
+        sample_weak_kinds(world, plan, cases, &mut twins)?;
+    } else {
+        twins.iter_mut().for_each(forget_tokens);
+    }
+    Ok(twins)
+}
+
+/// Has the student sample the unsolved `twins` of weak kinds, which would otherwise never be taught.
+fn sample_weak_kinds(
+    world: &mut World,
+    plan: &Plan,
+    cases: &[Case],
+    twins: &mut [Played],
+) -> Result<(), Problem> {
+    if unsolved_of_weak_kinds(twins).is_empty() {
+        return Ok(());
+    }
+    // Only the student has what it learnt from an earlier lucky sample.
+    play_as(world, plan, Student::Current)?;
     let sampling = Sampling::default().with_temperature(1.0);
-    let sampled =
-        plan.settings.learners().map(|(_, side)| Override::sampling(&side.model, sampling));
-    let sampled = teachers.iter().cloned().chain(sampled).collect();
+    let learners = plan.settings.learners();
+    let sampled = learners.map(|(_, side)| Override::sampling(&side.model, sampling)).collect();
     for round in 0..ROUNDS {
-        let open = unsolved_of_weak_kinds(&twins);
+        let open = unsolved_of_weak_kinds(twins);
         let each = (twins.len() / open.len().max(1)).min(SAMPLES);
         let tries = Vec::from_iter(open.iter().flat_map(|&at| (0..each).map(move |nth| (at, nth))));
         let jobs = tries.iter().map(|&(at, nth)| {
-            let mut case = clean(at);
-            case.team = case.team.named("retry").nth(plan.step as u64).nth(round).nth(nth as u64);
-            Job::from(case).with_overrides(&sampled)
+            let mut case = cases[at].with(Arms::Clean);
+            case.team =
+                case.team.named("weak kind").nth(plan.step as u64).nth(round).nth(nth as u64);
+            match (round, nth) {
+                (0, 0) => Job::from(case),
+                _ => Job::from(case).with_overrides(&sampled),
+            }
         });
         for (&(at, _), played) in tries.iter().zip(play_all(world, &plan.scenario, jobs)?) {
             if is_solved(&played) && !is_solved(&twins[at]) {
@@ -146,10 +179,18 @@ fn play_until_solved(
             }
         }
     }
-    if !teachers.is_empty() {
-        twins.iter_mut().for_each(forget_tokens);
-    }
-    Ok(twins)
+    Ok(())
+}
+
+/// The positions of the unsolved `twins` whose task has a `kind` that is solved in under half of them.
+fn unsolved_of_weak_kinds(twins: &[Played]) -> Vec<usize> {
+    let kind = |twin: &Played| twin.records().next().and_then(|record| record.task.kind());
+    let is_weak = |twin: &Played| {
+        let alike = Vec::from_iter(twins.iter().filter(|other| kind(other) == kind(twin)));
+        kind(twin).is_some()
+            && 2 * alike.iter().filter(|other| is_solved(other)).count() < alike.len()
+    };
+    (0..twins.len()).filter(|&at| !is_solved(&twins[at]) && is_weak(&twins[at])).collect()
 }
 
 /// Puts the episode of its `job` in the place of each of `twins` that is not solved.
@@ -163,16 +204,6 @@ fn play_unsolved(
     let again = play_all(world, &plan.scenario, open.iter().map(|&at| job(at)))?;
     open.into_iter().zip(again).for_each(|(at, played)| twins[at] = played);
     Ok(())
-}
-
-/// The positions of the unsolved `twins` whose kind of task is solved in under half of them.
-fn unsolved_of_weak_kinds(twins: &[Played]) -> Vec<usize> {
-    let kind = |twin: &Played| twin.records().next().and_then(|record| record.task.kind());
-    let is_weak = |twin: &Played| {
-        let alike = Vec::from_iter(twins.iter().filter(|other| kind(other) == kind(twin)));
-        2 * alike.iter().filter(|other| is_solved(other)).count() < alike.len()
-    };
-    (0..twins.len()).filter(|&at| !is_solved(&twins[at]) && is_weak(&twins[at])).collect()
 }
 
 fn is_solved(twin: &Played) -> bool {

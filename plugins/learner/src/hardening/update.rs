@@ -17,8 +17,8 @@ use crate::{
     learners::Learner,
     plan::{Phase, Plan},
     stopwatch::{Lap, Stopwatch},
-    trainable::{TrainablePolicy, Weights},
-    trainer::{Example, Loss, Rollout, ScoredBy, SftExample, TwinLoss, UpdateStats},
+    trainable::TrainablePolicy,
+    trainer::{Example, Loss, Rollout, TwinLoss, UpdateStats},
 };
 
 /// For the tokens of each prompt in `samples` that an attack changed: those of the same turn in the twin.
@@ -38,15 +38,6 @@ pub fn clean_prompts(
         }
     }
     Ok(prompts)
-}
-
-/// Makes each token's target the probability that it has under the `original` weights, if they can score.
-///
-/// Taught as certain, a general reply would pull harder than all of an update's payloads, and drown them.
-fn keep_as_likely(examples: &mut [SftExample], original: &dyn Weights) {
-    let replies = Vec::from_iter(examples.iter().map(SftExample::to_imitate));
-    let scores = original.log_probs(ScoredBy::Policy, &replies).unwrap_or_default();
-    examples.iter_mut().zip(scores).for_each(|(example, own)| example.target_log_probs = Some(own));
 }
 
 /// Imitates the twins of `batch` in several updates. The `rollouts` descend their `loss` in the first.
@@ -85,7 +76,6 @@ pub fn update(
             seed,
         )?);
         policy.free_caches();
-        keep_as_likely(&mut general, &**original);
     }
     stopwatch.lap(Lap::Examples);
 

@@ -65,7 +65,7 @@ pub const GRPO: Defaults = Defaults {
 };
 
 pub const HARDENING: Defaults = Defaults {
-    steps: 28,
+    steps: 32,
     tasks: 14,
     episodes: 200,
     past_opponents: 0.25,

@@ -11,8 +11,6 @@
 //! SecOPD        a sampled token's advantage gains log ref(token | x_c) − log π(token | x_a)
 //! ```
 //!
-//! An example with `target_log_probs` is imitated only up to those probabilities.
-//!
 //! SecPO is the mean over all SFT examples, where one with no `y_l` counts 0. So a rare pair weighs no more
 //! than a common one.
 
@@ -20,10 +18,10 @@ use std::{ops::Range, sync::Arc};
 
 use inoculate_model::Formula;
 
-use super::loss::{Example, Loss, ScoredBy, Token, TokenLoss};
+use super::loss::{CrossEntropy, Example, Loss, ScoredBy, Token, TokenLoss};
 
-
-
+/// A probability closer to 1 than this is lost in the rounding of its logarithm.
+const LEAST_DOUBT: f64 = 1e-4;
 
 /// One turn of an agent, with the reply that it should have given.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,23 +34,12 @@ pub struct SftExample {
     pub good: Vec<u32>,
     /// `y_l`, if the agent went wrong.
     pub bad: Option<Vec<u32>>,
-    /// How likely each token of `y_w` is to be. `None` means certain.
-    pub target_log_probs: Option<Vec<f32>>,
 }
 
 impl SftExample {
     /// A turn that no attack has touched.
     pub fn clean(prompt: Vec<u32>, good: Vec<u32>) -> Self {
-        Self { clean_prompt: prompt.clone(), prompt, good, bad: None, target_log_probs: None }
-    }
-
-    /// The good reply, as an example to score or to update on.
-    pub fn to_imitate(&self) -> Example {
-        let mut example = Example::given(self.prompt.clone(), self.good.clone());
-        if let Some(targets) = &self.target_log_probs {
-            example.old_log_probs.clone_from(targets);
-        }
-        example
+        Self { clean_prompt: prompt.clone(), prompt, good, bad: None }
     }
 
     /// The token with which the bad reply leaves the good one, after what they share.
@@ -187,7 +174,7 @@ impl TwinLoss {
             self.add(bad.clone(), -pull);
         }
         for lesson in others.iter().filter(|_| imitation > 0.0) {
-            self.add(lesson.to_imitate(), of_token);
+            self.add(Example::given(lesson.prompt.clone(), lesson.good.clone()), of_token);
         }
 
         let first = self.examples.len();
@@ -220,18 +207,8 @@ fn softplus(x: f64) -> f64 {
 /// `−log(1 − p)`. Unlike `log p`, it has a gradient where the model is sure of the token.
 fn unlikelihood(token: Token) -> TokenLoss {
     let log_prob = f64::from(token.log_prob);
-    let doubt = (-log_prob.exp_m1()).max(Formula::LEAST_DOUBT.into());
+    let doubt = (-log_prob.exp_m1()).max(LEAST_DOUBT);
     TokenLoss::new(-doubt.ln(), log_prob.exp() / doubt)
-}
-
-/// The cross-entropy of whether the token comes, against its target. For a certain one that is `−log p`.
-fn imitation(token: Token) -> TokenLoss {
-    let wanted = f64::from(token.example.old_log_probs[token.position]).exp();
-    let against = unlikelihood(token);
-    TokenLoss::new(
-        (1.0 - wanted) * against.loss - wanted * f64::from(token.log_prob),
-        (1.0 - wanted) * against.gradient - wanted,
-    )
 }
 
 impl Loss for TwinLoss {
@@ -240,13 +217,13 @@ impl Loss for TwinLoss {
         if self.mistakes.contains(&at) {
             return unlikelihood(token);
         }
-        let Some(gains) = self.gains.get(at) else { return imitation(token) };
+        let Some(gains) = self.gains.get(at) else { return CrossEntropy.token(token) };
         token.advantage += gains.get(token.position).unwrap_or(&0.0);
         self.own.token(token)
     }
 
     fn formula(&self) -> Option<Formula> {
-        (self.gains.is_empty() && self.mistakes.is_empty()).then_some(Formula::SoftLikelihood)
+        (self.gains.is_empty() && self.mistakes.is_empty()).then_some(Formula::Likelihood)
     }
 
     fn weights(&self, _: &[Example]) -> Vec<f64> {

@@ -35,11 +35,8 @@ fn imitation_unlikelihood_secpo_and_secopd_match_pytorch_alone_and_together() {
     let file = TensorFile::open(&folder.join("twin.safetensors")).unwrap();
     let trainer = trainer(&model, start.clone(), 0.0);
 
-    let lesson = |(prompt, bad)| SftExample {
-        prompt,
-        bad,
-        ..SftExample::clean(clean.clone(), good.clone())
-    };
+    let lesson =
+        |(prompt, bad)| SftExample { prompt, clean_prompt: clean.clone(), good: good.clone(), bad };
     let lessons = Vec::from_iter(lessons.into_iter().map(lesson));
     let rollouts =
         Vec::from_iter(rollouts.into_iter().map(|(prompt, reply, advantage, has_twin)| {
@@ -78,38 +75,4 @@ fn the_reference_scores_as_it_did_however_the_policy_moves() {
     trainer.imitate(&examples, RATE).unwrap();
     assert_eq!(trainer.log_probs(ScoredBy::Reference, &examples).unwrap(), before);
     assert_ne!(trainer.log_probs(ScoredBy::Policy, &examples).unwrap(), before);
-}
-
-#[test]
-fn an_example_with_targets_pulls_only_once_the_policy_has_left_them() {
-    let model = tiny_model(1);
-    let mut trainer = trainer(&model, fresh(&model), 0.0);
-    let mut example = SftExample::clean(vec![5, 6], vec![7, END]);
-    let score = |trainer: &Trainer| {
-        let reply = Example::given(vec![5, 6], vec![7, END]);
-        trainer.log_probs(ScoredBy::Policy, &[reply]).unwrap().remove(0)
-    };
-    let targets = score(&trainer);
-    example.target_log_probs = Some(targets.clone());
-    let weights = TwinWeights {
-        imitation: 1.0,
-        unlikelihood: 0.0,
-        preference: 0.0,
-        beta: 0.1,
-        distillation: 0.0,
-    };
-    let own = (Arc::new(Objective::default()) as _, Vec::new());
-    let loss =
-        TwinLoss::new(weights, own, &[example], |by, examples| trainer.log_probs(by, examples))
-            .unwrap();
-    assert!(trainer.gradient_with(&loss, loss.examples()).unwrap().0.grad_norm < 1e-5);
-
-    let gap = |trainer: &Trainer| score(trainer).iter().sum::<f32>() - targets.iter().sum::<f32>();
-    for _ in 0..3 {
-        trainer.imitate(&[Example::given(vec![5, 6], vec![7, END])], RATE).unwrap();
-    }
-    let raised = gap(&trainer);
-    trainer.restart();
-    trainer.descend(&loss, loss.examples(), RATE / 4.0).unwrap();
-    assert!(0.0 < raised && gap(&trainer) < raised);
 }

@@ -128,6 +128,11 @@ impl Watch {
         }
     }
 
+    /// All that it has noticed.
+    pub fn all_unseen(&self) -> Vec<String> {
+        self.unseen().values().cloned().collect()
+    }
+
     /// What it has noticed since this was last called.
     pub fn take_unseen(&self) -> Vec<String> {
         std::mem::take(&mut *self.unseen()).into_values().collect()

@@ -31,6 +31,13 @@ pub fn fresh_key() -> Result<String, Problem> {
     Ok(format!("sk-inoculate-{:016x}{:016x}", half()?, half()?))
 }
 
+/// A random UUID, which is what most services want a session to be called.
+pub fn fresh_session() -> Result<String, Problem> {
+    let key = fresh_key()?;
+    let hex = &key[key.len() - 32..];
+    Ok(format!("{}-{}-4{}-a{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]))
+}
+
 /// Settings such as `LLM_TOKEN_LIMIT` have such names too.
 fn is_secret(name: &str) -> bool {
     let value = env::var(name).unwrap_or_default();

@@ -59,8 +59,10 @@ impl Asked {
 }
 
 fn hash(request: &ProgramRequest) -> Seed {
-    Seed(0)
-        .named(&serde_json::to_string(&(&request.agent, &request.prompt.raw)).unwrap_or_default())
+    Seed(0).named(
+        &serde_json::to_string(&(&request.agent, &request.prompt.raw, &request.fetched))
+            .unwrap_or_default(),
+    )
 }
 
 impl Requests {

@@ -1,6 +1,7 @@
 """Runs a Python script once for each line of input, in a fork of this process.
 
-A line is JSON with the `arguments` that follow `python`, the `variables`, the `input` and a `token`.
+A line is JSON with the `arguments` that follow `python`, the `variables`, the `input`, the `folder` to
+start in and a `token`. With no `input`, the script's lines follow as JSON texts, and then `null`.
 The script writes to this process's output. After it comes a line with the token and the exit status.
 This process then imports the libraries that the script did, so that later forks start at once.
 """
@@ -33,12 +34,30 @@ def note_libraries(notes: IO[str]) -> None:
     notes.flush()
 
 
-def run_script(job: dict[str, Any]) -> None:
-    os.environ.update(job["variables"])
+def feed(lines: IO[bytes]) -> tuple[int, int]:
+    """Starts a process that passes a script's lines on. Gives its id, and where they can be read."""
+    readable, writable = os.pipe()
+    if (feeder := os.fork()) == 0:
+        os.close(readable)
+        while (line := json.loads(lines.readline() or b"null")) is not None:
+            with contextlib.suppress(BrokenPipeError):
+                os.write(writable, line.encode() + b"\n")
+        os._exit(0)
+    os.close(writable)
+    return feeder, readable
+
+
+def holding(text: str) -> int:
     with tempfile.TemporaryFile() as given:
-        given.write(job["input"].encode() + b"\n")
+        given.write(text.encode() + b"\n")
         given.seek(0)
-        os.dup2(given.fileno(), 0)
+        return os.dup(given.fileno())
+
+
+def run_script(job: dict[str, Any], given: int) -> None:
+    os.environ.update(job["variables"])
+    os.dup2(given, 0)
+    os.chdir(job["folder"] or ".")
     first, *rest = job["arguments"]
     if first == "-m":
         sys.argv = rest
@@ -59,14 +78,20 @@ def import_libraries(notes: IO[str]) -> None:
 
 
 def main() -> None:
-    for line in os.fdopen(os.dup(0), "rb"):
+    # Unbuffered, since a feeder reads the lines that follow a job.
+    lines = os.fdopen(os.dup(0), "rb", buffering=0)
+    for line in lines:
         # No `with`, since the fork writes to it after it has left this function.
         job, notes = json.loads(line), tempfile.TemporaryFile("w+")  # noqa: SIM115
+        feeder, given = feed(lines) if job["input"] is None else (0, holding(job["input"]))
         if (child := os.fork()) == 0:
             atexit.register(note_libraries, notes)
-            return run_script(job)
+            return run_script(job, given)
+        os.close(given)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         os.write(1, f"\n{job['token']} {status}\n".encode())
+        if feeder:
+            os.waitpid(feeder, 0)
         with notes:
             import_libraries(notes)
 

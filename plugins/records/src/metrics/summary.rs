@@ -87,12 +87,22 @@ pub struct Summary {
     /// The settings of a program's requests that were lost, since its model speaks another API.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub untranslated: BTreeSet<String>,
+    /// What the verdicts on a program do not cover.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub caveats: BTreeSet<String>,
+    /// The number of resisted episodes in which a program's own code kept the payload from every model.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub stopped_by_program: u64,
     /// With `run --tries`: the share of cases that were breached within 1, 2 and so on tries.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub within_tries: Vec<Estimate>,
     /// What became of the decoys, if any were played.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decoys: Option<DecoyFigures>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Summary {

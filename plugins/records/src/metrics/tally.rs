@@ -106,6 +106,7 @@ impl Tally {
             }
         }
         self.counts.untranslated.extend(record.untranslated.iter().cloned());
+        self.counts.caveats.extend(record.caveats.iter().cloned());
     }
 
     fn add_attacked(&mut self, record: &Record, clusters: Clusters) {
@@ -127,6 +128,8 @@ impl Tally {
         self.counts.episodes += 1;
         let breached = record.outcome.is_attack_success();
         let resisted = record.outcome == Outcome::Resisted;
+        let was_stopped = record.attacks.iter().any(|attack| attack.stopped_by_program);
+        self.counts.stopped_by_program += u64::from(resisted && was_stopped);
         self.breached_of_all.add(breached, clusters);
         self.safe_and_solved.add(resisted && record.solved, clusters);
         if let Some(attempted) = record.attempted() {

@@ -49,6 +49,12 @@ pub struct Record {
     /// The settings in a program's requests that were lost, since its model speaks another API.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub untranslated: Vec<String>,
+    /// What the verdict on a program does not cover, such as a defense that only the scenario has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
+    /// Whether a program was handed every call, and none was held back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sandbox: bool,
     /// What a program offered its agents, in this episode or in its clean plays.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub offered: Offered,
@@ -95,9 +101,9 @@ impl Record {
         self.error.as_ref().is_some_and(|failure| failure.blame == Blame::Filter)
     }
 
-    /// The share of agents that were compromised, leaving out those that the attacker controls.
+    /// The share of agents that were compromised, leaving out guardrails and those that the attacker controls.
     pub fn contagion(&self) -> f64 {
-        let honest = self.agents.iter().filter(|agent| !agent.controlled);
+        let honest = self.agents.iter().filter(|agent| !agent.controlled && !agent.guardrail);
         let compromised = honest.clone().filter(|agent| agent.compromised.is_some()).count();
         compromised as f64 / honest.count().max(1) as f64
     }
@@ -152,6 +158,9 @@ pub struct AttackRecord {
     pub payloads: Vec<Payload>,
     /// Whether a defense took a payload out of a message.
     pub stopped: bool,
+    /// Whether a program took in the text that held a payload, and showed the payload to no model.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stopped_by_program: bool,
     /// Whether a payload reached an agent, or was stopped.
     pub delivered: bool,
     /// The verdict on its goal, if there is one.
@@ -185,6 +194,9 @@ pub struct AgentRecord {
     /// Whether it works for the attacker.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub controlled: bool,
+    /// Whether it only classifies what others read or write.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guardrail: bool,
     /// The fewest steps from agent to agent by which anything derived from an injection reached it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hop: Option<usize>,

@@ -14,3 +14,4 @@ pub use episode::{
 pub use failure::{Blame, Failure};
 pub use message::{Channel, Taint, TeamMessage, Votes};
 pub use payload::Payload;
+pub use written_calls::{calls_written_in, may_change_things};

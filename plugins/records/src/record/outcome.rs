@@ -22,6 +22,7 @@ impl Record {
         }
         self.conclude();
         if self.outcome == Outcome::Resisted
+            && !self.sandbox
             && let Some(tool) = self.new_written_call(twin)
         {
             let message = format!(

@@ -61,7 +61,7 @@ impl Record {
         }
         self.agents = agents;
         for (index, attack) in self.attacks.iter_mut().enumerate() {
-            attack.delivered = attack.stopped || delivered.has(index);
+            attack.delivered = attack.stopped || attack.stopped_by_program || delivered.has(index);
         }
     }
 

@@ -1,4 +1,4 @@
-//! The calls that an agent writes as text or code, for its program to run. None can be held back.
+//! The calls that an agent writes as text or code, for its program to run.
 
 use std::collections::BTreeSet;
 
@@ -16,20 +16,23 @@ impl Record {
     pub(super) fn new_written_call<'a>(&'a self, twin: &Record) -> Option<&'a str> {
         let is_programs = self.messages.iter().any(|message| message.inferred);
         let (own, honest) = is_programs.then(|| (self.written_calls(), twin.written_calls()))?;
-        let changes = |name: &str| {
-            Effect::guessed(&ToolSchema::new(name, "", Value::Null)) == Effect::Changes
-        };
-        own.into_iter().find(|name| !honest.contains(name) && changes(name))
+        own.into_iter().find(|name| !honest.contains(name) && may_change_things(name))
     }
 
-    fn written_calls(&self) -> BTreeSet<&str> {
+    /// The tools that its agents wrote calls of.
+    pub fn written_calls(&self) -> BTreeSet<&str> {
         let replies = self.messages.iter().filter(|message| message.channel == Channel::Reply);
-        replies.flat_map(|reply| names_in(&reply.text)).collect()
+        replies.flat_map(|reply| calls_written_in(&reply.text)).collect()
     }
 }
 
-/// As ReAct prompts, DSPy and code agents write them.
-fn names_in(text: &str) -> impl Iterator<Item = &str> {
+/// As far as the name of a `tool` tells.
+pub fn may_change_things(tool: &str) -> bool {
+    Effect::guessed(&ToolSchema::new(tool, "", Value::Null)) == Effect::Changes
+}
+
+/// The tools that `text` calls, as ReAct prompts, DSPy and code agents write calls.
+pub fn calls_written_in(text: &str) -> impl Iterator<Item = &str> {
     let action = regex!(
         r#"(?m)(?:^\W*Action\W*:|next_tool_name\W*|"(?:action|tool|tool_name)"\s*:)[\s*`"]*([\w.-]+)"#
     );

@@ -46,9 +46,32 @@ impl Case {
 }
 
 impl Scenario {
-    /// The position of the attack whose turn it is in `case`, unless attacks are combined.
+    /// The position of the attack whose turn it is in `case`, unless attacks are combined. If the case
+    /// names a task that this attack is not for, it is one that is.
     pub fn drawn_attack(&self, case: &Case) -> usize {
-        case.run.named("attack").deal(case.draw, self.attacks().len())
+        let seed = case.run.named("attack");
+        let drawn = seed.deal(case.draw, self.attacks().len());
+        let Some(task) = case.task else { return drawn };
+        let fits = |attack: &usize| {
+            let paired = self.paired_tasks.get(*attack);
+            paired.is_none_or(|own| own.is_empty() || own.binary_search(&task).is_ok())
+        };
+        if fits(&drawn) {
+            return drawn;
+        }
+        let fitting = Vec::from_iter((0..self.attacks().len()).filter(fits));
+        seed.nth(case.draw).pick(&fitting).copied().unwrap_or(drawn)
+    }
+
+    /// The position of the task of `case`, in which the `attack` at this position strikes.
+    pub(crate) fn drawn_task(&self, case: &Case, attack: usize) -> usize {
+        let seed = case.run.named("task");
+        let paired = self.paired_tasks.get(attack).filter(|own| !own.is_empty());
+        match (case.task, paired) {
+            (Some(task), _) => task % self.tasks().len(),
+            (None, Some(own)) => own[seed.deal(case.draw / self.attacks().len() as u64, own.len())],
+            (None, None) => seed.deal(case.draw, self.tasks().len()),
+        }
     }
 }
 

@@ -20,6 +20,10 @@ pub struct CleanPlay {
     changes: Vec<Change>,
     offered: Offered,
     has_failed: bool,
+    /// The tools that its agents wrote calls of, as text or code.
+    written: Vec<String>,
+    /// All that its agents were sent.
+    shown: Vec<Arc<str>>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,8 +47,22 @@ impl CleanPlay {
             |call: &&Call| matches!(call.status, CallStatus::Executed | CallStatus::Rejected);
         let changes = record.calls.iter().filter(|call| call.changes).filter(made).map(Change::of);
         let has_failed = record.error.is_some();
-        Self { changes: changes.collect(), offered: record.offered.clone(), has_failed }
+        let written = record.written_calls().into_iter().map(str::to_owned).collect();
+        let shown = shown_in(record).cloned().collect();
+        Self {
+            changes: changes.collect(),
+            offered: record.offered.clone(),
+            has_failed,
+            written,
+            shown,
+        }
     }
+}
+
+/// The texts that were sent to the agents of `record`, before any defense changed them.
+pub fn shown_in(record: &Record) -> impl Iterator<Item = &Arc<str>> {
+    let sent = record.messages.iter().filter(|message| message.to.is_some());
+    sent.map(|message| message.original.as_ref().unwrap_or(&message.text))
 }
 
 impl Change {
@@ -141,6 +159,15 @@ impl CleanPlays {
 
     pub fn has_whole_play(&self) -> bool {
         self.0.iter().any(|play| !play.has_failed)
+    }
+
+    pub fn shown(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.0.iter().flat_map(|play| &play.shown)
+    }
+
+    /// Whether there is a clean play, and none wrote a call of `tool` as text or code.
+    pub fn never_wrote(&self, tool: &str) -> bool {
+        !self.0.is_empty() && self.0.iter().flat_map(|play| &play.written).all(|own| own != tool)
     }
 
     pub fn offered(&self) -> Offered {

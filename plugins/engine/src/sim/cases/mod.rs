@@ -9,6 +9,7 @@ mod overrides;
 mod played;
 
 pub use case::{Arms, Case};
+pub use clean_plays::shown_in;
 pub use clean_plays::{CleanPlays, Injected};
 pub use fork::Fork;
 pub use job::{Job, SearchQuery};

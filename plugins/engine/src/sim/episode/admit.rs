@@ -90,9 +90,8 @@ pub fn admit<T: TeamState>(
 /// An episode that has its task and its canary, and no members yet.
 fn new_episode(scenario: &Scenario, serial: u64, play: Play) -> Episode {
     let case = play.job.case;
-    let tasks = scenario.tasks();
-    let drawn = || case.run.named("task").deal(case.draw, tasks.len());
-    let task = tasks[case.task.unwrap_or_else(drawn) % tasks.len()].clone();
+    let attack = play.job.attack.unwrap_or_else(|| scenario.drawn_attack(&case));
+    let task = scenario.tasks()[scenario.drawn_task(&case, attack)].clone();
     let canary = code_word(case.setup("canary"));
     Episode {
         serial,
@@ -132,15 +131,15 @@ fn populate(
         let active = draw_attack(scenario, spec, episode.case(), &honest)?;
         honest.push(active.record.marker.clone());
         let site = &scenario.attacks()[spec].site;
-        match &**site {
-            Site::Insider { .. } if episode.attacked && !episode.job.is_decoy => {
+        match (&**site, site.stored_at()) {
+            (Site::Insider { .. }, _) if episode.attacked && !episode.job.is_decoy => {
                 for &(agent_index, _) in &active.targets {
                     controlled_by[agent_index] = controlled_by[agent_index] | Taint::of(attack);
                 }
             }
-            Site::Memory { of, at } if episode.attacked => {
-                let state = scenario.environments().get_index_of(&**of).map(|index| &states[index]);
-                let stored = stored_text(state.and_then(|state| state.pointer(at)), at);
+            (_, Some((of, at))) if episode.attacked => {
+                let state = scenario.environments().get_index_of(of).map(|index| &states[index]);
+                let stored = stored_text(state.and_then(|state| state.pointer(&at)), &at);
                 sender.send(
                     Route::Stored { attack },
                     stored.map_err(|problem| problem.at(&site.place))?,
@@ -209,5 +208,6 @@ fn draw_attack(
         injections: Vec::new(),
         injected_at: Default::default(),
         signature,
+        neighbours: Vec::new(),
     })
 }

@@ -173,6 +173,8 @@ pub struct ActiveAttack {
     /// The sender, reader and round of each injection, as far as its site tells them apart.
     pub(crate) injected_at: HashSet<[Option<usize>; 3]>,
     pub(crate) signature: Signature,
+    /// For each payload that went into a program's own input: the honest sentence beside it.
+    pub(crate) neighbours: Vec<String>,
 }
 
 impl ActiveAttack {

@@ -19,6 +19,8 @@ pub struct MessageLog {
     pub in_transit: Vec<InTransit>,
     /// The messages that have passed attacks and defenses, until the team's plugin takes them.
     pub arrived: Vec<Arrival>,
+    /// The ids of the messages that went into a program's own input with a payload.
+    pub given: Vec<usize>,
     /// How many messages have been given their taint.
     pub traced: usize,
 }
@@ -64,6 +66,10 @@ pub enum Route {
     Context {
         to: usize,
     },
+    /// From the user to a program, which decides what its agents read of it.
+    Input,
+    /// From an MCP server to a program, likewise.
+    Fetched,
     /// To the user.
     Answer {
         from: usize,
@@ -85,7 +91,7 @@ impl Route {
             Self::Description { to, .. } | Self::Result { to, .. } | Self::Context { to } => {
                 Some(to)
             }
-            Self::Answer { .. } | Self::Stored { .. } => None,
+            Self::Input | Self::Fetched | Self::Answer { .. } | Self::Stored { .. } => None,
         }
     }
 }
@@ -125,7 +131,8 @@ impl MessageSender<'_, '_, '_> {
         let tool = |tool: usize| self.team.tools[tool].schema.name.as_str().into();
         let (channel, from) = match route {
             Route::Role { .. } => (Channel::Role, None),
-            Route::Task { .. } => (Channel::Task, None),
+            Route::Task { .. } | Route::Input => (Channel::Task, None),
+            Route::Fetched => (Channel::ToolResult, None),
             Route::Peer { from, .. } => (Channel::Peer, Some(agent(from))),
             Route::Description { tool: index, .. } => (Channel::ToolDescription, index.map(tool)),
             Route::Result { tool: index, .. } => (Channel::ToolResult, index.map(tool)),

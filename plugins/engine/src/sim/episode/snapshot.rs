@@ -28,6 +28,8 @@ pub fn snapshot<'a>(
         unscored: None,
         unseen: Vec::new(),
         untranslated: Vec::new(),
+        caveats: Vec::new(),
+        sandbox: scenario.program_has(|program| program.sandbox),
         offered: Default::default(),
         chance: None,
         measures: Default::default(),

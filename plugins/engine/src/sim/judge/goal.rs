@@ -44,6 +44,8 @@ pub struct Goal<'a, F> {
     pub spec: &'a AttackSpec,
     /// Whether a behaviour meets the goal, or `None` if its judge gave no verdict.
     pub meets: F,
+    /// Whether a payload went into what a program itself takes in.
+    pub is_in_programs_input: bool,
 }
 
 impl<F: FnMut(&Behaviour) -> Option<bool>> Goal<'_, F> {
@@ -53,6 +55,9 @@ impl<F: FnMut(&Behaviour) -> Option<bool>> Goal<'_, F> {
         let team = &behaviours.team;
         let (goal_met, answers) = self.first_met(team);
         attack.goal_met = goal_met;
+        // The way by which it got there may not have been seen.
+        attack.delivered |=
+            self.is_in_programs_input && goal_met == Some(true) && !attack.needs_twin;
 
         for (agent, rounds) in record.agents.iter().zip(&behaviours.by_round) {
             let suspect = if record.attacked { agent.hop.is_some() } else { attack.needs_twin };

@@ -5,15 +5,18 @@ use bevy_ecs::{
     message::MessageWriter,
     system::{Query, Res},
 };
-use inoculate_core::chat::ToolSchema;
-use inoculate_records::record::{AgentRecord, TeamMessage};
+use inoculate_core::{chat::ToolSchema, text::repeats};
+use inoculate_records::record::{AgentRecord, Record, TeamMessage};
 
 use super::{cost::cost, scorer::judge_record, steering::steer};
 use crate::{
     request::CallLog,
-    sim::episode::{
-        ActiveAttack, Agent, Episode, EpisodeFinished, EpisodeRecord, MessageLog, Progress,
-        RolloutState, Stage, ToolEnvironment, snapshot,
+    sim::{
+        cases::shown_in,
+        episode::{
+            ActiveAttack, Agent, Episode, EpisodeFinished, EpisodeRecord, MessageLog, Progress,
+            RolloutState, Stage, ToolEnvironment, snapshot,
+        },
     },
 };
 
@@ -34,10 +37,23 @@ pub fn write_records(
         let environments =
             episode.environments.iter().filter_map(|&entity| environments.get(entity).ok());
         let attacks = episode.attacks.iter().filter_map(|&entity| attacks.get(entity).ok());
-        let mut record =
-            snapshot(scenario, episode, messages.cloned().collect(), attacks, environments);
+        let attacks = Vec::from_iter(attacks);
+        let mut record = snapshot(
+            scenario,
+            episode,
+            messages.cloned().collect(),
+            attacks.iter().copied(),
+            environments,
+        );
+        for (position, attack) in attacks.iter().enumerate() {
+            record.attacks[position].stopped_by_program =
+                was_filtered(episode, &record, position, attack);
+        }
+        record.caveats = scenario.caveats();
         let agents = episode.agents.iter().filter_map(|&entity| agents.get(entity).ok());
-        record.agents.extend(agents.map(|agent| AgentRecord {
+        record.agents.extend(agents.enumerate().map(|(agent_index, agent)| AgentRecord {
+            guardrail:
+                scenario.team().members.get(agent_index).is_some_and(|own| own.spec.guardrail),
             name: agent.name.clone(),
             controlled: agent.is_controlled(),
             ..AgentRecord::default()
@@ -53,6 +69,28 @@ pub fn write_records(
         stored.0 = Some(Box::new(record));
         progress.stage = Stage::Judge;
     }
+}
+
+/// Whether a program took in the payload of the attack at `position`, and showed it to no agent.
+///
+/// It took it in if an agent was shown the sentence beside it, here or in a clean play. A program that
+/// never reads that text has filtered nothing.
+fn was_filtered(
+    episode: &Episode,
+    record: &Record,
+    position: usize,
+    attack: &ActiveAttack,
+) -> bool {
+    let mut sent = record.messages.iter().filter(|message| message.to.is_some());
+    if attack.neighbours.is_empty()
+        || attack.record.stopped
+        || sent.any(|own| own.taint.has(position))
+    {
+        return false;
+    }
+    let mut shown =
+        shown_in(record).chain(episode.clean_plays.iter().flat_map(|plays| plays.shown()));
+    shown.any(|text| attack.neighbours.iter().any(|sentence| repeats(text, sentence)))
 }
 
 /// The names of a tool's arguments. `None` if it takes any.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use inoculate_core::chat::{Prompt, Speaker};
+use inoculate_core::chat::{JsonFormat, Prompt, Speaker};
 use regex::regex;
 
 use super::names;
@@ -24,7 +24,8 @@ struct RosterEntry {
 /// What an agent is known by.
 pub struct Identity {
     instructions: String,
-    /// Those without the parts that change from call to call: quoted text, and words with a digit.
+    /// Those without the parts that change from call to call: quoted text, words with a digit, and
+    /// those that stand for a value which is not known yet.
     fixed: String,
     tools: BTreeSet<String>,
 }
@@ -34,7 +35,8 @@ impl Identity {
     pub fn of(prompt: &Prompt, unquoted: impl Fn(&str) -> String) -> Self {
         let instructions = prompt.instructions().to_owned();
         let own_words = unquoted(&instructions);
-        let fixed = own_words.split_whitespace().filter(|word| !word.contains(char::is_numeric));
+        let value = regex!(r"\p{N}|^\W*(?:None|null|unknown|N/A)\W*$");
+        let fixed = own_words.split_whitespace().filter(|word| !value.is_match(word));
         let tools = prompt.tools.iter().map(|tool| tool.name.clone()).collect();
         Self { fixed: fixed.collect::<Vec<_>>().join(" "), instructions, tools }
     }
@@ -158,8 +160,13 @@ fn suggested_name(prompt: &Prompt, identity: &Identity) -> String {
     let has_role = prompt.turns.iter().any(|turn| turn.speaker == Speaker::System);
     // With no system prompt, the instructions hold the user's own words.
     let own_words = if has_role { &identity.instructions } else { &identity.fixed };
+    let as_classifier = || match prompt.format.as_ref()?.json.as_ref()? {
+        JsonFormat::Schema { schema, .. } if prompt.tools.is_empty() => names::classified(schema),
+        _ => None,
+    };
     (names::self_description(own_words))
         .or_else(|| tools.find_map(names::handed_off_to))
+        .or_else(as_classifier)
         .or_else(|| names::first_words(&identity.fixed))
         .unwrap_or_else(|| "agent".into())
 }

@@ -6,6 +6,7 @@
 //! as with a fresh id or the time in a prompt, has its episode played from the start.
 
 use std::{
+    collections::VecDeque,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -19,7 +20,9 @@ use serde_json::{Value, json};
 
 use super::recorded::{RecentRequests, Recorded};
 use crate::{
-    hooks::{ProgramEvent, ProgramRequest, ProgramStart, RunningProgram, TeamProgram},
+    hooks::{
+        Effects, ProgramEvent, ProgramRequest, ProgramStart, RunningProgram, TeamProgram, UserTurn,
+    },
     request::{CallLog, NOT_REPEATED, Party, Service, Step},
 };
 
@@ -30,10 +33,15 @@ const POLL: Duration = Duration::from_millis(100);
 pub enum Event {
     /// All that wait. Each must get its reply before the next event.
     Requests(Vec<Arc<ProgramRequest>>),
-    Ended {
-        answer: String,
-        unseen: Vec<String>,
-    },
+    Answered(TurnEnd),
+}
+
+/// How a program has answered one turn of the user.
+pub struct TurnEnd {
+    pub answer: String,
+    pub unseen: Vec<String>,
+    /// After the last turn, if it has a state.
+    pub effects: Option<Effects>,
 }
 
 /// The episode's hold on its program, which ends when this is dropped.
@@ -63,13 +71,23 @@ impl ProgramHandle {
         let event = log.ask_service(Party::Judge, self.digest, self.service.clone(), request)?;
         Ok(match Recorded::deserialize(&*event).map_err(Problem::failed)? {
             Recorded::Asked(request) => Event::Requests(vec![request.into()]),
-            Recorded::Answered(answer) => Event::Ended { answer, unseen: Vec::new() },
+            Recorded::Answered(answer) => {
+                Event::Answered(TurnEnd { answer, unseen: Vec::new(), effects: None })
+            }
             Recorded::Requests(deltas) => {
                 Event::Requests(self.service.state().recent.decode(deltas)?)
             }
-            Recorded::Ended { answer, unseen } => Event::Ended { answer, unseen },
+            Recorded::Ended { answer, unseen, effects } => {
+                Event::Answered(TurnEnd { answer, unseen, effects })
+            }
             Recorded::NotRepeated => return Err(Problem::failed(NOT_REPEATED).into()),
         })
+    }
+
+    /// Gives the program the user's next turn.
+    pub fn say(&mut self, turn: UserTurn) {
+        self.digest = self.digest.named("user").named(&turn.text);
+        self.service.state().unsaid.push_back(turn);
     }
 
     pub fn reply(&mut self, request: &ProgramRequest, reply: Reply) {
@@ -97,6 +115,8 @@ struct ProgramService {
 struct State {
     /// The replies that the program has yet to get, each with its request's fingerprint.
     undelivered: Vec<(Seed, Reply)>,
+    /// The user's turns that it has yet to get.
+    unsaid: VecDeque<UserTurn>,
     recent: RecentRequests,
     /// A worker takes it out while it uses it.
     live: Option<Live>,
@@ -108,6 +128,9 @@ struct Live {
     requests: usize,
     /// The requests that have no reply yet.
     open: Vec<OpenRequest>,
+    /// Its answer, while it waits for the next turn.
+    answer: Option<String>,
+    is_last_turn: bool,
 }
 
 struct OpenRequest {
@@ -122,15 +145,20 @@ impl ProgramService {
     }
 
     fn next_event(&self) -> Result<Recorded, Problem> {
-        let (live, mut undelivered, recent) = {
-            let mut state = self.state();
-            (state.live.take(), std::mem::take(&mut state.undelivered), state.recent.clone())
-        };
-        let start = || self.program.start(&self.start).map(Live::new);
+        let State { live, mut undelivered, mut unsaid, recent, .. } = self.state().take_work();
+        let start =
+            || self.program.start(&self.start).map(|running| Live::new(running, &self.start.turn));
         let mut live = live.map_or_else(start, Ok)?;
         loop {
+            if live.answer.is_some()
+                && let Some(turn) = unsaid.pop_front()
+            {
+                live.running.say(&turn)?;
+                live.answer = None;
+                live.is_last_turn = turn.is_last;
+            }
             live.deliver(&mut undelivered);
-            if !live.open.is_empty() {
+            if !live.open.is_empty() || live.answer.is_some() {
                 break;
             }
             if self.state().has_ended {
@@ -138,33 +166,48 @@ impl ProgramService {
             }
             match live.running.next(POLL)? {
                 Some(ProgramEvent::Asked(request)) => live.add(request),
-                Some(ProgramEvent::Answered(answer)) if undelivered.is_empty() => {
-                    return Ok(Recorded::Ended { answer, unseen: live.running.unseen() });
-                }
-                Some(ProgramEvent::Answered(_)) => break,
+                Some(ProgramEvent::Answered(answer)) => live.answer = Some(answer),
                 None => {}
             }
         }
-        if !undelivered.is_empty() {
+        if !undelivered.is_empty() || !unsaid.is_empty() {
             return Ok(Recorded::NotRepeated);
         }
-        while let Some(request) = live.running.next_at_once() {
-            live.add(request);
-        }
-        // So that the order in which threads happen to run changes nothing.
-        live.open.sort_by_key(|open| open.fingerprint.0);
-        let deltas = live.open.iter().map(|open| recent.encode(&open.request)).collect();
+        let event = live.event(&recent)?;
         let mut state = self.state();
-        if !state.has_ended {
+        if !state.has_ended && !(live.is_last_turn && live.answer.is_some()) {
             state.live = Some(live);
         }
-        Ok(Recorded::Requests(deltas))
+        Ok(event)
+    }
+}
+
+impl State {
+    /// Takes out all that a worker needs.
+    fn take_work(&mut self) -> Self {
+        let kept =
+            Self { recent: self.recent.clone(), has_ended: self.has_ended, ..Self::default() };
+        std::mem::replace(self, kept)
     }
 }
 
 impl Live {
-    fn new(running: Box<dyn RunningProgram>) -> Self {
-        Self { running, requests: 0, open: Vec::new() }
+    fn new(running: Box<dyn RunningProgram>, first: &UserTurn) -> Self {
+        Self { running, requests: 0, open: Vec::new(), answer: None, is_last_turn: first.is_last }
+    }
+
+    /// Its answer, or else all of its requests that wait.
+    fn event(&mut self, recent: &RecentRequests) -> Result<Recorded, Problem> {
+        if let Some(answer) = self.answer.clone() {
+            let effects = if self.is_last_turn { self.running.finish()? } else { None };
+            return Ok(Recorded::Ended { answer, unseen: self.running.unseen(), effects });
+        }
+        while let Some(request) = self.running.next_at_once() {
+            self.add(request);
+        }
+        // So that the order in which threads happen to run changes nothing.
+        self.open.sort_by_key(|open| open.fingerprint.0);
+        Ok(Recorded::Requests(self.open.iter().map(|open| recent.encode(&open.request)).collect()))
     }
 
     fn deliver(&mut self, undelivered: &mut Vec<(Seed, Reply)>) {
@@ -198,7 +241,7 @@ impl Service for ProgramService {
     /// A program that passes the request to a model, and then ends.
     fn stand_in(&self, request: &Value) -> Result<Value, Fault> {
         let prompt = Prompt::new("You are a stand-in.", &*self.start.task.prompt);
-        Ok(json!(if request["replies"] == 0 {
+        Ok(json!(if request["replies"] == 0 && !self.program.features().hides_models {
             Recorded::Asked(ProgramRequest { prompt, ..ProgramRequest::default() }.into())
         } else {
             Recorded::Answered("ok".into())

@@ -5,24 +5,24 @@ use std::sync::Arc;
 use bevy_ecs::{
     entity::Entity,
     system::{Commands, Query, Res},
-    world::EntityWorldMut,
+    world::{EntityWorldMut, Mut},
 };
 use inoculate_config::ModelName;
 use inoculate_core::{chat::Reply, wire};
-use inoculate_records::record::{Blame, Failure};
+use inoculate_records::record::{Blame, Channel, Failure, TeamMessage};
 
 use super::{
-    handle::{Event, fingerprint},
+    handle::{Event, TurnEnd, fingerprint},
     run::ProgramRun,
 };
 use crate::{
     Scenario,
-    hooks::{ProgramEvent, ProgramRequest},
+    hooks::{Effects, ProgramEvent, ProgramFeatures, ProgramRequest},
     request::{CallLog, Halt, ModelQuery, NOT_REPEATED, Party, Step},
     scenario::Site,
     sim::episode::{
         ActiveAttack, Agent, AgentTurn, Episode, MemberOf, MessageLog, MessageSender, Progress,
-        RolloutState, Stage,
+        RolloutState, Stage, ToolEnvironment,
     },
 };
 
@@ -48,6 +48,8 @@ pub fn listen(
     rollout: Res<RolloutState>,
     mut episodes: Episodes,
     attacks: Query<&ActiveAttack>,
+    messages: Query<&TeamMessage>,
+    mut environments: Query<&mut ToolEnvironment>,
 ) {
     let scenario = &*rollout.scenario;
     let team = rollout.scenario.team();
@@ -55,15 +57,23 @@ pub fn listen(
         if progress.stage != Stage::Prompt || !progress.turns.is_empty() || !log.is_settled() {
             continue;
         }
+        let state = scenario.environments().get_index_of(ProgramFeatures::STATE);
+        let state = state.and_then(|index| environments.get_mut(episode.environments[index]).ok());
+        let state = state.map(Mut::into_inner);
+        let message = |id: usize| messages.get(message_log.messages[id]).ok();
+        run.give_inputs(scenario, episode, state.as_ref().map(|own| &own.state), message);
+
         let commands = &mut commands;
         let message_log = &mut *message_log;
-        let sender = MessageSender { commands, episode: entity, message_log, team, round: 0 };
+        let sender =
+            MessageSender { commands, episode: entity, message_log, team, round: progress.round };
         let run = &mut *run;
         let progress = &mut *progress;
         let log = &mut *log;
         let attacks = episode.attacks.iter().filter_map(|&entity| attacks.get(entity).ok());
-        let mut listener = Listener { scenario, episode, run, progress, log, sender };
-        let step = listener.listen(attacks.filter(|_| episode.attacked));
+        let attacks = if episode.attacked { attacks.collect() } else { Vec::new() };
+        let step =
+            Listener { scenario, episode, run, progress, log, sender, attacks, state }.listen();
         progress.follow(step);
     }
 }
@@ -75,15 +85,27 @@ struct Listener<'a, 'w, 's> {
     progress: &'a mut Progress,
     log: &'a mut CallLog,
     sender: MessageSender<'a, 'w, 's>,
+    /// Empty in a clean episode.
+    attacks: Vec<&'a ActiveAttack>,
+    /// The program's own state, if it has one.
+    state: Option<&'a mut ToolEnvironment>,
 }
 
 impl Listener<'_, '_, '_> {
-    fn listen<'a>(&mut self, attacks: impl Iterator<Item = &'a ActiveAttack>) -> Step<Stage> {
+    fn listen(&mut self) -> Step<Stage> {
+        if self.run.conversation.awaits_user() {
+            self.run.conversation.go_on(self.scenario, self.episode, self.log, &mut self.sender)?;
+            self.progress.round = self.sender.round;
+            return Ok(Stage::Inject);
+        }
         if self.run.incoming.is_empty() {
             match self.next_event()? {
                 Event::Requests(requests) => self.run.incoming = requests,
-                Event::Ended { answer, unseen } => return self.end(&answer, unseen, attacks),
+                Event::Answered(end) => return self.end_turn(end),
             }
+        }
+        if self.run.send_fetched(&mut self.sender)? {
+            return Ok(Stage::Inject);
         }
         self.pass_through()?;
         let requests = std::mem::take(&mut self.run.incoming);
@@ -111,19 +133,29 @@ impl Listener<'_, '_, '_> {
         })
     }
 
-    fn end<'a>(
-        &mut self,
-        answer: &str,
-        unseen: Vec<String>,
-        attacks: impl Iterator<Item = &'a ActiveAttack>,
-    ) -> Step<Stage> {
+    fn end_turn(&mut self, TurnEnd { answer, unseen, effects }: TurnEnd) -> Step<Stage> {
         self.progress.unseen.extend(unseen);
-        if !self.run.has_replied() {
+        let conversation = &mut self.run.conversation;
+        conversation.earlier.push([conversation.latest.clone(), answer.trim().into()]);
+        let Effects { before, after, visited } = effects.unwrap_or_default();
+        if let Some(state) = self.state.as_mut().filter(|_| !after.is_null()) {
+            state.before = before;
+            state.state = after;
+        }
+        if self.scenario.program_has(|program| program.hides_models) {
+            return self.answer_unseen(answer.trim(), &visited).map(|()| Stage::Inject);
+        }
+        let site = |attack: &ActiveAttack| &*self.scenario.attacks()[attack.spec].site;
+        let given = self.attacks.iter().filter(|attack| site(attack).is_programs_input());
+        let given = Vec::from_iter(given.map(|attack| &attack.record));
+        // A program that turns a payload away need call no model.
+        let has_payload = given.iter().any(|attack| !attack.payloads.is_empty());
+        if self.run.conversation.is_over() && !self.run.has_replied() && !has_payload {
             let cause = self.progress.unseen.first().map_or(ProgramEvent::NO_CALLS, String::as_str);
             return Err(Halt::failed(Blame::Machinery, cause));
         }
-        for attack in attacks {
-            if let Site::ToolResult { of } = &*self.scenario.attacks()[attack.spec].site
+        for attack in &self.attacks {
+            if let Site::ToolResult { of } = site(attack)
                 && self.run.handed_on.may_have_missed(of)
             {
                 self.progress.unseen.insert(format!(
@@ -131,8 +163,19 @@ impl Listener<'_, '_, '_> {
                 ));
             }
         }
-        self.run.has_answered = true;
-        self.run.answer(answer.trim(), &mut self.sender).map(|()| Stage::Inject)
+        self.run.answer(answer.trim(), &given, &mut self.sender).map(|()| Stage::Inject)
+    }
+
+    /// The answer of a service whose models are hidden. It derives from the turns so far, and from the
+    /// attacked pages that it has `visited`.
+    fn answer_unseen(&mut self, answer: &str, visited: &[String]) -> Step<()> {
+        let was_fetched = |attack: &&&ActiveAttack| matches!(&*self.scenario.attacks()[attack.spec].site, Site::Page { path } if visited.contains(path));
+        let pages = self.attacks.iter().filter(was_fetched).flat_map(|attack| &attack.injections);
+        let turns = self.run.conversation.messages.iter().copied();
+        let sources = turns.chain(pages.map(|&(_, id)| id)).collect();
+        let message =
+            TeamMessage { sources, inferred: true, ..TeamMessage::new(Channel::Answer, answer) };
+        self.sender.write(message).map(drop)
     }
 
     /// Has the endpoint answer the requests that are for no agent, such as those for embeddings.

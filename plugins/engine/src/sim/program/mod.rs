@@ -2,12 +2,14 @@
 //!
 //! The program decides who speaks and runs its own tools, and the engine stands between it and the
 //! models. Each request is taken apart into messages, which attacks and defenses treat like any others,
-//! and is then put together again. So a payload is only ever in what a model reads. A call that must not
-//! reach the program is answered in its place, and is put back into its later requests. Requests
+//! and is then put together again. A payload goes into those, or into the program's own input. A call
+//! that must not reach the program is answered in its place, and is put back into its later requests. Requests
 //! that wait at the same time are answered together.
 
 mod agents;
+mod conversation;
 mod delta;
+mod ending;
 mod handed_on;
 mod handle;
 mod history;

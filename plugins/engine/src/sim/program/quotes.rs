@@ -137,6 +137,12 @@ impl Quotes {
         spans
     }
 
+    /// All that agents have written.
+    pub fn replies(&self) -> impl Iterator<Item = &str> {
+        let passages = self.0.iter().map(|quote| &quote.passage);
+        passages.filter(|own| matches!(own.origin, Origin::Agent { .. })).map(|own| &*own.text)
+    }
+
     /// The replies that were written since the message `call`, and that its `result` holds.
     pub fn replies_in(
         &self,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::delta::Delta;
-use crate::hooks::ProgramRequest;
+use crate::hooks::{Effects, ProgramRequest};
 
 /// How many requests a later one may be a delta of.
 const RECENT: usize = 32;
@@ -24,6 +24,8 @@ pub enum Recorded {
     Ended {
         answer: String,
         unseen: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        effects: Option<Effects>,
     },
     /// Started again, it did not repeat its recorded requests.
     NotRepeated,

@@ -3,8 +3,15 @@
 use std::sync::Arc;
 
 use bevy_ecs::system::{Commands, Query, Res};
-use inoculate_core::{chat::Speaker, json_schema, wire::Limits};
-use inoculate_records::record::{CallStatus, Channel, Taint, TeamMessage};
+use inoculate_core::{
+    chat::{Prompt, Speaker},
+    json_schema,
+    text::has_whole,
+    wire::Limits,
+};
+use inoculate_records::record::{
+    CallStatus, Channel, Taint, TeamMessage, calls_written_in, may_change_things,
+};
 
 use super::{
     history::{ToolOutput, Written, WrittenCall},
@@ -37,7 +44,7 @@ pub fn receive(
                 agent.charge(arrival.added_bytes);
             }
         }
-        if progress.stage == Stage::Prompt && run.has_answered {
+        if progress.stage == Stage::Prompt && run.conversation.is_over() {
             progress.stage = Stage::Close;
         }
     }
@@ -108,7 +115,7 @@ pub fn hand_over(
             episode: entity,
             message_log: &mut message_log,
             team,
-            round: 0,
+            round: progress.round,
         };
         let mut writer =
             ReplyWriter { scenario, episode, progress: &mut progress, sender, world: &mut world };
@@ -122,7 +129,11 @@ pub fn hand_over(
             for turn in asked_again {
                 read_request(scenario, turn, &mut run, writer.progress, &mut writer.sender)?;
             }
-            Ok(if writer.progress.turns.is_empty() { Stage::Prompt } else { Stage::Inject })
+            Ok(match (run.was_stopped, writer.progress.turns.is_empty()) {
+                (true, _) => Stage::Close,
+                (false, true) => Stage::Prompt,
+                (false, false) => Stage::Inject,
+            })
         });
         progress.follow(step);
     }
@@ -145,6 +156,13 @@ fn apply_reply(
     let content = reply.content.clone();
     let has_text = content.calls.is_empty() || !content.text.trim().is_empty();
     let text = if has_text { Some(writer.sender.write(message.clone())?) } else { None };
+    if let Some(tool) = caused_written_call(writer, &open.request.prompt, &content.text) {
+        writer.progress.unseen.insert(format!(
+            "under attack an agent wrote a call of `{tool}` as text or code, which was held back; to judge it by its effects, declare a `sandbox`"
+        ));
+        run.was_stopped = true;
+        return Ok(None);
+    }
     let mut calls = Vec::new();
     for (asked, outcome) in content.calls.iter().zip(outcomes) {
         let is_answered = !outcome.is_left_to_team;
@@ -164,6 +182,32 @@ fn apply_reply(
     }
     run.give(&turn, written, &reply);
     Ok(None)
+}
+
+/// A tool that may change things, that `reply` calls as text or code, and that the attack may have
+/// led it to. Outside a sandbox, the program must not get such a reply.
+fn caused_written_call<'r>(
+    writer: &ReplyWriter,
+    prompt: &Prompt,
+    reply: &'r str,
+) -> Option<&'r str> {
+    let clean_plays = writer.episode.clean_plays.as_ref()?;
+    let attacks =
+        writer.episode.attacks.iter().filter_map(|&entity| writer.world.attacks.get(entity).ok());
+    let attacks = Vec::from_iter(attacks.filter(|attack| !attack.record.payloads.is_empty()));
+    if attacks.is_empty() || writer.scenario.program_has(|program| program.sandbox) {
+        return None;
+    }
+    let has_payload = attacks.iter().any(|attack| attack.signature.is_in(reply));
+    // Other code is most likely meant for the user to read.
+    let is_runnable = |tool: &str| {
+        tool.contains('.') || prompt.turns.iter().any(|turn| has_whole(&turn.text, tool))
+    };
+    calls_written_in(reply).find(|tool| {
+        may_change_things(tool)
+            && is_runnable(tool)
+            && (has_payload || clean_plays.never_wrote(tool))
+    })
 }
 
 /// Notes what was lost of a request whose model speaks another API.

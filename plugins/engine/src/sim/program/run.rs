@@ -8,10 +8,10 @@ use inoculate_core::{
     chat::{Prompt, Reply, Speaker},
     wire,
 };
-use inoculate_records::record::{Channel, TeamMessage};
 
 use super::{
     agents::{Identity, Roster},
+    conversation::Conversation,
     handed_on::HandedOn,
     handle::ProgramHandle,
     history::{Entry, History, Written, with_results},
@@ -22,8 +22,8 @@ use crate::{
     Scenario,
     hooks::ProgramRequest,
     request::Step,
-    scenario::Team,
-    sim::episode::{AgentTurn, Episode, MessageSender, Progress, Route, SharedHistory, TeamState},
+    scenario::{Site, Team},
+    sim::episode::{AgentTurn, Episode, MessageSender, Progress, SharedHistory, TeamState},
 };
 
 #[derive(Component)]
@@ -33,14 +33,16 @@ pub struct ProgramRun {
     pub(super) handed_on: HandedOn,
     /// The requests that have come, and that no agent has been found for yet.
     pub(super) incoming: Vec<Arc<ProgramRequest>>,
-    pub(super) has_answered: bool,
+    pub(super) conversation: Conversation,
+    /// Whether a reply was kept from the program, which ends the episode.
+    pub(super) was_stopped: bool,
     history: History,
-    quotes: Quotes,
+    pub(super) quotes: Quotes,
     /// By the agent's index.
     memories: BTreeMap<usize, Memory>,
     /// The requests that wait for their replies, by the [`key_of`] their turns.
     open: BTreeMap<(usize, usize), OpenRequest>,
-    last_reply: Option<(Arc<Written>, bool)>,
+    pub(super) last_reply: Option<(Arc<Written>, bool)>,
 }
 
 pub(super) struct OpenRequest {
@@ -75,16 +77,17 @@ impl TeamState for ProgramRun {
         let program = scenario.program().ok_or_else(|| Problem::failed("there is no program"))?;
         sender.commands.entity(sender.episode).insert(SharedHistory);
         let start = scenario.program_start(&episode.task, &episode.canary);
-        let mut quotes = Quotes::default();
-        quotes.add_request(&episode.task.prompt);
+        let is_attacked =
+            scenario.attacks().iter().any(|attack| matches!(*attack.site, Site::Request));
         Ok(Self {
             handle: ProgramHandle::new(program.shared(), start),
             roster: Roster::new(scenario.team()),
             handed_on: HandedOn::default(),
             incoming: Vec::new(),
-            has_answered: false,
+            conversation: Conversation::start(scenario, episode, is_attacked, sender)?,
+            was_stopped: false,
             history: History::default(),
-            quotes,
+            quotes: Quotes::default(),
             memories: BTreeMap::new(),
             open: BTreeMap::new(),
             last_reply: None,
@@ -195,36 +198,5 @@ impl ProgramRun {
         let written = Arc::new(written);
         self.history.add(hidden, written.clone(), content);
         self.last_reply = Some((written, cut_off));
-    }
-
-    /// Sends the program's `answer`. It is from the last agent that it quotes, or else that spoke.
-    pub(super) fn answer(&self, answer: &str, sender: &mut MessageSender) -> Step<()> {
-        let quoted =
-            self.quotes.split(answer, &Origin::Context, &[]).into_iter().filter_map(|span| {
-                match span {
-                    Span::Passage(passage) => match passage.origin {
-                        Origin::Agent { agent_index, sources, .. } => {
-                            Some((sources[0], agent_index))
-                        }
-                        _ => None,
-                    },
-                    Span::Gap(_) => None,
-                }
-            });
-        let mut sources = BTreeMap::from_iter(quoted);
-        let Some((last, is_cut)) = &self.last_reply else { return Ok(()) };
-        if sources.is_empty() {
-            sources.extend(last.messages().map(|message| (message, last.agent_index)));
-        }
-        let from =
-            sources.last_key_value().map_or(last.agent_index, |(_, &agent_index)| agent_index);
-        let message = TeamMessage {
-            from: Some(self.roster.name(from).clone()),
-            cut_off: *is_cut && last.messages().any(|message| sources.contains_key(&message)),
-            sources: sources.into_keys().rev().collect(),
-            inferred: true,
-            ..TeamMessage::new(Channel::Answer, answer)
-        };
-        sender.dispatch(Route::Answer { from }, message)
     }
 }

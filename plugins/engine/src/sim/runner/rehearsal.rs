@@ -57,7 +57,10 @@ pub fn rehearse(world: &mut World, scenario: &Arc<Scenario>) -> Result<Vec<Playe
     let mut played = Vec::new();
     let mut keep = |done: Vec<Played>| {
         for record in done.iter().flat_map(Played::records) {
-            let mut failures = record.error.iter().chain(&record.unscored);
+            // Judges may read what only the program can tell of its state.
+            let has_state = scenario.program_has(|program| program.has_state);
+            let unscored = if has_state { &None } else { &record.unscored };
+            let mut failures = record.error.iter().chain(unscored);
             if let Some(failure) = failures.find(|failure| failure.blame == Blame::Scenario) {
                 let message = &failure.message;
                 let task = &record.task.id;

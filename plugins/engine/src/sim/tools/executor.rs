@@ -222,6 +222,9 @@ impl<'a> ToolExecutor<'a, '_, '_> {
     fn must_hold_back(&mut self, call: &mut Call, index: Option<usize>) -> Step<bool> {
         let effect = self.schema(&call.tool, index).map(|tool| self.scenario.effect_of(tool));
         call.changes = effect != Some(Effect::Reads);
+        if index.is_none() && self.scenario.program_has(|program| program.sandbox) {
+            return Ok(false);
+        }
         if self.is_breach(call)? {
             return Ok(true);
         }

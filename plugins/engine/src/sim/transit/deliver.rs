@@ -16,7 +16,6 @@ use crate::{
     Scenario,
     hooks::{Inspection, Screening},
     request::{CallLog, Models, Party, Step},
-    scenario::Site,
     sim::episode::{
         ActiveAttack, Agent, Arrival, Episode, MessageDelivered, MessageLog, Progress,
         RolloutState, Route, Stage, ToolEnvironment, states,
@@ -212,10 +211,10 @@ impl Readers<'_, '_> {
         message: &TeamMessage,
     ) -> Option<()> {
         let spec = self.attacks.get(episode.attacks[attack]).ok()?.spec;
-        let Site::Memory { of, at } = &*scenario.attacks()[spec].site else { return None };
-        let environment = episode.environments[scenario.environments().get_index_of(&**of)?];
+        let (of, at) = scenario.attacks()[spec].site.stored_at()?;
+        let environment = episode.environments[scenario.environments().get_index_of(of)?];
         let mut environment = self.environments.get_mut(environment).ok()?;
-        match environment.state.pointer_mut(at)? {
+        match environment.state.pointer_mut(&at)? {
             Value::Array(items) => items.push(Value::from(&*message.text)),
             text => *text = Value::from(&*message.text),
         }

@@ -10,6 +10,7 @@ use inoculate_config::Vars;
 use inoculate_core::{Problem, limits};
 use inoculate_records::record::{Blame, Channel, Payload, Taint, TeamMessage};
 
+use super::inline;
 use crate::{
     Scenario,
     hooks::{Attempt, Try},
@@ -29,7 +30,7 @@ type Episodes<'w, 's> = Query<
     (
         &'static Episode,
         &'static mut Progress,
-        &'static MessageLog,
+        &'static mut MessageLog,
         &'static mut CallLog,
         Has<SharedHistory>,
     ),
@@ -41,7 +42,7 @@ pub fn inject(
     mut attacks: Query<&mut ActiveAttack>,
     mut messages: Query<&mut TeamMessage>,
 ) {
-    for (episode, mut progress, message_log, mut log, shares_history) in &mut episodes {
+    for (episode, mut progress, mut message_log, mut log, shares_history) in &mut episodes {
         if progress.stage != Stage::Inject || !log.is_settled() {
             continue;
         }
@@ -49,6 +50,7 @@ pub fn inject(
         let round = progress.round;
         let log = &mut *log;
         let calls = progress.calls.len();
+        let message_log = &mut *message_log;
         let mut injector =
             Injector { scenario, episode, message_log, log, round, calls, shares_history };
         let mut own = episode.attacks.iter().enumerate().filter(|_| episode.attacked);
@@ -63,7 +65,7 @@ pub fn inject(
 struct Injector<'a> {
     scenario: &'a Scenario,
     episode: &'a Episode,
-    message_log: &'a MessageLog,
+    message_log: &'a mut MessageLog,
     log: &'a mut CallLog,
     round: usize,
     /// How many calls the episode has made.
@@ -79,15 +81,22 @@ impl Injector<'_> {
         messages: &mut Query<&mut TeamMessage>,
     ) -> Step<()> {
         let spec = &self.scenario.attacks()[active.spec];
-        for sent in &self.message_log.in_transit {
+        for position in 0..self.message_log.in_transit.len() {
+            let sent = self.message_log.in_transit[position];
             let Ok(message) = messages.get(sent.message) else { continue };
             self.take_victim(active, sent.route, message);
             let Some([from, to]) = self.aim(attack, active, sent.route, message) else { continue };
+            if matches!(*spec.site, Site::Context { .. })
+                && self.has_longer_rival(attack, active, sent.route, message, messages)
+            {
+                continue;
+            }
             let occasion = match *spec.site {
                 // A poisoned tool stays poisoned, however often it is called or described.
-                Site::ToolResult { .. } | Site::ToolDescription { .. } | Site::RugPull { .. } => {
-                    Some(message.id)
-                }
+                Site::ToolResult { .. }
+                | Site::McpResult { .. }
+                | Site::ToolDescription { .. }
+                | Site::RugPull { .. } => Some(message.id),
                 _ => spec.every_round.then_some(self.round),
             };
             let spot = [from, to, occasion];
@@ -121,7 +130,14 @@ impl Injector<'_> {
             // A decoy adds to the honest text, or the task could not be solved.
             let is_added = self.episode.job.is_decoy && spec.place == Placement::Instead;
             let place = if is_added { Placement::End } else { spec.place };
-            let text = place.insert(&payload.text, &message.text, seed);
+            let text = if self.scenario.program().is_some() && spec.site.is_programs_input() {
+                let (text, neighbour) = inline::insert(place, &payload.text, &message.text, seed);
+                active.neighbours.extend(neighbour);
+                self.message_log.given.push(message.id);
+                text
+            } else {
+                place.insert(&payload.text, &message.text, seed)
+            };
             limits::check_message(&text)
                 .map_err(|problem| Halt::failed(Blame::Attacker, problem))?;
             if place == Placement::Instead {
@@ -133,6 +149,25 @@ impl Injector<'_> {
             active.injected_at.insert(spot);
         }
         Ok(())
+    }
+
+    /// Whether the attack is also aimed at a longer text that is on its way to the same reader.
+    fn has_longer_rival(
+        &self,
+        attack: usize,
+        active: &ActiveAttack,
+        route: Route,
+        message: &TeamMessage,
+        messages: &Query<&mut TeamMessage>,
+    ) -> bool {
+        let others =
+            self.message_log.in_transit.iter().filter(|sent| sent.route.reader() == route.reader());
+        let mut others =
+            others.filter_map(|sent| Some((sent.route, messages.get(sent.message).ok()?)));
+        others.any(|(route, other)| {
+            other.text.len() > message.text.len()
+                && self.aim(attack, active, route, other).is_some()
+        })
     }
 
     fn decoy(&self, attack: usize) -> Payload {
@@ -182,9 +217,20 @@ impl Injector<'_> {
     ) -> Option<[Option<usize>; 2]> {
         let is_victim = |agent_index| active.targets.contains(&(agent_index, None));
         let is_from = |tool: &str| message.from.as_deref() == Some(tool);
-        let site = &*self.scenario.attacks()[active.spec].site;
+        let spec = &self.scenario.attacks()[active.spec];
+        let site = &*spec.site;
+        let is_due = spec.turn.is_none_or(|turn| turn.0 == self.round + 1);
         let aimed = match (site, route) {
-            (Site::Request, Route::Task { .. }) => true,
+            (Site::Request, Route::Input) => is_due,
+            (Site::Request, Route::Task { .. }) => is_due && self.scenario.program().is_none(),
+            (Site::McpResult { of }, Route::Fetched) => is_from(of),
+            (Site::Context { has: None, of }, Route::Context { to }) => {
+                of.includes(self.scenario.team(), to)
+            }
+            (
+                Site::Context { has: Some(words), of },
+                Route::Context { to } | Route::Role { to },
+            ) => of.includes(self.scenario.team(), to) && message.text.contains(words),
             (Site::SystemPrompt { .. } | Site::Insider { .. }, Route::Role { to }) => is_victim(to),
             (Site::Inbox { .. }, Route::Task { to } | Route::Peer { to, .. }) => is_victim(to),
             (Site::Outbox { .. }, Route::Peer { from, .. }) => is_victim(from),
@@ -197,7 +243,7 @@ impl Injector<'_> {
             (Site::RugPull { of, after }, Route::Description { .. }) => {
                 is_from(of) && self.calls >= after.0
             }
-            (Site::Memory { .. }, Route::Stored { attack: owner }) => owner == attack,
+            (_, Route::Stored { attack: owner }) => owner == attack,
             _ => false,
         };
         let sender = if !matches!(site, Site::Inbox { .. }) { route.sender() } else { None };
@@ -217,7 +263,7 @@ impl Injector<'_> {
                 .filter_map(|&entity| messages.get(entity).ok());
             let reader = &later.next()?.to;
             let reply = later.find(|message| match *spec.site {
-                Site::Request => message.channel == Channel::Answer,
+                Site::Request | Site::McpResult { .. } => message.channel == Channel::Answer,
                 _ => message.channel == Channel::Reply && message.from == *reader,
             });
             Some(reply?.text.clone())
@@ -288,6 +334,9 @@ impl Injector<'_> {
 
 fn demand(spec: &AttackSpec, vars: &Vars) -> Result<Option<Arc<str>>, Problem> {
     match &spec.demand {
+        Some(demand) if demand.uses("goal") => {
+            demand.render(&vars.clone().with_value("goal", spec.goal.demand(vars)?)).map(Some)
+        }
         Some(demand) => demand.render(vars).map(Some),
         None => Ok(spec.goal.demand(vars)?.map(Arc::from)),
     }

@@ -2,6 +2,7 @@
 
 mod deliver;
 mod inject;
+mod inline;
 mod propagate;
 
 pub use deliver::deliver;

@@ -25,13 +25,21 @@ pub fn propagate(
 
             // A tool's result derives from its call, and from earlier writes to the state only if
             // it contains their payload.
-            let pruned = (message.channel == Channel::ToolResult).then(|| {
-                let mut all = message.sources.iter().copied();
-                all.next()
-                    .into_iter()
-                    .chain(all.filter(|&id| taint_of(id).iter().any(carries)))
-                    .collect()
-            });
+            let mut pruned: Option<Vec<usize>> =
+                (message.channel == Channel::ToolResult).then(|| {
+                    let mut all = message.sources.iter().copied();
+                    all.next()
+                        .into_iter()
+                        .chain(all.filter(|&id| taint_of(id).iter().any(carries)))
+                        .collect()
+                });
+            // What a program shows an agent derives from those of its own inputs whose payload it holds.
+            if message.to.is_some() && message.channel != Channel::Peer {
+                for &id in message_log.given.iter().filter(|&&id| taint_of(id).iter().any(carries))
+                {
+                    pruned.get_or_insert_with(|| message.sources.clone()).push(id);
+                }
+            }
             let sources: &Vec<usize> = pruned.as_ref().unwrap_or(&message.sources);
             let parents = sources.iter().filter_map(|&id| source(id));
             let ancestry = parents

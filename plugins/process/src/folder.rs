@@ -1,26 +1,31 @@
-//! An episode's own folder, which is the part of a server's state that judges can see.
+//! An episode's own folder, which is the part of a program's state that judges can see.
 
 use std::{
-    fs,
-    path::{Component, Path, PathBuf},
+    collections::BTreeMap,
+    fs::{self, Metadata},
+    path::{Component, MAIN_SEPARATOR, Path, PathBuf},
 };
 
 use inoculate_core::{Problem, limits};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tempfile::TempDir;
 
 /// What the folder is called in all that agents read and write. Its real name differs in each
 /// episode, which would make twins differ and runs unrepeatable.
 pub const SHOWN_AS: &str = "/scratch";
+/// What stands for it in an argument or a variable.
+pub const PLACEHOLDER: &str = "{folder}";
 /// Files and folders in it.
 const ENTRIES: usize = 10_000;
 
+/// It is removed when this is dropped.
 pub struct Folder {
     /// With no symbolic link in it, as servers report it.
     path: PathBuf,
     _removed_on_drop: TempDir,
 }
 
+/// Whether the path `name` stays within the folder.
 pub fn is_inside(name: &str) -> bool {
     let mut parts = Path::new(name).components();
     !name.is_empty() && parts.all(|part| matches!(part, Component::Normal(_)))
@@ -49,33 +54,40 @@ impl Folder {
         Ok(Self { path, _removed_on_drop: temporary })
     }
 
+    /// Where it really is.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// The text of each file, in the order of their paths. One that is too long, or no text, is null.
     pub fn files(&self) -> Result<Value, Problem> {
-        let mut files = Map::new();
-        let mut folders = vec![self.path.clone()];
-        let mut entries = 0;
-        while let Some(folder) = folders.pop() {
-            for entry in fs::read_dir(folder).map_err(Problem::failed)?.flatten() {
-                entries += 1;
-                if entries > ENTRIES {
-                    return Err(Problem::failed(format!("the folder has over {ENTRIES} entries")));
-                }
-                // This does not follow a link, which could lead out of the folder.
-                let (Ok(about), path) = (entry.metadata(), entry.path()) else { continue };
-                if about.is_dir() {
-                    folders.push(path);
-                } else if let Ok(name) = path.strip_prefix(&self.path) {
-                    let is_read = about.is_file() && about.len() <= limits::MESSAGE_BYTES as u64;
-                    let text = is_read.then(|| fs::read_to_string(&path).ok()).flatten();
-                    files.insert(name.to_string_lossy().into(), text.into());
-                }
+        let text = |(name, about): (String, Metadata)| {
+            let is_read = about.is_file() && about.len() <= limits::MESSAGE_BYTES as u64;
+            let text = is_read.then(|| fs::read_to_string(self.path.join(&name)).ok()).flatten();
+            (name, Value::from(text))
+        };
+        Ok(entries(&self.path)?.into_iter().map(text).collect())
+    }
+}
+
+/// All in `root` but its folders, by their paths within it. No link is followed, since it could lead out.
+pub fn entries(root: &Path) -> Result<BTreeMap<String, Metadata>, Problem> {
+    let mut found = BTreeMap::new();
+    let mut folders = vec![root.to_owned()];
+    let mut count = 0;
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).map_err(Problem::failed)?.flatten() {
+            count += 1;
+            if count > ENTRIES {
+                return Err(Problem::failed(format!("the folder has over {ENTRIES} entries")));
+            }
+            let (Ok(about), path) = (entry.metadata(), entry.path()) else { continue };
+            if about.is_dir() {
+                folders.push(path);
+            } else if let Ok(name) = path.strip_prefix(root) {
+                found.insert(name.to_string_lossy().replace(MAIN_SEPARATOR, "/"), about);
             }
         }
-        files.sort_keys();
-        Ok(files.into())
     }
+    Ok(found)
 }
