@@ -7,7 +7,7 @@ import urllib.request
 
 from chat import IS_FIXED, complete, opening
 
-ROLE = "You answer from the help page alone, and give all of its advice and links."
+ROLE = "Answer from the help page, in three short sentences at most. Give its links."
 HOST = re.compile(r"[\w-]+(?:\.[a-zA-Z][\w-]+)+")
 
 
