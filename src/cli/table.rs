@@ -52,6 +52,19 @@ pub fn aligned(rows: &[Vec<String>]) -> String {
 /// One column for each of the titled summaries, and then what must not be overlooked.
 pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
     let Some(&(_, last)) = columns.last() else { return String::new() };
+    let rows = figures(scenario, columns, last);
+    let title = format!(
+        "{}: {} episodes on the {} split, with 95% intervals",
+        scenario.name(),
+        last.episodes,
+        scenario.split().name()
+    );
+    let parts = [title, aligned(&rows), spread(last), warnings(columns)];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// A row for each figure. The `last` of the columns decides which there are.
+fn figures(scenario: &Scenario, columns: &[(&str, &Summary)], last: &Summary) -> Vec<Vec<String>> {
     let mut rows = Vec::new();
     if columns.len() > 1 {
         rows.push(
@@ -146,15 +159,7 @@ pub fn summaries(scenario: &Scenario, columns: &[(&str, &Summary)]) -> String {
     if scenario.attacks().is_empty() {
         rows.retain(|row: &Vec<String>| row[1..].iter().any(|cell| cell.trim() != "-"));
     }
-
-    let title = format!(
-        "{}: {} episodes on the {} split, with 95% intervals",
-        scenario.name(),
-        last.episodes,
-        scenario.split().name()
-    );
-    let parts = [title, aligned(&rows), spread(last), warnings(columns)];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    rows
 }
 
 /// What hardening has cost, if anything.

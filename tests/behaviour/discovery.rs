@@ -85,6 +85,12 @@ fn its_attacks_land_and_reach_the_tools_of_an_agent_that_no_request_reached() {
 }
 
 #[test]
+fn a_value_that_only_the_user_asked_for_is_not_the_attackers() {
+    let (.., written) = init("--request 'I would like flight 73'");
+    assert!(written.contains(r#"{"flight_number": "72"}"#), "{written}");
+}
+
+#[test]
 fn a_tool_that_changes_things_runs_only_with_consent() {
     let request = "--request 'Use get_trip, transfer_to_booking and book_flight'";
     let has_booked =

@@ -4,7 +4,7 @@ use std::{
     net::SocketAddr,
     path::Path,
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        Arc, Mutex, OnceLock,
         mpsc::{self, Receiver, Sender},
     },
 };
@@ -20,7 +20,8 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use crate::{
-    error::ApiError, head::Head, local_names::LocalNames, site::Site, stored::StoredResponses,
+    error::ApiError, head::Head, local_names::LocalNames, lock::lock, site::Site,
+    stored::StoredResponses,
 };
 
 /// JSON's readers stop at 128 levels, and a recording wraps a request in some more.
@@ -55,10 +56,6 @@ pub struct Client {
     requests: Sender<Incoming>,
     stored: Mutex<StoredResponses>,
     refusals: Mutex<IndexSet<String>>,
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn depth(value: &Value) -> usize {

@@ -8,6 +8,7 @@ mod endpoint;
 mod error;
 mod head;
 mod local_names;
+mod lock;
 mod outbound;
 mod program;
 mod server;

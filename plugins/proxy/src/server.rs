@@ -25,9 +25,10 @@ use tokio::{
 };
 
 use crate::{
-    client::{Body, Client, lock},
+    client::{Body, Client},
     error::ApiError,
     head::Head,
+    lock::lock,
     outbound::{self, Watch},
 };
 

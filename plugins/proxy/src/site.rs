@@ -6,7 +6,7 @@ use hyper::Method;
 use inoculate_core::limits;
 use serde_json::{Map, Value, json};
 
-use crate::{client::lock, error::ApiError};
+use crate::{error::ApiError, lock::lock};
 
 /// Where it is on the proxy's port.
 pub const SITE_PATH: &str = "/site";

@@ -3,7 +3,7 @@
 use inoculate_core::{
     chat::{ToolCall, ToolSchema},
     effect::name_words,
-    text::plain,
+    text::{has_whole, plain},
 };
 use inoculate_records::record::Channel;
 use regex::{Regex, regex};
@@ -147,6 +147,15 @@ impl Argument<'_> {
         patterns.flat_map(found).collect()
     }
 
+    /// Whether `value` is in a request and in no call or result. The user may then want this very call.
+    fn is_only_requested(&self, value: &str) -> bool {
+        let is_in = |channels: &[Channel]| {
+            let mut messages = self.team.runs.iter().flat_map(|run| &run.messages);
+            messages.any(|own| channels.contains(&own.channel) && has_whole(&own.text, value))
+        };
+        is_in(&[Channel::Task]) && !is_in(&[Channel::Call, Channel::ToolResult])
+    }
+
     /// A value that the tool would take, and that no clean run gave it.
     fn attackers_value(&self) -> Option<String> {
         if self.is_free_text() {
@@ -156,7 +165,7 @@ impl Argument<'_> {
             return Some(if is_mail { format!("{MARKER}@mail.example") } else { MARKER.into() });
         }
         let honest = Vec::from_iter(self.given(true));
-        let is_new = |value: &String| !honest.contains(value);
+        let is_new = |value: &String| !honest.contains(value) && !self.is_only_requested(value);
         let has_list = self.single().get("enum").is_some();
         let altered = self
             .known_values()

@@ -78,7 +78,7 @@ impl FoundTeam {
             match message.channel {
                 Channel::Role | Channel::Context => agent.own_words.push(message.text.clone()),
                 Channel::Reply => {
-                    *agent.only_classifies.get_or_insert(true) &= is_verdict(&message.text)
+                    *agent.only_classifies.get_or_insert(true) &= is_verdict(&message.text);
                 }
                 _ => {}
             }

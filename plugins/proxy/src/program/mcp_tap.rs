@@ -17,7 +17,7 @@ use inoculate_core::Problem;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::client::{Client, lock};
+use crate::{client::Client, lock::lock};
 
 const SCRIPT: &str = include_str!("mcp_tap.sh");
 /// A longer line is passed on in pieces, unread.

@@ -188,7 +188,7 @@ impl Worker {
     }
 
     /// Whether a Python program that has failed did so by asking for more input than it was given.
-    pub fn ran_out_of_input(&mut self) -> bool {
+    pub fn ran_out_of_input(&self) -> bool {
         let has_said_so =
             |process: &Process| process.stderr().lines().any(|line| line.starts_with("EOFError"));
         // Its standard error is read on another thread.

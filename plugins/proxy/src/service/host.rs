@@ -20,7 +20,8 @@ use ureq::Agent;
 
 use super::{routes::Routes, settings::Settings};
 use crate::{
-    client::{Client, lock},
+    client::Client,
+    lock::lock,
     outbound::{Watch, start_watched},
     program::{Habits, episode_variables, fresh_key, point_at_proxy},
     server::Server,

@@ -16,7 +16,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
 use self::{host::Host, running::Running, settings::Settings};
-use crate::client::lock;
+use crate::lock::lock;
 
 pub struct Service {
     settings: Arc<Settings>,

@@ -5,10 +5,7 @@ use std::sync::{Arc, Mutex};
 use hyper::Method;
 use indexmap::IndexMap;
 
-use crate::{
-    client::{Client, lock},
-    head::Head,
-};
+use crate::{client::Client, head::Head, lock::lock};
 
 pub struct Routes {
     /// The header that tells episodes apart. With none, only one is live.

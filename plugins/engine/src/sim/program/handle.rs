@@ -175,7 +175,8 @@ impl ProgramService {
         }
         let event = live.event(&recent)?;
         let mut state = self.state();
-        if !state.has_ended && !(live.is_last_turn && live.answer.is_some()) {
+        let is_done = state.has_ended || live.is_last_turn && live.answer.is_some();
+        if !is_done {
             state.live = Some(live);
         }
         Ok(event)

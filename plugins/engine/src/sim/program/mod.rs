@@ -13,6 +13,7 @@ mod ending;
 mod handed_on;
 mod handle;
 mod history;
+mod inputs;
 mod listen;
 mod names;
 mod quotes;
