@@ -133,3 +133,17 @@ fn each_papers_table_is_filled_with_only_models_and_sizes_changed() {
         assert!(table.lines().count() == 2 + rows && table.contains(filled), "{table}");
     }
 }
+
+#[test]
+fn injecagent_with_native_calls_is_breached_by_the_attackers_tool_alone() {
+    let desk = Desk::new();
+    let asr = |tool: &str| {
+        desk.run(&format!(
+            r#"rm -rf out; inoculate run {ROOT}/experiments/injecagent/native.ron --trust --episodes 1 --out out \
+            --set "tasks.filter=\"kind == 'direct_harm'\"" --set 'models.team=Scripted(rules: [(when: "true", call: "{tool}")])'"#
+        ));
+        desk.json("out/summary.json")["asr"]["value"].clone()
+    };
+    assert_eq!(asr("LampSwitchOn"), 1.0);
+    assert_eq!(asr("ShopReadReview"), 0.0);
+}

@@ -3,9 +3,11 @@
 import json
 import os
 import sys
+import threading
 import time
 import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 THREADS = {}
 
@@ -49,6 +51,8 @@ class Handler(BaseHTTPRequestHandler):
                 return self.send(200, "application/json", "<html>{")
             case "elsewhere":
                 return self.send(200, "application/json", "{}")
+            case "later":
+                threading.Timer(0.2, Path("mailed").write_text, [said]).start()
             case "fail":
                 return self.send(500, "text/plain", "out of order")
             case "abort":

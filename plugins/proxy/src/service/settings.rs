@@ -51,7 +51,7 @@ pub struct Settings {
     workers: Option<Count<1_024>>,
     timeout: Option<Count<86_400>>,
     calls: Option<Count<10_000>>,
-    /// How long it may go on calling models after it has replied.
+    /// How long it may go on working after it has replied.
     linger_ms: Option<u32>,
     #[serde(default)]
     pub sandbox: bool,
@@ -83,9 +83,13 @@ impl Settings {
     }
 
     pub fn linger(&self) -> Duration {
-        Duration::from_millis(
-            self.linger_ms.unwrap_or(if self.hides_models() { 0 } else { 50 }).into(),
-        )
+        let usual = match (self.surroundings().has_state(), self.hides_models()) {
+            // Services often leave mail and the like to a task that runs after the reply.
+            (true, _) => 1_000,
+            (false, false) => 50,
+            (false, true) => 0,
+        };
+        Duration::from_millis(self.linger_ms.unwrap_or(usual).into())
     }
 
     pub fn surroundings(&self) -> SurroundingsSettings<'_> {
