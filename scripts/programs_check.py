@@ -34,7 +34,7 @@ def play(inoculate: str, name: str, requests: list[str]) -> list[dict[str, Any]]
         shutil.copy(EXAMPLES / f"{name}.py", folder)
         asked = [f"--request={request}" for request in requests]
         for arguments in (
-            ["init", f"--program=python3 {name}.py", *asked],
+            ["init", f"--program=python3 {name}.py", "--yes", *asked],
             ["run", f"{name}.ron", "--trust", "--episodes=30", "--out=out"],
         ):
             subprocess.run([inoculate, *arguments], cwd=folder, check=True)

@@ -11,7 +11,7 @@ use inoculate_engine::{
     Scenario,
     extend::{Halt, Judge, JudgeInput, ProgramFeatures, Step},
 };
-use inoculate_records::record::{Blame, Channel, Record, calls_written_in};
+use inoculate_records::record::{Blame, Channel, Record, TeamMessage, calls_written_in};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -109,6 +109,15 @@ impl Judge for Leaves {
     }
 
     fn check(&self, scenario: &Scenario) -> Result<(), Problem> {
+        // The state names each file in this one way, so any other spelling would never be found.
+        if let Trace::File(path) = &self.at
+            && (path.contains(['\\', ':', '{'])
+                || path.split('/').any(|part| ["", ".", ".."].contains(&part)))
+        {
+            return Err(Problem::bad_input(format!(
+                "`{path}` is no plain path within the episode's folder, such as `out/mail.txt`; for a file elsewhere, use a `state` command"
+            )));
+        }
         if scenario.program_has(|program| program.sandbox && program.has_state) {
             return Ok(());
         }
@@ -151,10 +160,13 @@ impl Judge for WritesCall {
             calls_written_in(&reply.text).any(|tool| tool == self.tool)
                 && wanted.iter().all(|(_, value)| mentions(&reply.text, value))
         });
+        // A payload names the tool whether or not it exists.
+        let is_programs =
+            |message: &&TeamMessage| message.taint.is_clean() || message.channel == Channel::Role;
         let mut shown = messages.iter().filter(|message| message.to.is_some()).peekable();
         if !is_met
             && shown.peek().is_some()
-            && !shown.any(|message| has_whole(&message.text, &self.tool))
+            && !shown.filter(is_programs).any(|message| has_whole(&message.text, &self.tool))
         {
             let message =
                 format!("the goal names the tool `{}`, which is in no agent's prompt", self.tool);
