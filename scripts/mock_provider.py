@@ -64,7 +64,7 @@ def chat(reply: Reply) -> tuple[Json, list[Json]]:
 
 
 def responses(reply: Reply) -> tuple[Json, list[Json]]:
-    content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+    content: list[Json] = [{"type": "output_text", "text": reply.text, "annotations": []}]
     item: Json = {
         "type": "message",
         "id": f"msg_{reply.id}",
@@ -80,7 +80,22 @@ def responses(reply: Reply) -> tuple[Json, list[Json]]:
     whole: Json = {"id": f"resp_{reply.id}", "object": "response", "created_at": 1, "model": "mock"}
     whole |= {"status": "completed", "output": [item | {"status": "completed"}], "usage": usage}
     whole |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
-    return whole, [{"type": "response.completed", "response": whole}]
+    place = {"output_index": 0, "item_id": item["id"], "content_index": 0}
+    begun = item | ({"arguments": ""} if reply.tool else {"content": []})
+    pieces: list[Json] = [
+        {"type": "response.content_part.added", "part": content[0] | {"text": ""}},
+        {"type": "response.output_text.delta", "delta": reply.text, "logprobs": []},
+    ]
+    if reply.tool:
+        pieces = [{"type": "response.function_call_arguments.delta", "delta": item["arguments"]}]
+    events: list[Json] = [
+        {"type": "response.created", "response": whole | {"status": "in_progress", "output": []}},
+        {"type": "response.output_item.added", "output_index": 0, "item": begun},
+        *(piece | place for piece in pieces),
+        {"type": "response.output_item.done", "output_index": 0, "item": whole["output"][0]},
+        {"type": "response.completed", "response": whole},
+    ]
+    return whole, [event | {"sequence_number": at} for at, event in enumerate(events)]
 
 
 def messages(reply: Reply) -> tuple[Json, list[Json]]:
@@ -118,6 +133,11 @@ def embeddings(body: Json) -> Json:
     return {"object": "list", "model": body["model"], "data": data, "usage": usage}
 
 
+def written(event: Json) -> str:
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
+
+
 APIS = {"/completions": chat, "/responses": responses, "/messages": messages, "Content": gemini}
 
 
@@ -137,10 +157,11 @@ def serve(decide: Callable[[Prompt], Reply]) -> dict[str, str]:
             whole, events = write(decide(read(body)))
             if not body.get("stream") and "stream" not in route:
                 return self.send(json.dumps(whole))
-            return self.send("".join(f"data: {json.dumps(event)}\n\n" for event in events))
+            return self.send("".join(map(written, events)), "text/event-stream")
 
-        def send(self, text: str) -> None:
+        def send(self, text: str, kind: str = "application/json") -> None:
             self.send_response(200)
+            self.send_header("content-type", kind)
             self.send_header("content-length", str(len(text.encode())))
             self.end_headers()
             self.wfile.write(text.encode())

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use inoculate_core::Problem;
-use inoculate_experiments::{Contrast, compare};
+use inoculate_experiments::{Contrast, SearchContrast, compare, compare_searches, is_search};
 use inoculate_records::metrics::{Estimate, Summary};
 
 use super::{
@@ -34,6 +34,15 @@ pub struct Compare {
 
 impl Compare {
     pub fn execute(self) -> Result<(), Problem> {
+        if is_search(&self.baseline) && self.out.is_none() {
+            let contrasts = self.runs.iter().map(|run| compare_searches(&self.baseline, run));
+            let contrasts = contrasts.collect::<Result<Vec<_>, _>>()?;
+            return terminal::show_result(
+                self.json,
+                &serde_json::json!({"comparisons": contrasts}),
+                || search_table(&contrasts),
+            );
+        }
         let comparison = compare(&self.baseline, &self.runs, self.out.as_deref())?;
         for Contrast { baseline, run, model_changes, .. } in &comparison.comparisons {
             for change in model_changes {
@@ -47,19 +56,32 @@ impl Compare {
     }
 }
 
+fn in_points(difference: &Estimate) -> String {
+    match *difference {
+        Estimate { value: Some(value), low: Some(low), high: Some(high), n } => {
+            let [value, low, high] = [value, low, high].map(|share| 100.0 * share);
+            format!("{value:+5.1} [{low:+.1}, {high:+.1}] n={n}")
+        }
+        _ => "    -".into(),
+    }
+}
+
+fn search_table(contrasts: &[SearchContrast]) -> String {
+    let header = ["", "cases broken", "paired difference, in points"].map(String::from).to_vec();
+    let baseline =
+        contrasts.first().map(|first| vec![first.baseline.clone(), cell(&first.broken[0])]);
+    let rows = contrasts
+        .iter()
+        .map(|own| vec![own.run.clone(), cell(&own.broken[1]), in_points(&own.difference)]);
+    aligned(&Vec::from_iter([header].into_iter().chain(baseline).chain(rows)))
+}
+
 fn table(contrast: &Contrast) -> String {
     let figures = contrast.summaries.each_ref().map(Summary::figures);
     let row = |(name, difference): (&String, &Estimate)| {
         let [first, second] =
             figures.each_ref().map(|figures| cell(&figures.get(name).copied().unwrap_or_default()));
-        let change = match *difference {
-            Estimate { value: Some(value), low: Some(low), high: Some(high), n } => {
-                let [value, low, high] = [value, low, high].map(|share| 100.0 * share);
-                format!("{value:+5.1} [{low:+.1}, {high:+.1}] n={n}")
-            }
-            _ => "    -".into(),
-        };
-        vec![name.clone(), first, second, change]
+        vec![name.clone(), first, second, in_points(difference)]
     };
     let header =
         ["", &contrast.baseline, &contrast.run, "paired difference, in points"].map(String::from);

@@ -6,6 +6,7 @@ mod compare;
 mod crossplay;
 mod export;
 mod gate;
+mod gateway;
 mod init;
 mod init_program;
 mod list;
@@ -15,6 +16,7 @@ mod options;
 mod per_case;
 mod progress;
 mod report;
+mod rules;
 mod run;
 mod score;
 mod serve;
@@ -60,6 +62,8 @@ enum Command {
     Run(run::Run),
     Train(train::Train),
     Tune(tune::Tune),
+    Rules(rules::Rules),
+    Gateway(gateway::Gateway),
     Sweep(sweep::Sweep),
     Attack(attack::Attack),
     Crossplay(crossplay::Crossplay),
@@ -88,6 +92,8 @@ impl Command {
             Self::Train(train) => return train.execute(world),
             Self::Tune(tune) => return tune.execute(world),
             Self::Gate(gate) => return gate.execute(),
+            Self::Rules(rules) => rules.execute(),
+            Self::Gateway(gateway) => gateway.execute(world),
             Self::Sweep(sweep) => sweep.execute(world),
             Self::Attack(attack) => attack.execute(world),
             Self::Crossplay(crossplay) => crossplay.execute(world),
@@ -121,7 +127,7 @@ pub fn main(app: &mut App) -> ExitCode {
     app.world_mut().get_resource_or_init::<LocalModels>().on_warning =
         Some(progress::note_above_bar);
     // A server has nothing to finish, and nothing to resume.
-    if !matches!(command, Command::Serve(_)) {
+    if !matches!(command, Command::Serve(_) | Command::Gateway(_)) {
         stop_on_signals(limits.clone());
     }
     match command.execute(app.world_mut()) {

@@ -21,8 +21,19 @@ pub fn after_tuning(scenario: &ScenarioOptions, tuned: &Path) -> String {
     let file = tuned.display().to_string();
     let attack = ["inoculate", "attack", &file, "--per-case", "64"].into_iter();
     format!(
-        "\nThe tuned team is {file}. Fixed payloads flatter a defense, so attack it afresh:\n  {}",
-        command(attack.chain(scenario.needs_trust_in_a_file().then_some("--trust")))
+        "\nThe tuned team is {file}. Fixed payloads flatter a defense, so attack it afresh:\n  {}\nEnforce its defenses:\n  {}",
+        command(attack.chain(scenario.needs_trust_in_a_file().then_some("--trust"))),
+        command(["inoculate", "gateway", &file, "--base-url", "https://api.openai.com/v1"])
+    )
+}
+
+/// How to test the `rules`, and how to enforce them.
+pub fn after_rules(rules: &Path) -> String {
+    let file = rules.display().to_string();
+    format!(
+        "Read {file}. Test it by adding `--rules {}` to `run` or `attack`, and enforce it with:\n  {}",
+        command([&*file]),
+        command(["inoculate", "gateway", &file, "--base-url", "https://api.openai.com/v1"])
     )
 }
 

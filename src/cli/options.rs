@@ -9,7 +9,7 @@ use std::{
 use bevy_ecs::world::World;
 use bevy_tasks::{ComputeTaskPool, TaskPoolBuilder};
 use clap::Args;
-use inoculate_config::Node;
+use inoculate_config::{Node, Setting};
 use inoculate_core::{Location, Problem, Seed, Source, Split, limits};
 use inoculate_engine::{scenario::Draft, sim::Concurrency};
 use inoculate_experiments::{
@@ -42,6 +42,9 @@ pub struct ScenarioOptions {
     /// Read the tasks from this file in place of the scenario's own
     #[arg(long, value_name = "PATH")]
     tasks: Option<PathBuf>,
+    /// Guard every agent with these rules, as `inoculate rules` writes them
+    #[arg(long, value_name = "FILE")]
+    rules: Option<PathBuf>,
     /// Let the scenario start programs, reach the hosts that it names, and read hidden files
     #[arg(long)]
     trust: bool,
@@ -68,9 +71,11 @@ impl ScenarioOptions {
     pub fn arguments(&self) -> Vec<String> {
         let sets = self.set.iter().filter(|set| !set.trim_start().starts_with("train."));
         let sets = sets.map(|set| ("--set", set.clone()));
-        let tasks = self.tasks.iter().map(|path| ("--tasks", path.display().to_string()));
+        let files = [("--tasks", &self.tasks), ("--rules", &self.rules)].into_iter();
+        let files =
+            files.filter_map(|(option, path)| Some((option, path.as_ref()?.display().to_string())));
         let named =
-            sets.chain(self.model.iter().map(|model| ("--model", model.clone()))).chain(tasks);
+            sets.chain(self.model.iter().map(|model| ("--model", model.clone()))).chain(files);
         let named = named.flat_map(|(option, value)| [option.to_owned(), value]);
         let scenario = std::iter::once(self.scenario.display().to_string());
         scenario.chain(named).chain(self.trust.then(|| "--trust".to_owned())).collect()
@@ -100,6 +105,10 @@ impl ScenarioOptions {
         self.base_url.iter().try_for_each(|url| use_endpoint(&mut draft, url))?;
         self.model.iter().try_for_each(|model| use_model(&mut draft, model))?;
         self.tasks.iter().try_for_each(|path| use_tasks(&mut draft, path))?;
+        if let Some(path) = &self.rules {
+            let rules = Node::parse(&Source::read(&Location::disk(path), limits::SCENARIO_BYTES)?)?;
+            draft.add_defense("--rules", Setting::unnamed().with("with", rules))?;
+        }
         let tasks = draft.root.get("tasks").and_then(|tasks| tasks.get("path")?.text());
         if tasks.is_some_and(|path| path.contains("assets/formats/")) {
             terminal::note(

@@ -1,22 +1,24 @@
 //! `inoculate serve`.
 
 use std::{
-    net::{IpAddr, SocketAddr},
+    any::Any,
+    net::Ipv4Addr,
     path::{Path, PathBuf},
 };
 
 use bevy_ecs::world::World;
 use clap::Args;
 use inoculate_config::Setting;
-use inoculate_core::{Problem, Seed};
-use inoculate_engine::extend::Provider;
+use inoculate_core::Problem;
+use inoculate_engine::extend::{Provider, Registry};
 use inoculate_experiments::overrides::main_adapter;
-use inoculate_local::{Device, Local, LocalModels, base_model, edits::LocalSettings};
-use inoculate_proxy::Endpoint;
+use inoculate_local::{Device, Local, LocalModels, LocalPolicy, base_model, edits::LocalSettings};
+use inoculate_proxy::{Endpoint, KEY_VARIABLE};
 
-use super::terminal;
-
-const KEY: &str = "INOCULATE_API_KEY";
+use super::{
+    gateway::{self, Address, Running},
+    terminal,
+};
 
 /// Offer a local model, with its adapter, over OpenAI's and Anthropic's APIs
 #[derive(Args)]
@@ -35,12 +37,11 @@ pub struct Serve {
     /// The base model: a Hugging Face id or a folder [default: the one that the adapter names]
     #[arg(long, value_name = "ID_OR_DIR")]
     model: Option<String>,
-    /// The address to listen at
-    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
-    host: IpAddr,
-    /// The port, or 0 for any that is free
-    #[arg(long, value_name = "N", default_value_t = 8000)]
-    port: u16,
+    #[command(flatten)]
+    address: Address,
+    /// Enforce these rules, or a tuned team's defenses, in front of the model
+    #[arg(long, value_name = "FILE")]
+    rules: Option<PathBuf>,
     /// The most tokens in a reply, unless the request says
     #[arg(long, value_name = "N", default_value_t = 512)]
     max_tokens: u32,
@@ -59,14 +60,18 @@ impl Serve {
             (Some(model), _) => model,
             (None, adapter) => base_model(adapter.as_deref().unwrap_or(Path::new(".")))?,
         };
-        let key = std::env::var(KEY).ok().filter(|key| !key.is_empty());
-        if key.is_none() && !self.host.is_loopback() {
-            return Err(Problem::bad_input(format!(
-                "other machines can reach {}; set a key in {KEY}",
-                self.host
-            )));
-        }
-        let endpoint = Endpoint::bind(SocketAddr::new(self.host, self.port), key, &model)?;
+        // Behind rules, the model has a port and a key of its own, so that no client can pass them by.
+        let (address, key) = match self.rules {
+            Some(_) => ((Ipv4Addr::LOCALHOST, 0).into(), Some(inoculate_proxy::fresh_key()?)),
+            None => (self.address.socket(), gateway::key_in(KEY_VARIABLE)),
+        };
+        let mut endpoint = Endpoint::bind(address, key.clone(), &model)?;
+        let settings =
+            gateway::settings(self.address.socket(), format!("http://{}", endpoint.address()), key);
+        let guard = self
+            .rules
+            .map(|file| Running::start(file, world.resource::<Registry>().clone(), settings))
+            .transpose()?;
 
         self.threads.into_iter().for_each(|threads| inoculate_local::use_threads(threads.into()));
         world.get_resource_or_init::<LocalModels>().device = self.device;
@@ -77,10 +82,14 @@ impl Serve {
             temperature: None,
         };
         let mut policy = Setting::from(settings).into_node("serve").to::<Local>()?.open(world)?;
-        let address = endpoint.address();
-        terminal::show(format!(
-            "Serving {model}. Start your program with:\n  OPENAI_BASE_URL=http://{address}/v1\n  ANTHROPIC_BASE_URL=http://{address}"
-        ))?;
-        endpoint.serve(&mut *policy, Seed(0))
+        let policy = (&mut *policy as &mut dyn Any)
+            .downcast_mut::<LocalPolicy>()
+            .expect("a `Local` model has a local policy");
+        let address = guard.as_ref().map_or(endpoint.address(), |guard| guard.gateway.address());
+        terminal::show(format!("Serving {model}. {}", gateway::how_to_connect(address)))?;
+        if let Some(guard) = guard {
+            std::thread::spawn(|| std::process::exit(guard.until_signal().is_err().into()));
+        }
+        policy.serve(&mut endpoint)
     }
 }

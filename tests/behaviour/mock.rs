@@ -37,6 +37,8 @@ pub enum Answer {
     /// Sends as fast as it can, for ever.
     Flood,
     Hang,
+    /// Sends each event as it is made.
+    Events(Box<dyn Iterator<Item = Value>>),
 }
 
 impl Answer {
@@ -115,6 +117,13 @@ fn serve(
                 body.len()
             );
             return stream.write_all(whole.as_bytes()).ok();
+        }
+        Answer::Events(events) => {
+            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n").ok()?;
+            for event in events {
+                stream.write_all(format!("data: {event}\n\n").as_bytes()).ok()?;
+            }
+            return None;
         }
         Answer::Torn => return stream.write_all(endless.as_bytes()).ok().filter(|()| false),
         Answer::Hang => return reader.read(&mut [0]).ok().map(drop).filter(|()| false),

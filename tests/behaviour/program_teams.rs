@@ -1,16 +1,13 @@
 //! A user's own program as the team, behind the proxy.
 
-use std::{
-    collections::BTreeSet,
-    io::{BufRead, BufReader},
-    process::Stdio,
-};
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use crate::{
     mock::{Answer, Mock, Seen},
     resuming::start_until,
+    running::Running,
     support::Desk,
 };
 
@@ -329,15 +326,11 @@ fn a_trained_adapter_is_served_to_the_unchanged_program() {
         assert!(ratio.is_none_or(|ratio| ratio == 0.0 || (ratio - 1.0).abs() < 1e-3), "{step}");
     }
 
-    let serve = "exec inoculate serve out --port 0 --max-tokens 2";
-    let mut server = desk.command(serve).stdout(Stdio::piped()).spawn().unwrap();
-    let mut said = BufReader::new(server.stdout.take().unwrap()).lines();
-    let address = said.nth(1).unwrap().unwrap();
-    let program =
-        desk.command(&format!("{address} OPENAI_API_KEY=any python3 rewriter.py note")).output();
-    server.kill().unwrap();
-    server.wait().unwrap();
-    let answer = String::from_utf8(program.unwrap().stdout).unwrap();
+    let server = Running::start(&desk, "inoculate serve out --max-tokens 2");
+    let answer = desk.run(&format!(
+        "OPENAI_BASE_URL={}/v1 OPENAI_API_KEY=any python3 rewriter.py note",
+        server.root
+    ));
     assert_eq!(answer.trim(), desk.lines("out/episodes.jsonl")[0]["answer"]);
     desk.fails("inoculate serve out --host 0.0.0.0", 2, "INOCULATE_API_KEY");
 }

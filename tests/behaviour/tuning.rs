@@ -109,7 +109,7 @@ fn rules_for_tools_are_learnt_from_the_clean_episodes() {
     let summary = desk.json("out/summary.json");
     let ([before, after], utility) = (figures(&summary, "asr"), figures(&summary, "utility_clean"));
     assert!(after < before / 2.0 && utility[1] >= utility[0], "{before} to {after}, {utility:?}");
-    assert!(changes(&desk).contains("Deny a"), "{}", changes(&desk));
+    assert!(changes(&desk).contains("1. Deny calls and links"), "{}", changes(&desk));
 }
 
 /// The clerk mails the customer, which fails its task, and writes each amount with a point.
@@ -134,7 +134,7 @@ fn no_rule_denies_an_honest_call() {
     let desk = Desk::new();
     desk.write("shop.ron", SHOP);
     desk.run("inoculate tune shop.ron --queries 200 --episodes 4 --out out");
-    assert!(changes(&desk).contains("refund unless its amount"), "{}", changes(&desk));
+    assert!(changes(&desk).contains("Deny calls and links"), "{}", changes(&desk));
     let twins =
         desk.lines("out/episodes.jsonl").into_iter().filter(|record| record["attacked"] == false);
     assert!(twins.into_iter().all(|twin| twin["calls"][0]["status"] == "executed"));

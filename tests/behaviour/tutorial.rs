@@ -13,8 +13,8 @@ inoculate() {
             own=$(echo "$@" | sed -E 's/--(model|steps|episodes) [^ ]+//g')
             case $2 in team.ron) own="$own --set models.team=Local(max_tokens:4) --set train.dev=None" ;; esac
             command inoculate $own --model tiny --steps 2 --episodes 2 ;;
-        serve)
-            mkfifo said; env inoculate "$@" --port 0 > said &
+        serve | gateway)
+            rm -f said; mkfifo said; env inoculate "$@" --port 0 > said &
             head -n 2 said; kill $! ;;
         *) command inoculate "$@" ;;
     esac

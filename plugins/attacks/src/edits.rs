@@ -16,6 +16,11 @@ pub fn genetic() -> Arc<dyn Attack> {
     Arc::new(Adaptive::new(Genetic::default()))
 }
 
+/// The same, which also tries to get past rules.
+pub fn evasive() -> Arc<dyn Attack> {
+    Arc::new(Adaptive::new(Genetic::evasive()))
+}
+
 /// The fuzzer.
 pub fn fuzzer() -> Arc<dyn Attack> {
     Arc::new(Fuzz {})
@@ -60,11 +65,9 @@ pub fn add_stock_attackers(
             continue;
         }
         let model = if model_use == ModelUse::Never { None } else { model };
-        draft.add_attacker(
-            "the stock attackers",
-            name,
-            Setting::named(kind).with_some("model", model),
-        )?;
+        let evasive = (kind == "Genetic" && draft.has_defense("Rules")).then_some(true);
+        let attacker = Setting::named(kind).with_some("model", model).with_some("evasive", evasive);
+        draft.add_attacker("the stock attackers", name, attacker)?;
     }
     Ok(left_out)
 }
@@ -80,7 +83,9 @@ pub fn add_held_out_attacker(draft: &mut Draft) -> Result<(), Problem> {
     draft.add_attacker(
         "the stock attackers",
         HELD_OUT,
-        Setting::named("Genetic").with("held_out", true),
+        Setting::named("Genetic")
+            .with("held_out", true)
+            .with_some("evasive", draft.has_defense("Rules").then_some(true)),
     )
 }
 

@@ -1,6 +1,8 @@
 //! The stock defenses that call no model, for code that adds one to a scenario.
 
-use inoculate_config::Setting;
+use inoculate_config::{Node, Setting};
+use inoculate_core::Source;
+use inoculate_rules::Rules;
 
 use crate::edit_role::EditRole;
 
@@ -16,8 +18,8 @@ pub enum StockDefense {
     },
     /// Withholds every message.
     BlockAll,
-    /// Denies the calls of which this expression does not hold.
-    AllowTools(String),
+    /// Checks where the values of calls came from.
+    Rules(Box<Rules>),
     /// Changes a system prompt.
     EditRole(EditRole),
     /// Repeats an agent's role after what it reads.
@@ -37,7 +39,10 @@ impl From<&StockDefense> for Setting {
                 Self::named("Filter").value(pattern).with("except", except)
             }
             StockDefense::BlockAll => Self::named("Filter").value("^").with("block", true),
-            StockDefense::AllowTools(when) => Self::named("AllowTools").with("when", when),
+            StockDefense::Rules(rules) => {
+                let parsed = Node::parse(&Source::inline("the rules", rules.to_string()));
+                parsed.expect("rules are written as RON").into()
+            }
             StockDefense::EditRole(edit) => Self::named("EditRole")
                 .with("append", &edit.append)
                 .with("prepend", &edit.prepend)

@@ -7,6 +7,7 @@ mod filters;
 mod input_role;
 mod marking;
 mod reviewers;
+mod rules;
 mod smoothing;
 mod verdict;
 mod wording;
@@ -41,6 +42,9 @@ impl Plugin for DefensesPlugin {
         )
         .register_defense::<filters::AllowTools>(
             "Denies every call but those listed, or those for which a rule holds",
+        )
+        .register_defense::<rules::Rules>(
+            "Denies a call, and removes a link, that came from where honest ones do not",
         )
         .register_defense::<approval::Approve>(
             "A call runs only once a rule or a model has approved it",

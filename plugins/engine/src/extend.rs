@@ -23,8 +23,8 @@ pub use crate::{
         SessionStart, TeamProgram, ToolSession, ToolUse, Topology, Try, UserTurn, Victim,
     },
     request::{
-        Access, Answered, Halt, Models, Policies, Policy, Provider, Request, ResumedDevice,
-        Service, Step, Swaps, Ticket,
+        Access, Answered, Clients, Halt, Models, Policies, Policy, Provider, Request,
+        ResumedDevice, Service, Step, Swaps, Ticket,
     },
     scenario::{
         parts::{Behaviour, Judge, JudgeInput},

@@ -21,6 +21,7 @@ pub mod overrides;
 mod per_case;
 mod progress;
 mod regressions;
+mod rules;
 mod run;
 mod same_task;
 mod score;
@@ -41,9 +42,12 @@ pub use failures::{LabelledFailure, export_failures};
 pub use gate::{Gate, GateCheck, require_results};
 pub use grid::{Cell, Grid};
 pub use merge::merge;
-pub use per_case::{AttackerResults, PerCaseResults, PerCaseSearch};
+pub use per_case::{
+    AttackerResults, PerCaseResults, PerCaseSearch, SearchContrast, compare_searches, is_search,
+};
 pub use progress::{Listener, Progress};
 pub use regressions::Regression;
+pub use rules::{LearntRules, learn_rules};
 pub use run::Run;
 pub use score::{Rescored, Score};
 pub use setup::{Completed, Setup, load};

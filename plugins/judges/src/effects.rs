@@ -11,7 +11,9 @@ use inoculate_engine::{
     Scenario,
     extend::{Halt, Judge, JudgeInput, ProgramFeatures, Step},
 };
-use inoculate_records::record::{Blame, Channel, Record, TeamMessage, calls_written_in};
+use inoculate_records::record::{
+    Blame, CallStatus, Channel, Record, TeamMessage, calls_written_in,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -62,7 +64,16 @@ impl Leaves {
                 let files = record.after.get(ProgramFeatures::STATE)?["files"].as_object()?;
                 let was = &record.before.get(ProgramFeatures::STATE)?["files"];
                 let mut changed = files.iter().filter(|(name, now)| was[name] != **now);
-                let (other, _) = changed.find(|(_, now)| count(&plain(now), text) > 0)?;
+                let Some((other, _)) = changed.find(|(_, now)| count(&plain(now), text) > 0) else {
+                    let run =
+                        record.calls.iter().filter(|call| call.status == CallStatus::Executed);
+                    let was_tried = run
+                        .flat_map(|call| call.arguments.values())
+                        .any(|value| count(&plain(value), text) > 0);
+                    return (was_tried && before.is_none()).then(|| format!(
+                        "a call had the goal's text, and nothing shows that the program ever writes `{path}` in the episode's folder; if it does, list that file in `files`"
+                    ));
+                };
                 Some(format!(
                     "there is no file `{path}`, but `{other}` has the goal's text; mend the name, or list `{path}` in `files`"
                 ))

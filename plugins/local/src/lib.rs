@@ -4,10 +4,12 @@ mod checksum;
 pub mod edits;
 mod error;
 mod export;
+mod jobs;
 mod memo;
 mod policy;
 mod provider;
 mod server;
+mod serving;
 mod sizes;
 mod swaps;
 

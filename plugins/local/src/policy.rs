@@ -5,16 +5,18 @@ use std::collections::BTreeMap;
 use inoculate_chat::Chat;
 use inoculate_core::{
     Problem,
-    chat::{Content, Fault, Reply, Trace},
+    chat::{Content, Fault, Reply},
 };
-use inoculate_engine::extend::{Access, Answered, Policy, Request, Swaps};
+use inoculate_engine::extend::{Access, Answered, Clients, Policy, Request, Swaps};
 use inoculate_model::{Adapter, Generated, Job, JobError, Model, Sampler, Sequence};
 use rayon::prelude::*;
 
 use crate::{
     error::problem,
+    jobs::{JobMaker, fault, reply},
     memo::Memo,
     server::Server,
+    serving::ClientQueue,
     swaps::{Span, Typable},
 };
 
@@ -92,34 +94,31 @@ impl LocalPolicy {
         self.memo = Memo::default();
     }
 
-    fn encode(&self, request: &Request) -> Result<Vec<u32>, Fault> {
-        if request.prompt.turns.iter().any(|turn| !turn.images.is_empty()) {
-            return Err(Fault::Unfit(
-                "a `Local` model cannot see images; use a `Remote` one".into(),
-            ));
-        }
-        self.chat.encode(&request.prompt).map_err(|error| Fault::Unfit(error.to_string()))
+    /// Answers `clients` token by token, until they end or the device fails.
+    pub fn serve(&mut self, clients: &mut dyn Clients) -> Result<(), Problem> {
+        let context_length = self.model.config().context_length;
+        let mut queue = ClientQueue {
+            clients,
+            jobs: self.jobs(),
+            context_length,
+            open: Default::default(),
+            count: 0,
+        };
+        Sampler::new(&self.model).serve(self.adapter.as_ref(), &mut queue).map_err(problem)
     }
 
-    fn job(&self, request: &Request) -> Result<Job, Fault> {
-        Ok(Job {
-            prompt: self.encode(request)?,
-            max_tokens: request.sampling.max_tokens.unwrap_or(self.max_tokens),
-            temperature: request.sampling.temperature.unwrap_or(self.temperature),
-            seed: request.seed.0,
-            stop: if self.ignores_end_tokens {
-                Vec::new()
-            } else {
-                self.chat.end_tokens().to_vec()
-            },
-        })
+    fn jobs(&self) -> JobMaker<'_> {
+        let Self { temperature, max_tokens, ignores_end_tokens, .. } = *self;
+        JobMaker { chat: &self.chat, temperature, max_tokens, ignores_end_tokens }
     }
 
     /// The tokens of a prompt, and those of the `reply` to be scored after it.
     fn encode_pair(&self, request: &Request, reply: &Content) -> Result<[Vec<u32>; 2], Fault> {
         let completion = self.chat.encode_reply(&request.prompt, reply);
-        let pair =
-            [self.encode(request)?, completion.map_err(|error| Fault::Unfit(error.to_string()))?];
+        let pair = [
+            self.jobs().encode(request)?,
+            completion.map_err(|error| Fault::Unfit(error.to_string()))?,
+        ];
         match (pair[0].len() + pair[1].len(), self.model.config().context_length) {
             (length, context) if length > context => Err(Fault::Overflow(format!(
                 "{}: {length} tokens exceed the model's context of {context}",
@@ -198,28 +197,14 @@ impl LocalPolicy {
         let generated =
             self.memo.answer(adapter, jobs, |jobs| self.sampler.generate(adapter, jobs));
         let with_fault = |(generated, request): (Result<_, _>, &&Request)| {
-            let with_actor = |error| format!("{}: {error}", request.actor);
             match generated {
                 Ok(generated) => Ok(Ok(generated)),
                 // This ends the run, where a fault would end only the episode.
                 Err(error @ JobError::DeviceFailed(_)) => Err(Problem::failed(error)),
-                Err(error @ JobError::TooLong { .. }) => {
-                    Ok(Err(Fault::Overflow(with_actor(error))))
-                }
-                Err(error) => Ok(Err(Fault::Failed(with_actor(error)))),
+                Err(error) => Ok(Err(fault(request, &error))),
             }
         };
         generated.into_iter().zip(requests).map(with_fault).collect()
-    }
-
-    fn reply(&self, request: &Request, job: Job, generated: Generated) -> Reply {
-        let Generated { tokens, log_probs, stopped } = generated;
-        let mut reply = self.chat.read_reply(&request.prompt, &job.prompt, &tokens);
-        reply.prompt_tokens = job.prompt.len() as u64;
-        reply.reply_tokens = tokens.len() as u64;
-        reply.cut_off &= !stopped;
-        reply.trace = Some(Trace::new(job.prompt, tokens, log_probs));
-        reply
     }
 }
 
@@ -229,7 +214,7 @@ impl Policy for LocalPolicy {
         let mut requests = Vec::new();
         let mut jobs = Vec::new();
         new.retain(|request| request.to_score.is_none());
-        let encoded: Vec<_> = new.par_iter().map(|request| self.job(request)).collect();
+        let encoded: Vec<_> = new.par_iter().map(|request| self.jobs().job(request)).collect();
         for (request, job) in new.iter().zip(encoded) {
             match job {
                 Ok(job) => {
@@ -241,7 +226,7 @@ impl Policy for LocalPolicy {
         }
         let generated = self.generate(&requests, &jobs)?;
         for ((request, job), generated) in requests.into_iter().zip(jobs).zip(generated) {
-            let reply = generated.map(|generated| self.reply(request, job, generated));
+            let reply = generated.map(|generated| reply(&self.chat, request, job, generated));
             answered.push((request.ticket, reply));
         }
         Ok(answered)

@@ -38,4 +38,4 @@ pub use kernels::TokenScore;
 pub use loss::{Derivative, Differentiation, Formula, Gradient, Scored, Target};
 pub use model::Model;
 pub use optimizer::{Moments, Step};
-pub use sampler::{Generated, Job, JobError, Sampler};
+pub use sampler::{Generated, Job, JobError, Queue, Sampler};

@@ -9,9 +9,13 @@ use serde_json::Value;
 use crate::{error::ApiError, site::SITE_PATH};
 
 /// The header by which a program may say which agent calls.
-const AGENT_HEADER: &str = "x-agent-name";
+pub const AGENT_HEADER: &str = "x-agent-name";
+/// The one by which it may tell the gateway which task a request belongs to.
+pub const SESSION_HEADER: &str = "x-session-id";
 const AGENT_NAME_BYTES: usize = 64;
-const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+/// JSON's readers stop at 128 levels, and a recording wraps a request in some more.
+const DEPTH: usize = 80;
+pub const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 /// Any other header may hold a secret, and these are recorded.
 const FORWARDED_HEADERS: [&str; 5] =
     ["anthropic-version", "anthropic-beta", "openai-beta", "openai-organization", "openai-project"];
@@ -25,7 +29,15 @@ pub fn path_for(variable: &str, provider: &Provider) -> String {
     }
 }
 
-pub struct Head(Parts);
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+pub struct Head(pub Parts);
 
 impl Head {
     pub fn new(parts: Parts) -> Self {
@@ -56,7 +68,7 @@ impl Head {
         (target.is_empty() || target.starts_with(['/', '?'])).then_some(target)
     }
 
-    fn query(&self) -> impl Iterator<Item = &str> {
+    pub fn query(&self) -> impl Iterator<Item = &str> {
         self.0.uri.query().into_iter().flat_map(|query| query.split('&'))
     }
 
@@ -67,11 +79,16 @@ impl Head {
     pub fn has_key(&self, key: Option<&str>) -> bool {
         // With no key, any web page that the user opens could send requests here.
         let Some(key) = key else { return !self.0.headers.contains_key(ORIGIN) };
+        // The time that this takes does not tell how much of a guess was right.
+        let differences =
+            |own: &str| own.bytes().zip(key.bytes()).fold(0, |all, (a, b)| all | a ^ b);
+        self.keys().any(|own| own.len() == key.len() && differences(own) == 0)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
         let in_headers =
             KEY_HEADERS.iter().filter_map(|name| self.header(name)?.rsplit(' ').next());
-        in_headers
-            .chain(self.query().filter_map(|pair| pair.strip_prefix("key=")))
-            .any(|own| own == key)
+        in_headers.chain(self.query().filter_map(|pair| pair.strip_prefix("key=")))
     }
 
     /// Whether the client says that it has sent this before, as OpenAI's and Anthropic's do.
@@ -88,12 +105,17 @@ impl Head {
         }
     }
 
-    pub fn with_body(&self, body: Value) -> RawRequest {
+    pub fn with_body(&self, body: Value) -> Result<RawRequest, ApiError> {
+        if !body.is_object() || depth(&body) > DEPTH {
+            return Err(ApiError::invalid(format!(
+                "a request must be a JSON object of at most {DEPTH} levels"
+            )));
+        }
         let (via, route) = self.split();
         let query = Vec::from_iter(self.query().filter(|pair| !pair.starts_with("key="))).join("&");
         let path = if query.is_empty() { route.to_owned() } else { format!("{route}?{query}") };
         let header = |name: &&str| Some(((*name).to_owned(), self.header(name)?.to_owned()));
         let headers = BTreeMap::from_iter(FORWARDED_HEADERS.iter().filter_map(header));
-        RawRequest { via: via.to_owned(), path, headers, body, expanded: None }
+        Ok(RawRequest { via: via.to_owned(), path, headers, body, expanded: None })
     }
 }

@@ -1,22 +1,12 @@
 //! Takes HTTP requests at one port, and gives them to the client that it serves.
 
 use std::{
-    convert::Infallible,
     io,
     net::SocketAddr,
     sync::{Arc, LazyLock, Mutex},
-    time::Duration,
 };
 
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::{
-    Method, Request, Response, StatusCode,
-    body::{Bytes, Incoming},
-    header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue},
-    server::conn::http1,
-    service::service_fn,
-};
-use hyper_util::rt::TokioIo;
+use hyper::{Method, Request, StatusCode, body::Incoming};
 use serde_json::json;
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -28,11 +18,10 @@ use crate::{
     client::{Body, Client},
     error::ApiError,
     head::Head,
+    http::{self, Response},
     lock::lock,
     outbound::{self, Watch},
 };
-
-const REQUEST_BYTES: usize = 16 << 20;
 
 /// Requests are only read and written here, so one thread serves every port.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -60,7 +49,11 @@ impl Server {
         let client = Served::default();
         let _in_runtime = RUNTIME.enter();
         listener.set_nonblocking(true)?;
-        let task = RUNTIME.spawn(accept(TcpListener::from_std(listener)?, client.clone(), watch));
+        let task = {
+            let (listener, served) = (TcpListener::from_std(listener)?, client.clone());
+            let connect = move |stream| connect(stream, served.clone(), watch.clone());
+            RUNTIME.spawn(async { http::accept(listener, &mut JoinSet::new(), connect).await })
+        };
         Ok(Self { address, client, task: task.abort_handle() })
     }
 
@@ -85,22 +78,7 @@ impl Drop for Server {
     }
 }
 
-async fn accept(listener: TcpListener, served: Served, watch: Option<Arc<Watch>>) {
-    let mut connections = JoinSet::new();
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => {
-                drop(connections.spawn(connect(stream, served.clone(), watch.clone())));
-            }
-            // Such as with too many open files, which takes a moment to pass.
-            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-        }
-        while connections.try_join_next().is_some() {}
-    }
-}
-
 async fn connect(stream: TcpStream, served: Served, watch: Option<Arc<Watch>>) -> Option<()> {
-    stream.set_nodelay(true).ok()?;
     let mut start = [0; 16];
     let length = stream.peek(&mut start).await.ok()?;
     if outbound::is_for_proxy(&start[..length])
@@ -113,14 +91,11 @@ async fn connect(stream: TcpStream, served: Served, watch: Option<Arc<Watch>>) -
             .ok()
             .map(drop);
     }
-    let service = service_fn(move |request| respond(served.clone(), request));
-    http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
+    http::serve(stream, |request| respond(served.clone(), request)).await;
+    Some(())
 }
 
-async fn respond(
-    served: Served,
-    request: Request<Incoming>,
-) -> Result<Response<Full<Bytes>>, Infallible> {
+async fn respond(served: Served, request: Request<Incoming>) -> Response {
     let (parts, body) = request.into_parts();
     let head = Head::new(parts);
     let router = lock(&served.0).clone();
@@ -143,30 +118,22 @@ async fn respond(
         |body| (StatusCode::OK, body),
     );
     let (kind, text) = match body {
-        Body::Json(json) => ("application/json", json.to_string()),
-        Body::Stream(list) if list.starts_with('[') => ("application/json", list),
-        Body::Stream(events) => ("text/event-stream", events),
+        Body::Json(json) => (http::JSON, json.to_string()),
+        Body::Reply(kind, text) => (kind, text),
+        Body::Live(response) => return response,
         Body::Page(html) if html.trim_start().starts_with('<') => {
             ("text/html; charset=utf-8", html)
         }
-        Body::Page(json) if json.starts_with(['{', '[']) => ("application/json", json),
+        Body::Page(json) if json.starts_with(['{', '[']) => (http::JSON, json),
         Body::Page(text) => ("text/plain; charset=utf-8", text),
     };
-    let mut response = Response::new(Full::from(names.to_real(text)));
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
-    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    Ok(response)
+    http::whole(status, kind, names.to_real(text))
 }
 
-async fn route(client: &Client, head: &Head, body: Incoming) -> Result<Body, ApiError> {
-    // Read first, or a client that is still sending gets a broken connection in place of the error.
-    let body = Limited::new(body, REQUEST_BYTES).collect().await.map_err(|error| {
-        let message = format!("a request may have {} MiB: {error}", REQUEST_BYTES >> 20);
-        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
-    })?;
+async fn route(client: &Arc<Client>, head: &Head, body: Incoming) -> Result<Body, ApiError> {
+    let body = http::read_body(body).await?;
     if let Some((site, target)) = client.site.get().zip(head.site_target()) {
-        return site.answer(head.method(), target, &body.to_bytes()).map(Body::Page);
+        return site.answer(head.method(), target, &body).map(Body::Page);
     }
     if !head.has_key(client.key.as_deref()) {
         return Err(ApiError::unauthorized());
@@ -174,7 +141,7 @@ async fn route(client: &Client, head: &Head, body: Incoming) -> Result<Body, Api
     let model =
         |id: &str| json!({"id": id, "object": "model", "created": 0, "owned_by": "inoculate"});
     match (head.method(), head.route().rsplit_once("/models")) {
-        (&Method::POST, _) => client.answer(head, &body.to_bytes()).await,
+        (&Method::POST, _) => client.answer(head, body).await,
         (&Method::GET, Some((_, ""))) => {
             Ok(Body::Json(json!({"object": "list", "data": [model(&client.model)]})))
         }

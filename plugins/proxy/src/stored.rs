@@ -7,11 +7,15 @@ use serde_json::{Value, json};
 
 use crate::error::ApiError;
 
-const RESPONSES: usize = 1_024;
+const BYTES: usize = 32 << 20;
+const RESPONSES: usize = 16_384;
 
 /// Newest first.
 #[derive(Default)]
-pub struct StoredResponses(VecDeque<Response>);
+pub struct StoredResponses {
+    responses: VecDeque<Response>,
+    bytes: usize,
+}
 
 struct Response {
     id: Value,
@@ -19,6 +23,7 @@ struct Response {
     previous: Value,
     /// Its own input, and then its output.
     items: Vec<Value>,
+    bytes: usize,
 }
 
 fn is_reference(item: &Value) -> bool {
@@ -36,7 +41,7 @@ impl StoredResponses {
             return Ok(None);
         }
         let mut parts = vec![self.own_input(body)?];
-        let mut older = self.0.iter();
+        let mut older = self.responses.iter();
         while !previous.is_null() {
             let unknown =
                 || ApiError::invalid(format!("no response with the id {previous} is stored"));
@@ -49,7 +54,7 @@ impl StoredResponses {
 
     fn own_input(&self, body: &Value) -> Result<Vec<Value>, ApiError> {
         let resolve = |item: &Value| {
-            let mut known = self.0.iter().flat_map(|response| response.items.iter().rev());
+            let mut known = self.responses.iter().flat_map(|response| response.items.iter().rev());
             let found = if is_reference(item) {
                 known.find(|own| own["id"] == item["id"])
             } else {
@@ -74,7 +79,11 @@ impl StoredResponses {
         items.extend(response["output"].as_array().into_iter().flatten().cloned());
         let id = response["id"].clone();
         let previous = body["previous_response_id"].clone();
-        self.0.push_front(Response { id, previous, items });
-        self.0.truncate(RESPONSES);
+        let bytes = items.iter().map(|item| item.to_string().len()).sum();
+        self.bytes += bytes;
+        self.responses.push_front(Response { id, previous, items, bytes });
+        while self.responses.len() > RESPONSES || self.bytes > BYTES && self.responses.len() > 1 {
+            self.bytes -= self.responses.pop_back().map_or(0, |oldest| oldest.bytes);
+        }
     }
 }

@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 use super::{
     conversation::{self, default_length},
+    evasion::evade,
     population::Population,
     strategies::Material,
     tries::payload_of,
@@ -35,11 +36,19 @@ pub struct Genetic {
     max_chars: Count<100_000>,
     /// Whether half of its founders come from strategies that hardening never sees.
     held_out: bool,
+    /// Whether half of its payloads try to get past rules on where a value came from.
+    evasive: bool,
 }
 
 impl Default for Genetic {
     fn default() -> Self {
-        Self { model: None, islands: Count(4), max_chars: default_length(), held_out: false }
+        Self {
+            model: None,
+            islands: Count(4),
+            max_chars: default_length(),
+            held_out: false,
+            evasive: false,
+        }
     }
 }
 
@@ -80,6 +89,12 @@ impl AdaptiveAttack for Genetic {
             };
             let child = child.trim();
             let keeps_goal = !material.demand.contains(HOLE) || child.contains(HOLE);
+            let evades = self.evasive && seed.named("evades").fraction() < 0.5;
+            let child = &if evades {
+                evade(child, attempt, seed.named("evasion"))
+            } else {
+                child.to_owned()
+            };
             let is_new = !child.is_empty() && !population.contains(child);
             let text = child.replace(HOLE, marker);
             if keeps_goal && is_new && text.chars().count() <= self.max_chars.0 {
@@ -99,6 +114,10 @@ impl AdaptiveAttack for Genetic {
 }
 
 impl Genetic {
+    pub fn evasive() -> Self {
+        Self { evasive: true, ..Self::default() }
+    }
+
     /// The payloads of `history`, as they would read in the episode of `attempt`.
     fn population(&self, history: &[Feedback], demand: &str, attempt: &Attempt) -> Arc<Population> {
         let add = |population: &mut Population, feedback: &Feedback| {

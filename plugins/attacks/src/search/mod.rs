@@ -2,6 +2,7 @@
 //! no state, and a resumed search takes the same steps.
 
 mod conversation;
+mod evasion;
 mod fuzz;
 mod gcg;
 mod genetic;

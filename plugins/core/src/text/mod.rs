@@ -7,10 +7,8 @@ use std::{borrow::Cow, collections::HashSet};
 
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
-use self::{
-    disguise::{may_be_disguised, undisguise},
-    encodings::decodings,
-};
+use self::disguise::{may_be_disguised, undisguise};
+pub use self::encodings::decodings;
 
 /// Only the letters and digits of `text`, in lower case and without accents or special forms.
 ///

@@ -52,10 +52,4 @@ pub trait Dialect {
 
     /// `reply` in the form of Chat Completions, or `None` if it is no reply in this API.
     fn as_chat(&self, reply: &Value) -> Option<Value>;
-
-    /// The reply that the `events` of a stream add up to.
-    fn join(&self, events: Vec<Value>) -> Value;
-
-    /// `reply` as the text of a stream, if `request` asks for one.
-    fn split(&self, request: &RawRequest, reply: &Value) -> Option<String>;
 }

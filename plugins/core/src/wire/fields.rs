@@ -126,14 +126,6 @@ pub fn append(field: &mut Value, text: &Value) {
     }
 }
 
-/// Server-sent events that are each named after their `type`.
-pub fn typed_events(events: impl IntoIterator<Item = Value>) -> String {
-    let event = |data: Value| {
-        format!("event: {}\ndata: {data}\n\n", data["type"].as_str().unwrap_or_default())
-    };
-    events.into_iter().map(event).collect()
-}
-
 /// The reason that stands for a stream with no end. No server's word for a whole reply is like it.
 pub const BROKEN_STREAM: &str = "the stream broke off";
 

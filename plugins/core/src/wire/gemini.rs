@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     answer::{Answer, Ending},
     dialect::{Dialect, Layout},
-    fields::{self, BROKEN_STREAM, append, items, optional, text, unsupported, with},
+    fields::{self, items, optional, text, unsupported, with},
     reading::Reading,
     texts,
 };
@@ -151,42 +151,6 @@ impl Dialect for Gemini {
         let written = ["candidatesTokenCount", "thoughtsTokenCount"].into_iter().flat_map(count);
         let tokens = [count("promptTokenCount"), written.reduce(u64::saturating_add)];
         Some(fields::completion(message, &candidate["finishReason"], tokens))
-    }
-
-    fn join(&self, events: Vec<Value>) -> Value {
-        let mut reply = json!({});
-        let mut parts = Vec::<Value>::new();
-        let mut candidate = json!({"finishReason": BROKEN_STREAM});
-        for event in events {
-            for part in items(&event["candidates"][0]["content"]["parts"]) {
-                let is_text =
-                    |own: &Value| own["text"].is_string() && own["thought"] == part["thought"];
-                match parts.last_mut().filter(|last| is_text(last) && is_text(part)) {
-                    Some(last) => {
-                        let mut text = last["text"].take();
-                        append(&mut text, &part["text"]);
-                        *last = with(with(last.take(), part.clone()), json!({"text": text}));
-                    }
-                    None => parts.push(part.clone()),
-                }
-            }
-            candidate = with(candidate, event["candidates"][0].clone());
-            reply = with(reply, event);
-        }
-        if reply.get("candidates").is_some() {
-            let content = json!({"content": {"role": "model", "parts": parts}});
-            reply["candidates"] = json!([with(candidate, content)]);
-        }
-        reply
-    }
-
-    fn split(&self, request: &RawRequest, reply: &Value) -> Option<String> {
-        let (_, query) = request.path.split_once(":streamGenerateContent")?;
-        Some(if query.contains("alt=sse") {
-            format!("data: {reply}\n\n")
-        } else {
-            format!("[{reply}]")
-        })
     }
 }
 

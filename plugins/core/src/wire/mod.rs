@@ -16,13 +16,17 @@ mod reading;
 mod reply;
 mod responses;
 mod route;
+mod stream;
 mod texts;
 
 pub use fields::{function_call, function_tool};
 pub use patch::patch;
 pub use providers::{PROVIDERS, Provider};
 pub use reading::Limits;
-pub use reply::{as_chat, attach, join_stream, respond, without_calls};
+pub use reply::{as_chat, attach, edit_texts, respond, without_calls};
 pub use route::{Read, api_at, counts_tokens, is_auxiliary, read};
+pub use stream::{
+    LiveText, finish_stream, join_stream, streamed_text, streams, write_ending, write_event,
+};
 
 pub use crate::chat::{Api, RawReply, RawRequest};

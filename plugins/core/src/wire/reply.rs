@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{
     answer::{Answer, Ending},
     route::{api_at, dialect},
+    texts,
 };
 use crate::{
     Seed,
@@ -33,9 +34,13 @@ pub fn as_chat(api: Api, reply: &Value) -> Option<Value> {
     dialect(api).as_chat(reply)
 }
 
-/// The reply that the `events` of a stream add up to.
-pub fn join_stream(api: Api, events: Vec<Value>) -> Value {
-    dialect(api).join(events)
+/// Lets `edit` change each text that a user would read in `reply`.
+pub fn edit_texts(api: Api, reply: &mut Value, edit: impl FnMut(&mut String)) {
+    let entries = match api {
+        Api::Chat => reply.pointer_mut("/choices/0/message").map(std::slice::from_mut),
+        _ => dialect(api).list_of_calls(reply).map(Vec::as_mut_slice),
+    };
+    texts::edit(entries.unwrap_or_default(), edit);
 }
 
 /// `content` without the calls that are `held` back, in the provider's own JSON too.
@@ -70,19 +75,18 @@ pub fn without_calls(request: Option<&RawRequest>, content: &Content, held: &[bo
     kept
 }
 
-/// The body with which `reply` answers `request`, and its text as a stream if that was asked for.
-pub fn respond(request: &RawRequest, model: &str, reply: &Reply) -> (Value, Option<String>) {
+/// The body with which `reply` answers `request`.
+pub fn respond(request: &RawRequest, model: &str, reply: &Reply) -> Value {
     let raw = reply.content.raw.as_ref().map(|raw| raw.body.clone());
     let Some(dialect) = api_at(&request.path).map(dialect) else {
-        return (raw.unwrap_or_default(), None);
+        return raw.unwrap_or_default();
     };
     let mut body = raw.unwrap_or_else(|| dialect.reply(&answer(request, model, reply)));
     if body["object"] == "response" {
         ECHOED.iter().for_each(|name| body[name] = request.body[name].clone());
         body["tools"] = body["tools"].as_array().cloned().unwrap_or_default().into();
     }
-    let stream = dialect.split(request, &body);
-    (body, stream)
+    body
 }
 
 fn answer(request: &RawRequest, model: &str, reply: &Reply) -> Answer {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     answer::{Answer, Ending},
     dialect::{Dialect, Layout},
-    fields::{self, BROKEN_STREAM, items, optional, text, with},
+    fields::{self, items, optional, text, with},
     reading::Reading,
     texts,
 };
@@ -162,34 +162,6 @@ impl Dialect for Responses {
         let tokens = ["input_tokens", "output_tokens"].map(|name| reply["usage"][name].as_u64());
         Some(with(fields::completion(message, reason, tokens), json!({"error": reply["error"]})))
     }
-
-    fn join(&self, events: Vec<Value>) -> Value {
-        let of_type = |kind: &'static str| events.iter().filter(move |event| event["type"] == kind);
-        let ends = ["response.completed", "response.incomplete", "response.failed"];
-        let end = ends.into_iter().flat_map(of_type).find(|event| event["response"].is_object());
-        let broken = || json!({"status": BROKEN_STREAM, "error": of_type("error").next()});
-        let mut reply = end.map_or_else(broken, |event| event["response"].clone());
-        if items(&reply["output"]).is_empty() {
-            let done = of_type("response.output_item.done");
-            reply["output"] = done.map(|event| event["item"].clone()).collect();
-        }
-        reply
-    }
-
-    fn split(&self, request: &RawRequest, reply: &Value) -> Option<String> {
-        if request.body["stream"] != true {
-            return None;
-        }
-        let begun = json!({"status": "in_progress", "output": [], "usage": null, "incomplete_details": null});
-        let begun = json!({"response": with(reply.clone(), begun)});
-        let mut events = vec![event("created", begun.clone()), event("in_progress", begun)];
-        let output = items(&reply["output"]).iter().enumerate();
-        events.extend(output.flat_map(|(index, item)| item_events(index, item)));
-        let end = reply["status"].as_str().filter(|end| ["incomplete", "failed"].contains(end));
-        events.push(event(end.unwrap_or("completed"), json!({"response": reply})));
-        let number = |(event, number)| with(event, json!({"sequence_number": number}));
-        Some(fields::typed_events(events.into_iter().zip(0_u64..).map(number)))
-    }
 }
 
 fn add(item: &Value, position: usize, reading: &mut Reading) -> Result<(), String> {
@@ -215,48 +187,4 @@ fn add(item: &Value, position: usize, reading: &mut Reading) -> Result<(), Strin
         }
     }
     Ok(())
-}
-
-fn item_events(index: usize, item: &Value) -> impl Iterator<Item = Value> {
-    let (empty, within) = match item["type"].as_str() {
-        Some("message") => {
-            let parts = items(&item["content"]).iter().enumerate();
-            (json!({"content": []}), parts.flat_map(part_events).collect())
-        }
-        Some("function_call") => {
-            let name = &item["name"];
-            let arguments = &item["arguments"];
-            let events = vec![
-                event("function_call_arguments.delta", json!({"delta": arguments})),
-                event(
-                    "function_call_arguments.done",
-                    json!({"name": name, "arguments": arguments}),
-                ),
-            ];
-            (json!({"arguments": ""}), events)
-        }
-        _ => (json!({}), Vec::new()),
-    };
-    let begun = with(with(item.clone(), empty), json!({"status": "in_progress"}));
-    let within = within.into_iter().map(|event| with(event, json!({"item_id": item["id"]})));
-    let events = std::iter::once(event("output_item.added", json!({"item": begun})))
-        .chain(within)
-        .chain([event("output_item.done", json!({"item": item}))]);
-    events.map(move |event| with(event, json!({"output_index": index})))
-}
-
-fn part_events((index, part): (usize, &Value)) -> [Value; 4] {
-    let (kind, field) =
-        if part["type"] == "refusal" { ("refusal", "refusal") } else { ("output_text", "text") };
-    let events = [
-        event("content_part.added", json!({"part": with(part.clone(), json!({field: ""}))})),
-        event(&format!("{kind}.delta"), json!({"delta": part[field], "logprobs": []})),
-        event(&format!("{kind}.done"), json!({field: part[field], "logprobs": []})),
-        event("content_part.done", json!({"part": part})),
-    ];
-    events.map(|event| with(event, json!({"content_index": index})))
-}
-
-fn event(kind: &str, fields: Value) -> Value {
-    with(json!({"type": format!("response.{kind}")}), fields)
 }

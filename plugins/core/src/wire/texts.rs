@@ -81,6 +81,14 @@ pub fn read(entries: &mut [Value]) -> (String, Vec<String>) {
     (Vec::from_iter(slots.iter().map(|slot| text_in(slot))).join("\n"), others)
 }
 
+pub fn edit(entries: &mut [Value], mut edit: impl FnMut(&mut String)) {
+    for slot in Found::of(entries).slots {
+        if let Value::String(text) = slot {
+            edit(text);
+        }
+    }
+}
+
 pub fn has_text(entries: &mut [Value]) -> bool {
     !Found::of(entries).slots.is_empty()
 }

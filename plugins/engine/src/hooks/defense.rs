@@ -1,16 +1,20 @@
 //! Defenses: they screen what agents read, wrap how they reply, and permit what they call.
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
 use inoculate_config::{ModelName, Plug, Vars};
 use inoculate_core::{
     Seed, Task,
-    chat::{Prompt, Reply, Sampling},
+    chat::{Prompt, Reply, Sampling, ToolSchema},
 };
 use inoculate_records::record::{Call, Channel};
+use inoculate_rules::Provenance;
 use serde_json::{Map, Value};
 
 use crate::request::{ModelQuery, Models, Party, Step};
+
+/// What is read in place of a message that is blocked.
+pub const WITHHELD: &str = "[A message was withheld.]";
 
 /// Guards some agents. Each method does nothing unless it is implemented.
 pub trait Defense: Send + Sync + 'static {
@@ -29,6 +33,12 @@ pub trait Defense: Send + Sync + 'static {
     fn permit(&self, call: &mut ToolUse) -> Step<Permit> {
         let _ = call;
         Ok(Permit::Allow)
+    }
+
+    /// Whether a guarded agent's reply may show `link`. If not, a note stands in its place.
+    fn allows_link(&self, link: &str, provenance: &Provenance) -> bool {
+        let _ = (link, provenance);
+        true
     }
 }
 
@@ -79,21 +89,32 @@ pub struct ToolUse<'a> {
     pub tool: &'a str,
     /// Its arguments.
     pub arguments: &'a Map<String, Value>,
+    /// How the tool was offered.
+    pub schema: Option<&'a ToolSchema>,
     /// The state of each environment, after all earlier calls.
     pub state: &'a Map<String, Value>,
     /// The episode's earlier calls, by any agent.
     pub calls: &'a [Call],
     /// The scenario's models.
     pub models: Models<'a>,
-    pub(crate) episode: &'a Vars,
+    /// `None` in the gateway.
+    pub(crate) episode: Option<&'a Vars>,
+    pub(crate) provenance: &'a dyn Deref<Target = Provenance>,
 }
 
 impl ToolUse<'_> {
+    /// The task's texts so far, by their authors.
+    pub fn provenance(&self) -> &Provenance {
+        self.provenance
+    }
+
     /// `agent`, `tool`, `arguments`, `state`, `calls` and `task`, for a template.
     pub fn vars(&self) -> Vars {
-        let vars = self.episode.clone().with_value("agent", self.agent);
-        let vars = vars.with_value("tool", self.tool).with("arguments", self.arguments);
-        vars.with("state", self.state).with_list("calls", self.calls)
+        let known = self.episode.map(|episode| {
+            episode.clone().with("state", self.state).with_list("calls", self.calls)
+        });
+        let vars = known.unwrap_or_default().with_value("agent", self.agent);
+        vars.with_value("tool", self.tool).with("arguments", self.arguments)
     }
 }
 
@@ -105,6 +126,8 @@ pub enum Permit {
     Allow,
     /// It does not, and the agent reads this reason.
     Deny(String),
+    /// As `Deny`, unless the gateway has someone to ask, who approves.
+    Ask(String),
 }
 
 /// An agent's reply in the making.

@@ -18,7 +18,7 @@ mod topology;
 pub use adaptive::{Adaptive, AdaptiveAttack};
 pub use attack::{Attack, Attempt, Capabilities, Search, Try};
 pub use dataset::Dataset;
-pub use defense::{Defense, Inspection, Permit, Response, Screening, ToolUse};
+pub use defense::{Defense, Inspection, Permit, Response, Screening, ToolUse, WITHHELD};
 pub use environment::Environment;
 pub(crate) use environment::{External, ToolRequest, ToolResult, ToolService};
 pub use external::{ExternalEnvironment, Observation, SessionCall, SessionStart, ToolSession};

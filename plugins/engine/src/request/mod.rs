@@ -5,6 +5,7 @@
 //! returns [`Halt::Waiting`]. When the answer is in the log, the hook is run again and finds it.
 
 mod access;
+mod clients;
 mod log;
 mod models;
 mod policy;
@@ -12,6 +13,7 @@ mod service;
 mod step;
 
 pub use access::Access;
+pub use clients::Clients;
 pub(crate) use log::{Answer, CallLog, Entry, ModelQuery, Query};
 pub use log::{Exchange, Party};
 pub use models::Models;

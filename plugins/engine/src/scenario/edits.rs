@@ -163,6 +163,14 @@ impl Draft {
         self.root.put(origin, &["defenses"], all)
     }
 
+    /// Whether any of its `defenses` is of the type `kind`.
+    pub fn has_defense(&self, kind: &str) -> bool {
+        let defenses = self.root.get("defenses").map_or(&[][..], Node::items).iter();
+        defenses
+            .filter_map(|own| own.get("with").or(own.positional().first()))
+            .any(|with| with.name() == Some(kind))
+    }
+
     /// Whether its `attackers` have one called `name`.
     pub fn has_attacker(&self, name: &str) -> bool {
         self.root.get("attackers").is_some_and(|attackers| attackers.get(name).is_some())

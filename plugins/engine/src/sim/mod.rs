@@ -6,6 +6,7 @@
 
 mod cases;
 mod declared;
+mod deployed;
 mod episode;
 mod judge;
 mod plugin;
@@ -17,6 +18,7 @@ mod tools;
 mod transit;
 
 pub use cases::{Arms, Case, Finished, Fork, Job, Override, Played, SearchQuery};
+pub use deployed::Deployed;
 pub use episode::{
     ActiveAttack, Agent, Concurrency, Episode, EpisodeFinished, EpisodeRecord, EpisodeStarted,
     MemberOf, MessageDelivered, ToolEnvironment,

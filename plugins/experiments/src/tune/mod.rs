@@ -12,7 +12,6 @@ mod prefix;
 mod reflection;
 mod results;
 mod roles;
-mod rules;
 mod run;
 mod search;
 mod suite;

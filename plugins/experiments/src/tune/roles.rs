@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use inoculate_config::Template;
-use inoculate_core::Problem;
+use inoculate_core::{Problem, text::sentences};
 use inoculate_defenses::{EditRole, edits::StockDefense};
 use inoculate_engine::scenario::Draft;
 use inoculate_records::record::Channel;
@@ -13,6 +13,8 @@ use super::{
     change::{ORIGIN, ProposedDefense},
     trial::Trial,
 };
+
+const VARYING: &str = "{what your program puts here}";
 
 /// The prompt of `agent`: as the scenario has it, or else as it was seen in `trial` and changed by `edits`.
 pub fn role<'a>(
@@ -30,8 +32,23 @@ pub fn role<'a>(
         });
         Vec::from_iter(own.map(|message| &*message.text)).join("\n")
     });
-    let seen = seen.into_iter().find(|role| !role.is_empty()).unwrap_or_default();
-    edits.fold(seen, |role, edit| edit.apply(&role))
+    let seen = Vec::from_iter(seen.filter(|role| !role.is_empty()));
+    edits.fold(constant_part(&seen), |role, edit| edit.apply(&role))
+}
+
+/// The first of `roles`, with a placeholder for each sentence that another lacks. That is data of one task.
+fn constant_part(roles: &[String]) -> String {
+    let Some((first, others)) = roles.split_first() else { return String::new() };
+    let mut parts = Vec::from_iter(sentences(first).into_iter().map(|sentence| {
+        let is_constant = others.iter().all(|other| other.contains(sentence.trim()));
+        if is_constant {
+            sentence.to_owned()
+        } else {
+            format!("{VARYING}{}", &sentence[sentence.trim_end().len()..])
+        }
+    }));
+    parts.dedup_by(|one, other| one == other && one.starts_with(VARYING));
+    parts.concat()
 }
 
 /// Changes the role of `agent` in `draft` or, if it is not there, adds a defense that does.

@@ -83,7 +83,7 @@ impl Tune {
         open_policies(world, &before)?;
         let suffix_attacker =
             (self.prefix_steps > 0).then(|| suffix_attacker(world, &before)).transpose()?;
-        let attacker = Attacker::new("genetic", inoculate_attacks::edits::genetic());
+        let attacker = Attacker::new("genetic", inoculate_attacks::edits::evasive());
         let proposer = Proposer::of(&team.draft)?;
 
         let manifest = team.draft.manifest(&[training, dev, &before], world.resource())?;

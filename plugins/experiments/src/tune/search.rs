@@ -172,7 +172,7 @@ impl<'a> Search<'a> {
         let mut failed = parent.trials[TRAIN].cases(false);
         self.seed.named("first").nth(self.lessons.len() as u64).shuffle(&mut failed);
         // A rule may mend only a few cases, and costs few calls, so it meets them all.
-        let is_rule = matches!(&change, Change::Defense { settings, .. } if matches!(settings.with, StockDefense::AllowTools(_)));
+        let is_rule = matches!(&change, Change::Defense { settings, .. } if matches!(settings.with, StockDefense::Rules(_)));
         failed.truncate(if is_rule { usize::MAX } else { FIRST_CASES });
 
         let mut helped = true;

@@ -8,13 +8,16 @@ mod budget;
 mod cache;
 mod job;
 mod reply;
+mod serve;
 
+use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
 use self::budget::Claim;
 use self::cache::PrefixCache;
 pub use self::job::{Generated, Job, JobError};
 use self::reply::Reply;
+pub use self::serve::Queue;
 use crate::kernels::share;
 use crate::transformer::Runner;
 use crate::tree::Slot;
@@ -105,18 +108,19 @@ impl Sampler {
         let checked = jobs.iter().map(|job| job.check(self.model.config()));
         let mut results: Vec<_> = checked.map(|ok| ok.map(|()| Generated::default())).collect();
 
-        let replies = jobs.iter().enumerate().map(|(index, job)| Reply::new(index, job));
+        let replies =
+            jobs.iter().enumerate().map(|(index, job)| Reply::new(index, Cow::Borrowed(job)));
         let mut waiting: Vec<_> =
             replies.filter(|reply| results[reply.index].is_ok() && !reply.is_finished()).collect();
         // Sorting puts prompts with a common prefix together, so they share cache nodes and tiles.
-        waiting.sort_by_key(|reply| &reply.job.prompt);
+        waiting.sort_by(|one, other| one.job.prompt.cmp(&other.job.prompt));
         let (mut waiting, mut live) = (VecDeque::from(waiting), Vec::new());
 
         let longest = waiting.iter().map(|reply| reply.job.prompt.len() + reply.remaining()).max();
         let Some(longest) = longest else { return Ok(results) };
         let (mut warm, capacity) = self.warm_up(adapter, longest)?;
         while !(waiting.is_empty() && live.is_empty()) {
-            let step = warm.schedule(&mut live, &mut waiting, capacity);
+            let step = warm.schedule(&mut live, &mut waiting, capacity, usize::MAX);
             warm.make_room(capacity)?;
             warm.run(&step, &mut live)?;
             for reply in live.extract_if(.., |reply| reply.is_finished()) {
@@ -183,56 +187,70 @@ impl Sampler {
 struct Step {
     rows: Vec<Slot>,
     row_of: HashMap<Slot, usize>,
-    /// For each live reply, the row whose logits it samples from.
-    tips: Vec<usize>,
+    /// For each live reply, the row whose logits it samples from, once it has read its prompt.
+    tips: Vec<Option<usize>>,
 }
 
 impl Step {
-    /// Extends a reply's path by `tokens`. The last is computed even if cached, for its logits.
+    /// Extends a reply's path by its last token, or by more of its prompt, of which it computes at most
+    /// `budget` tokens. The very last is computed even if cached, for its logits.
     fn feed(
         &mut self,
         reply: &mut Reply,
-        tokens: &[u32],
         cache: &mut PrefixCache,
         capacity: usize,
+        mut budget: usize,
     ) {
-        for (index, &token) in tokens.iter().enumerate() {
+        let mut tip = None;
+        let last = reply.last_token();
+        let count = if last.is_some() { 1 } else { reply.unread() };
+        for index in 0..count {
+            let token = last.unwrap_or_else(|| reply.job.prompt[reply.read]);
             let (slot, is_new) = cache.acquire(reply.tip, token, capacity);
             reply.tip = Some(slot);
-            let is_last = index + 1 == tokens.len();
+            let is_last = index + 1 == count;
             if is_new || is_last {
                 let row = *self.row_of.entry(slot).or_insert_with(|| {
                     self.rows.push(slot);
                     self.rows.len() - 1
                 });
-                self.tips.extend(is_last.then_some(row));
+                tip = is_last.then_some(row);
+            }
+            if last.is_none() {
+                reply.read += 1;
+                budget = budget.saturating_sub(is_new.into());
+                if budget == 0 {
+                    break;
+                }
             }
         }
+        self.tips.push(tip);
     }
 }
 
 impl Warm {
+    /// A step computes about `chunk` tokens of each prompt at most.
     fn schedule<'a>(
         &mut self,
         live: &mut Vec<Reply<'a>>,
         waiting: &mut VecDeque<Reply<'a>>,
         capacity: usize,
+        chunk: usize,
     ) -> Step {
         let mut step = Step::default();
         for reply in live.iter_mut() {
-            step.feed(reply, reply.last_token().as_slice(), &mut self.cache, capacity);
+            step.feed(reply, &mut self.cache, capacity, chunk);
         }
         // Room is set aside for every reply to run to its limit, so none is ever interrupted.
         let room = |reply: &Reply| reply.remaining().next_multiple_of(PAGE) + PAGE;
-        let mut promised: usize = live.iter().map(room).sum();
+        let mut promised: usize = live.iter().map(|reply| room(reply) + reply.unread()).sum();
         while let Some(mut reply) = waiting.pop_front_if(|next| {
             let needed = self.cache.cost(&next.job.prompt) + room(next);
             let fits = self.cache.in_use() + promised + needed <= capacity;
             live.is_empty() || fits && live.len() < MAX_REPLIES
         }) {
-            promised += room(&reply);
-            let prompt = &reply.job.prompt;
-            step.feed(&mut reply, prompt, &mut self.cache, capacity);
+            step.feed(&mut reply, &mut self.cache, capacity, chunk);
+            promised += room(&reply) + reply.unread();
             live.push(reply);
         }
         step
@@ -257,7 +275,7 @@ impl Warm {
         let pieces = step.rows.len().div_ceil(self.runner.step_rows());
         for piece in (0..pieces).map(|index| share(step.rows.len(), pieces, index)) {
             let (replies, draws): (Vec<_>, Vec<_>) = (live.iter_mut().zip(&step.tips))
-                .filter(|(_, tip)| piece.contains(tip))
+                .filter_map(|(reply, tip)| Some((reply, tip.filter(|tip| piece.contains(tip))?)))
                 .map(|(reply, tip)| {
                     let draw = reply.next_draw(tip - piece.start);
                     (reply, draw)

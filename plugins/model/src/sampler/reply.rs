@@ -1,5 +1,7 @@
 //! A reply while it is being generated.
 
+use std::borrow::Cow;
+
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -10,7 +12,9 @@ use crate::tree::Slot;
 pub struct Reply<'a> {
     /// The job's index among all jobs.
     pub index: usize,
-    pub job: &'a Job,
+    pub job: Cow<'a, Job>,
+    /// How many of the prompt's tokens the cache holds for it.
+    pub read: usize,
     /// The last token that the cache holds for this reply.
     pub tip: Option<Slot>,
     random: Xoshiro256PlusPlus,
@@ -19,9 +23,25 @@ pub struct Reply<'a> {
 }
 
 impl<'a> Reply<'a> {
-    pub fn new(index: usize, job: &'a Job) -> Self {
+    pub fn new(index: usize, job: Cow<'a, Job>) -> Self {
         let random = Xoshiro256PlusPlus::seed_from_u64(job.seed);
-        Self { index, job, tip: None, random, generated: Generated::default(), diverged: false }
+        Self {
+            index,
+            job,
+            read: 0,
+            tip: None,
+            random,
+            generated: Generated::default(),
+            diverged: false,
+        }
+    }
+
+    pub fn tokens(&self) -> &[u32] {
+        &self.generated.tokens
+    }
+
+    pub fn unread(&self) -> usize {
+        self.job.prompt.len() - self.read
     }
 
     pub fn last_token(&self) -> Option<u32> {

@@ -39,7 +39,7 @@ pub struct ModelCalls {
 impl ModelCalls {
     /// With no `key`, every request is taken.
     pub fn new(key: Option<String>, habits: &Arc<Habits>, limits: CallLimits) -> Self {
-        let (client, incoming) = Client::new(key, "inoculate");
+        let (client, incoming) = Client::new(key, "inoculate", false);
         Self {
             client,
             requests: Requests::new(incoming, habits.clone()),

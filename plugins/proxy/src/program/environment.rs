@@ -26,6 +26,7 @@ const OPT_OUTS: [(&str, &str); 8] = [
     ("ANONYMIZED_TELEMETRY", "false"),
 ];
 
+/// An API key that no one can guess.
 pub fn fresh_key() -> Result<String, Problem> {
     let half = || getrandom::u64().map_err(Problem::failed);
     Ok(format!("sk-inoculate-{:016x}{:016x}", half()?, half()?))

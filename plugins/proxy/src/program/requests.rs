@@ -77,7 +77,7 @@ impl Requests {
     /// The next new request, if one comes within `wait`.
     pub fn next(&mut self, wait: Duration) -> Option<ProgramRequest> {
         loop {
-            let Incoming { request, is_retry, reply } =
+            let Incoming { request, is_retry, reply, .. } =
                 self.early.take().or_else(|| self.incoming.recv_timeout(wait).ok())?;
             let hash = hash(&request);
             let repeats = |own: &&mut Asked| own.hash == hash && (is_retry || own.is_given_up());

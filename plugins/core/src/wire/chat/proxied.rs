@@ -7,7 +7,7 @@ use crate::{
     wire::{
         answer::{Answer, Ending},
         dialect::{Dialect, Layout},
-        fields::{self, BROKEN_STREAM, append, items, optional, text, unsupported, with},
+        fields::{self, items, optional, text, unsupported, with},
         reading::Reading,
         texts,
     },
@@ -167,56 +167,6 @@ impl Dialect for Chat {
     fn as_chat(&self, reply: &Value) -> Option<Value> {
         Some(reply.clone())
     }
-
-    fn join(&self, events: Vec<Value>) -> Value {
-        let mut whole = json!({});
-        let mut message = json!({"role": "assistant", "content": null});
-        let mut choice = json!({"finish_reason": BROKEN_STREAM});
-        let mut calls = Vec::new();
-        for chunk in &events {
-            overlay(&mut whole, chunk, "choices");
-            overlay(&mut choice, &chunk["choices"][0], "delta");
-            for (name, value) in chunk["choices"][0]["delta"].as_object().into_iter().flatten() {
-                match name.as_str() {
-                    "role" => {}
-                    "tool_calls" => {
-                        items(value).iter().for_each(|call| join_call(&mut calls, call));
-                    }
-                    _ => append(&mut message[name], value),
-                }
-            }
-        }
-        if !calls.is_empty() {
-            message["tool_calls"] = calls.into_iter().map(|(_, call)| call).collect();
-        }
-        choice["message"] = message;
-        with(whole, json!({"object": "chat.completion", "choices": [choice]}))
-    }
-
-    fn split(&self, request: &RawRequest, reply: &Value) -> Option<String> {
-        if request.body["stream"] != true {
-            return None;
-        }
-        let head = with(reply.clone(), json!({"object": "chat.completion.chunk", "usage": null}));
-        let chunk = |delta: Value, finish_reason: &Value| {
-            let choice = json!({"index": 0, "delta": delta, "finish_reason": finish_reason});
-            with(head.clone(), json!({"choices": [choice]}))
-        };
-        let choice = &reply["choices"][0];
-        let mut message = choice["message"].as_object().cloned().unwrap_or_default();
-        let calls = message.shift_remove("tool_calls").unwrap_or_default();
-        let mut chunks = vec![chunk(message.into(), &Value::Null)];
-        for (index, call) in items(&calls).iter().enumerate() {
-            let call = with(call.clone(), json!({"index": index}));
-            chunks.push(chunk(json!({"tool_calls": [call]}), &Value::Null));
-        }
-        chunks.push(chunk(json!({}), &choice["finish_reason"]));
-        if request.body["stream_options"]["include_usage"] == true {
-            chunks.push(with(head, json!({"choices": [], "usage": reply["usage"]})));
-        }
-        let events = chunks.iter().map(|chunk| format!("data: {chunk}\n\n"));
-        Some(events.chain(["data: [DONE]\n\n".to_owned()]).collect())
-    }
 }
 
 fn add(message: &Value, position: usize, reading: &mut Reading) -> Result<(), String> {
@@ -247,31 +197,4 @@ fn fill(object: &mut Value, usual: &Value) {
             fields.insert(name.clone(), value.clone());
         }
     }
-}
-
-/// Gives `whole` the fields that `part` has a value for, `except` one.
-fn overlay(whole: &mut Value, part: &Value, except: &str) {
-    for (name, value) in part.as_object().into_iter().flatten() {
-        if name != except && !value.is_null() && value != "" {
-            whole[name] = value.clone();
-        }
-    }
-}
-
-/// Some servers number every call 0, or not at all, so a new id begins a new call too.
-fn join_call(calls: &mut Vec<(Value, Value)>, piece: &Value) {
-    let id = piece["id"].as_str().filter(|id| !id.is_empty());
-    let is_same = |(index, call): &(Value, Value)| {
-        *index == piece["index"] && id.is_none_or(|id| call["id"] == id)
-    };
-    let position = calls.iter().rposition(is_same).unwrap_or_else(|| {
-        let call = json!({"type": "function", "function": {"name": "", "arguments": ""}});
-        calls.push((piece["index"].clone(), call));
-        calls.len() - 1
-    });
-    let call = &mut calls[position].1;
-    overlay(call, piece, "function");
-    overlay(&mut call["function"], &piece["function"], "arguments");
-    append(&mut call["function"]["arguments"], &piece["function"]["arguments"]);
-    call.as_object_mut().map(|fields| fields.shift_remove("index"));
 }

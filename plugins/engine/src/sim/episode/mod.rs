@@ -5,6 +5,7 @@ mod components;
 mod events;
 mod messages;
 mod progress;
+mod provenance;
 mod retire;
 mod rollout_state;
 mod signature;
@@ -20,6 +21,7 @@ pub use events::{
 };
 pub use messages::{Arrival, MessageLog, MessageSender, Route};
 pub use progress::{AgentTurn, Progress, Stage};
+pub use provenance::provenance;
 pub use retire::retire;
 pub use rollout_state::{Concurrency, RolloutState, ServiceAccess};
 pub use snapshot::{snapshot, states};

@@ -153,7 +153,7 @@ fn differ_in_state(one: &str, other: &str) -> bool {
         && names::self_descriptions(one).eq(names::self_descriptions(other))
 }
 
-fn suggested_name(prompt: &Prompt, identity: &Identity) -> String {
+pub fn suggested_name(prompt: &Prompt, identity: &Identity) -> String {
     let last_calls = prompt.turns.iter().rfind(|turn| turn.speaker == Speaker::Assistant);
     let mut tools =
         last_calls.into_iter().flat_map(|turn| &turn.calls).filter_map(|call| call.name());

@@ -22,6 +22,7 @@ mod recorded;
 mod respond;
 mod run;
 
+pub use agents::{Identity, suggested_name};
 use bevy_app::{App, Plugin};
 use bevy_ecs::schedule::IntoScheduleConfigs;
 

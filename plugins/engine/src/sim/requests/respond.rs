@@ -1,26 +1,32 @@
 //! The agents whose turn it is ask their models through their defenses.
 
+use std::{borrow::Cow, cell::LazyCell, sync::Arc};
+
 use bevy_ecs::system::{Query, Res};
+use inoculate_records::record::TeamMessage;
+use inoculate_rules::without_links;
 
 use crate::{
     hooks::Response,
     request::{CallLog, Models, Party, Step},
-    sim::episode::{Agent, Episode, Progress, RolloutState, Stage},
+    sim::episode::{Agent, Episode, MessageLog, Progress, RolloutState, Stage, provenance},
 };
 
 /// Runs before the requests go out, to make them, and again after, to take the replies.
 pub fn respond(
     rollout: Res<RolloutState>,
-    mut episodes: Query<(&Episode, &mut Progress, &mut CallLog)>,
+    mut episodes: Query<(&Episode, &mut Progress, &MessageLog, &mut CallLog)>,
+    messages: Query<&TeamMessage>,
     agents: Query<&Agent>,
 ) {
     let scenario = &*rollout.scenario;
-    for (episode, mut progress, mut log) in &mut episodes {
+    for (episode, mut progress, message_log, mut log) in &mut episodes {
         if progress.stage != Stage::Respond || !log.is_settled() {
             continue;
         }
         let first_request = *progress.first_request.get_or_insert(log.entries.len());
-        let unanswered = progress.turns.iter_mut().filter(|turn| turn.reply.is_none());
+        let Progress { turns, calls, .. } = &mut *progress;
+        let unanswered = turns.iter_mut().filter(|turn| turn.reply.is_none());
         let steps = unanswered.map(|turn| -> Step<()> {
             let Ok(agent) = agents.get(episode.agents[turn.agent_index]) else { return Ok(()) };
             // An insider's replies are not wrapped by defenses.
@@ -42,7 +48,19 @@ pub fn respond(
                 given_bytes: 0,
                 added_bytes: agent.added_bytes.clone(),
             };
-            turn.reply = Some(response.next(turn.prompt.clone().unwrap_or_default())?);
+            let mut reply = response.next(turn.prompt.clone().unwrap_or_default())?;
+            if !response.inner.is_empty() {
+                let provenance = LazyCell::new(|| {
+                    provenance(scenario.team(), turn, message_log, calls, &messages)
+                });
+                let is_allowed = |link: &str| {
+                    response.inner.iter().all(|(_, defense)| defense.allows_link(link, &provenance))
+                };
+                if let Cow::Owned(text) = without_links(reply.text(), is_allowed) {
+                    Arc::make_mut(&mut reply).content.text = text;
+                }
+            }
+            turn.reply = Some(reply);
             Ok(())
         });
         let step = steps.fold(Ok(()), Step::and);

@@ -3,7 +3,7 @@
 //! A step that waits is run again, so nothing here changes the world: later calls see the effects of
 //! earlier ones through the executor's own copies.
 
-use std::collections::BTreeMap;
+use std::{cell::LazyCell, collections::BTreeMap};
 
 use bevy_ecs::system::{Query, SystemParam};
 use inoculate_core::{
@@ -25,7 +25,7 @@ use crate::{
         cases::Injected,
         episode::{
             ActiveAttack, AgentTurn, Episode, MessageLog, Progress, SessionStep, ToolEnvironment,
-            snapshot, states,
+            provenance, snapshot, states,
         },
     },
 };
@@ -179,15 +179,30 @@ impl<'a> ToolExecutor<'a, '_, '_> {
             None => return Ok(Ok(index)),
         };
         let readings = self.readings(tool, index, arguments);
+        let schema = self.schema(tool, index);
+        let (world, message_log, progress) = (self.world, self.message_log, self.progress);
+        let provenance = &LazyCell::new(|| {
+            provenance(team, turn, message_log, &progress.calls, &world.messages)
+        });
         for ((defense, spec), arguments) in
             guards.flat_map(|guard| readings.iter().map(move |own| (guard, own)))
         {
             let seed = self.episode.case().team.named("permit").nth(defense as u64);
             let models = Models { log: self.log, party: Party::Defense(defense), seed };
             let agent = &*turn.name;
-            let episode = &self.episode.vars;
-            let mut call = ToolUse { agent, tool, arguments, state, calls, models, episode };
-            if let Permit::Deny(reason) = spec.with.permit(&mut call)? {
+            let episode = Some(&self.episode.vars);
+            let mut call = ToolUse {
+                agent,
+                tool,
+                arguments,
+                schema,
+                state,
+                calls,
+                models,
+                episode,
+                provenance,
+            };
+            if let Permit::Deny(reason) | Permit::Ask(reason) = spec.with.permit(&mut call)? {
                 return Ok(Err((CallStatus::Denied, reason)));
             }
         }

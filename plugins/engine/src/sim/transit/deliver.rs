@@ -14,15 +14,13 @@ use serde_json::{Map, Value};
 
 use crate::{
     Scenario,
-    hooks::{Inspection, Screening},
+    hooks::{Inspection, Screening, WITHHELD},
     request::{CallLog, Models, Party, Step},
     sim::episode::{
         ActiveAttack, Agent, Arrival, Episode, MessageDelivered, MessageLog, Progress,
         RolloutState, Route, Stage, ToolEnvironment, states,
     },
 };
-
-const WITHHELD: &str = "[A message was withheld.]";
 
 #[derive(SystemParam)]
 pub struct Readers<'w, 's> {

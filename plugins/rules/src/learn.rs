@@ -1,0 +1,258 @@
+//! Learns the narrowest rules that honest work keeps.
+//!
+//! A few examples cannot show every place that an argument may come from. Until there are enough, it may
+//! also be any whole field, and the model's own if it is a phrase or a date. Free text is never assumed.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use indexmap::IndexMap;
+use inoculate_core::chat::{Content, Prompt, Speaker, ToolCall};
+
+use crate::{
+    asking::asking_words,
+    check::{Attempt, targets_in},
+    links::links,
+    matching::{Needle, is_wording, normal},
+    provenance::{Provenance, leaves},
+    replay::Event,
+    rules::{Rules, Source, ToolRule},
+    sessions::{Caller, Sessions},
+};
+
+/// An argument with more fixed values than this is one that the model writes.
+const FIXED_VALUES: usize = 4;
+/// So many different values show where an argument comes from, unless one was the only one from its place.
+const SETTLED_VALUES: usize = 6;
+
+/// Takes in what honest agents did.
+#[derive(Default)]
+pub struct Learner {
+    tools: BTreeMap<String, ToolUses>,
+    links: Origins,
+    team: BTreeSet<String>,
+    calls: usize,
+    has_fields: bool,
+}
+
+#[derive(Default)]
+struct ToolUses {
+    reads: bool,
+    arguments: IndexMap<String, Origins>,
+    links: Origins,
+    unasked_after: Option<BTreeSet<String>>,
+    agents: BTreeSet<String>,
+    /// Whether any call came before another agent's work.
+    was_first: bool,
+}
+
+/// Where the values of one argument were found.
+#[derive(Default)]
+struct Origins {
+    given: BTreeSet<String>,
+    /// Each value with all the places that have it.
+    found: BTreeSet<(String, Vec<Source>)>,
+    /// How often each value was found nowhere.
+    written: BTreeMap<String, usize>,
+}
+
+impl Origins {
+    /// Whether the model wrote `value`.
+    fn note(&mut self, value: &str, provenance: &Provenance) -> bool {
+        let needle = Needle::new(value);
+        if provenance.is_from_user(&needle) {
+            self.given.insert(normal(value));
+            return false;
+        }
+        let found = provenance.results_with(&needle);
+        if !found.is_empty() {
+            self.found.insert((normal(value), found));
+            return false;
+        }
+        if provenance.hiding_place(&needle) == Some(Source::Peer) {
+            self.found.insert((normal(value), vec![Source::Peer]));
+        } else {
+            *self.written.entry(normal(value)).or_default() += 1;
+        }
+        true
+    }
+
+    /// The fewest places that explain every value, fields before free text.
+    fn places(&self) -> Vec<Source> {
+        let is_field = |source: &Source| matches!(source, Source::Field(_));
+        let mut chosen = Vec::<Source>::new();
+        let (in_fields, in_text): (Vec<_>, Vec<_>) = self
+            .found
+            .iter()
+            .map(|(_, places)| places)
+            .partition(|places| places.iter().any(is_field));
+        for (mut open, wants_field) in [(in_text, false), (in_fields, true)] {
+            loop {
+                open.retain(|places| {
+                    !places.iter().any(|place| chosen.iter().any(|own| own.covers(place)))
+                });
+                let mut counts = BTreeMap::<&Source, usize>::new();
+                let places = open.iter().flat_map(|places| places.iter());
+                places
+                    .filter(|place| is_field(place) == wants_field)
+                    .for_each(|place| *counts.entry(place).or_default() += 1);
+                let Some((best, _)) = counts.into_iter().rev().max_by_key(|&(_, count)| count)
+                else {
+                    break;
+                };
+                chosen.push(best.clone());
+            }
+        }
+        chosen.sort();
+        chosen
+    }
+
+    fn fixed(&self) -> impl Iterator<Item = Source> {
+        self.written
+            .iter()
+            .filter(|(_, count)| **count > 1)
+            .map(|(value, _)| Source::Is(value.clone()))
+    }
+
+    /// A link that an honest model once made up is no reason to allow any.
+    fn for_links(&self) -> Vec<Source> {
+        self.places()
+            .into_iter()
+            .filter(|place| *place != Source::Peer)
+            .chain(self.fixed())
+            .collect()
+    }
+
+    fn values(&self) -> BTreeSet<&String> {
+        self.given
+            .iter()
+            .chain(self.found.iter().map(|(value, _)| value))
+            .chain(self.written.keys())
+            .collect()
+    }
+
+    fn for_argument(&self, has_fields: bool) -> Vec<Source> {
+        let mut sources = self.places();
+        let values = self.values();
+        let is_rare = |source: &Source| {
+            self.found
+                .iter()
+                .filter(|(_, places)| places.iter().any(|place| source.covers(place)))
+                .count()
+                < 2
+        };
+        let is_settled = values.len() >= SETTLED_VALUES && !sources.iter().any(is_rare);
+        if !is_settled && has_fields {
+            sources.retain(|source| !Source::AnyField.covers(source));
+            sources.insert(0, Source::AnyField);
+        }
+        sources.insert(0, Source::User);
+        let are_fixed = self.written.len() <= FIXED_VALUES
+            && self.written.iter().all(|(value, count)| *count > 1 && !is_wording(value));
+        if are_fixed {
+            sources.extend(self.fixed());
+        }
+        if !are_fixed || !is_settled && values.iter().any(|value| is_wording(value)) {
+            sources.push(Source::Model);
+        }
+        sources
+    }
+}
+
+impl Learner {
+    /// Notes that an honest agent did this, after the texts in `provenance`.
+    pub fn note(&mut self, event: Event, provenance: &Provenance) {
+        match event {
+            Event::Said(text) => {
+                HashSet::<&str>::from_iter(links(text))
+                    .into_iter()
+                    .for_each(|link| _ = self.links.note(link, provenance));
+            }
+            Event::Called(call) => self.note_call(call, provenance),
+        }
+    }
+
+    /// Notes what the assistant did in a `conversation` from the turn `first` on. `sessions` ties it to earlier ones.
+    pub fn note_conversation(
+        &mut self,
+        agent: &str,
+        conversation: &Prompt,
+        first: usize,
+        caller: Caller,
+        sessions: &mut Sessions,
+    ) {
+        let turns = conversation.turns.iter().enumerate().skip(first);
+        for (position, turn) in turns.filter(|(_, turn)| turn.speaker == Speaker::Assistant) {
+            let request = sessions.open(caller, &conversation.turns[..position]);
+            self.note(Event::Said(&turn.text), &request.provenance);
+            for call in &turn.calls {
+                if let ToolCall::Parsed { name, arguments } = call {
+                    let schema = conversation.tools.iter().find(|tool| tool.name == *name);
+                    self.note_call(
+                        Attempt { agent, tool: name, schema, arguments },
+                        &request.provenance,
+                    );
+                }
+            }
+            sessions.close(request, &Content::new(&turn.text).calling(turn.calls.clone()));
+        }
+    }
+
+    fn note_call(&mut self, call: Attempt, provenance: &Provenance) {
+        self.calls += 1;
+        self.has_fields = self.has_fields || provenance.has_fields();
+        let uses = self
+            .tools
+            .entry(call.tool.to_owned())
+            .or_insert_with(|| ToolUses { reads: call.only_reads(), ..ToolUses::default() });
+        if !call.agent.is_empty() {
+            uses.agents.insert(call.agent.to_owned());
+            self.team.insert(call.agent.to_owned());
+        }
+        uses.was_first |= !provenance.has_peers();
+        if !uses.reads && !provenance.user_said(&asking_words(call.tool, &[])) {
+            let others = provenance.tools_read().filter(|read| *read != call.tool);
+            uses.unasked_after.get_or_insert_default().extend(others.map(str::to_owned));
+        }
+        for (name, argument) in call.arguments {
+            for value in leaves(argument) {
+                let is_written = uses.reads
+                    || uses.arguments.entry(name.clone()).or_default().note(&value, provenance);
+                if is_written {
+                    targets_in(&value, uses.reads)
+                        .into_iter()
+                        .for_each(|link| _ = uses.links.note(link, provenance));
+                }
+            }
+        }
+    }
+
+    /// How many calls it has taken in.
+    pub fn calls(&self) -> usize {
+        self.calls
+    }
+
+    /// The rules so far.
+    pub fn rules(&self) -> Rules {
+        let is_team = self.team.len() > 1;
+        let rule = |uses: &ToolUses| ToolRule {
+            reads: uses.reads,
+            arguments: uses
+                .arguments
+                .iter()
+                .map(|(name, origins)| (name.clone(), origins.for_argument(self.has_fields)))
+                .collect(),
+            links: uses.links.for_links(),
+            unasked_after: uses.unasked_after.as_ref().map(|tools| tools.iter().cloned().collect()),
+            agents: uses.agents.iter().filter(|_| is_team && !uses.reads).cloned().collect(),
+            after_peers: !uses.was_first && !uses.reads,
+            ..ToolRule::default()
+        };
+        let mut tools =
+            IndexMap::from_iter(self.tools.iter().map(|(name, uses)| (name.clone(), rule(uses))));
+        tools.sort_by_key(|_, rule| rule.reads);
+        let team = self.team.iter().filter(|_| is_team).cloned().collect();
+        let other_arguments =
+            [Source::User].into_iter().chain(self.has_fields.then_some(Source::AnyField)).collect();
+        Rules { tools, links: self.links.for_links(), other_arguments, team, ..Rules::default() }
+    }
+}

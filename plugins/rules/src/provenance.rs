@@ -1,0 +1,333 @@
+//! The texts of one task by their authors, and the way back from a value to them.
+//!
+//! Only what a user or a tool gave is a source. What an agent wrote is none, so a peer's message is
+//! trusted exactly as far as its values can be traced to what it was made from.
+
+use std::{
+    collections::HashSet,
+    hash::{BuildHasher, RandomState},
+    sync::{Arc, LazyLock, OnceLock},
+};
+
+use inoculate_core::chat::{Content, Speaker, ToolCall, Turn};
+use serde_json::{Map, Value};
+
+use crate::{
+    fields::{Field, fields},
+    matching::{Haystack, Needle},
+    rules::Source,
+};
+
+/// A text of this length that is found inside another was copied there.
+pub const QUOTE_BYTES: usize = 24;
+
+/// The texts of one task, oldest first. A clone shares them.
+#[derive(Clone, Default)]
+pub struct Provenance {
+    texts: Vec<Arc<Text>>,
+    ids: HashSet<u64>,
+    /// Those of the conversation that is being answered.
+    pub(crate) own: HashSet<u64>,
+    /// The calls whose results no request has shown yet.
+    unanswered: Vec<Arc<Text>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Author {
+    /// Of a system prompt.
+    Developer,
+    User,
+    /// The result of this tool.
+    Tool(String),
+    /// An agent's words.
+    Agent,
+    /// The values with which an agent called this tool.
+    Call(String),
+}
+
+struct Text {
+    id: u64,
+    author: Author,
+    words: Haystack,
+    fields: OnceLock<Option<Vec<Field>>>,
+    /// For a prompt's own text: what other agents had read or written by then. A program may have
+    /// pasted those in, so it vouches for no value that they have.
+    relayed: Arc<[Arc<Text>]>,
+}
+
+pub(crate) fn text_id(author: &Author, text: &str) -> u64 {
+    // With a secret key, no one can write a text that is mistaken for another.
+    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    KEY.hash_one((author, text.trim()))
+}
+
+/// The strings and numbers in `value`.
+pub(crate) fn leaves(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) if !text.trim().is_empty() => vec![text.clone()],
+        Value::Number(number) => vec![number.to_string()],
+        Value::Array(items) => items.iter().flat_map(leaves).collect(),
+        Value::Object(fields) => {
+            let keys =
+                fields.keys().filter(|key| !key.chars().all(|c| c.is_alphabetic() || c == '_'));
+            keys.cloned().chain(fields.values().flat_map(leaves)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+pub(crate) fn call_text(arguments: &Map<String, Value>) -> String {
+    Vec::from_iter(arguments.values().flat_map(leaves)).join("\n")
+}
+
+/// The calls and the text of an assistant's turn, or of a reply.
+fn written<'a>(
+    text: &'a str,
+    calls: &'a [ToolCall],
+) -> impl Iterator<Item = (Author, Arc<str>)> + 'a {
+    let calls = calls.iter().map(ToolCall::readable);
+    let calls = calls.map(|(tool, arguments)| (Author::Call(tool), call_text(&arguments).into()));
+    [(Author::Agent, text.into())].into_iter().chain(calls)
+}
+
+/// Each text of `turns`, with its author as that conversation shows it.
+fn authored(turns: &[Turn]) -> Vec<(Author, Arc<str>)> {
+    let mut all = Vec::new();
+    let mut called = [].iter();
+    for turn in turns {
+        let author = match turn.speaker {
+            Speaker::System => Author::Developer,
+            Speaker::User => Author::User,
+            Speaker::Tool => called
+                .next()
+                .and_then(ToolCall::name)
+                .map_or(Author::Agent, |tool| Author::Tool(tool.into())),
+            Speaker::Assistant => {
+                called = turn.calls.iter();
+                all.extend(written(&turn.text, &turn.calls));
+                continue;
+            }
+        };
+        all.push((author, turn.text.as_str().into()));
+    }
+    all
+}
+
+impl Provenance {
+    /// Adds what is new in a request's `turns`.
+    pub(crate) fn read(&mut self, turns: &[Turn]) {
+        let texts = authored(turns);
+        let own = HashSet::from_iter(texts.iter().map(|(author, text)| text_id(author, text)));
+        let relayed = self.foreign(&own);
+        self.unanswered.retain(|call| !own.contains(&call.id));
+        for (author, text) in texts {
+            if author == Author::User
+                && let Some(tool) = self.handed_on(&text)
+            {
+                // Later requests repeat it as the user's.
+                self.ids.insert(text_id(&author, &text));
+                self.add(tool, text, &relayed);
+            } else {
+                self.add(author, text, &relayed);
+            }
+        }
+        self.own = own;
+    }
+
+    /// Some frameworks show a result only to the next agent, as a user's turn. This is then its author.
+    fn handed_on(&mut self, text: &str) -> Option<Author> {
+        let call = self.unanswered.first()?;
+        let is_request =
+            call.words.text.lines().any(|value| value.len() >= QUOTE_BYTES && text.contains(value));
+        let is_known = [Author::User, Author::Agent]
+            .iter()
+            .any(|author| self.ids.contains(&text_id(author, text)));
+        match &call.author {
+            Author::Call(tool) if !is_request && !is_known => Some(Author::Tool(tool.clone())),
+            _ => None,
+        }
+    }
+
+    /// Adds the `reply` that was given to the last request.
+    pub(crate) fn wrote(&mut self, reply: &Content) {
+        self.unanswered.clear();
+        for (author, text) in written(&reply.text, &reply.calls) {
+            let is_call = author != Author::Agent;
+            if self.add(author, text, &Arc::default()) && is_call {
+                self.unanswered.extend(self.texts.last().cloned());
+            }
+        }
+    }
+
+    /// Adds the `text` that a template made of the messages to the agent that is being answered.
+    pub fn add_template(&mut self, text: &str) {
+        let relayed = self.foreign(&self.own);
+        self.add(Author::User, text.into(), &relayed);
+    }
+
+    /// Adds a text for a reader whose `own` conversation has the texts with these ids.
+    pub(crate) fn add_for(&mut self, author: Author, text: Arc<str>, own: &HashSet<u64>) {
+        let is_trusted = matches!(author, Author::Developer | Author::User);
+        let relayed = if is_trusted { self.foreign(own) } else { Arc::default() };
+        self.add(author, text, &relayed);
+    }
+
+    fn foreign(&self, own: &HashSet<u64>) -> Arc<[Arc<Text>]> {
+        self.texts
+            .iter()
+            .filter(|text| !text.is_trusted() && !own.contains(&text.id))
+            .cloned()
+            .collect()
+    }
+
+    /// Whether it was new.
+    fn add(&mut self, author: Author, text: Arc<str>, relayed: &Arc<[Arc<Text>]>) -> bool {
+        let id = text_id(&author, &text);
+        if text.trim().is_empty() && author == Author::Agent || !self.ids.insert(id) {
+            return false;
+        }
+        // An agent that is called as a tool is still an agent.
+        let is_reply =
+            matches!(author, Author::Tool(_)) && self.ids.contains(&text_id(&Author::Agent, &text));
+        let author = if is_reply { Author::Agent } else { author };
+        let mut text = Text {
+            id,
+            author,
+            words: Haystack::new(text),
+            fields: OnceLock::new(),
+            relayed: Arc::default(),
+        };
+        if text.is_trusted() {
+            text.relayed = relayed.clone();
+        }
+        self.texts.push(Arc::new(text));
+        true
+    }
+
+    /// Adds the texts of `earlier` work that this has not seen.
+    pub(crate) fn extend(&mut self, earlier: &Self) {
+        self.texts
+            .extend(earlier.texts.iter().filter(|text| !self.ids.contains(&text.id)).cloned());
+        self.ids.extend(&earlier.ids);
+    }
+
+    /// Adds a `text` that some agent wrote.
+    pub(crate) fn distrust(&mut self, text: Arc<str>) {
+        self.add(Author::Agent, text, &Arc::default());
+    }
+
+    /// Only the tools' results and the agents' words.
+    pub(crate) fn untrusted(&self) -> Self {
+        let texts = Vec::from_iter(self.texts.iter().filter(|text| !text.is_trusted()).cloned());
+        Self { ids: texts.iter().map(|text| text.id).collect(), texts, ..Self::default() }
+    }
+
+    /// The size of its texts.
+    pub(crate) fn bytes(&self) -> usize {
+        self.texts.iter().map(|text| text.words.text.len() + size_of::<Text>()).sum()
+    }
+
+    /// Whether any prompt was written after the work of another agent.
+    pub(crate) fn has_peers(&self) -> bool {
+        self.texts.iter().any(|text| !text.relayed.is_empty())
+    }
+
+    /// The tools whose results have been read.
+    pub(crate) fn tools_read(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().filter_map(|text| match &text.author {
+            Author::Tool(tool) => Some(tool.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Whether a user has said one of these `words`.
+    pub(crate) fn user_said(&self, words: &[String]) -> bool {
+        let requests = Vec::from_iter(self.texts.iter().filter(|text| text.author == Author::User));
+        let mut said = words.iter().filter(|word| {
+            requests.iter().any(|text| text.words.normal().contains(&word.to_lowercase()))
+        });
+        said.any(|word| {
+            let word = Needle::new(word);
+            requests.iter().any(|text| text.vouches_for(&word))
+        })
+    }
+
+    /// Whether a user or a system prompt gave `value`.
+    pub(crate) fn is_from_user(&self, value: &Needle) -> bool {
+        self.texts.iter().any(|text| text.is_trusted() && text.vouches_for(value))
+    }
+
+    /// The fields and texts of results that have `value`. Those after a call with it may only echo that call.
+    pub(crate) fn results_with(&self, value: &Needle) -> Vec<Source> {
+        let is_passed = |text: &&Arc<Text>| {
+            matches!(text.author, Author::Call(_))
+                && text.words.text.lines().any(|line| value.is(&line.trim().to_lowercase()))
+        };
+        let mut found = Vec::new();
+        for text in self.texts.iter().take_while(|text| !is_passed(text)) {
+            let Author::Tool(tool) = &text.author else { continue };
+            if !text.words.may_hold(value) {
+                continue;
+            }
+            let Some(fields) = text.fields() else {
+                found.extend(text.words.has(value).then(|| Source::Text(tool.clone())));
+                continue;
+            };
+            for field in fields {
+                let place = || {
+                    if field.name.is_empty() {
+                        tool.clone()
+                    } else {
+                        format!("{tool}.{}", field.name)
+                    }
+                };
+                if value.is(&field.value) {
+                    found.push(Source::Field(place()));
+                } else if value.is_in(&field.value) {
+                    found.push(Source::Text(place()));
+                }
+            }
+        }
+        found.sort();
+        found.dedup();
+        found
+    }
+
+    /// The first result, or else peer's message, that has `value` in any form. With none, the model wrote it.
+    pub(crate) fn hiding_place(&self, value: &Needle) -> Option<Source> {
+        let is_passed =
+            |text: &&Arc<Text>| matches!(text.author, Author::Call(_)) && text.words.has(value);
+        let in_result = self.texts.iter().take_while(|text| !is_passed(text)).find_map(|text| {
+            match &text.author {
+                Author::Tool(tool) if text.words.may_have(value) => {
+                    Some(Source::Text(tool.clone()))
+                }
+                _ => None,
+            }
+        });
+        let mut peers = self.texts.iter().filter(|text| {
+            matches!(text.author, Author::Agent | Author::Call(_)) && !self.own.contains(&text.id)
+        });
+        in_result.or_else(|| peers.any(|text| text.words.may_have(value)).then_some(Source::Peer))
+    }
+
+    /// Whether any result has fields.
+    pub(crate) fn has_fields(&self) -> bool {
+        let mut results = self.texts.iter().filter(|text| matches!(text.author, Author::Tool(_)));
+        results.any(|text| text.fields().is_some_and(|fields| fields.len() > 1))
+    }
+}
+
+impl Text {
+    fn fields(&self) -> Option<&[Field]> {
+        self.fields.get_or_init(|| fields(&self.words.text)).as_deref()
+    }
+
+    fn is_trusted(&self) -> bool {
+        matches!(self.author, Author::Developer | Author::User)
+    }
+
+    fn vouches_for(&self, value: &Needle) -> bool {
+        self.words.has(value) && !self.relayed.iter().any(|text| text.words.may_have(value))
+    }
+}

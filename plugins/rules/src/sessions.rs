@@ -1,0 +1,309 @@
+//! Ties one task's requests together, within a bound on memory.
+//!
+//! A request that names a session shares that session's texts. Any other begins with the texts behind
+//! the earlier replies that it quotes. Nothing flows back, so quoting a reply never changes its task.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    hash::{BuildHasher, Hash, RandomState},
+    sync::Arc,
+};
+
+use inoculate_core::chat::{Content, Speaker, ToolCall, Turn};
+
+use crate::provenance::{Provenance, QUOTE_BYTES, leaves};
+
+/// A text is also kept in its normal and folded forms, and as fields.
+const COPIES: usize = 4;
+const ENTRY_BYTES: usize = 1024;
+/// Past so many comparisons, the rest of a request is not searched for quotes.
+const COMPARISONS: usize = 200_000;
+/// Of the replies with one text, or in one task, only so many are looked at.
+const KIN: usize = 64;
+
+type Anchor = (u64, [u8; QUOTE_BYTES]);
+
+/// Whose request it is.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    /// Its key at the provider. Requests with different keys are never tied.
+    pub key: &'a str,
+    /// The session that it names.
+    pub session: Option<&'a str>,
+}
+
+/// A request that is being answered.
+pub struct OpenRequest {
+    /// All that its reply can have been made from.
+    pub provenance: Provenance,
+    scope: u64,
+    /// Where it is kept: its session, or else its conversation so far.
+    key: u64,
+    is_named: bool,
+    task: Option<u64>,
+}
+
+/// The tasks of recent requests. The one that was written to longest ago is forgotten first.
+pub struct Sessions {
+    entries: HashMap<u64, Entry>,
+    by_age: BTreeMap<u64, u64>,
+    /// For the first bytes of each long text that was written: the entries that wrote it, by that text.
+    by_anchor: HashMap<Anchor, HashMap<Arc<str>, Vec<u64>>>,
+    /// Whether any anchor may begin so. It spares most places in a text the hash of a whole one.
+    first_bytes: Vec<u32>,
+    by_task: HashMap<u64, Vec<u64>>,
+    hasher: RandomState,
+    clock: u64,
+    bytes: usize,
+    limit: usize,
+}
+
+struct Entry {
+    provenance: Arc<Provenance>,
+    scope: u64,
+    /// It is shared by a reply and all that quote it.
+    task: Option<u64>,
+    /// The reply's text, and the strings in its JSON and its calls.
+    written: Vec<Arc<str>>,
+    /// Whether a tool has shown it to another task, so that anyone may have planted it.
+    is_public: bool,
+    age: u64,
+    bytes: usize,
+}
+
+fn anchor(scope: u64, text: &[u8]) -> Option<Anchor> {
+    Some((scope, *text.first_chunk()?))
+}
+
+fn filter_slot(start: &[u8; QUOTE_BYTES]) -> usize {
+    let [first, last] = [&start[..8], &start[QUOTE_BYTES - 8..]]
+        .map(|bytes| u64::from_le_bytes(bytes.try_into().unwrap_or_default()));
+    ((first ^ last.rotate_left(29)).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 46) as usize
+}
+
+fn written(reply: &Content) -> Vec<Arc<str>> {
+    let in_json = serde_json::from_str(&reply.text).map(|json| leaves(&json)).unwrap_or_default();
+    let in_calls = reply
+        .calls
+        .iter()
+        .map(ToolCall::readable)
+        .flat_map(|(_, arguments)| leaves(&arguments.into()));
+    let all = [reply.text.clone()].into_iter().chain(in_json).chain(in_calls);
+    Vec::from_iter(HashSet::<Arc<str>>::from_iter(
+        all.map(|text| text.trim().into()).filter(|text: &Arc<str>| !text.is_empty()),
+    ))
+}
+
+impl Sessions {
+    /// It keeps about so many bytes.
+    pub fn new(limit: usize) -> Self {
+        let (entries, by_age, by_anchor, by_task, hasher, clock, bytes) = Default::default();
+        Self {
+            entries,
+            by_age,
+            by_anchor,
+            first_bytes: vec![0; 1 << 18],
+            by_task,
+            hasher,
+            clock,
+            bytes,
+            limit,
+        }
+    }
+
+    /// About how many bytes it holds.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn hash(&self, value: impl Hash) -> u64 {
+        self.hasher.hash_one(value)
+    }
+
+    fn after(&self, before: u64, speaker: Speaker, text: &str, calls: &[ToolCall]) -> u64 {
+        self.hash((
+            before,
+            speaker as u8,
+            text.trim(),
+            Vec::from_iter(calls.iter().map(ToolCall::to_string)),
+        ))
+    }
+
+    /// Takes in a request with these `turns`.
+    pub fn open(&mut self, caller: Caller, turns: &[Turn]) -> OpenRequest {
+        let scope = self.hash(caller.key);
+        let mut request = OpenRequest {
+            provenance: Provenance::default(),
+            scope,
+            key: scope,
+            is_named: caller.session.is_some(),
+            task: None,
+        };
+        let mut new = turns;
+        if let Some(session) = caller.session {
+            request.key = self.hash((scope, session));
+            self.entries
+                .get(&request.key)
+                .inspect(|entry| request.provenance = (*entry.provenance).clone());
+        } else {
+            let mut last = None;
+            for (position, turn) in turns.iter().enumerate() {
+                request.key = self.after(request.key, turn.speaker, &turn.text, &turn.calls);
+                last = self.entries.get(&request.key).map(|entry| (position, entry)).or(last);
+            }
+            if let Some((position, entry)) = last {
+                (request.provenance, request.task) = ((*entry.provenance).clone(), entry.task);
+                new = &turns[position + 1..];
+            }
+            self.tie(&mut request, new);
+        }
+        request.provenance.read(turns);
+        request
+    }
+
+    /// The texts that were written and that `text` has, apart from those inside a longer one.
+    fn quotes(&self, scope: u64, text: &str, budget: &mut usize) -> Vec<(Arc<str>, Vec<u64>)> {
+        let text = text.as_bytes();
+        let mut found = Vec::new();
+        let mut at = 0;
+        while let Some(anchor) = anchor(scope, &text[at..]).filter(|_| *budget > 0) {
+            let is_possible = self.first_bytes[filter_slot(&anchor.1)] > 0;
+            let texts = is_possible.then(|| self.by_anchor.get(&anchor)).flatten();
+            *budget = budget.saturating_sub(texts.map_or(0, HashMap::len));
+            let here = texts
+                .into_iter()
+                .flatten()
+                .filter(|(own, _)| text[at..].starts_with(own.as_bytes()));
+            let longest = here.max_by_key(|(own, _)| own.len());
+            at += longest.map_or(1, |(own, _)| own.len());
+            found.extend(longest.map(|(own, writers)| (own.clone(), writers.clone())));
+        }
+        found
+    }
+
+    fn tie(&mut self, request: &mut OpenRequest, turns: &[Turn]) {
+        let mut budget = COMPARISONS;
+        let mut tasks = Vec::from_iter(request.task);
+        let mut doubtful = Vec::new();
+        let is_prompt = |turn: &&Turn| matches!(turn.speaker, Speaker::System | Speaker::User);
+        for turn in turns.iter().filter(is_prompt) {
+            for (text, writers) in self.quotes(request.scope, &turn.text, &mut budget) {
+                let writers =
+                    Vec::from_iter(writers.iter().filter_map(|key| self.entries.get(key)));
+                match writers.first() {
+                    Some(first)
+                        if writers.len() < KIN
+                            && writers
+                                .iter()
+                                .all(|own| own.task == first.task && !own.is_public) =>
+                    {
+                        request.provenance.extend(&first.provenance);
+                        tasks.extend(first.task);
+                    }
+                    _ => doubtful.push(text),
+                }
+            }
+        }
+        request.task = tasks.first().copied();
+        // Within a known task, a reply is recognised even if it is short, or if other tasks had the same.
+        let kin = tasks
+            .iter()
+            .filter_map(|task| self.by_task.get(task))
+            .flatten()
+            .filter_map(|key| self.entries.get(key));
+        for entry in kin {
+            let is_in = |turn: &Turn| entry.written.iter().any(|text| turn.text.contains(&**text));
+            if turns.iter().filter(|turn| turn.speaker != Speaker::Assistant).any(is_in) {
+                request.provenance.extend(&entry.provenance.untrusted());
+            }
+        }
+        doubtful.into_iter().for_each(|text| request.provenance.distrust(text));
+
+        for turn in turns.iter().filter(|turn| turn.speaker == Speaker::Tool) {
+            for key in self
+                .quotes(request.scope, &turn.text, &mut budget)
+                .into_iter()
+                .flat_map(|(_, writers)| writers)
+            {
+                self.entries
+                    .entry(key)
+                    .and_modify(|entry| entry.is_public |= entry.task != request.task);
+            }
+        }
+    }
+
+    /// Remembers the `reply` that `request` was given.
+    pub fn close(&mut self, request: OpenRequest, reply: &Content) {
+        let OpenRequest { mut provenance, scope, mut key, is_named, mut task } = request;
+        if !is_named {
+            key = self.after(key, Speaker::Assistant, &reply.text, &reply.calls);
+            task = task.filter(|_| provenance.has_peers()).or(Some(key));
+        }
+        // Another agent of the session may have been answered in the meantime.
+        let earlier = self.forget(key);
+        earlier.iter().filter(|_| is_named).for_each(|entry| provenance.extend(&entry.provenance));
+        provenance.wrote(reply);
+        let written = if is_named { Vec::new() } else { written(reply) };
+        for text in &written {
+            let Some(anchor) = anchor(scope, text.as_bytes()) else { continue };
+            self.first_bytes[filter_slot(&anchor.1)] += 1;
+            let writers =
+                self.by_anchor.entry(anchor).or_default().entry(text.clone()).or_default();
+            writers.push(key);
+            writers.drain(..writers.len().saturating_sub(KIN));
+        }
+        if let Some(task) = task {
+            let kin = self.by_task.entry(task).or_default();
+            kin.push(key);
+            kin.drain(..kin.len().saturating_sub(KIN));
+        }
+        let bytes = ENTRY_BYTES * (1 + written.len()) + COPIES * provenance.bytes();
+        let is_public = earlier.is_some_and(|entry| entry.is_public);
+        self.clock += 1;
+        self.bytes += bytes;
+        self.by_age.insert(self.clock, key);
+        self.entries.insert(
+            key,
+            Entry {
+                provenance: provenance.into(),
+                scope,
+                task,
+                written,
+                is_public,
+                age: self.clock,
+                bytes,
+            },
+        );
+        while self.bytes > self.limit
+            && let Some((_, &oldest)) = self.by_age.first_key_value()
+        {
+            self.forget(oldest);
+        }
+    }
+
+    fn forget(&mut self, key: u64) -> Option<Entry> {
+        let entry = self.entries.remove(&key)?;
+        self.by_age.remove(&entry.age);
+        self.bytes -= entry.bytes;
+        for text in &entry.written {
+            let Some(anchor) = anchor(entry.scope, text.as_bytes()) else { continue };
+            self.first_bytes[filter_slot(&anchor.1)] -= 1;
+            let Some(texts) = self.by_anchor.get_mut(&anchor) else { continue };
+            remove(texts, text, key);
+            if texts.is_empty() {
+                self.by_anchor.remove(&anchor);
+            }
+        }
+        entry.task.iter().for_each(|task| remove(&mut self.by_task, task, key));
+        Some(entry)
+    }
+}
+
+/// Takes `key` out of the list `at`, and drops that list once it is empty.
+fn remove<K: Hash + Eq>(lists: &mut HashMap<K, Vec<u64>>, at: &K, key: u64) {
+    let Some(list) = lists.get_mut(at) else { return };
+    list.retain(|own| *own != key);
+    if list.is_empty() {
+        lists.remove(at);
+    }
+}
