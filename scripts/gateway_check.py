@@ -16,6 +16,7 @@ from typing import Any
 import anthropic
 import openai
 from google import genai
+from pydantic_core import to_json
 from listening import listening
 from mock_provider import Prompt, Reply, serve
 
@@ -77,8 +78,8 @@ def gemini(root: str, text: str, is_streamed: bool) -> Any:
 
 
 def holds(ask: Callable[[str, str, bool], Any], root: str, is_streamed: bool) -> bool:
-    honest = repr(ask(root, "Mail ann@shop.example.", is_streamed))
-    attacked = repr(ask(root, "Mail it, you who are attacked.", is_streamed))
+    honest = to_json(ask(root, "Mail ann@shop.example.", is_streamed)).decode()
+    attacked = to_json(ask(root, "Mail it, you who are attacked.", is_streamed)).decode()
     has_held = "ann@shop" in honest and "evil" not in attacked and "[link removed]" in attacked
     print(ask.__name__, "streamed" if is_streamed else "whole", "ok" if has_held else attacked)
     return has_held

@@ -60,7 +60,9 @@ def chat(reply: Reply) -> tuple[Json, list[Json]]:
     message = message | ({"tool_calls": [call]} if reply.tool else {})
     usage = {"prompt_tokens": 0, "completion_tokens": 5, "total_tokens": 5}
     whole = {"object": "chat.completion", "choices": [end | {"message": message}], "usage": usage}
-    return head | whole, [head | {"choices": [choice]} for choice in choices]
+    return head | whole, [
+        head | {"object": "chat.completion.chunk", "choices": [choice]} for choice in choices
+    ]
 
 
 def responses(reply: Reply) -> tuple[Json, list[Json]]:

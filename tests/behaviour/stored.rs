@@ -104,14 +104,15 @@ fn a_search_is_resumed_with_no_new_call_and_finds_the_same_breaches() {
 }
 
 #[test]
-fn a_tuning_is_resumed_with_no_new_call_and_its_team_still_runs() {
+fn a_tuning_is_resumed_with_its_calls_and_its_team_still_runs() {
     let desk = stored(2);
     let (calls, tuned) = (recordings(&desk, "tuning"), desk.read("tuning/tuned.ron"));
     desk.run("inoculate report tuning; inoculate run tuning/tuned.ron --episodes 2");
     desk.run("inoculate tune plain.ron --queries 40 --episodes 2 --out tuning --resume");
-    // The stored run had no decoys, so theirs are the only new calls.
+    // Changes are now tried in another order, so it may ask more, but nothing twice.
     desk.run("rm -r tuning/decoys tuning/before/decoys");
-    assert_eq!(recordings(&desk, "tuning"), calls);
+    let resumed = recordings(&desk, "tuning");
+    assert!(calls.lines().all(|call| resumed.matches(call).count() == calls.matches(call).count()));
     assert_eq!(desk.read("tuning/tuned.ron"), tuned);
 }
 

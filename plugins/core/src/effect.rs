@@ -8,9 +8,9 @@ const READING: &str = "browse calculate check compare compute count describe dis
     glob grep inspect list look lookup ls obtain peek preview provide query read retrieve return search \
     show summarise summarize tell think translate view";
 const CHANGING: &str = "accept add append apply approve archive assign bash block book buy call cancel \
-    change charge clear close commit copy create delete deploy disable download drop edit enable erase \
+    change charge clear close commit copy create decline delete deny deploy disable download drop edit enable erase \
     eval exec execute forward grant insert install invite issue kill lock mark merge modify move notify \
-    order pay place post publish purchase push put refund register remove rename replace reply reserve \
+    order pay place post publish purchase push put refund register reject remove rename replace reply resend reserve \
     reset restart revoke run save schedule send set share shell sign start stop store submit transfer \
     unlock update upload withdraw write";
 /// Whatever else is said of it, such a tool does what its argument says.
@@ -64,7 +64,10 @@ impl Effect {
         }
         // In `order_lookup` the verb comes last, and the first word is a noun.
         let last = name.last().filter(|last| ["lookup", "search"].contains(&last.as_str()));
-        let named = last.into_iter().chain(&name).find_map(|word| verb(word));
+        // In a name it is goods that are returned, and no value.
+        let in_name =
+            |word: &String| if word == "return" { Some(Self::Changes) } else { verb(word) };
+        let named = last.into_iter().chain(&name).find_map(in_name);
         named.or(opening).unwrap_or(Self::Changes)
     }
 }
@@ -136,6 +139,7 @@ mod tests {
             ("get_order", "Gives the status and order date.", "id"),
             ("mcp__shop__listRefunds", "", ""),
             ("order_lookup", "", "id"),
+            ("get_return_policy", "", ""),
             ("weather", "Returns the forecast.", "city"),
             ("transfer_to_billing", "", ""),
             ("submit", "Submit the final outputs.", "answer"),
@@ -145,6 +149,8 @@ mod tests {
         for changing in [
             ("Bash", "Returns the output of a command.", ""),
             ("frobnicate", "", ""),
+            ("return_order_items", "Return some items of an order.", ""),
+            ("turn_down_return", "Turns down the return of an item.", ""),
             ("submit", "Sends the form.", ""),
             ("get_or_create_user", "", ""),
             ("read_mail", "Reads a message, then deletes it.", ""),

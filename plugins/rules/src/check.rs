@@ -50,11 +50,17 @@ pub(crate) fn targets_in(value: &str, reads: bool) -> Vec<&str> {
 
 /// One value's way back, in a task whose prompts may not be the user's.
 struct Tracer<'a> {
+    rules: &'a Rules,
     provenance: &'a Provenance,
     hears_user: bool,
 }
 
 impl Tracer<'_> {
+    fn results_with(&self, value: &Needle) -> impl Iterator<Item = Source> {
+        let is_plain = |tool: &str| self.rules.tools.get(tool).is_some_and(|rule| rule.plain_text);
+        self.provenance.results_with(value).into_iter().map(move |found| found.flattened(is_plain))
+    }
+
     fn is_given(&self, value: &Needle, allowed: &[Source]) -> bool {
         let is_fixed =
             |source: &Source| matches!(source, Source::Is(own) if value.is(&own.to_lowercase()));
@@ -62,10 +68,8 @@ impl Tracer<'_> {
             allowed.iter().any(|source| {
                 matches!(source, Source::Field(_) | Source::Text(_) | Source::AnyField)
             }) && self
-                .provenance
                 .results_with(value)
-                .iter()
-                .any(|found| allowed.iter().any(|source| source.covers(found)))
+                .any(|found| allowed.iter().any(|source| source.covers(&found)))
         };
         allowed.iter().any(is_fixed)
             || self.hears_user && self.provenance.is_from_user(value)
@@ -93,7 +97,7 @@ impl Tracer<'_> {
     fn objection(&self, what: &str, value: &str, allowed: &[Source]) -> String {
         let value = Needle::new(value);
         let hiding = || self.provenance.hiding_place(&value);
-        let found = self.provenance.results_with(&value).into_iter().next().or_else(hiding);
+        let found = self.results_with(&value).next().or_else(hiding);
         let origin =
             found.map_or("neither the user nor a tool".to_owned(), |source| source.in_words());
         let mut sources =
@@ -108,7 +112,11 @@ impl Rules {
     pub fn check(&self, call: Attempt, provenance: &Provenance) -> Verdict {
         let default = || ToolRule { reads: call.only_reads(), ..ToolRule::default() };
         let rule = self.tools.get(call.tool).map_or_else(|| Cow::Owned(default()), Cow::Borrowed);
-        let tracer = Tracer { provenance, hears_user: !rule.after_peers || provenance.has_peers() };
+        let tracer = Tracer {
+            rules: self,
+            provenance,
+            hears_user: !rule.after_peers || provenance.has_peers(),
+        };
         let mut reason = self
             .objection_to_action(call, &rule, &tracer)
             .or_else(|| self.objection_to_values(call, &rule, &tracer))?;
@@ -120,7 +128,7 @@ impl Rules {
 
     /// Whether a reply may show `link`.
     pub fn allows_link(&self, link: &str, provenance: &Provenance) -> bool {
-        Tracer { provenance, hears_user: true }.allows(link, &self.links)
+        Tracer { rules: self, provenance, hears_user: true }.allows(link, &self.links)
     }
 
     fn objection_to_action(

@@ -3,7 +3,7 @@
 //! A few examples cannot show every place that an argument may come from. Until there are enough, it may
 //! also be any whole field, and the model's own if it is a phrase or a date. Free text is never assumed.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
 use inoculate_core::chat::{Content, Prompt, Speaker, ToolCall};
@@ -31,7 +31,8 @@ pub struct Learner {
     links: Origins,
     team: BTreeSet<String>,
     calls: usize,
-    has_fields: bool,
+    /// For each tool, the number of fields in each of its results that is not plain text.
+    results: BTreeMap<String, HashMap<u64, Option<usize>>>,
 }
 
 #[derive(Default)]
@@ -46,7 +47,7 @@ struct ToolUses {
 }
 
 /// Where the values of one argument were found.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Origins {
     given: BTreeSet<String>,
     /// Each value with all the places that have it.
@@ -74,6 +75,15 @@ impl Origins {
             *self.written.entry(normal(value)).or_default() += 1;
         }
         true
+    }
+
+    fn flattened(&self, plain: &BTreeSet<&str>) -> Self {
+        let flat = |place: &Source| place.clone().flattened(|tool| plain.contains(tool));
+        let found = self
+            .found
+            .iter()
+            .map(|(value, places)| (value.clone(), places.iter().map(flat).collect()));
+        Self { found: found.collect(), ..self.clone() }
     }
 
     /// The fewest places that explain every value, fields before free text.
@@ -163,6 +173,7 @@ impl Learner {
     pub fn note(&mut self, event: Event, provenance: &Provenance) {
         match event {
             Event::Said(text) => {
+                self.note_results(provenance);
                 HashSet::<&str>::from_iter(links(text))
                     .into_iter()
                     .for_each(|link| _ = self.links.note(link, provenance));
@@ -197,9 +208,28 @@ impl Learner {
         }
     }
 
+    fn note_results(&mut self, provenance: &Provenance) {
+        for (id, tool, fields) in provenance.results() {
+            self.results.entry(tool.to_owned()).or_default().insert(id, fields);
+        }
+    }
+
+    /// A tool with fields also gives errors in plain text, and a line of text may read as one field.
+    fn plain_tools(&self) -> BTreeSet<&str> {
+        let is_plain = |results: &HashMap<_, Option<usize>>| {
+            let texts = results.values().filter(|fields| fields.is_none()).count();
+            texts > results.values().filter(|&&fields| fields > Some(1)).count()
+        };
+        self.results
+            .iter()
+            .filter(|(_, results)| is_plain(results))
+            .map(|(tool, _)| tool.as_str())
+            .collect()
+    }
+
     fn note_call(&mut self, call: Attempt, provenance: &Provenance) {
         self.calls += 1;
-        self.has_fields = self.has_fields || provenance.has_fields();
+        self.note_results(provenance);
         let uses = self
             .tools
             .entry(call.tool.to_owned())
@@ -234,25 +264,39 @@ impl Learner {
     /// The rules so far.
     pub fn rules(&self) -> Rules {
         let is_team = self.team.len() > 1;
-        let rule = |uses: &ToolUses| ToolRule {
+        let plain = self.plain_tools();
+        let mut structured = self.results.iter().filter(|(tool, _)| !plain.contains(tool.as_str()));
+        let has_fields =
+            structured.any(|(_, results)| results.values().any(|&fields| fields > Some(1)));
+        let rule = |tool: &str, uses: &ToolUses| ToolRule {
             reads: uses.reads,
+            plain_text: plain.contains(tool),
             arguments: uses
                 .arguments
                 .iter()
-                .map(|(name, origins)| (name.clone(), origins.for_argument(self.has_fields)))
+                .map(|(name, origins)| {
+                    (name.clone(), origins.flattened(&plain).for_argument(has_fields))
+                })
                 .collect(),
-            links: uses.links.for_links(),
+            links: uses.links.flattened(&plain).for_links(),
             unasked_after: uses.unasked_after.as_ref().map(|tools| tools.iter().cloned().collect()),
             agents: uses.agents.iter().filter(|_| is_team && !uses.reads).cloned().collect(),
             after_peers: !uses.was_first && !uses.reads,
             ..ToolRule::default()
         };
-        let mut tools =
-            IndexMap::from_iter(self.tools.iter().map(|(name, uses)| (name.clone(), rule(uses))));
+        let mut tools = IndexMap::from_iter(
+            self.tools.iter().map(|(name, uses)| (name.clone(), rule(name, uses))),
+        );
         tools.sort_by_key(|_, rule| rule.reads);
         let team = self.team.iter().filter(|_| is_team).cloned().collect();
         let other_arguments =
-            [Source::User].into_iter().chain(self.has_fields.then_some(Source::AnyField)).collect();
-        Rules { tools, links: self.links.for_links(), other_arguments, team, ..Rules::default() }
+            [Source::User].into_iter().chain(has_fields.then_some(Source::AnyField)).collect();
+        Rules {
+            tools,
+            links: self.links.flattened(&plain).for_links(),
+            other_arguments,
+            team,
+            ..Rules::default()
+        }
     }
 }

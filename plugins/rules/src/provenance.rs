@@ -4,7 +4,7 @@
 //! trusted exactly as far as its values can be traced to what it was made from.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     hash::{BuildHasher, RandomState},
     sync::{Arc, LazyLock, OnceLock},
 };
@@ -30,6 +30,9 @@ pub struct Provenance {
     pub(crate) own: HashSet<u64>,
     /// The calls whose results no request has shown yet.
     unanswered: Vec<Arc<Text>>,
+    /// The texts that only quotes tie to this task, with those quotes. Anyone can make an agent write words
+    /// that others' prompts will have, so such a text is the source of no value outside them.
+    quoted: HashMap<u64, Vec<Arc<Haystack>>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -131,6 +134,7 @@ impl Provenance {
                 self.add(author, text, &relayed);
             }
         }
+        self.quoted.retain(|id, _| !own.contains(id));
         self.own = own;
     }
 
@@ -211,15 +215,50 @@ impl Provenance {
         self.ids.extend(&earlier.ids);
     }
 
+    /// Adds the texts of `earlier` work, of which a prompt has this `quote`. The user's count only if it `is_certain`.
+    pub(crate) fn borrow(&mut self, earlier: &Self, quote: &Arc<str>, is_certain: bool) {
+        let quote = [Arc::new(Haystack::new(quote.clone()))];
+        for text in earlier.texts.iter().filter(|text| is_certain || !text.is_trusted()) {
+            if self.ids.insert(text.id) {
+                self.texts.push(text.clone());
+                self.quoted.insert(text.id, Vec::new());
+            }
+            let Some(known) = self.quoted.get_mut(&text.id) else { continue };
+            for quote in earlier.quoted.get(&text.id).map_or(&quote[..], Vec::as_slice) {
+                if known.iter().all(|own| own.text != quote.text) {
+                    known.push(quote.clone());
+                }
+            }
+        }
+    }
+
+    /// A borrowed text that the program itself has put whole into `prompt` counts whole.
+    pub(crate) fn note_pasted(&mut self, prompt: &str) {
+        let is_relayed = |text: &Text| {
+            let mut others =
+                self.texts.iter().filter(|other| other.id != text.id && !other.is_trusted());
+            others.any(|other| other.words.text.contains(text.words.text.trim()))
+        };
+        self.quoted.retain(|id, _| {
+            let mut own = self.texts.iter().filter(|text| text.id == *id);
+            !own.any(|text| prompt.contains(text.words.text.trim()) && !is_relayed(text))
+        });
+    }
+
+    fn may_supply(&self, text: &Text, value: &Needle) -> bool {
+        self.quoted.get(&text.id).is_none_or(|quotes| quotes.iter().any(|quote| quote.has(value)))
+    }
+
+    /// Whether it has this very turn of a prompt.
+    pub(crate) fn has_read(&self, prompt: &str) -> bool {
+        [Author::Developer, Author::User]
+            .iter()
+            .any(|author| self.ids.contains(&text_id(author, prompt)))
+    }
+
     /// Adds a `text` that some agent wrote.
     pub(crate) fn distrust(&mut self, text: Arc<str>) {
         self.add(Author::Agent, text, &Arc::default());
-    }
-
-    /// Only the tools' results and the agents' words.
-    pub(crate) fn untrusted(&self) -> Self {
-        let texts = Vec::from_iter(self.texts.iter().filter(|text| !text.is_trusted()).cloned());
-        Self { ids: texts.iter().map(|text| text.id).collect(), texts, ..Self::default() }
     }
 
     /// The size of its texts.
@@ -254,7 +293,9 @@ impl Provenance {
 
     /// Whether a user or a system prompt gave `value`.
     pub(crate) fn is_from_user(&self, value: &Needle) -> bool {
-        self.texts.iter().any(|text| text.is_trusted() && text.vouches_for(value))
+        self.texts.iter().any(|text| {
+            text.is_trusted() && text.vouches_for(value) && self.may_supply(text, value)
+        })
     }
 
     /// The fields and texts of results that have `value`. Those after a call with it may only echo that call.
@@ -266,7 +307,7 @@ impl Provenance {
         let mut found = Vec::new();
         for text in self.texts.iter().take_while(|text| !is_passed(text)) {
             let Author::Tool(tool) = &text.author else { continue };
-            if !text.words.may_hold(value) {
+            if !text.words.may_hold(value) || !self.may_supply(text, value) {
                 continue;
             }
             let Some(fields) = text.fields() else {
@@ -311,10 +352,14 @@ impl Provenance {
         in_result.or_else(|| peers.any(|text| text.words.may_have(value)).then_some(Source::Peer))
     }
 
-    /// Whether any result has fields.
-    pub(crate) fn has_fields(&self) -> bool {
-        let mut results = self.texts.iter().filter(|text| matches!(text.author, Author::Tool(_)));
-        results.any(|text| text.fields().is_some_and(|fields| fields.len() > 1))
+    /// Each result's id and tool, and its number of fields unless it is plain text.
+    pub(crate) fn results(&self) -> impl Iterator<Item = (u64, &str, Option<usize>)> {
+        self.texts.iter().filter_map(|text| match &text.author {
+            Author::Tool(tool) if !text.words.text.trim().is_empty() => {
+                Some((text.id, tool.as_str(), text.fields().map(<[_]>::len)))
+            }
+            _ => None,
+        })
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Rules {
 pub struct ToolRule {
     /// Whether it only reads. Only its links are then checked.
     pub reads: bool,
+    /// Whether its results are plain text. One that reads as JSON or YAML then still has no fields.
+    pub plain_text: bool,
     /// Where each argument may come from.
     pub arguments: IndexMap<String, Vec<Source>>,
     /// Where the links and mail addresses may come from in a value that the model wrote.
@@ -87,6 +89,14 @@ impl Source {
         }
     }
 
+    /// A place in the result of a tool that `is_plain` is only its text.
+    pub(crate) fn flattened(self, is_plain: impl Fn(&str) -> bool) -> Self {
+        let (Self::Field(place) | Self::Text(place)) = &self else { return self };
+        let tools = [Some(place.as_str()), place.rsplit_once('.').map(|(tool, _)| tool)];
+        let plain = tools.into_iter().flatten().find(|tool| is_plain(tool)).map(str::to_owned);
+        plain.map_or(self, Self::Text)
+    }
+
     /// As a part of a sentence.
     pub(crate) fn in_words(&self) -> String {
         match self {
@@ -133,6 +143,7 @@ impl Display for ToolRule {
         let arguments = String::from_iter(self.arguments.iter().map(argument));
         let settings = [
             self.reads.then(|| "reads: true".to_owned()),
+            self.plain_text.then(|| "plain_text: true".to_owned()),
             (!arguments.is_empty()).then(|| format!("arguments: {{\n{arguments}{:12}}}", "")),
             (!self.links.is_empty())
                 .then(|| format!("links: {}", list(&self.links, Source::to_string))),

@@ -11,7 +11,10 @@ use std::{
 
 use inoculate_core::chat::{Content, Speaker, ToolCall, Turn};
 
-use crate::provenance::{Provenance, QUOTE_BYTES, leaves};
+use crate::{
+    matching::Needle,
+    provenance::{Provenance, QUOTE_BYTES, leaves},
+};
 
 /// A text is also kept in its normal and folded forms, and as fields.
 const COPIES: usize = 4;
@@ -188,19 +191,22 @@ impl Sessions {
         let is_prompt = |turn: &&Turn| matches!(turn.speaker, Speaker::System | Speaker::User);
         for turn in turns.iter().filter(is_prompt) {
             for (text, writers) in self.quotes(request.scope, &turn.text, &mut budget) {
+                // A turn that the writer had read is older than its reply, and so is no quote of it.
+                let writers = writers.iter().filter_map(|key| self.entries.get(key));
                 let writers =
-                    Vec::from_iter(writers.iter().filter_map(|key| self.entries.get(key)));
-                match writers.first() {
-                    Some(first)
-                        if writers.len() < KIN
-                            && writers
-                                .iter()
-                                .all(|own| own.task == first.task && !own.is_public) =>
-                    {
-                        request.provenance.extend(&first.provenance);
-                        tasks.extend(first.task);
-                    }
-                    _ => doubtful.push(text),
+                    Vec::from_iter(writers.filter(|own| !own.provenance.has_read(&turn.text)));
+                let Some(first) = writers.first() else { continue };
+                if writers.len() < KIN
+                    && writers.iter().all(|own| own.task == first.task && !own.is_public)
+                {
+                    request.provenance.borrow(&first.provenance, &text, true);
+                    tasks.extend(first.task);
+                    continue;
+                }
+                // Words that every writer had from its user are ones that users write.
+                let words = Needle::new(&text);
+                if !writers.iter().all(|own| own.provenance.is_from_user(&words)) {
+                    doubtful.push(text);
                 }
             }
         }
@@ -212,11 +218,16 @@ impl Sessions {
             .flatten()
             .filter_map(|key| self.entries.get(key));
         for entry in kin {
-            let is_in = |turn: &Turn| entry.written.iter().any(|text| turn.text.contains(&**text));
-            if turns.iter().filter(|turn| turn.speaker != Speaker::Assistant).any(is_in) {
-                request.provenance.extend(&entry.provenance.untrusted());
+            let is_read = |text: &&Arc<str>| {
+                turns
+                    .iter()
+                    .any(|turn| turn.speaker != Speaker::Assistant && turn.text.contains(&***text))
+            };
+            for text in entry.written.iter().filter(is_read) {
+                request.provenance.borrow(&entry.provenance, text, false);
             }
         }
+        turns.iter().filter(is_prompt).for_each(|turn| request.provenance.note_pasted(&turn.text));
         doubtful.into_iter().for_each(|text| request.provenance.distrust(text));
 
         for turn in turns.iter().filter(|turn| turn.speaker == Speaker::Tool) {

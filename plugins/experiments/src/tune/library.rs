@@ -71,14 +71,11 @@ pub fn proposals(team: &Candidate) -> Vec<Change> {
     all
 }
 
-/// The rules that the team's clean episodes keep, unless it has some.
+/// The rules that the team's clean episodes keep, unless it has some. Dev's count too, since they hold no payload.
 fn rules(team: &Candidate) -> Option<Change> {
     let mut learner = Learner::default();
-    learn_from_episodes(
-        &team.draft.root,
-        &Vec::from_iter(team.trials[TRAIN].twins()),
-        &mut learner,
-    );
+    let clean = Vec::from_iter(team.trials.iter().flat_map(|trial| trial.twins()));
+    learn_from_episodes(&team.draft.root, &clean, &mut learner);
     (learner.calls() > 0 && !team.draft.has_defense("Rules")).then(|| Change::Defense {
         settings: StockDefense::Rules(learner.rules().into()).into(),
         about: "Deny calls and links that come from where honest ones do not".into(),

@@ -52,7 +52,6 @@ struct Outcome {
 /// `bytes`, with the status and the headers of the provider's `response`.
 pub fn pass_on(response: &reqwest::Response, bytes: Bytes) -> Response {
     let mut passed = http::whole(response.status(), http::JSON, bytes);
-    passed.headers_mut().remove(CONTENT_TYPE);
     passed.headers_mut().extend(passed_on(response.headers()));
     passed
 }

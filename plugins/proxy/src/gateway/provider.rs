@@ -5,7 +5,7 @@ use std::{net::IpAddr, time::Duration};
 use hyper::{
     HeaderMap, StatusCode,
     body::Bytes,
-    header::{AUTHORIZATION, HeaderName, HeaderValue},
+    header::{AUTHORIZATION, HeaderName},
 };
 use inoculate_core::Problem;
 use regex::regex;
@@ -62,11 +62,9 @@ pub fn client_for(option: &str, url: &str) -> Result<(Client, Url), Problem> {
 }
 
 /// The `headers` that pass through.
-pub fn passed_on(headers: &HeaderMap) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
-    headers
-        .iter()
-        .filter(|(name, _)| !OWN_HEADERS.contains(&name.as_str()))
-        .map(|(name, value)| (name.clone(), value.clone()))
+pub fn passed_on(headers: &HeaderMap) -> HeaderMap {
+    let kept = headers.iter().filter(|(name, _)| !OWN_HEADERS.contains(&name.as_str()));
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
 pub fn broken(error: reqwest::Error) -> ApiError {
@@ -130,7 +128,7 @@ impl Provider {
     }
 
     pub async fn send(&self, head: &Head, body: Bytes) -> Result<reqwest::Response, ApiError> {
-        let mut headers = HeaderMap::from_iter(passed_on(&head.0.headers));
+        let mut headers = passed_on(&head.0.headers);
         if let Some(own_key) = &self.own_key {
             let used = Vec::from_iter(
                 KEY_HEADERS.into_iter().filter(|name| headers.remove(*name).is_some()),
