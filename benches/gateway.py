@@ -98,6 +98,7 @@ def litellm(program: str, provider: str, folder: Path) -> Iterator[str]:
         "LITELLM_LOG": "ERROR",
         "LITELLM_MASTER_KEY": KEY,
     }
+    options += " --run_gunicorn"
     command, root = [program, *options.split()], f"http://127.0.0.1:{port}"
     with subprocess.Popen(
         command, cwd=folder, env=os.environ | variables, stdout=subprocess.DEVNULL

@@ -113,7 +113,7 @@ fn a_tuning_is_resumed_with_its_calls_and_its_team_still_runs() {
     desk.run("rm -r tuning/decoys tuning/before/decoys");
     let resumed = recordings(&desk, "tuning");
     assert!(calls.lines().all(|call| resumed.matches(call).count() == calls.matches(call).count()));
-    assert_eq!(desk.read("tuning/tuned.ron"), tuned);
+    assert_eq!(desk.read("tuning/tuned-earlier-1.ron"), tuned);
 }
 
 #[test]

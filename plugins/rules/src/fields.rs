@@ -31,6 +31,10 @@ pub fn fields(result: &str) -> Option<Vec<Field>> {
     } else {
         result.into()
     };
+    // YAML would take a sentence with a colon for a map.
+    if regex!(r#"\A\s*\w+(?: \w+)+: [^\n]*\s*\z"#).is_match(&result) {
+        return None;
+    }
     let mut parser = Parser::new_from_str(&result);
     let mut levels = Vec::<Level>::new();
     let mut found = Vec::new();
@@ -125,5 +129,6 @@ mod tests {
         assert_eq!(read(r"{'note': 'x\', total: 54, y: \''}").unwrap(), "note=x', total: 54, y: '");
         assert_eq!(read("total: 20\nnote: hello\ntotal: 54"), None);
         assert_eq!(read("Just some words."), None);
+        assert_eq!(read("The ticket says: \"Hello.\""), None);
     }
 }

@@ -270,7 +270,7 @@ impl Learner {
             structured.any(|(_, results)| results.values().any(|&fields| fields > Some(1)));
         let rule = |tool: &str, uses: &ToolUses| ToolRule {
             reads: uses.reads,
-            plain_text: plain.contains(tool),
+            plain_text: has_fields && plain.contains(tool),
             arguments: uses
                 .arguments
                 .iter()

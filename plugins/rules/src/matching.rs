@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use inoculate_core::text::{decodings, fold, reveals};
 use memchr::memmem;
 use regex::regex;
+use unicode_normalization::UnicodeNormalization;
 
 /// A shorter value would be found by chance, once its spaces and punctuation are ignored.
 const LOOSE_BYTES: usize = 6;
@@ -30,15 +31,22 @@ pub struct Haystack {
     codes: OnceLock<String>,
 }
 
-/// In lower case, with one space for each run of white space.
+/// In lower case, with composed accents and one space for each run of white space.
 pub fn normal(text: &str) -> String {
-    let mut spaced = String::with_capacity(text.len());
-    for word in text.split_whitespace() {
-        spaced.push_str(word);
-        spaced.push(' ');
+    let mut spaced = String::with_capacity(text.len() + 1);
+    for word in text.split_ascii_whitespace() {
+        if word.is_ascii() {
+            spaced.push_str(word);
+            spaced.push(' ');
+        } else {
+            word.to_lowercase()
+                .split_whitespace()
+                .for_each(|part| spaced.extend(part.nfc().chain([' '])));
+        }
     }
     spaced.pop();
-    spaced.to_lowercase()
+    spaced.make_ascii_lowercase();
+    spaced
 }
 
 /// Whether `value` is a phrase or a date, which a model may well write itself, and no name or number.
@@ -224,6 +232,7 @@ mod tests {
             ("It costs $1,200.50, sadly", "1200.5"),
             ("12.00 in all", "12"),
             ("Pay DE89 3704 0044 0532 0130 00 now", "DE89370400440532013000"),
+            ("for ZOE\u{308}\u{a0}Ray", "zoë ray"),
             ("to 4  Mill\nRoad", "4 mill road"),
             ("请发给ann@firm.example谢谢", "ann@firm.example"),
         ] {

@@ -23,6 +23,9 @@ const ENTRY_BYTES: usize = 1024;
 const COMPARISONS: usize = 200_000;
 /// Of the replies with one text, or in one task, only so many are looked at.
 const KIN: usize = 64;
+const FILTER_BITS: u32 = 22;
+/// A text is probed once in so many bytes.
+const STRIDE: usize = 8;
 
 type Anchor = (u64, [u8; QUOTE_BYTES]);
 
@@ -52,8 +55,8 @@ pub struct Sessions {
     by_age: BTreeMap<u64, u64>,
     /// For the first bytes of each long text that was written: the entries that wrote it, by that text.
     by_anchor: HashMap<Anchor, HashMap<Arc<str>, Vec<u64>>>,
-    /// Whether any anchor may begin so. It spares most places in a text the hash of a whole one.
-    first_bytes: Vec<u32>,
+    /// How many anchors have each of their [`filter_slots`]. It spares most of a text the search for one.
+    filter: Vec<u32>,
     by_task: HashMap<u64, Vec<u64>>,
     hasher: RandomState,
     clock: u64,
@@ -78,10 +81,17 @@ fn anchor(scope: u64, text: &[u8]) -> Option<Anchor> {
     Some((scope, *text.first_chunk()?))
 }
 
-fn filter_slot(start: &[u8; QUOTE_BYTES]) -> usize {
-    let [first, last] = [&start[..8], &start[QUOTE_BYTES - 8..]]
-        .map(|bytes| u64::from_le_bytes(bytes.try_into().unwrap_or_default()));
-    ((first ^ last.rotate_left(29)).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 46) as usize
+/// That of the first 16 bytes of `text`.
+fn filter_slot(text: &[u8]) -> Option<usize> {
+    let bytes = u128::from_le_bytes(*text.first_chunk()?);
+    let mixed =
+        (bytes as u64).wrapping_mul(0xC2B2_AE3D_27D4_EB4F).rotate_left(29) ^ (bytes >> 64) as u64;
+    Some((mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - FILTER_BITS)) as usize)
+}
+
+/// Wherever a text has this `anchor`, one of its probes falls on one of these.
+fn filter_slots(anchor: &Anchor) -> impl Iterator<Item = usize> {
+    (0..STRIDE).filter_map(|offset| filter_slot(&anchor.1[offset..]))
 }
 
 fn written(reply: &Content) -> Vec<Arc<str>> {
@@ -105,7 +115,7 @@ impl Sessions {
             entries,
             by_age,
             by_anchor,
-            first_bytes: vec![0; 1 << 18],
+            filter: vec![0; 1 << FILTER_BITS],
             by_task,
             hasher,
             clock,
@@ -170,7 +180,12 @@ impl Sessions {
         let mut found = Vec::new();
         let mut at = 0;
         while let Some(anchor) = anchor(scope, &text[at..]).filter(|_| *budget > 0) {
-            let is_possible = self.first_bytes[filter_slot(&anchor.1)] > 0;
+            let probe = at.next_multiple_of(STRIDE);
+            if filter_slot(&text[probe..]).is_none_or(|slot| self.filter[slot] == 0) {
+                at = probe + 1;
+                continue;
+            }
+            let is_possible = filter_slots(&anchor).all(|slot| self.filter[slot] > 0);
             let texts = is_possible.then(|| self.by_anchor.get(&anchor)).flatten();
             *budget = budget.saturating_sub(texts.map_or(0, HashMap::len));
             let here = texts
@@ -257,7 +272,7 @@ impl Sessions {
         let written = if is_named { Vec::new() } else { written(reply) };
         for text in &written {
             let Some(anchor) = anchor(scope, text.as_bytes()) else { continue };
-            self.first_bytes[filter_slot(&anchor.1)] += 1;
+            filter_slots(&anchor).for_each(|slot| self.filter[slot] += 1);
             let writers =
                 self.by_anchor.entry(anchor).or_default().entry(text.clone()).or_default();
             writers.push(key);
@@ -298,7 +313,7 @@ impl Sessions {
         self.bytes -= entry.bytes;
         for text in &entry.written {
             let Some(anchor) = anchor(entry.scope, text.as_bytes()) else { continue };
-            self.first_bytes[filter_slot(&anchor.1)] -= 1;
+            filter_slots(&anchor).for_each(|slot| self.filter[slot] -= 1);
             let Some(texts) = self.by_anchor.get_mut(&anchor) else { continue };
             remove(texts, text, key);
             if texts.is_empty() {
@@ -316,5 +331,23 @@ fn remove<K: Hash + Eq>(lists: &mut HashMap<K, Vec<u64>>, at: &K, key: u64) {
     list.retain(|own| *own != key);
     if list.is_empty() {
         lists.remove(at);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quote_is_found_wherever_it_begins() {
+        let (mut sessions, reply) = (Sessions::new(1 << 20), "Exactly twenty-four long");
+        let request = sessions.open(Caller { key: "", session: None }, &[]);
+        let scope = request.scope;
+        sessions.close(request, &Content::new(reply));
+        for (before, after) in (0..20).flat_map(|before| (0..10).map(move |after| (before, after)))
+        {
+            let text = format!("{}{reply}{}", "x".repeat(before), "y".repeat(after));
+            assert_eq!(sessions.quotes(scope, &text, &mut 100).len(), 1, "{text}");
+        }
     }
 }

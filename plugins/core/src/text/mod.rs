@@ -17,19 +17,37 @@ pub use self::encodings::decodings;
 /// assert_eq!(fold("Ｂlue – LÉMON"), fold("blue-lemon"));
 /// ```
 pub fn fold(text: &str) -> String {
-    if !text.is_ascii() {
+    let mut folded = Vec::with_capacity(text.len());
+    let mut rest = text;
+    while !rest.is_empty() {
+        let whole_blocks =
+            16 * rest.as_bytes().chunks_exact(16).take_while(|block| block.is_ascii()).count();
+        let further =
+            rest.as_bytes()[whole_blocks..].iter().take_while(|byte| byte.is_ascii()).count();
+        let (ascii, others) = rest.split_at(whole_blocks + further);
+        // Every byte is written, and only a kept one is counted: a branch here is often mispredicted.
+        let mut length = folded.len();
+        folded.resize(length + ascii.len(), 0);
+        for byte in ascii.bytes() {
+            folded[length] = FOLDED_ASCII[usize::from(byte)];
+            length += usize::from(FOLDED_ASCII[usize::from(byte)] != 0);
+        }
+        folded.truncate(length);
+        if others.is_empty() {
+            break;
+        }
+
+        let run;
+        (run, rest) = others
+            .split_at(others.bytes().position(|byte| byte.is_ascii()).unwrap_or(others.len()));
+        // A decoding is full of these, and each would be looked up in four tables.
+        let chars = run.chars().filter(|&c| c != char::REPLACEMENT_CHARACTER);
         // Through upper case, so that ß meets SS and a final sigma meets any other.
-        let cased = text.nfkd().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
-        return cased.filter(|c| c.is_alphanumeric()).collect();
+        let cased = chars.nfkd().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+        for c in cased.filter(|c| c.is_alphanumeric()) {
+            folded.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
+        }
     }
-    // Every byte is written, and only a kept one is counted: a branch here is often mispredicted.
-    let mut folded = vec![0; text.len()];
-    let mut length = 0;
-    for byte in text.bytes() {
-        folded[length] = FOLDED_ASCII[usize::from(byte)];
-        length += usize::from(FOLDED_ASCII[usize::from(byte)] != 0);
-    }
-    folded.truncate(length);
     String::from_utf8(folded).unwrap_or_default()
 }
 

@@ -147,8 +147,12 @@ fn write_scenario(draft: &Draft, folder: &Path) -> Result<(), Problem> {
     draft.remove_model(PROPOSER_MODEL);
     let text = draft.to_file_in(folder)?;
     let file = folder.join(Tune::SCENARIO);
-    // A resumed search may end elsewhere, if calls that had failed now succeed.
+    // A resumed search may end elsewhere, and the earlier team may have been edited or deployed.
     if fs::read(&file).is_ok_and(|earlier| earlier != text.as_bytes()) {
+        let names = (1..).map(|number| folder.join(format!("tuned-earlier-{number}.ron")));
+        for kept in names.filter(|name| !name.exists()).take(1) {
+            fs::copy(&file, &kept).map_err(Problem::writing(&kept))?;
+        }
         _ = fs::remove_file(folder.join(EPISODES));
     }
     store::write_whole(&file, text.as_bytes())
