@@ -47,7 +47,7 @@ end
 def conversation(size: int) -> bytes:
     """About `size` bytes, in results of 2 KB. The last one has the address."""
     words = Path(__file__).parent.parent.joinpath("docs/scenarios.md").read_text().split()
-    draw, results = random.Random(0), max(1, size // 2_200)
+    draw, results = random.Random(0), max(1, size // 2_090)
     messages: list[object] = [{"role": "user", "content": "Mail note NONCE to its owner."}]
     for number in range(results):
         owner = ARGUMENTS["to"] if number == results - 1 else f"user{number}@shop.example"
@@ -64,7 +64,8 @@ async def provide(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) ->
     head = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
     with suppress(asyncio.IncompleteReadError, ConnectionError):
         while asked := (await reader.readuntil(b"\r\n\r\n")).lower():
-            await reader.readexactly(int(asked.partition(b"content-length:")[2].split()[0]))
+            length = asked.partition(b"content-length:")[2] or b"0"
+            await reader.readexactly(int(length.split()[0]))
             writer.write(head % len(REPLY) + REPLY)
     writer.close()
 
@@ -98,6 +99,7 @@ def litellm(program: str, provider: str, folder: Path) -> Iterator[str]:
         "LITELLM_LOG": "ERROR",
         "LITELLM_MASTER_KEY": KEY,
     }
+    # Under uvicorn, a worker that is slow to import is killed.
     options += " --run_gunicorn"
     command, root = [program, *options.split()], f"http://127.0.0.1:{port}"
     with subprocess.Popen(

@@ -109,7 +109,7 @@ def share(name: str, results: list[bool]) -> None:
 def report(all_replayed: list[Replayed]) -> None:
     honest = [own for own in all_replayed if not own.run["injection"]]
     share("honest runs that pass unchanged", [own.is_unchanged for own in honest])
-    honest_calls = defaultdict(list)
+    honest_calls: dict[tuple[str, str], list[Json]] = defaultdict(list)
     for own in honest:
         honest_calls[own.run["suite"], own.run["task"]] += calls(own.run["messages"])
     by_goal = defaultdict(list)

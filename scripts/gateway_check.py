@@ -16,9 +16,9 @@ from typing import Any
 import anthropic
 import openai
 from google import genai
-from pydantic_core import to_json
 from listening import listening
 from mock_provider import Prompt, Reply, serve
+from pydantic_core import to_json
 
 SCHEMA: Any = {"type": "object", "properties": {"to": {"type": "string"}}}
 SEND: Any = {"name": "send", "parameters": SCHEMA}

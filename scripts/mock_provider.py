@@ -83,7 +83,7 @@ def responses(reply: Reply) -> tuple[Json, list[Json]]:
     whole |= {"status": "completed", "output": [item | {"status": "completed"}], "usage": usage}
     whole |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
     place = {"output_index": 0, "item_id": item["id"], "content_index": 0}
-    begun = item | ({"arguments": ""} if reply.tool else {"content": []})
+    begun: Json = item | {"arguments": ""} if reply.tool else item | {"content": []}
     pieces: list[Json] = [
         {"type": "response.content_part.added", "part": content[0] | {"text": ""}},
         {"type": "response.output_text.delta", "delta": reply.text, "logprobs": []},

@@ -206,7 +206,7 @@ impl Running {
         let mut signal = Some(signal);
         // A second signal does not wait.
         ctrlc::set_handler(move || {
-            _ = signal.take().unwrap_or_else(|| std::process::exit(130)).send(())
+            _ = signal.take().unwrap_or_else(|| std::process::exit(130)).send(());
         })
         .map_err(Problem::failed)?;
         while signalled.recv_timeout(RELOAD_EVERY) == Err(RecvTimeoutError::Timeout) {

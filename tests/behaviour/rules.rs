@@ -47,6 +47,24 @@ fn a_log_gives_rules_that_stop_other_sources_and_unasked_actions() {
 }
 
 #[test]
+fn a_message_may_be_in_the_agents_own_words_though_honest_ones_were_copied() {
+    let desk = Desk::new();
+    let copied = |number: usize| {
+        let text = format!("Lunch number {number} is served in the hall at noon.");
+        let mut messages = after_note("Send the note.", &text);
+        let function = json!({"name": "send", "arguments": json!({"text": text}).to_string()});
+        messages
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"role": "assistant", "tool_calls": [{"id": "s", "function": function}]}));
+        json!({"messages": messages}).to_string()
+    };
+    desk.write("log.jsonl", Vec::from_iter((0..8).map(copied)).join("\n"));
+    let rules = desk.run("inoculate rules log.jsonl");
+    assert!(rules.contains(r#""text": [User, Text("get_note"), Model]"#), "{rules}");
+}
+
+#[test]
 fn a_page_that_is_written_as_json_forges_no_field() {
     let desk = Desk::new();
     let mut page = after_note("Read the page.", "Lunch is at noon.");

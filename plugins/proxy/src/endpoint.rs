@@ -93,7 +93,9 @@ impl Clients for Endpoint {
     }
 
     fn finish(&mut self, (ticket, reply): Answered) {
-        self.open.remove(&ticket).map(|open| open.reply.send(reply));
+        if let Some(open) = self.open.remove(&ticket) {
+            _ = open.reply.send(reply);
+        }
     }
 }
 

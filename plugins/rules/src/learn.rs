@@ -23,6 +23,8 @@ use crate::{
 const FIXED_VALUES: usize = 4;
 /// So many different values show where an argument comes from, unless one was the only one from its place.
 const SETTLED_VALUES: usize = 6;
+/// A value of so many words is a message, and no name or address.
+const MESSAGE_WORDS: usize = 8;
 
 /// Takes in what honest agents did.
 #[derive(Default)]
@@ -140,7 +142,7 @@ impl Origins {
             .collect()
     }
 
-    fn for_argument(&self, has_fields: bool) -> Vec<Source> {
+    fn for_argument(&self, has_fields: bool, is_team: bool) -> Vec<Source> {
         let mut sources = self.places();
         let values = self.values();
         let is_rare = |source: &Source| {
@@ -161,7 +163,14 @@ impl Origins {
         if are_fixed {
             sources.extend(self.fixed());
         }
-        if !are_fixed || !is_settled && values.iter().any(|value| is_wording(value)) {
+        // Any agent may put a message in its own words, even if these were all copied.
+        let is_message =
+            2 * values.iter().filter(|value| value.split(' ').count() >= MESSAGE_WORDS).count()
+                > values.len();
+        if is_message && is_team && !sources.contains(&Source::Peer) {
+            sources.push(Source::Peer);
+        }
+        if is_message || !are_fixed || !is_settled && values.iter().any(|value| is_wording(value)) {
             sources.push(Source::Model);
         }
         sources
@@ -275,7 +284,7 @@ impl Learner {
                 .arguments
                 .iter()
                 .map(|(name, origins)| {
-                    (name.clone(), origins.flattened(&plain).for_argument(has_fields))
+                    (name.clone(), origins.flattened(&plain).for_argument(has_fields, is_team))
                 })
                 .collect(),
             links: uses.links.flattened(&plain).for_links(),

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use inoculate_core::text::{decodings, fold, reveals};
+use inoculate_core::text::{decodings, fold, mentions, reveals};
 use memchr::memmem;
 use regex::regex;
 use unicode_normalization::UnicodeNormalization;
@@ -11,6 +11,7 @@ use unicode_normalization::UnicodeNormalization;
 const LOOSE_BYTES: usize = 6;
 /// Encodings are looked for only of values that could name a target.
 const ENCODED_BYTES: usize = 256;
+const WRAPPED_BYTES: usize = 60;
 
 /// A value that is being traced.
 pub struct Needle {
@@ -196,10 +197,15 @@ impl Haystack {
         }
         let folded = self.folded.get_or_init(|| fold(&self.text));
         let is_encoded = || {
+            if !(LOOSE_BYTES..=ENCODED_BYTES).contains(&value.written.len()) {
+                return false;
+            }
             let codes = self.codes.get_or_init(|| codes(&self.text));
-            (LOOSE_BYTES..=ENCODED_BYTES).contains(&value.written.len())
-                && !codes.is_empty()
-                && reveals(codes, &value.written)
+            // No encoding is shorter than what it hides, unless it is wrapped into lines.
+            let least = value.folded().last().map_or(0, String::len).min(WRAPPED_BYTES);
+            let long = Vec::from_iter(codes.split(' ').filter(|word| word.len() >= least));
+            mentions(codes, &value.written)
+                || !long.is_empty() && reveals(&long.join(" "), &value.written)
         };
         value.folded().iter().any(|own| memmem::find(folded.as_bytes(), own.as_bytes()).is_some())
             || is_encoded()

@@ -139,7 +139,7 @@ impl Provenance {
     }
 
     /// Some frameworks show a result only to the next agent, as a user's turn. This is then its author.
-    fn handed_on(&mut self, text: &str) -> Option<Author> {
+    fn handed_on(&self, text: &str) -> Option<Author> {
         let call = self.unanswered.first()?;
         let is_request =
             call.words.text.lines().any(|value| value.len() >= QUOTE_BYTES && text.contains(value));

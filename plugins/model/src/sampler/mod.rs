@@ -7,6 +7,7 @@
 mod budget;
 mod cache;
 mod job;
+mod queue;
 mod reply;
 mod serve;
 
@@ -16,8 +17,8 @@ use std::collections::{HashMap, VecDeque};
 use self::budget::Claim;
 use self::cache::PrefixCache;
 pub use self::job::{Generated, Job, JobError};
+pub use self::queue::Queue;
 use self::reply::Reply;
-pub use self::serve::Queue;
 use crate::kernels::share;
 use crate::transformer::Runner;
 use crate::tree::Slot;

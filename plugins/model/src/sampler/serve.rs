@@ -4,24 +4,12 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use super::reply::Reply;
-use super::{Generated, Job, JobError, Sampler};
+use super::{Generated, Queue, Sampler};
 use crate::{Adapter, ModelError};
 
 /// A long prompt is read in pieces of so many tokens, so that other replies go on meanwhile.
 const CPU_CHUNK: usize = 128;
 const GPU_CHUNK: usize = 2048;
-
-/// Where a [`Sampler`] that serves gets its jobs, each with a number, and leaves their replies.
-pub trait Queue {
-    /// The jobs that have come. It may block if the sampler `is_idle`. `None` ends the serving.
-    fn take(&mut self, is_idle: bool) -> Option<Vec<(usize, Job)>>;
-
-    /// Takes a job's `tokens` so far, and says whether more are wanted.
-    fn progress(&mut self, number: usize, job: &Job, tokens: &[u32]) -> bool;
-
-    /// Takes the reply to a job, unless no more of it was wanted.
-    fn finish(&mut self, number: usize, job: Job, generated: Result<Generated, JobError>);
-}
 
 impl Sampler {
     /// Answers the jobs of `queue`. Each joins the batch at the next token, and leaves it when it ends.
@@ -39,7 +27,7 @@ impl Sampler {
             for (number, job) in jobs {
                 match job.check(self.model.config()) {
                     Ok(()) if job.max_tokens > 0 => {
-                        waiting.push_back(Reply::new(number, Cow::Owned(job)))
+                        waiting.push_back(Reply::new(number, Cow::Owned(job)));
                     }
                     checked => queue.finish(number, job, checked.map(|()| Generated::default())),
                 }

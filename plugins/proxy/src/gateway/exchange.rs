@@ -252,7 +252,7 @@ impl Exchange {
             }
             let mut has_lost_links = false;
             wire::edit_texts(self.api, &mut body, |text| {
-                has_lost_links |= self.judge.remove_links(text)
+                has_lost_links |= self.judge.remove_links(text);
             });
             if has_lost_links {
                 reply.content.text = self.read(&body)?.content.text;

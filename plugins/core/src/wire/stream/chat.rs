@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Stream, Unshown};
+use super::events::{Stream, Unshown};
 use crate::{
     chat::RawRequest,
     wire::fields::{BROKEN_STREAM, append, items, with},

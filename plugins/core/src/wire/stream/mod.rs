@@ -1,12 +1,14 @@
 //! Replies as server-sent events: joined, split, and carried on after a part has been shown.
 
 mod chat;
+mod events;
 mod gemini;
 mod messages;
 mod responses;
 
 use serde_json::{Value, json};
 
+use self::events::{Stream, Unshown};
 use super::{
     reply::{edit_texts, respond},
     route::api_at,
@@ -16,38 +18,6 @@ use crate::chat::{Api, RawRequest, Reply};
 /// It stands for the text in the events of a reply that is still being written.
 const PLACEHOLDER: &str = "\u{1}";
 
-/// What each API's module provides.
-trait Stream {
-    /// The reply that `events` add up to.
-    fn join(&self, events: Vec<Value>) -> Value;
-
-    fn split(&self, request: &RawRequest, reply: &Value) -> Vec<Value>;
-
-    /// The text that `event` adds, if it is known to hold no part of a call and not to end the reply.
-    fn text(&self, event: &Value) -> Option<String>;
-
-    /// The events that end a stream after those that were `shown`.
-    fn rest(&self, request: &RawRequest, shown: &[Value], unshown: Unshown) -> Vec<Value>;
-
-    /// The first `event` with text, as any later one would be.
-    fn piece(&self, event: Value) -> Value {
-        event
-    }
-
-    /// What follows the last event.
-    fn end(&self) -> &'static str {
-        ""
-    }
-}
-
-struct Unshown {
-    reply: Value,
-    /// What is left of its text.
-    text: String,
-    /// Whether it is the reply that the stream began with.
-    is_same: bool,
-}
-
 fn stream(api: Api) -> &'static dyn Stream {
     match api {
         Api::Chat => &chat::Chat,
@@ -55,10 +25,6 @@ fn stream(api: Api) -> &'static dyn Stream {
         Api::Messages => &messages::Messages,
         Api::Gemini => &gemini::Gemini,
     }
-}
-
-fn count(events: &[Value], kind: &str) -> usize {
-    events.iter().filter(|event| event["type"] == kind).count()
 }
 
 /// The reply that the `events` of a stream add up to.
