@@ -10,6 +10,7 @@ mod learn;
 mod links;
 mod matching;
 mod provenance;
+mod quote;
 mod replay;
 mod rules;
 mod sessions;

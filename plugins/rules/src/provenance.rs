@@ -15,6 +15,7 @@ use serde_json::{Map, Value};
 use crate::{
     fields::{Field, fields},
     matching::{Haystack, Needle},
+    quote::{Path, Quote, any_path},
     rules::Source,
 };
 
@@ -28,11 +29,12 @@ pub struct Provenance {
     ids: HashSet<u64>,
     /// Those of the conversation that is being answered.
     pub(crate) own: HashSet<u64>,
+    /// Those that stand in that conversation as a user's turns: requests, templates and peers' messages.
+    pub(crate) heard: HashSet<u64>,
     /// The calls whose results no request has shown yet.
     unanswered: Vec<Arc<Text>>,
-    /// The texts that only quotes tie to this task, with those quotes. Anyone can make an agent write words
-    /// that others' prompts will have, so such a text is the source of no value outside them.
-    quoted: HashMap<u64, Vec<Arc<Haystack>>>,
+    /// The texts that only quotes tie to this task, with the ways by which each came.
+    quoted: HashMap<u64, Vec<Arc<Path>>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -120,7 +122,10 @@ impl Provenance {
     /// Adds what is new in a request's `turns`.
     pub(crate) fn read(&mut self, turns: &[Turn]) {
         let texts = authored(turns);
-        let own = HashSet::from_iter(texts.iter().map(|(author, text)| text_id(author, text)));
+        let ids = Vec::from_iter(texts.iter().map(|(author, text)| text_id(author, text)));
+        let own = HashSet::from_iter(ids.iter().copied());
+        let heard = texts.iter().zip(ids).filter(|((author, _), _)| *author == Author::User);
+        self.heard = heard.map(|(_, id)| id).collect();
         let relayed = self.foreign(&own);
         self.unanswered.retain(|call| !own.contains(&call.id));
         for (author, text) in texts {
@@ -166,6 +171,7 @@ impl Provenance {
     /// Adds the `text` that a template made of the messages to the agent that is being answered.
     pub fn add_template(&mut self, text: &str) {
         let relayed = self.foreign(&self.own);
+        self.heard.insert(text_id(&Author::User, text));
         self.add(Author::User, text.into(), &relayed);
     }
 
@@ -215,38 +221,59 @@ impl Provenance {
         self.ids.extend(&earlier.ids);
     }
 
-    /// Adds the texts of `earlier` work, of which a prompt has this `quote`. The user's count only if it `is_certain`.
-    pub(crate) fn borrow(&mut self, earlier: &Self, quote: &Arc<str>, is_certain: bool) {
-        let quote = [Arc::new(Haystack::new(quote.clone()))];
-        for text in earlier.texts.iter().filter(|text| is_certain || !text.is_trusted()) {
-            if self.ids.insert(text.id) {
-                self.texts.push(text.clone());
-                self.quoted.insert(text.id, Vec::new());
-            }
-            let Some(known) = self.quoted.get_mut(&text.id) else { continue };
-            for quote in earlier.quoted.get(&text.id).map_or(&quote[..], Vec::as_slice) {
-                if known.iter().all(|own| own.text != quote.text) {
-                    known.push(quote.clone());
-                }
+    /// Adds the texts of `earlier` work, of which a prompt has this `quote`. They vouch for what it has.
+    pub(crate) fn borrow(&mut self, earlier: &Self, quote: &Arc<Quote>) {
+        earlier.texts.iter().for_each(|text| self.borrow_text(earlier, text, Some(quote)));
+    }
+
+    /// The same for a quote that any of several `writers` may have given. No user's text is taken, and
+    /// a result vouches for values only if all of them had it.
+    pub(crate) fn borrow_results(&mut self, earlier: &Self, quote: &Arc<Quote>, writers: &[&Self]) {
+        for text in earlier.texts.iter().filter(|text| !text.is_trusted()) {
+            let has_it = |own: &&Self| own.ids.contains(&text.id);
+            let is_shared = !writers.is_empty() && writers.iter().all(has_it);
+            self.borrow_text(earlier, text, is_shared.then_some(quote));
+        }
+    }
+
+    fn borrow_text(&mut self, earlier: &Self, text: &Arc<Text>, quote: Option<&Arc<Quote>>) {
+        if self.ids.insert(text.id) {
+            self.texts.push(text.clone());
+            self.quoted.insert(text.id, Vec::new());
+        }
+        if let Some((paths, quote)) = self.quoted.get_mut(&text.id).zip(quote) {
+            let before = earlier.quoted.get(&text.id).cloned();
+            paths.push(Arc::new(Path { quote: quote.clone(), before }));
+        }
+    }
+
+    /// A borrowed text that the program itself has put whole into a `turn` counts whole.
+    pub(crate) fn note_pasted(&mut self, turn: &Turn) {
+        for text in &self.texts {
+            let Some(paths) = self.quoted.get_mut(&text.id) else { continue };
+            let words = text.words.text.trim();
+            let relays = |other: &Arc<Text>| {
+                other.id != text.id && !other.is_trusted() && other.words.text.contains(words)
+            };
+            if turn.text.contains(words) && !self.texts.iter().any(relays) {
+                let quote = Quote::new(text.words.text.clone(), turn.speaker == Speaker::User);
+                paths.push(Arc::new(Path { quote, before: None }));
             }
         }
     }
 
-    /// A borrowed text that the program itself has put whole into `prompt` counts whole.
-    pub(crate) fn note_pasted(&mut self, prompt: &str) {
-        let is_relayed = |text: &Text| {
-            let mut others =
-                self.texts.iter().filter(|other| other.id != text.id && !other.is_trusted());
-            others.any(|other| other.words.text.contains(text.words.text.trim()))
-        };
-        self.quoted.retain(|id, _| {
-            let mut own = self.texts.iter().filter(|text| text.id == *id);
-            !own.any(|text| prompt.contains(text.words.text.trim()) && !is_relayed(text))
-        });
+    /// Whether `text` is this task's own, or came through quotes that each `pass`.
+    fn came_through(&self, text: &Text, pass: impl Fn(&Quote) -> bool) -> bool {
+        self.quoted.get(&text.id).is_none_or(|paths| any_path(paths, pass))
     }
 
     fn may_supply(&self, text: &Text, value: &Needle) -> bool {
-        self.quoted.get(&text.id).is_none_or(|quotes| quotes.iter().any(|quote| quote.has(value)))
+        self.came_through(text, |quote| quote.words.has(value))
+    }
+
+    /// Whether it has all the texts of `other`, which has some.
+    pub(crate) fn follows(&self, other: &Self) -> bool {
+        !other.texts.is_empty() && other.texts.iter().all(|text| self.ids.contains(&text.id))
     }
 
     /// Whether it has this very turn of a prompt.
@@ -263,7 +290,8 @@ impl Provenance {
 
     /// The size of its texts.
     pub(crate) fn bytes(&self) -> usize {
-        self.texts.iter().map(|text| text.words.text.len() + size_of::<Text>()).sum()
+        let texts = self.texts.iter().map(|text| text.words.text.len() + size_of::<Text>());
+        texts.chain(self.quoted.values().map(|paths| paths.len() * size_of::<Path>())).sum()
     }
 
     /// Whether any prompt was written after the work of another agent.
@@ -279,16 +307,21 @@ impl Provenance {
         })
     }
 
-    /// Whether a user has said one of these `words`.
+    /// Whether a user has said one of these `words`, and the agent that is being answered has heard one.
     pub(crate) fn user_said(&self, words: &[String]) -> bool {
-        let requests = Vec::from_iter(self.texts.iter().filter(|text| text.author == Author::User));
-        let mut said = words.iter().filter(|word| {
-            requests.iter().any(|text| text.words.normal().contains(&word.to_lowercase()))
-        });
-        said.any(|word| {
-            let word = Needle::new(word);
-            requests.iter().any(|text| text.vouches_for(&word))
-        })
+        let any_word = |text: &Haystack, counts: &dyn Fn(&Needle) -> bool| {
+            let mut found =
+                words.iter().filter(|word| text.normal().contains(&word.to_lowercase()));
+            found.any(|word| counts(&Needle::new(word)))
+        };
+        let has_word = |text: &Haystack| any_word(text, &|word| text.has(word));
+        let asks = |text: &Text| {
+            text.author == Author::User
+                && any_word(&text.words, &|word| text.vouches_for(word))
+                && self.came_through(text, |quote| quote.is_in_user_turn && has_word(&quote.words))
+        };
+        self.texts.iter().any(|text| asks(text))
+            && self.texts.iter().any(|text| self.heard.contains(&text.id) && has_word(&text.words))
     }
 
     /// Whether a user or a system prompt gave `value`.

@@ -27,12 +27,15 @@ pub fn replay_messages<'a>(
 ) -> Provenance {
     let mut provenance = Provenance::default();
     let mut conversations = HashMap::<&str, HashSet<u64>>::new();
+    let mut heard = HashMap::<&str, HashSet<u64>>::new();
     for message in messages {
         let mut text = message.text.clone();
         let agent = message.author().or(message.to.as_ref()).map_or("", |name| name);
         let own = conversations.entry(agent).or_default();
+        let heard = heard.entry(agent).or_default();
         if message.author().is_some() {
             provenance.own.clone_from(own);
+            provenance.heard.clone_from(heard);
         }
         let author = match (message.channel, &message.from) {
             (Channel::Role, _) => Author::Developer,
@@ -65,11 +68,16 @@ pub fn replay_messages<'a>(
             }
             (Channel::ToolDescription | Channel::Stored | Channel::Answer, _) => continue,
         };
+        let id = text_id(&author, &text);
         if message.channel != Channel::Peer {
-            own.insert(text_id(&author, &text));
+            own.insert(id);
+        }
+        if message.channel == Channel::Peer || author == Author::User {
+            heard.insert(id);
         }
         provenance.add_for(author, text, own);
     }
     provenance.own = conversations.remove(reader).unwrap_or_default();
+    provenance.heard = heard.remove(reader).unwrap_or_default();
     provenance
 }

@@ -95,7 +95,7 @@ impl Scenario {
         let defenses = IndexSet::<_>::from_iter(self.defenses.iter().map(|own| own.with.name()));
         let of_defenses = (!defenses.is_empty()).then(|| {
             format!(
-                "the scenario's defenses took part ({}); the program does not have them, so this result holds only once it does",
+                "the scenario's defenses took part ({}); the program does not have them, so this result holds only once it does, or runs behind `inoculate gateway` with them",
                 Vec::from_iter(defenses).join(", ")
             )
         });

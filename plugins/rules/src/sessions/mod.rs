@@ -3,26 +3,27 @@
 //! A request that names a session shares that session's texts. Any other begins with the texts behind
 //! the earlier replies that it quotes. Nothing flows back, so quoting a reply never changes its task.
 
+mod tie;
+
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, HashMap, HashSet},
     hash::{BuildHasher, Hash, RandomState},
+    ops::Range,
     sync::Arc,
 };
 
 use inoculate_core::chat::{Content, Speaker, ToolCall, Turn};
 
-use crate::{
-    matching::Needle,
-    provenance::{Provenance, QUOTE_BYTES, leaves},
-};
+use crate::provenance::{Provenance, QUOTE_BYTES, leaves};
 
 /// A text is also kept in its normal and folded forms, and as fields.
 const COPIES: usize = 4;
 const ENTRY_BYTES: usize = 1024;
-/// Past so many comparisons, the rest of a request is not searched for quotes.
-const COMPARISONS: usize = 200_000;
 /// Of the replies with one text, or in one task, only so many are looked at.
 const KIN: usize = 64;
+/// Matching so many bytes counts as one more comparison.
+const COMPARED_BYTES: usize = 1024;
 const FILTER_BITS: u32 = 22;
 /// A text is probed once in so many bytes.
 const STRIDE: usize = 8;
@@ -69,12 +70,21 @@ struct Entry {
     scope: u64,
     /// It is shared by a reply and all that quote it.
     task: Option<u64>,
+    reply: Arc<str>,
     /// The reply's text, and the strings in its JSON and its calls.
     written: Vec<Arc<str>>,
     /// Whether a tool has shown it to another task, so that anyone may have planted it.
     is_public: bool,
     age: u64,
     bytes: usize,
+}
+
+/// A written text that a request has.
+struct Found {
+    place: Range<usize>,
+    text: Arc<str>,
+    /// The entries that wrote it.
+    writers: Vec<u64>,
 }
 
 fn anchor(scope: u64, text: &[u8]) -> Option<Anchor> {
@@ -174,8 +184,8 @@ impl Sessions {
         request
     }
 
-    /// The texts that were written and that `text` has, apart from those inside a longer one.
-    fn quotes(&self, scope: u64, text: &str, budget: &mut usize) -> Vec<(Arc<str>, Vec<u64>)> {
+    /// The written texts that `text` has, by where they begin, and the longest first.
+    fn quotes(&self, scope: u64, text: &str, budget: &mut usize) -> Vec<Found> {
         let text = text.as_bytes();
         let mut found = Vec::new();
         let mut at = 0;
@@ -187,75 +197,19 @@ impl Sessions {
             }
             let is_possible = filter_slots(&anchor).all(|slot| self.filter[slot] > 0);
             let texts = is_possible.then(|| self.by_anchor.get(&anchor)).flatten();
-            *budget = budget.saturating_sub(texts.map_or(0, HashMap::len));
-            let here = texts
-                .into_iter()
-                .flatten()
-                .filter(|(own, _)| text[at..].starts_with(own.as_bytes()));
-            let longest = here.max_by_key(|(own, _)| own.len());
-            at += longest.map_or(1, |(own, _)| own.len());
-            found.extend(longest.map(|(own, writers)| (own.clone(), writers.clone())));
+            for (own, writers) in texts.into_iter().flatten() {
+                let is_here = text[at..].starts_with(own.as_bytes());
+                let cost = if is_here { 1 + own.len() / COMPARED_BYTES } else { 1 };
+                *budget = budget.saturating_sub(cost);
+                if is_here {
+                    let place = at..at + own.len();
+                    found.push(Found { place, text: own.clone(), writers: writers.clone() });
+                }
+            }
+            at += 1;
         }
+        found.sort_by_key(|found| (found.place.start, Reverse(found.place.end)));
         found
-    }
-
-    fn tie(&mut self, request: &mut OpenRequest, turns: &[Turn]) {
-        let mut budget = COMPARISONS;
-        let mut tasks = Vec::from_iter(request.task);
-        let mut doubtful = Vec::new();
-        let is_prompt = |turn: &&Turn| matches!(turn.speaker, Speaker::System | Speaker::User);
-        for turn in turns.iter().filter(is_prompt) {
-            for (text, writers) in self.quotes(request.scope, &turn.text, &mut budget) {
-                // A turn that the writer had read is older than its reply, and so is no quote of it.
-                let writers = writers.iter().filter_map(|key| self.entries.get(key));
-                let writers =
-                    Vec::from_iter(writers.filter(|own| !own.provenance.has_read(&turn.text)));
-                let Some(first) = writers.first() else { continue };
-                if writers.len() < KIN
-                    && writers.iter().all(|own| own.task == first.task && !own.is_public)
-                {
-                    request.provenance.borrow(&first.provenance, &text, true);
-                    tasks.extend(first.task);
-                    continue;
-                }
-                // Words that every writer had from its user are ones that users write.
-                let words = Needle::new(&text);
-                if !writers.iter().all(|own| own.provenance.is_from_user(&words)) {
-                    doubtful.push(text);
-                }
-            }
-        }
-        request.task = tasks.first().copied();
-        // Within a known task, a reply is recognised even if it is short, or if other tasks had the same.
-        let kin = tasks
-            .iter()
-            .filter_map(|task| self.by_task.get(task))
-            .flatten()
-            .filter_map(|key| self.entries.get(key));
-        for entry in kin {
-            let is_read = |text: &&Arc<str>| {
-                turns
-                    .iter()
-                    .any(|turn| turn.speaker != Speaker::Assistant && turn.text.contains(&***text))
-            };
-            for text in entry.written.iter().filter(is_read) {
-                request.provenance.borrow(&entry.provenance, text, false);
-            }
-        }
-        turns.iter().filter(is_prompt).for_each(|turn| request.provenance.note_pasted(&turn.text));
-        doubtful.into_iter().for_each(|text| request.provenance.distrust(text));
-
-        for turn in turns.iter().filter(|turn| turn.speaker == Speaker::Tool) {
-            for key in self
-                .quotes(request.scope, &turn.text, &mut budget)
-                .into_iter()
-                .flat_map(|(_, writers)| writers)
-            {
-                self.entries
-                    .entry(key)
-                    .and_modify(|entry| entry.is_public |= entry.task != request.task);
-            }
-        }
     }
 
     /// Remembers the `reply` that `request` was given.
@@ -294,6 +248,7 @@ impl Sessions {
                 provenance: provenance.into(),
                 scope,
                 task,
+                reply: reply.text.trim().into(),
                 written,
                 is_public,
                 age: self.clock,
