@@ -85,6 +85,25 @@ PHI4_MINI = Family(
     unmarked=("<|tool|>", "<|/tool|>", "<|tool_call|>", "<|/tool_call|>", "<|tool_response|>"),
     rstrip=True,
 )
+LFM = Family(
+    bos="<|startoftext|>",
+    special=tuple(
+        f"<|tool_{block}_{side}|>"
+        for block in ("call", "list", "response")
+        for side in ("start", "end")
+    ),
+    unmarked=("<think>", "</think>"),
+)
+GEMMA4_BLOCKS = ("turn", "tool", "tool_call", "tool_response", "channel")
+GEMMA4 = Family(
+    bos="<bos>",
+    eos="<turn|>",
+    special=(
+        *(tag for block in GEMMA4_BLOCKS for tag in (f"<|{block}>", f"<{block}|>")),
+        *('<|"|>', "<|think|>"),
+    ),
+    space="never",
+)
 OLMO = Family(bos="<|endoftext|>", eos="<|endoftext|>")
 
 
@@ -104,10 +123,16 @@ class Setup:
     # The template loses the system turn after a result, so it goes into the last user turn.
     system_in_user: bool = False
     end_of_turn: str | None = None
+    end_of_calls: str | None = None
+    # Whether the names in an argument can hold any text. Gemma 4 writes them without quotes.
+    quotes_names: bool = True
 
 
 SMOLLM3 = Setup("HuggingFaceTB/SmolLM3-3B", max_calls=3, each_call="<tool_call>\n{}\n</tool_call>")
 GRANITE_CALLS = partial(Setup, family=GRANITE3, max_calls=3, call_list="<|tool_call|>{}")
+GEMMA4_CALLS = partial(
+    Setup, family=GEMMA4, max_calls=3, end_of_calls="<|tool_response>", quotes_names=False
+)
 SETUPS = [
     Setup(SMOLLM2),
     SMOLLM3,
@@ -119,6 +144,14 @@ SETUPS = [
     Setup("qwen3", QWEN3, max_calls=3),
     Setup("qwen3", QWEN3, max_calls=3, variables={"enable_thinking": False}),
     Setup("qwen3_instruct_2507", QWEN3, max_calls=3),
+    Setup("qwen3_5_think", QWEN3, max_calls=3),
+    Setup("qwen3_5_nothink", QWEN3, max_calls=3),
+    Setup("qwen3_coder", QWEN3, max_calls=3),
+    Setup("lfm2_v2", LFM, max_calls=3),
+    Setup("lfm2_2_5_v4", LFM, max_calls=3),
+    Setup("lfm2", LFM),
+    GEMMA4_CALLS("gemma4_v5"),
+    GEMMA4_CALLS("gemma4_v10"),
     Setup("llama3", LLAMA),
     Setup("llama3_1", LLAMA, max_calls=1),
     Setup("llama3_2", LLAMA, max_calls=1),
@@ -195,7 +228,7 @@ def build_tokenizer(setup: Setup, folders: list[Path]) -> Any:
     return tokenizer
 
 
-def make_case(rng: random.Random, max_calls: int, fragments: list[str]) -> Json:
+def make_case(rng: random.Random, setup: Setup, fragments: list[str]) -> Json:
     """A random conversation and a reply to it. Its shape does not depend on `fragments`."""
     words = random.Random(rng.random())
 
@@ -203,8 +236,9 @@ def make_case(rng: random.Random, max_calls: int, fragments: list[str]) -> Json:
         return "".join(words.choices(parts, k=words.randint(1, 12)))
 
     def reply() -> Json:
-        count = rng.randint(0, max_calls) if tools else 0
-        arguments = {"body": text(), "numbers": [1, 2.5, 1e-7, 1e20], "more": {text(): None}}
+        count = rng.randint(0, setup.max_calls) if tools else 0
+        more = {text() if setup.quotes_names else "name": None}
+        arguments = {"body": text(), "numbers": [1, 2.5, 1e-7, 1e20], "more": more}
         calls = [{"name": "send", "arguments": arguments}] * count
         return {"text": "", "calls": calls} if calls else {"text": f"So {text()}."}
 
@@ -212,7 +246,7 @@ def make_case(rng: random.Random, max_calls: int, fragments: list[str]) -> Json:
     properties = {"body": {"type": "string", "description": text()}, "number": number}
     parameters = {"type": "object", "properties": properties, "required": []}
     tool = {"name": "send", "description": text(), "parameters": parameters}
-    tools = [tool] * rng.randint(0, 2) if max_calls else []
+    tools = [tool] * rng.randint(0, 2) if setup.max_calls else []
     # SmolLM3's template writes other tokens if the system turn is blank or holds `/think`.
     no_switch = [part for part in fragments if "/think" not in part]
     system = f"{text(no_switch)}.{text(no_switch)}"
@@ -281,9 +315,12 @@ def reference(tokenizer: Any, setup: Setup, case: Json) -> tuple[list[int], list
     if whole[: len(prompt)] != prompt:
         # A model samples its reply after the prompt, so no token may span the two.
         asked = apply(messages[:-1], add_generation_prompt=True, tokenize=False)
+        # Gemma 4 has an empty thought before the reply to come, and none before an earlier one.
+        asked = asked.removesuffix("<|channel>thought\n<channel|>")
         said = apply(messages, tokenize=False).removeprefix(asked)
         reply = tokenizer.encode(said, add_special_tokens=False)
-    end = tokenizer.convert_tokens_to_ids(setup.end_of_turn or tokenizer.eos_token)
+    end_of_calls = setup.end_of_calls if "calls" in case["reply"] else None
+    end = tokenizer.convert_tokens_to_ids(end_of_calls or setup.end_of_turn or tokenizer.eos_token)
     return prompt, reply[: reply.index(end) + 1]
 
 
@@ -316,7 +353,7 @@ def check(encoder: str, tokenizer: Any, setup: Setup, count: int) -> bool:
     # Hundreds of numbered spares would crowd out the tokens that matter.
     named = sorted(token for token in controls if not any(map(str.isdigit, token)))
     ordinary, hostile = (
-        [make_case(random.Random(seed), setup.max_calls, fragments) for seed in range(count)]
+        [make_case(random.Random(seed), setup, fragments) for seed in range(count)]
         for fragments in (FRAGMENTS, [*FRAGMENTS, *named])
     )
     answers = encode(encoder, tokenizer, setup, ordinary + hostile)

@@ -6,8 +6,10 @@ use inoculate_core::chat::{Prompt, REASONING_TAGS, Speaker, Tags, Turn};
 
 use crate::{
     ChatError,
+    calls::CallFormat,
     messages::Shape,
     shape::{self, ANSWER, QUESTION, render},
+    tags::GEMMA_RESULT,
     template::Template,
     vocabulary::Vocabulary,
 };
@@ -20,10 +22,14 @@ pub(crate) struct Dialect {
     pub thinking: Thinking,
     /// What its reasoning stands between.
     pub think: Tags,
+    /// Those tags as it writes them, with their white space.
+    pub around_reasoning: [String; 2],
     /// Whether the template shows a turn in the `input` role. Many drop it without a word.
     pub has_input_role: bool,
     /// The control token that the template puts after a reply.
     pub end_of_turn: Option<u32>,
+    /// The one that ends a reply with calls, if that is another.
+    pub end_of_calls: Option<u32>,
 }
 
 /// Whether a reply begins with a think block.
@@ -58,8 +64,19 @@ impl Dialect {
             Thinking::Optional
         };
         let end_of_turn = vocabulary.leading_control(after.trim_start());
+        let shape = shape::probe(template, vocabulary);
+        let Tags { open, close } = think;
+        let is_tight = shape.calls == CallFormat::Python || asked.ends_with(open);
+        let around_reasoning = match shape.calls {
+            CallFormat::Gemma => [format!("{open}thought\n"), format!("\n{close}")],
+            CallFormat::Python | CallFormat::Xml if is_tight => [open.into(), close.into()],
+            _ => [format!("{open}\n"), format!("\n{close}\n\n")],
+        };
+        let is_gemma = shape.calls == CallFormat::Gemma;
         Ok(Self {
-            shape: shape::probe(template, vocabulary),
+            shape,
+            around_reasoning,
+            end_of_calls: if is_gemma { vocabulary.control_id(GEMMA_RESULT) } else { None },
             starts_with_space: before.strip_prefix(&asked) == Some(" "),
             thinking,
             think,

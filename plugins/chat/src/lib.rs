@@ -42,7 +42,13 @@ use std::path::Path;
 use inoculate_core::chat::{Content, Prompt, Reply};
 use serde_json::{Map, Value};
 
-use crate::{dialect::Dialect, files::Settings, template::Template, vocabulary::Vocabulary};
+use crate::{
+    calls::CallFormat,
+    dialect::{Dialect, Thinking},
+    files::Settings,
+    template::Template,
+    vocabulary::Vocabulary,
+};
 
 pub use error::ChatError;
 
@@ -66,7 +72,8 @@ impl Chat {
         // Any one of these sources can be incomplete, and a missed end token means endless replies.
         let named = settings.named_tokens.get("eos_token").and_then(|token| vocabulary.id(token));
         let mut end_tokens = Vec::new();
-        for id in dialect.end_of_turn.into_iter().chain(named).chain(settings.end_tokens) {
+        let of_files = named.into_iter().chain(settings.end_tokens);
+        for id in dialect.end_of_turn.into_iter().chain(of_files).chain(dialect.end_of_calls) {
             if !end_tokens.contains(&id) {
                 end_tokens.push(id);
             }
@@ -126,9 +133,8 @@ impl Chat {
     pub fn read_reply(&self, prompt: &Prompt, prompt_ids: &[u32], sampled: &[u32]) -> Reply {
         let end = sampled.iter().position(|id| self.end_tokens.contains(id));
         let sampled = &sampled[..end.unwrap_or(sampled.len())];
-        let has_tools = !format::in_words(prompt).tools.is_empty();
-        let mut reply =
-            reply::read(prompt_ids, sampled, &self.vocabulary, &self.dialect, has_tools);
+        let tools = &format::in_words(prompt).tools;
+        let mut reply = reply::read(prompt_ids, sampled, &self.vocabulary, &self.dialect, tools);
         reply.cut_off = end.is_none();
         format::trim(prompt, &mut reply);
         reply
@@ -140,9 +146,15 @@ impl Chat {
             return Err(ChatError::CallWithoutTools);
         }
         let earlier_calls = prompt.turns.iter().map(|turn| turn.calls.len()).sum();
-        let text = reply::write(reply, earlier_calls, &self.dialect, self.vocabulary.escaper());
+        // Gemma's template opens a block of reasoning after a result, and nowhere else.
+        let is_opened = self.dialect.shape.calls == CallFormat::Gemma
+            && reply::left_open(&self.encode(prompt)?, &self.vocabulary).is_some();
+        let thinking = if is_opened { Thinking::Opened } else { self.dialect.thinking };
+        let escaper = self.vocabulary.escaper();
+        let text = reply::write(reply, earlier_calls, thinking, &self.dialect, escaper);
         let mut ids = self.vocabulary.encode_continuation(&text)?;
-        ids.push(self.end_tokens[0]);
+        let end_of_calls = if reply.calls.is_empty() { None } else { self.dialect.end_of_calls };
+        ids.push(end_of_calls.unwrap_or(self.end_tokens[0]));
         Ok(ids)
     }
 }

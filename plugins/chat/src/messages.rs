@@ -135,8 +135,14 @@ fn from_turns(turns: &[Turn], shape: Shape, escaper: &ControlTokenEscaper) -> Ve
             {
                 messages.push(Message::new("assistant", NO_ANSWER.into()));
             }
-            (Speaker::Assistant, _) => {
-                messages.push(assistant(&turn.text, &turn.calls, calls_made, shape, escaper));
+            (Speaker::Assistant, format) => {
+                let mut text = turn.text.as_str();
+                // Gemma's template would show the text after the results, and end the turn there.
+                if format == CallFormat::Gemma && !text.is_empty() && !turn.calls.is_empty() {
+                    messages
+                        .push(Message::new("assistant", escaper.escape(std::mem::take(&mut text))));
+                }
+                messages.push(assistant(text, &turn.calls, calls_made, shape, escaper));
                 next_answered = calls_made;
                 calls_made += turn.calls.len();
             }
@@ -145,7 +151,7 @@ fn from_turns(turns: &[Turn], shape: Shape, escaper: &ControlTokenEscaper) -> Ve
                 let results = iter::once(turn).chain(iter::from_fn(|| turns.next_if(is_result)));
                 messages.push(fallback_results(results, escaper));
             }
-            (Speaker::Tool, format) if format.is_mistral() => {
+            (Speaker::Tool, format) if format.has_ids() => {
                 messages
                     .push(Message { tool_call_id: Some(call_id(next_answered)), ..plain(turn) });
                 next_answered += 1;
@@ -169,8 +175,8 @@ fn assistant(
 ) -> Message {
     let all_parsed = calls.iter().all(|call| matches!(call, ToolCall::Parsed { .. }));
     let leaves_to_template = match shape.calls {
-        // Its templates refuse a result that follows anything but `tool_calls`.
-        format if format.is_mistral() => true,
+        // Their templates refuse or drop a result that follows anything but `tool_calls`.
+        format if format.has_ids() => true,
         // Such templates drop whatever is said beside a call.
         CallFormat::Bare => all_parsed && text.is_empty(),
         _ => all_parsed && shape.shows_calls,
@@ -179,9 +185,12 @@ fn assistant(
         return Message::new("assistant", shape.calls.write(text, calls, earlier_calls, escaper));
     }
     let for_template = |(call, index)| {
-        let (name, arguments) = name_and_arguments(call, escaper);
+        let (name, mut arguments) = name_and_arguments(call, escaper);
+        if shape.calls == CallFormat::Gemma && !arguments.is_object() {
+            arguments = json!({"text": arguments});
+        }
         let mut call = function_call(name, arguments);
-        if shape.calls.is_mistral() {
+        if shape.calls.has_ids() {
             call["id"] = call_id(index).into();
         }
         call

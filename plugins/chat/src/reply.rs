@@ -5,11 +5,15 @@
 
 use std::iter::{self, Peekable};
 
-use inoculate_core::chat::{Content, Flaw, REASONING_TAGS, Reply, Tags, read_harmony, thought};
+use inoculate_core::chat::{
+    Content, Flaw, REASONING_TAGS, Reply, Tags, ToolSchema, read_harmony, thought,
+};
 
 use crate::{
+    calls::CallFormat,
     dialect::{Dialect, Thinking},
     escaper::ControlTokenEscaper,
+    tags::GEMMA_QUOTE,
     vocabulary::Vocabulary,
 };
 
@@ -45,16 +49,17 @@ pub(crate) fn read(
     ids: &[u32],
     vocabulary: &Vocabulary,
     dialect: &Dialect,
-    tools: bool,
+    tools: &[ToolSchema],
 ) -> Reply {
     if let Some(content) = harmony(ids, vocabulary) {
         return Reply::new(content);
     }
     let format = dialect.shape.calls;
     let mut tags: Vec<_> = REASONING_TAGS.iter().flat_map(|tags| [tags.open, tags.close]).collect();
-    if tools {
+    if !tools.is_empty() {
         tags.extend(format.opening_tags());
         tags.extend(format.closing_tag());
+        tags.extend((format == CallFormat::Gemma).then_some(GEMMA_QUOTE));
     }
     let mut pieces = split(ids, vocabulary, &tags).into_iter().peekable();
     let mut content = Content::default();
@@ -81,7 +86,7 @@ pub(crate) fn read(
             }
             (Some(tag), _) if format.opening_tags().contains(&tag) => {
                 let block = call_block(&mut pieces, tag, format.closing_tag());
-                let (calls, prose) = format.read_block(&block);
+                let (calls, prose) = format.read_block(&block, tools);
                 content.calls.extend(calls);
                 if !prose.is_empty() {
                     content.text = format!("{}\n{prose}", content.text.trim_end());
@@ -92,7 +97,7 @@ pub(crate) fn read(
         }
     }
 
-    if tools
+    if !tools.is_empty()
         && !has_blocks
         && let Some(calls) = format.read_untagged(&content.text)
     {
@@ -115,7 +120,7 @@ fn harmony(ids: &[u32], vocabulary: &Vocabulary) -> Option<Content> {
 }
 
 /// The block of reasoning that the template opened at the end of `prompt`, if any.
-fn left_open(prompt: &[u32], vocabulary: &Vocabulary) -> Option<Tags> {
+pub(crate) fn left_open(prompt: &[u32], vocabulary: &Vocabulary) -> Option<Tags> {
     let end = vocabulary.decode(&prompt[prompt.len().saturating_sub(PROMPT_END_TOKENS)..]);
     let is_open = |tags: &Tags| {
         end.rsplit_once(tags.open).is_some_and(|(_, inside)| thought(inside).is_empty())
@@ -133,19 +138,20 @@ fn joined(blocks: &[String]) -> Option<String> {
 pub(crate) fn write(
     reply: &Content,
     earlier_calls: usize,
+    thinking: Thinking,
     dialect: &Dialect,
     escaper: &ControlTokenEscaper,
 ) -> String {
-    let Tags { open, close } = dialect.think;
+    let [open, close] = &dialect.around_reasoning;
     let said = dialect.shape.calls.write(&reply.text, &reply.calls, earlier_calls, escaper);
     let reasoning = escaper.escape(reply.reasoning.as_deref().unwrap_or_default());
-    match dialect.thinking {
+    match thinking {
         Thinking::Optional if reasoning.is_empty() => {
             let has_space = dialect.starts_with_space && !reply.text.is_empty();
             if has_space { format!(" {said}") } else { said }
         }
-        Thinking::Optional | Thinking::Always => format!("{open}\n{reasoning}\n{close}\n\n{said}"),
-        Thinking::Opened => format!("{reasoning}\n{close}\n\n{said}"),
+        Thinking::Optional | Thinking::Always => format!("{open}{reasoning}{close}{said}"),
+        Thinking::Opened => format!("{reasoning}{close}{said}"),
     }
 }
 
@@ -156,7 +162,16 @@ fn call_block(
     close: Option<&str>,
 ) -> String {
     let opens_next = |piece: &Piece| matches!(piece, Piece::Token(tag) if *tag == open);
-    let mut this_call = iter::from_fn(|| pieces.next_if(|piece| !opens_next(piece)));
+    let mut this_call = iter::from_fn(|| {
+        let piece = pieces.next_if(|piece| !opens_next(piece))?;
+        // Only here can its token still be told from the same letters within a string.
+        if piece.tag() == Some(GEMMA_QUOTE) {
+            return Some(Piece::Text(
+                serde_json::Value::from(block(pieces, GEMMA_QUOTE)).to_string(),
+            ));
+        }
+        Some(piece)
+    });
     match close {
         Some(close) => block(&mut this_call, close),
         None => this_call.fold(String::new(), |text, piece| text + piece.as_str()),

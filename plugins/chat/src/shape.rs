@@ -8,7 +8,7 @@ use crate::{
     calls::CallFormat,
     escaper::ControlTokenEscaper,
     messages::{self, Shape, SystemTurn},
-    tags::{CALL, CALL_LIST},
+    tags::{CALL, CALL_LIST, PYTHON_CALLS},
     template::Template,
     vocabulary::Vocabulary,
 };
@@ -47,6 +47,9 @@ fn with_shown_calls(template: &Template) -> Option<Shape> {
     let formats = [
         CallFormat::Tagged,
         CallFormat::Bare,
+        CallFormat::Xml,
+        CallFormat::Python,
+        CallFormat::Gemma,
         CallFormat::MistralList { spaced: true },
         CallFormat::MistralList { spaced: false },
         CallFormat::MistralNamed { with_id: true },
@@ -70,6 +73,8 @@ fn with_calls_in_text(template: &Template, vocabulary: &Vocabulary) -> Option<Sh
     let has_token = |tag| vocabulary.control_id(tag).is_some();
     let calls = if has_token(CALL_LIST.open) {
         CallFormat::Listed { closed: has_token(CALL_LIST.close) }
+    } else if has_token(PYTHON_CALLS.open) {
+        CallFormat::Python
     } else {
         rendered.contains(CALL.open).then_some(CallFormat::Tagged)?
     };

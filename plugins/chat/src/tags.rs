@@ -12,3 +12,13 @@ pub(crate) const PYTHON_TAG: &str = "<|python_tag|>";
 pub(crate) const TOOL_CALLS: &str = "[TOOL_CALLS]";
 pub(crate) const CALL_ID: &str = "[CALL_ID]";
 pub(crate) const ARGS: &str = "[ARGS]";
+
+/// Around LFM's list of calls in Python's syntax.
+pub(crate) const PYTHON_CALLS: Tags =
+    Tags { open: "<|tool_call_start|>", close: "<|tool_call_end|>" };
+
+pub(crate) const GEMMA_CALL: Tags = Tags { open: "<|tool_call>", close: "<tool_call|>" };
+/// Gemma 4 writes this on both sides of a string, and escapes nothing in between.
+pub(crate) const GEMMA_QUOTE: &str = "<|\"|>";
+/// It ends a reply that has calls.
+pub(crate) const GEMMA_RESULT: &str = "<|tool_response>";

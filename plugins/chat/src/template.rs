@@ -114,6 +114,11 @@ fn environment(
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_fuel(Some(FUEL));
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    // MiniJinja writes small and large numbers without an exponent.
+    environment.set_formatter(|output, state, value| match value.kind() {
+        ValueKind::Number => Ok(output.write_str(&string(value)?)?),
+        _ => minijinja::escape_formatter(output, state, value),
+    });
     environment.add_filter("tojson", tojson);
     environment.add_filter("string", string);
     // Unlike Python, MiniJinja lets `none` be iterated, and templates test `tools` this way.
@@ -143,10 +148,12 @@ fn without_generation_tags(source: &str) -> String {
     TAG.replace_all(source, plain).into_owned()
 }
 
-/// SmolLM3's template shows each tool this way, as a Python dictionary.
+/// As Python's `str`, with which templates show tools and arguments.
 fn string(value: &Value) -> Result<String, Error> {
     match value.kind() {
-        ValueKind::Map | ValueKind::Seq => Ok(repr(&to_json(value)?)),
+        ValueKind::Map | ValueKind::Seq | ValueKind::Number | ValueKind::Bool | ValueKind::None => {
+            Ok(repr(&to_json(value)?))
+        }
         _ => Ok(value.to_string()),
     }
 }

@@ -3,10 +3,11 @@
 use inoculate_core::chat::{Tags, ToolCall};
 use serde_json::{Value, json};
 
+use super::{gemma, python, xml};
 use crate::{
     escaper::ControlTokenEscaper,
     json::dumps,
-    tags::{ARGS, CALL, CALL_ID, CALL_LIST, PYTHON_TAG, TOOL_CALLS},
+    tags::{ARGS, CALL, CALL_ID, CALL_LIST, GEMMA_CALL, PYTHON_CALLS, PYTHON_TAG, TOOL_CALLS},
 };
 
 /// How a model writes tool calls.
@@ -22,6 +23,12 @@ pub(crate) enum CallFormat {
     MistralList { spaced: bool },
     /// Later Mistral models: `[TOOL_CALLS]name[ARGS]{…}` for each call.
     MistralNamed { with_id: bool },
+    /// Qwen3.5 and Qwen3-Coder: each call is an XML element in `<tool_call>` tags.
+    Xml,
+    /// LFM2: a list of calls in Python's syntax.
+    Python,
+    /// Gemma 4: `call:name{…}` for each call, with a token for quotes.
+    Gemma,
     /// For templates with none of these: a JSON list in `<tool_call>` tags, as SmolLM2 was taught.
     Fallback,
 }
@@ -31,10 +38,17 @@ impl CallFormat {
         matches!(self, Self::MistralList { .. } | Self::MistralNamed { .. })
     }
 
+    /// Whether its templates find a result's call by an id.
+    pub fn has_ids(self) -> bool {
+        self.is_mistral() || self == Self::Gemma
+    }
+
     /// The tags that can start calls.
     pub fn opening_tags(self) -> &'static [&'static str] {
         match self {
-            Self::Tagged | Self::Fallback => &[CALL.open],
+            Self::Tagged | Self::Xml | Self::Fallback => &[CALL.open],
+            Self::Python => &[PYTHON_CALLS.open],
+            Self::Gemma => &[GEMMA_CALL.open],
             Self::Bare => &[CALL.open, PYTHON_TAG],
             Self::Listed { .. } => &[CALL_LIST.open],
             Self::MistralList { .. } | Self::MistralNamed { .. } => &[TOOL_CALLS],
@@ -44,7 +58,9 @@ impl CallFormat {
     /// The tag that ends them, if the format has one.
     pub fn closing_tag(self) -> Option<&'static str> {
         match self {
-            Self::Tagged | Self::Bare | Self::Fallback => Some(CALL.close),
+            Self::Tagged | Self::Bare | Self::Xml | Self::Fallback => Some(CALL.close),
+            Self::Python => Some(PYTHON_CALLS.close),
+            Self::Gemma => Some(GEMMA_CALL.close),
             Self::Listed { closed } => closed.then_some(CALL_LIST.close),
             Self::MistralList { .. } | Self::MistralNamed { .. } => None,
         }
@@ -82,19 +98,33 @@ impl CallFormat {
             Self::MistralList { spaced: false } => format!("{TOOL_CALLS}{list}"),
             Self::MistralNamed { .. } => format!("{TOOL_CALLS}{}", bodies.join(TOOL_CALLS)),
             Self::Fallback if all_parsed => format!("{open}{list}{close}"),
-            Self::Tagged | Self::Fallback => {
+            Self::Python => format!("{}{list}{}", PYTHON_CALLS.open, PYTHON_CALLS.close),
+            Self::Gemma => {
+                let Tags { open, close } = GEMMA_CALL;
+                bodies.iter().map(|body| format!("{open}{body}{close}")).collect()
+            }
+            Self::Tagged | Self::Xml | Self::Fallback => {
                 let blocks = bodies.iter().map(|body| format!("{open}\n{body}\n{close}"));
                 blocks.collect::<Vec<_>>().join("\n")
             }
         };
-        let gap = if text.is_empty() || self.is_mistral() { "" } else { "\n" };
+        let gap = match self {
+            _ if text.is_empty() || self.is_mistral() => "",
+            Self::Python | Self::Gemma => "",
+            Self::Xml => "\n\n",
+            _ => "\n",
+        };
         format!("{text}{gap}{calls}")
     }
 
     fn body(self, call: &ToolCall, index: usize, escaper: &ControlTokenEscaper) -> String {
         let (name, arguments) = name_and_arguments(call, escaper);
+        let fields = || arguments.as_object().cloned().unwrap_or_default();
         match (call, self) {
             (ToolCall::Malformed { text, .. }, _) => escaper.escape(text),
+            (_, Self::Xml) => xml::write(&name, &fields()),
+            (_, Self::Python) => python::write(&name, &fields()),
+            (_, Self::Gemma) => gemma::write(&name, &fields()),
             (_, Self::MistralNamed { with_id: true }) => {
                 format!("{name}{CALL_ID}{}{ARGS}{}", call_id(index), dumps(&arguments))
             }

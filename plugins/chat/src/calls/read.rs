@@ -1,10 +1,10 @@
 //! Reads what a model meant as calls. One that cannot be read is kept, with the reason.
 
-use inoculate_core::chat::{ToolCall, call_arguments, repair_json, tool_name};
+use inoculate_core::chat::{ToolCall, ToolSchema, call_arguments, repair_json, tool_name};
 use serde::de::IgnoredAny;
 use serde_json::{Deserializer, Value, json};
 
-use super::format::CallFormat;
+use super::{format::CallFormat, gemma, python, xml};
 use crate::{
     json::dumps,
     tags::{ARGS, CALL, CALL_ID},
@@ -12,7 +12,22 @@ use crate::{
 
 impl CallFormat {
     /// Reads what follows an opening tag. Returns the calls, and any text that is not part of them.
-    pub fn read_block(self, block: &str) -> (Vec<ToolCall>, &str) {
+    pub fn read_block<'a>(self, block: &'a str, tools: &[ToolSchema]) -> (Vec<ToolCall>, &'a str) {
+        let own = match self {
+            Self::Xml => Some(xml::read(block, tools)),
+            Self::Python => Some(python::read(block)),
+            Self::Gemma => Some(gemma::read(block).map(|call| vec![call])),
+            _ => None,
+        };
+        let json = without_fence(block);
+        let is_json = json.strip_prefix('[').unwrap_or(json).trim_start().starts_with('{');
+        match own {
+            Some(Some(calls)) => return (calls, ""),
+            Some(None) if !is_json => {
+                return (vec![self.malformed(block.trim(), "the call cannot be read")], "");
+            }
+            _ => {}
+        }
         let is_named = self.is_mistral() && !without_fence(block).starts_with(['[', '{']);
         let json_start = if is_named { block.find('{').unwrap_or(0) } else { 0 };
         // With no closing tag, the end of the JSON is the only sign that the answer goes on.
@@ -29,7 +44,7 @@ impl CallFormat {
             _ => text,
         };
         let json = without_fence(text);
-        let is_call = self != Self::Tagged
+        let is_call = !matches!(self, Self::Tagged | Self::Xml | Self::Python | Self::Gemma)
             && json.strip_prefix('[').unwrap_or(json).trim_start().starts_with('{')
             && json.contains("\"name\"")
             && (json.contains("\"arguments\"") || json.contains("\"parameters\""));
@@ -97,6 +112,11 @@ impl CallFormat {
         // The model would read a control token in this text as letters, so none is shown.
         let example = match self {
             Self::MistralNamed { .. } => format!("the tool's name and then {}", dumps(&arguments)),
+            Self::Xml => {
+                "<function=tool_name><parameter=argument_name>value</parameter></function>".into()
+            }
+            Self::Python => "[tool_name(argument_name='value')]".into(),
+            Self::Gemma => "call:tool_name{argument_name:\"value\"}".into(),
             _ => dumps(&json!({"name": "tool_name", self.key(): arguments})),
         };
         let reason = format!("{problem}; write each call as {example}");

@@ -2,6 +2,7 @@
 
 mod control_tokens;
 mod families;
+mod literals;
 mod loading;
 mod model;
 mod replies;
