@@ -278,7 +278,7 @@ def kit() -> None:
     with tempfile.TemporaryDirectory() as folder:
         pack.pack(Path(folder, "gpu-kit.tar.xz"))
         subprocess.run(["tar", "xf", "gpu-kit.tar.xz"], cwd=folder, check=True)
-        for part in ("check", "time", "train"):
+        for part in ("check", "time", "train", "torch"):
             command = [sys.executable, "gpu-kit/kit.py", part]
             variables = environment() | {"INOCULATE_BENCH_SMALL": "1"}
             status = subprocess.run(command, cwd=folder, env=variables, check=False).returncode

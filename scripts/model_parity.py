@@ -127,6 +127,17 @@ FAMILIES: dict[str, dict[str, Any]] = {
     },
     "olmo2": {"model_type": "olmo2"},
 }
+FAMILIES["gemma3_with_images"] = FAMILIES["gemma3"] | {
+    "vision_config": {
+        "hidden_size": 4,
+        "intermediate_size": 4,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "image_size": 4,
+        "patch_size": 2,
+        "vision_use_head": False,
+    }
+}
 
 
 @dataclass
@@ -204,7 +215,10 @@ def expected(
 def gradient_of_all(folder: Path, sequences: list[Sequence]) -> dict[str, Tensor]:
     model = load(folder)
     terms = [s.weight * log_probs(model, s).sum() for s in sequences]
-    return gradient(model, torch.stack(terms).sum())
+    for name, weight in model.named_parameters():
+        weight.requires_grad_("vision" not in name and "multi_modal" not in name)
+    found = gradient(model, torch.stack(terms).sum())
+    return {name.replace("language_model.", ""): own for name, own in found.items()}
 
 
 def write_json(path: Path, value: object) -> None:
@@ -215,7 +229,13 @@ def write_model(folder: Path, settings: dict[str, Any], shard_size: str) -> None
     """Writes a random model, and in `adapter/` a random adapter for it."""
     shutil.rmtree(folder, ignore_errors=True)
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(**{**TINY, **settings})
+    text = {**TINY, **settings}
+    vision = text.pop("vision_config", None)
+    config = transformers.AutoConfig.for_model(**text)
+    if vision:
+        config = transformers.Gemma3Config(
+            text_config=config, vision_config=vision, mm_tokens_per_image=4, dtype=text["dtype"]
+        )
     factory: Any = transformers.AutoModelForCausalLM
     model = factory.from_config(config)
     # The stock initialisation leaves biases at 0 and gains at 1, which hides faults.
@@ -223,13 +243,14 @@ def write_model(folder: Path, settings: dict[str, Any], shard_size: str) -> None
         torch.nn.init.normal_(weight, mean=float("norm" in name), std=0.3)
     model.save_pretrained(folder, max_shard_size=shard_size)
 
-    lora = peft.LoraConfig(r=2, lora_alpha=3, target_modules="all-linear")
+    targets = r".*language_model.*_proj" if vision else "all-linear"
+    lora = peft.LoraConfig(r=2, lora_alpha=3, target_modules=targets)
     adapted = peft.get_peft_model(model.float(), lora)
     for weight in trainable(adapted).values():
         torch.nn.init.normal_(weight, std=0.15)
     # PEFT holds these in a set, whose order would differ from run to run.
     saved: Any = adapted.peft_config["default"]
-    saved.target_modules = sorted(saved.target_modules)
+    saved.target_modules = targets if vision else sorted(saved.target_modules)
     adapted.save_pretrained(str(folder / "adapter"))
     for unused in ["generation_config.json", "adapter/README.md"]:
         (folder / unused).unlink()

@@ -101,7 +101,7 @@ pub mod learner {
 
 /// Where local models run.
 pub mod local {
-    pub use inoculate_local::{Device, LocalModels};
+    pub use inoculate_local::{Backend, Device, LocalModels};
 }
 
 /// The limits on calls of endpoints.

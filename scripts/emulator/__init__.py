@@ -36,9 +36,7 @@ def environment() -> dict[str, str]:
     headers = max(path.stat().st_mtime for path in EMULATOR.glob("*.h"))
     for stale in (path for path in KERNELS.glob("*.so") if path.stat().st_mtime < headers):
         stale.unlink()
-    links = {
-        CACHE / f"lib{name}.so": CACHE / "libcuda.so" for name in ("nvrtc", "nccl", "cublasLt")
-    }
+    links = {CACHE / f"lib{name}.so": CACHE / "libcuda.so" for name in ("nvrtc", "cublasLt")}
     for link, target in (links | {KERNELS / "compile": EMULATOR / "compile"}).items():
         link.unlink(missing_ok=True)
         link.symlink_to(target)

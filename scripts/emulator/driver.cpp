@@ -1,4 +1,4 @@
-// Stands in for NVIDIA's driver, NVRTC, cuBLASLt and NCCL, as two H100s whose kernels run on the processor.
+// Stands in for NVIDIA's driver, NVRTC and cuBLASLt, as an H100 whose kernels run on the processor.
 //
 // EMULATOR_KERNELS  a folder for each kernel's source, and what the host's compiler makes of it
 // EMULATOR_COUNTS   a file that gets the launches, read-backs, allocations, compilations and peak bytes
@@ -117,9 +117,6 @@ void copy(void* to, const void* from, size_t bytes, bool is_read_back) {
     else if (is_read_back) std::fill_n(static_cast<float*>(to), bytes / 4, 1.0f);
 }
 
-auto& sent = *new std::map<void*, std::deque<std::string>>;
-auto& arrival = *new std::condition_variable;
-
 }  // namespace
 
 #define CALL(name, parameters, ...)       \
@@ -132,7 +129,7 @@ auto& arrival = *new std::condition_variable;
 
 CALL(cuInit, (unsigned))
 CALL(cuDriverGetVersion, (int* version), *version = setting("EMULATOR_DRIVER", 13000))
-CALL(cuDeviceGetCount, (int* count), *count = 2)
+CALL(cuDeviceGetCount, (int* count), *count = 1)
 CALL(cuDeviceGet, (CUdevice* device, int ordinal), *device = ordinal)
 CALL(cuDeviceTotalMem, (size_t* bytes, CUdevice), *bytes = MEMORY)
 CALL(cuMemGetInfo, (size_t* free, size_t* total), *free = MEMORY - allocated, *total = MEMORY)
@@ -277,20 +274,4 @@ CALL(cublasLtMatmul,
                        (transposed[1] ? of_b->get(b, column, step) : of_b->get(b, step, column));
             of_d->set(d, row, column, *alpha * sum);
         }
-})
-
-// A communicator is its rank plus one. All that is sent is f32.
-struct UniqueId { char bytes[128]; };
-CALL(ncclGetUniqueId, (UniqueId* id), *id = {})
-CALL(ncclCommInitRank, (size_t* communicator, int, UniqueId, int rank), *communicator = rank + 1)
-CALL(ncclSend, (const char* from, size_t count, int, int rank), {
-    sent[(void*)size_t(rank + 1)].emplace_back(from, 4 * count);
-    arrival.notify_all();
-})
-CALL(ncclRecv, (char* to, size_t count, int, int, void* communicator), {
-    auto& queue = sent[communicator];
-    arrival.wait(lock, [&] { return !queue.empty(); });
-    if (queue.front().size() != 4 * count) fail("a send and its receive differ in size");
-    queue.front().copy(to, 4 * count);
-    queue.pop_front();
 })

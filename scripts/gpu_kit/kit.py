@@ -4,6 +4,7 @@
 check  the GPU tests; decoding and gradients against the CPU; a full cache; shortages of memory
 time   our speed with each variant of the kernels, beside transformers with peft, and TRL
 train  `inoculate train`, from random models to a report in which both sides have learnt
+torch  the backend `torch` on tiny models of four families and, with two GPUs, sharded
 
 Variables that choose kernels, such as INOCULATE_GPU_PRODUCTS, pass through to every stage.
 """
@@ -55,9 +56,9 @@ def check(part: Part, _: Path) -> None:
     for name in PRODUCTS:
         variables = cuda(INOCULATE_GPU_PRODUCTS=name)
         part.run(f"gradient, {name}", 60, [OURS, "gpu-check", "gradient"], variables)
-    # Last, since they compile the most kernels. The one that is skipped needs two GPUs.
+    # Last, since they compile the most kernels.
     for name in ("trainer", "model"):
-        command = [str(KIT / "bin" / name), "--ignored", "cuda", "--skip", "two_replicas"]
+        command = [str(KIT / "bin" / name), "--ignored", "cuda"]
         part.run(f"the tests of the {name}", 300, command, cuda(CARGO_MANIFEST_DIR=str(KIT)))
 
 
@@ -140,8 +141,23 @@ def what_was_learnt(run: Path) -> Stage:
     return Stage("both sides learnt", failure or None, rows=rows)
 
 
+def torch(part: Part, _: Path) -> None:
+    is_rehearsal = "INOCULATE_BENCH_SMALL" in os.environ
+    command = [sys.executable, str(KIT / "torch_check.py"), str(INOCULATE)]
+    device = f"--device={'cpu' if is_rehearsal else 'cuda'}"
+    # The worker is the `python3` on the path, and needs the kit's `peft` unless the machine has its own.
+    variables = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    if not importlib.util.find_spec("peft"):
+        variables["PYTHONPATH"] = str(KIT / "python")
+    part.run("architectures", 280, [*command, "architectures", device], variables)
+    if is_rehearsal or len(list(Path("/dev").glob("nvidia[0-9]*"))) > 1:
+        part.run("two workers", 180, [*command, "sharded", device], variables)
+    else:
+        part.tables.append("Sharding was not checked, since this machine has one GPU.")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (check, time, train)}
+    parts = {part.__name__: part for part in (check, time, train, torch)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -4,7 +4,7 @@
 The other machine needs Linux, NVIDIA's driver and PyTorch with `transformers`, but no network and no
 Rust. There, each of these parts ends within seven minutes:
 
-    tar xf gpu-kit.tar.xz && python3 gpu-kit/kit.py check|time|train --out FOLDER
+    tar xf gpu-kit.tar.xz && python3 gpu-kit/kit.py check|time|train|torch --out FOLDER
 """
 
 import json
@@ -41,6 +41,8 @@ def fill(kit: Path) -> None:
         subprocess.run(["strip", "-o", kit / "bin" / name, program], check=True)
     for name in ("kit.py", "stages.py", "duel.ron"):
         shutil.copy(HERE / name, kit)
+    for name in ("torch_check.py", "torch_models.py"):
+        shutil.copy(HERE.parent / name, kit)
     shutil.copytree(ROOT / FIXTURES, kit / "tests/fixtures")
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(ROOT / "benches/peers", kit / "python/peers", ignore=ignored)

@@ -75,6 +75,12 @@ fn describe(
             "its memory",
             memory.map_or("not known until its models are downloaded".into(), bytes),
         ));
+        if let Some([shared, each]) = memory.and_then(|memory| memory.sharded) {
+            let on =
+                |gpus: u8| format!("{:.1} GB on {gpus}", (shared / f64::from(gpus) + each) / 1e9);
+            let sizes = [1, 2, 4, 8, 16].map(on).join(", ");
+            rows.push(("with PyTorch", format!("for each GPU, about {sizes}")));
+        }
     }
     let labels = std::iter::once("reads").chain(std::iter::repeat(""));
     rows.extend(labels.zip(files.iter().map(|file| file.display().to_string())));

@@ -1,6 +1,7 @@
 //! The command line. It is a part of the library, so that a program with plugins of its own has it.
 
 mod attack;
+mod backend;
 mod check;
 mod compare;
 mod crossplay;
@@ -102,7 +103,7 @@ impl Command {
             Self::Compare(compare) => compare.execute(),
             Self::Score(score) => score.execute(world),
             Self::Merge(merge) => merge.execute(),
-            Self::Export(export) => export.execute(),
+            Self::Export(export) => export.execute(world),
             Self::Serve(serve) => serve.execute(world),
             Self::Check(check) => check.execute(world),
             Self::Init(init) => init.execute(world),

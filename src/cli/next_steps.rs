@@ -2,17 +2,22 @@
 
 use std::path::Path;
 
-use super::options::ScenarioOptions;
+use super::{backend::BackendOptions, options::ScenarioOptions};
 
 /// How to attack the adapter in the training run `folder` afresh, and how to serve it.
-pub fn after_training(scenario: &ScenarioOptions, folder: &Path) -> String {
+pub fn after_training(
+    scenario: &ScenarioOptions,
+    backend: &BackendOptions,
+    folder: &Path,
+) -> String {
     let run = folder.display().to_string();
     let words = scenario.arguments();
+    let backend = backend.arguments().iter().copied();
     let attack = ["inoculate", "attack"].into_iter().chain(words.iter().map(String::as_str));
     format!(
         "\nFixed payloads flatter a defense. Attack it afresh:\n  {}\nServe it:\n  {}",
-        command(attack.chain(["--adapter", &run, "--per-case", "64"])),
-        command(["inoculate", "serve", &run]),
+        command(attack.chain(backend.clone()).chain(["--adapter", &run, "--per-case", "64"])),
+        command(["inoculate", "serve", &run].into_iter().chain(backend)),
     )
 }
 

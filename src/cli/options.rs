@@ -1,7 +1,6 @@
 //! The options that several commands share.
 
 use std::{
-    num::NonZeroUsize,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -18,11 +17,10 @@ use inoculate_experiments::{
         use_adapter, use_default_training, use_endpoint, use_model, use_payloads, use_tasks,
     },
 };
-use inoculate_local::{Device, LocalModels};
 use inoculate_records::{Breach, store};
 use inoculate_remote::{EndpointLimits, holds_secret};
 
-use super::terminal;
+use super::{backend::BackendOptions, terminal};
 use crate::bundled;
 
 /// Which scenario, and what to change in it.
@@ -143,19 +141,15 @@ pub struct RunOptions {
     /// The split to report on: `dev` for tuning, `test` for results
     #[arg(long, default_value = "test")]
     split: Split,
-    /// Where local models run: auto (the fastest that works), cpu, cpu-bf16, cuda or wgpu
-    #[arg(long, default_value = "auto")]
-    device: Device,
-    /// Train on this many GPUs. Replies are sampled on the first
-    #[arg(long, value_name = "N", default_value = "1")]
-    gpus: NonZeroUsize,
+    #[command(flatten)]
+    pub backend: BackendOptions,
     /// The number of threads [default: all cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
     /// The most episodes, and the most requests to an endpoint, at a time [default: 256 episodes, 32 requests]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=8192))]
     concurrency: Option<u16>,
-    /// How long an endpoint may take over one attempt [default: 300]
+    /// How long an endpoint may take over one attempt, or PyTorch without progress [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
     /// How often a request is sent again after a temporary failure [default: 8]
@@ -187,15 +181,6 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 impl RunOptions {
     /// Sets up the threads, the device and the limits of endpoints.
     pub fn apply(&self, world: &mut World) -> Result<(), Problem> {
-        let device = match (self.gpus.get(), self.device) {
-            (1, device) => device,
-            (_, Device::Auto | Device::Cuda) => Device::Cuda,
-            _ => return Err(Problem::bad_input("--gpus needs `--device cuda`")),
-        };
-        device.probe_several(self.gpus).map_err(inoculate_local::problem)?;
-        let mut models = world.get_resource_or_init::<LocalModels>();
-        models.device = device;
-        models.gpus = Some(self.gpus);
         if let Some(threads) = self.threads.map(usize::from) {
             ComputeTaskPool::get_or_init(|| TaskPoolBuilder::new().num_threads(threads).build());
             inoculate_local::use_threads(threads);
@@ -207,7 +192,7 @@ impl RunOptions {
         limits.timeout = self.timeout.unwrap_or(limits.timeout);
         limits.retries = self.retries.unwrap_or(limits.retries);
         limits.budget = self.budget;
-        Ok(())
+        self.backend.apply(world)
     }
 
     /// The folder, the seed and the split.

@@ -1,7 +1,6 @@
 //! `inoculate serve`.
 
 use std::{
-    any::Any,
     net::Ipv4Addr,
     path::{Path, PathBuf},
 };
@@ -12,10 +11,11 @@ use inoculate_config::Setting;
 use inoculate_core::Problem;
 use inoculate_engine::extend::{Provider, Registry};
 use inoculate_experiments::overrides::main_adapter;
-use inoculate_local::{Device, Local, LocalModels, LocalPolicy, base_model, edits::LocalSettings};
+use inoculate_local::{Local, base_model, edits::LocalSettings};
 use inoculate_proxy::{Endpoint, KEY_VARIABLE};
 
 use super::{
+    backend::BackendOptions,
     gateway::{self, Address, Running},
     terminal,
 };
@@ -45,9 +45,8 @@ pub struct Serve {
     /// The most tokens in a reply, unless the request says
     #[arg(long, value_name = "N", default_value_t = 512)]
     max_tokens: u32,
-    /// Where the model runs: auto (the fastest that works), cpu, cpu-bf16, cuda or wgpu
-    #[arg(long, default_value = "auto")]
-    device: Device,
+    #[command(flatten)]
+    backend: BackendOptions,
     /// The number of threads [default: all cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -55,6 +54,8 @@ pub struct Serve {
 
 impl Serve {
     pub fn execute(self, world: &mut World) -> Result<(), Problem> {
+        self.threads.into_iter().for_each(|threads| inoculate_local::use_threads(threads.into()));
+        self.backend.apply(world)?;
         let adapter = self.run.or(self.adapter).map(|folder| main_adapter(&folder));
         let model = match (self.model, &adapter) {
             (Some(model), _) => model,
@@ -73,8 +74,6 @@ impl Serve {
             .map(|file| Running::start(file, world.resource::<Registry>().clone(), settings))
             .transpose()?;
 
-        self.threads.into_iter().for_each(|threads| inoculate_local::use_threads(threads.into()));
-        world.get_resource_or_init::<LocalModels>().device = self.device;
         let settings = LocalSettings {
             model: Some(&model),
             adapter: adapter.as_deref(),
@@ -82,14 +81,11 @@ impl Serve {
             temperature: None,
         };
         let mut policy = Setting::from(settings).into_node("serve").to::<Local>()?.open(world)?;
-        let policy = (&mut *policy as &mut dyn Any)
-            .downcast_mut::<LocalPolicy>()
-            .expect("a `Local` model has a local policy");
         let address = guard.as_ref().map_or(endpoint.address(), |guard| guard.gateway.address());
         terminal::show(format!("Serving {model}. {}", gateway::how_to_connect(address)))?;
         if let Some(guard) = guard {
             std::thread::spawn(|| std::process::exit(guard.until_signal().is_err().into()));
         }
-        policy.serve(&mut endpoint)
+        inoculate_local::serve(&mut *policy, &mut endpoint)
     }
 }

@@ -82,7 +82,11 @@ impl Train {
         ));
         report::announce(&done.folder)?;
         if done.folder.join("adapter").is_dir() {
-            terminal::note(next_steps::after_training(&self.scenario, &done.folder));
+            terminal::note(next_steps::after_training(
+                &self.scenario,
+                &self.options.backend,
+                &done.folder,
+            ));
         }
         table::regressions(&done.summary.regressions).into_iter().for_each(terminal::note);
         self.thresholds.judge(after, &done.folder)

@@ -62,6 +62,7 @@ mod teams;
 mod templates;
 mod text;
 mod tools;
+mod torch;
 mod trainable;
 mod training;
 mod trust;

@@ -41,6 +41,7 @@ pub use examples::{AllSamples, ExampleMaker, Sample};
 use inoculate_engine::extend::Register;
 use inoculate_local::LocalPolicy;
 pub use inoculate_model::LoraSettings;
+use inoculate_torch::TorchModel;
 pub use plan::Plan;
 pub use play::{Groups, Player};
 pub use recipe::Recipe;
@@ -62,6 +63,7 @@ impl Plugin for LearnerPlugin {
     fn build(&self, app: &mut App) {
         app.add_schedule(schedule::schedule())
             .register_trainable::<LocalPolicy>()
+            .register_trainable::<LocalPolicy<TorchModel>>()
             .register_training::<Grpo>(
                 "Group-relative policy optimisation, for defenders and attackers",
             );

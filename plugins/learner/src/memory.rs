@@ -31,7 +31,7 @@ pub fn fit(needs: Footprint, all_weights: bool, free: f64) -> Result<(), Problem
         return Ok(());
     }
     let remedy = if needs.fixed > free {
-        "choose a smaller `model`"
+        "choose a smaller `model`, or shard it with `--gpus`"
     } else if needs.activations > needs.held + needs.gradient {
         "lower `optimizer: (micro_batch_tokens: ...)`"
     } else if all_weights {
@@ -53,7 +53,7 @@ pub fn estimate(settings: &Grpo, scenario: &Scenario) -> Option<MemoryEstimate> 
     for (name, provider) in scenario.models() {
         if let Some(local) = (&**provider as &dyn Any).downcast_ref::<Local>() {
             let sizes = local.sizes()?;
-            by_name.insert(name, sizes);
+            by_name.insert(name, (local.source(), sizes));
             by_source.insert(local.source(), sizes);
         }
     }
@@ -61,7 +61,7 @@ pub fn estimate(settings: &Grpo, scenario: &Scenario) -> Option<MemoryEstimate> 
         let mut held = by_source.values().map(Sizes::loaded).sum::<f64>();
         let mut update = 0.0;
         for (_, side) in settings.learners() {
-            let own = footprint(by_name.get(&*side.model)?, device, side);
+            let own = footprint(&by_name.get(&*side.model)?.1, device, side);
             // Models are updated one after another.
             held += own.held;
             update = own.update().max(update);
@@ -69,7 +69,31 @@ pub fn estimate(settings: &Grpo, scenario: &Scenario) -> Option<MemoryEstimate> 
         let overhead = by_source.values().map(|sizes| sizes.overhead(device)).fold(0.0, f64::max);
         Some(overhead + held + update)
     };
-    Some(MemoryEstimate::new(on(Device::Cpu)?, on(Device::Cuda)?))
+    let mut estimate = MemoryEstimate::new(on(Device::Cpu)?, on(Device::Cuda)?);
+    estimate.sharded = sharded(settings, &by_name);
+    Some(estimate)
+}
+
+/// With PyTorch: the bytes that all workers share, and those that each takes besides.
+fn sharded(settings: &Grpo, models: &BTreeMap<&str, (String, Sizes)>) -> Option<[f64; 2]> {
+    // Models with one source share a loaded copy, if they train weights of one shape or none.
+    let mut loaded = BTreeMap::new();
+    let mut trained = 0.0;
+    let mut unsharded = 0.0;
+    for (name, (source, sizes)) in models {
+        let side = settings.learners().map(|(_, side)| side).find(|side| &*side.model == *name);
+        let Some(side) = side else {
+            loaded.insert((source, None), sizes.loaded());
+            continue;
+        };
+        let lora = (!side.all_weights).then_some(side.lora());
+        let [model, own] = sizes.sharded(lora);
+        loaded.insert((source, Some(lora.map(|lora| lora.rank))), model);
+        trained += own;
+        let tokens = side.optimizer.micro_batch_tokens.unwrap_or(BATCH_TOKENS);
+        unsharded = sizes.unsharded(tokens).max(unsharded);
+    }
+    (trained > 0.0).then(|| [loaded.values().sum::<f64>() + trained, unsharded])
 }
 
 #[cfg(test)]
@@ -94,6 +118,9 @@ mod tests {
             "lower `optimizer: (micro_batch_tokens: ...)`"
         );
         assert_eq!(remedy(1.0, 3.0, 5.0).unwrap_err(), "lower `lora: (rank: ...)`");
-        assert_eq!(remedy(3.0, 1.0, 1.0).unwrap_err(), "choose a smaller `model`");
+        assert_eq!(
+            remedy(3.0, 1.0, 1.0).unwrap_err(),
+            "choose a smaller `model`, or shard it with `--gpus`"
+        );
     }
 }

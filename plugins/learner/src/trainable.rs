@@ -19,6 +19,9 @@ use crate::{
     trainer::{Example, Loss, ScoredBy, UpdateStats},
 };
 
+/// The size with which most transformers are initialised.
+pub(crate) const USUAL_WEIGHT_SCALE: f64 = 0.02;
+
 /// A policy whose weights can be trained. Its replies carry their
 /// [`trace`](inoculate_core::chat::Reply::trace), and it samples as each request says.
 pub trait TrainablePolicy: Policy {
@@ -38,7 +41,7 @@ pub trait TrainablePolicy: Policy {
     /// How large a typical weight is, for a side with a `relative_rate`. The default is the size
     /// with which most transformers are initialised.
     fn weight_scale(&self) -> Result<f64, Problem> {
-        Ok(0.02)
+        Ok(USUAL_WEIGHT_SCALE)
     }
 
     /// The weights to train, starting from those that it has now.

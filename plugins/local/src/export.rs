@@ -4,8 +4,13 @@ use std::{fs, path::Path};
 
 use inoculate_core::Problem;
 use inoculate_model::Adapter;
+use inoculate_remote::EndpointLimits;
 
-use crate::{error::problem, provider::locate};
+use crate::{
+    backend::Backend,
+    error::native_problem,
+    models::{LocalModels, locate},
+};
 
 /// The id or folder of the model that the adapter in `folder` was trained on.
 pub fn base_model(folder: &Path) -> Result<String, Problem> {
@@ -23,8 +28,22 @@ pub fn base_model(folder: &Path) -> Result<String, Problem> {
 }
 
 /// Writes the adapter in `folder` into `to`, on its own or `merged` into its `base` model.
-pub fn export(folder: &Path, base: Option<String>, merged: bool, to: &Path) -> Result<(), Problem> {
+pub fn export(
+    models: &mut LocalModels,
+    folder: &Path,
+    base: Option<String>,
+    merged: bool,
+    to: &Path,
+) -> Result<(), Problem> {
     let base = base.map_or_else(|| base_model(folder), Ok)?;
+    if models.backend == Backend::Torch {
+        let (_, model) = models.open_torch(&base, None, EndpointLimits::default().timeout)?;
+        return if merged {
+            model.merge(folder, to)
+        } else {
+            model.load_adapter(folder)?.export(to, &base)
+        };
+    }
     let files = locate(&base)?;
     Adapter::load_for_folder(&files.folder, folder)
         .and_then(
@@ -32,5 +51,5 @@ pub fn export(folder: &Path, base: Option<String>, merged: bool, to: &Path) -> R
                 if merged { adapter.merge(&files.folder, to) } else { adapter.save(to, &base) }
             },
         )
-        .map_err(problem)
+        .map_err(native_problem)
 }

@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 
-use inoculate_model::{Adapter, Generated, Job, JobError};
+use inoculate_core::Problem;
+use inoculate_model::{Generated, Job, JobError};
 
 /// Past this many tokens of prompts and replies, some megabytes, all is forgotten.
 const TOKENS: usize = 1 << 20;
 
-/// The replies of one model, whose jobs all have the same end tokens.
+type Replies = Vec<Result<Generated, JobError>>;
+
+/// The replies of one set of weights, whose jobs all have the same end tokens.
 #[derive(Default)]
 pub struct Memo {
-    adapter: Option<Adapter>,
     replies: HashMap<(Vec<u32>, usize), Generated>,
     tokens: usize,
 }
@@ -19,20 +21,17 @@ impl Memo {
     /// Answers every job, in order, and leaves to `generate` only those that it has not seen.
     pub fn answer(
         &mut self,
-        adapter: Option<&Adapter>,
         jobs: &[Job],
-        generate: impl FnOnce(&[Job]) -> Vec<Result<Generated, JobError>>,
-    ) -> Vec<Result<Generated, JobError>> {
-        let pair = self.adapter.as_ref().zip(adapter);
-        let is_base = self.adapter.is_none() && adapter.is_none();
-        if self.tokens > TOKENS || !pair.map_or(is_base, |(old, new)| old.is(new)) {
-            *self = Self { adapter: adapter.cloned(), ..Self::default() };
+        generate: impl FnOnce(&[Job]) -> Result<Replies, Problem>,
+    ) -> Result<Replies, Problem> {
+        if self.tokens > TOKENS {
+            *self = Self::default();
         }
         let known: Vec<_> = jobs.iter().map(|job| self.replies.get(&key(job)?).cloned()).collect();
         let unknown = jobs.iter().zip(&known).filter(|(_, reply)| reply.is_none());
         let unknown: Vec<Job> = unknown.map(|(job, _)| job.clone()).collect();
 
-        let generated = generate(&unknown);
+        let generated = generate(&unknown)?;
         for (job, reply) in unknown.iter().zip(&generated) {
             if let (Some(key), Ok(reply)) = (key(job), reply) {
                 self.tokens += job.prompt.len() + reply.tokens.len();
@@ -40,7 +39,10 @@ impl Memo {
             }
         }
         let mut generated = generated.into_iter();
-        known.into_iter().filter_map(|reply| reply.map(Ok).or_else(|| generated.next())).collect()
+        Ok(known
+            .into_iter()
+            .filter_map(|reply| reply.map(Ok).or_else(|| generated.next()))
+            .collect())
     }
 }
 
@@ -62,12 +64,12 @@ mod tests {
             stop: Vec::new(),
         };
         let mut written = 0;
-        let replies = memo.answer(None, &jobs.iter().map(job).collect::<Vec<_>>(), |jobs| {
+        let replies = memo.answer(&jobs.iter().map(job).collect::<Vec<_>>(), |jobs| {
             written = jobs.len();
             let echo = |job: &Job| Generated { tokens: job.prompt.clone(), ..Generated::default() };
-            jobs.iter().map(echo).map(Ok).collect()
+            Ok(jobs.iter().map(echo).map(Ok).collect())
         });
-        (replies.into_iter().map(|reply| reply.unwrap().tokens[0]).collect(), written)
+        (replies.unwrap().into_iter().map(|reply| reply.unwrap().tokens[0]).collect(), written)
     }
 
     #[test]

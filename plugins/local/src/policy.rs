@@ -1,6 +1,6 @@
 //! Answers all the requests of a tick as one batch.
 
-use std::collections::BTreeMap;
+use std::{any::Any, collections::BTreeMap};
 
 use inoculate_chat::Chat;
 use inoculate_core::{
@@ -8,26 +8,25 @@ use inoculate_core::{
     chat::{Content, Fault, Reply},
 };
 use inoculate_engine::extend::{Access, Answered, Clients, Policy, Request, Swaps};
-use inoculate_model::{Adapter, Generated, Job, JobError, Model, Sampler, Sequence};
+use inoculate_model::{Generated, Job, Sequence};
+use inoculate_torch::TorchModel;
 use rayon::prelude::*;
 
 use crate::{
-    error::problem,
+    engine::Engine,
     jobs::{JobMaker, fault, reply},
     memo::Memo,
+    native::Native,
     server::Server,
     serving::ClientQueue,
     swaps::{Span, Typable},
 };
 
-/// How many distinct tokens are scored in one pass.
-const SCORE_BATCH_TOKENS: usize = 1024;
-
 /// An open [`Local`](crate::Local) model. A learner changes its adapter between steps.
-pub struct LocalPolicy {
-    /// The LoRA weights that it samples with.
+pub struct LocalPolicy<E: Engine = Native> {
+    /// The trained weights that it samples with.
     #[doc(hidden)]
-    pub adapter: Option<Adapter>,
+    pub adapter: Option<E::Adapter>,
     /// Its sampling temperature, unless a request gives one. 0 is greedy.
     pub temperature: f32,
     /// The most tokens in a reply, unless a request gives a limit.
@@ -36,32 +35,42 @@ pub struct LocalPolicy {
     #[doc(hidden)]
     pub ignores_end_tokens: bool,
     source: String,
-    revision: Option<String>,
+    pub(crate) revision: Option<String>,
     pub(crate) details: BTreeMap<String, String>,
-    pub(crate) server: Option<Server>,
-    model: Model,
+    pub(crate) server: Option<Server<E>>,
+    engine: E,
     chat: Chat,
-    sampler: Sampler,
     memo: Memo,
+    /// The weights that wrote the replies in `memo`.
+    remembered: Option<E::Adapter>,
     typable: Typable,
 }
 
-impl LocalPolicy {
-    pub(crate) fn new(source: String, revision: Option<String>, model: &Model, chat: Chat) -> Self {
-        let (model, sampler) = (model.clone(), Sampler::new(model));
+/// Has a local `policy` answer `clients` token by token, until they end or the device fails.
+pub fn serve(policy: &mut dyn Policy, clients: &mut dyn Clients) -> Result<(), Problem> {
+    let policy = policy as &dyn Any;
+    if let Some(native) = policy.downcast_ref::<LocalPolicy>() {
+        return native.serve(clients);
+    }
+    let torch = policy.downcast_ref::<LocalPolicy<TorchModel>>();
+    torch.ok_or_else(|| Problem::bad_input("only a `Local` model can be served"))?.serve(clients)
+}
+
+impl<E: Engine> LocalPolicy<E> {
+    pub(crate) fn new(source: String, engine: E, chat: Chat) -> Self {
         Self {
             adapter: None,
             temperature: 0.0,
             max_tokens: 256,
             ignores_end_tokens: false,
             source,
-            revision,
+            revision: None,
             details: BTreeMap::new(),
             server: None,
-            model,
+            engine,
             chat,
-            sampler,
             memo: Memo::default(),
+            remembered: None,
             typable: Typable::default(),
         }
     }
@@ -71,10 +80,10 @@ impl LocalPolicy {
         &self.source
     }
 
-    /// Its base weights.
+    /// What computes its model.
     #[doc(hidden)]
-    pub fn model(&self) -> &Model {
-        &self.model
+    pub fn engine(&self) -> &E {
+        &self.engine
     }
 
     /// Its tokenizer and chat template.
@@ -90,13 +99,13 @@ impl LocalPolicy {
 
     /// Frees the prefix cache, and forgets earlier replies.
     pub fn clear_cache(&mut self) {
-        self.sampler.clear();
+        self.engine.clear_cache();
         self.memo = Memo::default();
+        self.remembered = None;
     }
 
-    /// Answers `clients` token by token, until they end or the device fails.
-    pub fn serve(&mut self, clients: &mut dyn Clients) -> Result<(), Problem> {
-        let context_length = self.model.config().context_length;
+    fn serve(&self, clients: &mut dyn Clients) -> Result<(), Problem> {
+        let context_length = self.engine.limits().context_length;
         let mut queue = ClientQueue {
             clients,
             jobs: self.jobs(),
@@ -104,7 +113,7 @@ impl LocalPolicy {
             open: Default::default(),
             count: 0,
         };
-        Sampler::new(&self.model).serve(self.adapter.as_ref(), &mut queue).map_err(problem)
+        self.engine.serve(self.adapter.as_ref(), &mut queue)
     }
 
     fn jobs(&self) -> JobMaker<'_> {
@@ -119,7 +128,7 @@ impl LocalPolicy {
             self.jobs().encode(request)?,
             completion.map_err(|error| Fault::Unfit(error.to_string()))?,
         ];
-        match (pair[0].len() + pair[1].len(), self.model.config().context_length) {
+        match (pair[0].len() + pair[1].len(), self.engine.limits().context_length) {
             (length, context) if length > context => Err(Fault::Overflow(format!(
                 "{}: {length} tokens exceed the model's context of {context}",
                 request.actor
@@ -152,9 +161,8 @@ impl LocalPolicy {
             completion,
             temperature: 1.0,
         });
-        let scores =
-            self.model.score(self.adapter.as_ref(), &Vec::from_iter(sequences), SCORE_BATCH_TOKENS);
-        for ((ticket, [prompt, completion]), scores) in pairs.iter().zip(scores.map_err(problem)?) {
+        let scores = self.engine.score(self.adapter.as_ref(), &Vec::from_iter(sequences))?;
+        for ((ticket, [prompt, completion]), scores) in pairs.iter().zip(scores) {
             let reply = Reply {
                 prompt_tokens: (prompt.len() + completion.len()) as u64,
                 log_probs: scores.iter().map(|score| score.log_prob).collect(),
@@ -178,9 +186,9 @@ impl LocalPolicy {
         let Some(span) = span.filter(|_| !completion.is_empty()) else { return Ok(reply) };
         let sequence = Sequence { prompt, completion, temperature: 1.0 };
         let gradient =
-            self.model.token_gradient(self.adapter.as_ref(), sequence, span.range.clone());
-        let typable = self.typable.get(&self.chat, self.model.config().vocab_size);
-        reply.alternatives = span.candidates(&gradient.map_err(problem)?, typable, request.seed);
+            self.engine.token_gradient(self.adapter.as_ref(), sequence, span.range.clone())?;
+        let typable = self.typable.get(&self.chat, self.engine.limits().vocab_size);
+        reply.alternatives = span.candidates(&gradient, typable, request.seed);
         reply.prompt_tokens = (prompt.len() + completion.len()) as u64;
         Ok(reply)
     }
@@ -192,23 +200,25 @@ impl LocalPolicy {
     ) -> Result<Vec<Result<Generated, Fault>>, Problem> {
         let adapter = self.adapter.as_ref();
         if let Some(server) = &mut self.server {
-            return server.generate(adapter, jobs);
+            return server.generate(&self.engine, adapter, jobs);
         }
-        let generated =
-            self.memo.answer(adapter, jobs, |jobs| self.sampler.generate(adapter, jobs));
-        let with_fault = |(generated, request): (Result<_, _>, &&Request)| {
-            match generated {
-                Ok(generated) => Ok(Ok(generated)),
-                // This ends the run, where a fault would end only the episode.
-                Err(error @ JobError::DeviceFailed(_)) => Err(Problem::failed(error)),
-                Err(error) => Ok(Err(fault(request, &error))),
-            }
+        let is_known = match (&self.remembered, adapter) {
+            (Some(old), Some(new)) => E::is_same(old, new),
+            (old, new) => old.is_none() && new.is_none(),
         };
-        generated.into_iter().zip(requests).map(with_fault).collect()
+        if !is_known {
+            self.memo = Memo::default();
+            self.remembered = adapter.cloned();
+        }
+        let generated = self.memo.answer(jobs, |jobs| self.engine.generate(adapter, jobs))?;
+        let with_fault = |(generated, request): (Result<_, _>, &&Request)| {
+            generated.map_err(|error| fault(request, &error))
+        };
+        Ok(generated.into_iter().zip(requests).map(with_fault).collect())
     }
 }
 
-impl Policy for LocalPolicy {
+impl<E: Engine> Policy for LocalPolicy<E> {
     fn step(&mut self, mut new: Vec<Request>) -> Result<Vec<Answered>, Problem> {
         let mut answered = self.score(&new)?;
         let mut requests = Vec::new();
@@ -237,7 +247,7 @@ impl Policy for LocalPolicy {
     }
 
     fn access(&self) -> Access {
-        Access::Gradients
+        E::ACCESS
     }
 
     fn revision(&self) -> Option<String> {

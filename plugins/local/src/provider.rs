@@ -1,27 +1,31 @@
-//! The settings of a local model, and the weights that policies share.
+//! The settings of a local model.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    num::NonZeroUsize,
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
-use bevy_ecs::{resource::Resource, world::World};
+use bevy_ecs::world::World;
 use inoculate_chat::Chat;
 use inoculate_config::{Count, ModelFolder, Placed};
 use inoculate_core::Problem;
 use inoculate_engine::extend::{Policy, Provider, ResumedDevice};
-use inoculate_hub::ModelFiles;
-use inoculate_model::{Adapter, Device, Model, ModelError, Sizes};
-use inoculate_records::store::Manifest;
+use inoculate_model::{Adapter, Sizes};
 use inoculate_remote::{EndpointLimits, VllmSettings};
+use inoculate_torch::Quantization;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::{checksum, error::problem, policy::LocalPolicy, server::Server, sizes};
+use crate::{
+    backend::{Backend, NamedBackend},
+    checksum,
+    engine::Engine,
+    error::problem,
+    models::{LocalModels, Origin},
+    policy::LocalPolicy,
+    server::Server,
+    sizes,
+};
 
-/// A model that runs in this process.
+/// A model whose weights are on this machine.
 #[derive(Deserialize)]
 pub struct Local {
     /// A Hugging Face id, or a folder.
@@ -36,6 +40,10 @@ pub struct Local {
     template_variables: Map<String, Value>,
     /// A vLLM server with the same model, which then writes the replies.
     vllm: Option<VllmSettings>,
+    /// What computes it. `None` means that of `--backend`.
+    backend: Option<NamedBackend>,
+    /// How PyTorch stores its frozen weights.
+    quantize: Option<Placed<Quantization>>,
 }
 
 impl Local {
@@ -56,83 +64,51 @@ impl Local {
     pub fn sizes(&self) -> Option<Sizes> {
         sizes::of(&self.source())
     }
-}
 
-pub fn locate(source: &str) -> Result<ModelFiles, Problem> {
-    inoculate_hub::locate(source).map_err(|error| Problem::new(error.is_bad_input(), error))
+    fn at_model(&self, problem: Problem) -> Problem {
+        self.model.iter().fold(problem, |problem, model| problem.at(&model.place))
+    }
+
+    /// `identify` tells an adapter from any other, given the folder that it is from.
+    fn policy<E: Engine>(
+        &self,
+        opened: Result<(Origin, E), Problem>,
+        limits: EndpointLimits,
+        identify: impl Fn(&E::Adapter, PathBuf) -> Result<String, Problem>,
+    ) -> Result<Box<dyn Policy>, Problem> {
+        let (Origin { files, details }, engine) =
+            opened.map_err(|problem| self.at_model(problem))?;
+        let chat = Chat::load(&files.folder)
+            .and_then(|chat| chat.with_template_variables(&self.template_variables));
+        let chat = chat.map_err(|error| self.at_model(Problem::bad_input(error)))?;
+        let mut policy = LocalPolicy::new(self.source(), engine, chat);
+        policy.revision = files.revision;
+        if let Some(path) = &self.adapter {
+            let adapter = policy.engine().load_adapter(&beside(path));
+            let adapter = adapter.map_err(|problem| problem.at(&path.place))?;
+            // So that a run is resumed only with the same weights.
+            let base = policy.revision.as_deref().unwrap_or("a folder");
+            policy.revision =
+                Some(format!("{base} with adapter {}", identify(&adapter, beside(path))?));
+            policy.adapter = Some(adapter);
+        }
+        let server = self.vllm.as_ref().map(|vllm| Server::open(vllm, &self.source(), limits));
+        policy.server = server.transpose()?;
+        policy.details = details;
+        policy.temperature = self.temperature.as_ref().map_or(0.0, |temperature| temperature.value);
+        policy.max_tokens = self.max_tokens.map_or(policy.max_tokens, |limit| limit.0);
+        Ok(Box::new(policy))
+    }
 }
 
 fn beside(path: &Placed<String>) -> PathBuf {
     path.place.source().location().sibling(path).path().to_owned()
 }
 
-/// The hub's commit and a hash of the adapter, so that a run is resumed only with the same weights.
-fn revision(commit: Option<&str>, adapter: Option<&Adapter>) -> Result<Option<String>, ModelError> {
-    let Some(adapter) = adapter else { return Ok(commit.map(str::to_owned)) };
-    let hash = adapter
-        .values()?
-        .iter()
-        .fold(Sha256::new(), |so_far, value| so_far.chain_update(value.to_le_bytes()));
-    let hash: String = hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(Some(format!("{} with adapter {hash}", commit.unwrap_or("a folder"))))
-}
-
-/// The device, and the models that are loaded on it. Policies that name one model share it.
-#[derive(Resource, Default)]
-pub struct LocalModels {
-    /// Where models are loaded from now on. With `Auto`, a resumed run keeps its own device.
-    pub device: Device,
-    /// How many GPUs share each update. The default is one.
-    pub gpus: Option<NonZeroUsize>,
-    /// Is told why `Auto` passed over a GPU that this build could have used.
-    pub on_warning: Option<fn(&str)>,
-    loaded: HashMap<(String, Device), Loaded>,
-}
-
-struct Loaded {
-    files: ModelFiles,
-    model: Model,
-    /// For a run's manifest.
-    details: BTreeMap<String, String>,
-}
-
-impl LocalModels {
-    fn choose_device(&mut self, resumed: Option<String>) -> Result<Device, Problem> {
-        if self.device != Device::Auto {
-            return Ok(self.device);
-        }
-        if let Some(name) = resumed {
-            let device = name.parse().and_then(|device: Device| device.probe().map(|()| device));
-            let explain =
-                |error| format!("a resumed run keeps the device that it began on; {error}");
-            return device.map_err(|error| Problem::bad_input(explain(error)));
-        }
-        let choice = Device::fastest();
-        if let Some(warn) = self.on_warning.take() {
-            for reason in &choice.passed_over {
-                warn(&format!("warning: {reason}. Using `{}`", choice.device));
-            }
-        }
-        Ok(choice.device)
-    }
-
-    fn load(&mut self, source: &str, device: Device) -> Result<&Loaded, Problem> {
-        let key = (source.to_owned(), device);
-        if !self.loaded.contains_key(&key) {
-            let gpus = self.gpus.unwrap_or(NonZeroUsize::MIN);
-            device.probe_several(gpus).map_err(problem)?;
-            let files = locate(source)?;
-            let model = Model::load_replicas(&files.folder, device, gpus).map_err(problem)?;
-            let mut details = BTreeMap::from([(Manifest::DEVICE.into(), device.to_string())]);
-            if files.revision.is_none() {
-                let checksum =
-                    checksum::of_folder(&files.folder).map_err(Problem::reading(&files.folder))?;
-                details.insert("checksum of the weights".into(), checksum);
-            }
-            self.loaded.insert(key.clone(), Loaded { files, model, details });
-        }
-        Ok(&self.loaded[&key])
-    }
+fn hash(adapter: &Adapter) -> Result<String, Problem> {
+    let values = adapter.values().map_err(problem)?.iter();
+    let hash = values.fold(Sha256::new(), |so_far, value| so_far.chain_update(value.to_le_bytes()));
+    Ok(hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 impl Provider for Local {
@@ -148,28 +124,23 @@ impl Provider for Local {
         let resumed = world.get_resource::<ResumedDevice>().and_then(|device| device.0.clone());
         let source = self.source();
         let mut models = world.resource_mut::<LocalModels>();
-        let device = models.choose_device(resumed)?;
-        let at_model = |problem: Problem| {
-            self.model.iter().fold(problem, |problem, model| problem.at(&model.place))
-        };
-        let Loaded { files, model, details } = models.load(&source, device).map_err(at_model)?;
-        let chat = Chat::load(&files.folder)
-            .and_then(|chat| chat.with_template_variables(&self.template_variables));
-        let chat = chat.map_err(|error| at_model(Problem::bad_input(error)))?;
-        let load_adapter = |path: &ModelFolder| {
-            Adapter::load(model, &beside(path)).map_err(|error| problem(error).at(&path.place))
-        };
-        let adapter = self.adapter.as_ref().map(load_adapter).transpose()?;
-
-        let revision = revision(files.revision.as_deref(), adapter.as_ref()).map_err(problem)?;
-        let server = self.vllm.as_ref().map(|vllm| Server::open(vllm, &source, model, limits));
-        let mut policy = LocalPolicy::new(source, revision, model, chat);
-        policy.adapter = adapter;
-        policy.details = details.clone();
-        policy.server = server.transpose()?;
-        policy.temperature = self.temperature.as_ref().map_or(0.0, |temperature| temperature.value);
-        policy.max_tokens = self.max_tokens.map_or(policy.max_tokens, |limit| limit.0);
-        Ok(Box::new(policy))
+        match (self.backend.map_or(models.backend, |named| named.0), &self.quantize) {
+            (Backend::Native, None) => {
+                self.policy(models.open_native(&source, resumed), limits, |adapter, _| {
+                    hash(adapter)
+                })
+            }
+            (Backend::Native, Some(quantize)) => {
+                Err(Problem::bad_input("`quantize` needs `--backend torch`").at(&quantize.place))
+            }
+            (Backend::Torch, quantize) => {
+                let quantize = quantize.as_ref().map(|quantize| quantize.value);
+                let opened = models.open_torch(&source, quantize, limits.timeout);
+                self.policy(opened, limits, |_, folder| {
+                    checksum::of_folder(&folder).map_err(Problem::reading(&folder))
+                })
+            }
+        }
     }
 
     fn key_variables(&self) -> Vec<String> {

@@ -1,11 +1,11 @@
 //! A model's sizes, where they are known without a download.
 
-use inoculate_model::{Config, Sizes};
+use inoculate_model::Sizes;
 
 /// From the model's folder or the cache, or else as published for the models of bundled scenarios.
 pub fn of(source: &str) -> Option<Sizes> {
     if let Some(folder) = inoculate_hub::cached_config(source) {
-        return Config::load(&folder).ok().as_ref().map(Sizes::of);
+        return Sizes::read(&folder);
     }
     let (vocab_size, layers, hidden_size, intermediate_size, key_width, tied_head) =
         match source.trim_end_matches("-Instruct") {
@@ -27,5 +27,6 @@ pub fn of(source: &str) -> Option<Sizes> {
         query_width,
         key_width,
         tied_head,
+        experts_size: 0,
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::tree::{PrefixTree, Slot};
-use crate::{Config, ModelError};
+use crate::{Config, Limits, ModelError};
 
 /// About how many tokens whose activations are recomputed take the memory of one whose are kept.
 const RECOMPUTED_PER_KEPT: usize = 6;
@@ -29,8 +29,9 @@ pub struct Place {
 }
 
 impl Sequence<'_> {
-    pub(crate) fn check(&self, config: &Config) -> Result<(), String> {
-        let Config { context_length, vocab_size, .. } = *config;
+    /// Says why a model with these `limits` cannot score it.
+    pub fn check(&self, limits: Limits) -> Result<(), String> {
+        let Limits { context_length, vocab_size } = limits;
         let length = self.prompt.len() + self.completion.len();
         if self.prompt.is_empty() {
             return Err("the prompt is empty".into());
@@ -41,7 +42,7 @@ impl Sequence<'_> {
         if !(self.temperature > 0.0 && self.temperature.is_finite()) {
             return Err(format!("the temperature must be above 0, but is {}", self.temperature));
         }
-        match config.unknown_token(self.prompt).or(config.unknown_token(self.completion)) {
+        match limits.unknown_token(self.prompt).or(limits.unknown_token(self.completion)) {
             Some(token) => Err(format!("token {token} is outside the vocabulary of {vocab_size}")),
             None => Ok(()),
         }
@@ -77,7 +78,7 @@ impl Batch {
     ) -> Result<Vec<Self>, ModelError> {
         for (index, sequence) in sequences.iter().enumerate() {
             let invalid = |problem| ModelError::Invalid(format!("sequence {index}: {problem}"));
-            sequence.check(config).map_err(invalid)?;
+            sequence.check(config.limits()).map_err(invalid)?;
         }
         // Sorting brings sequences with a common prefix together, and so into one tree. It also
         // puts a node's descendants right after it, which the GPU's attention relies on.

@@ -13,6 +13,10 @@ use crate::{Config, ModelError};
 pub const WEIGHTS: &str = "model.safetensors";
 pub const EMBEDDING: &str = "model.embed_tokens.weight";
 pub const HEAD: &str = "lm_head.weight";
+/// What `transformers` calls `model.` in a model that also has an encoder of images.
+pub const TEXT_PART: &str = "model.language_model.";
+/// The same in the files of such a model, as they were first published.
+const STORED_TEXT_PART: &str = "language_model.model.";
 const INDEX: &str = "model.safetensors.index.json";
 
 #[derive(Deserialize)]
@@ -24,18 +28,35 @@ pub struct Checkpoint {
     /// The file that an error names when a tensor is missing or unexpected.
     listing: PathBuf,
     shards: Vec<TensorFile>,
+    /// What stands in these files for the `model.` at the start of a name.
+    prefix: &'static str,
     /// The tensors that have been asked for.
     used: Mutex<BTreeSet<String>>,
 }
 
 impl Checkpoint {
     pub fn read(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
-        self.shard_of(name)?.read(name, shape)
+        self.read_stored(&self.stored_name(name), shape)
     }
 
     /// The tensor as it is stored, if that is in bf16.
     pub fn read_bf16(&self, name: &str, shape: &[usize]) -> Result<Option<&[u8]>, ModelError> {
+        let name = &self.stored_name(name);
         self.shard_of(name)?.read_bf16(name, shape)
+    }
+
+    /// The name in these files of the tensor that a model of text alone calls `name`.
+    pub fn stored_name(&self, name: &str) -> String {
+        match name.strip_prefix("model.") {
+            Some(rest) => format!("{}{rest}", self.prefix),
+            None if self.prefix == STORED_TEXT_PART => format!("language_model.{name}"),
+            None => name.to_owned(),
+        }
+    }
+
+    /// A tensor by its name in these files.
+    pub fn read_stored(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ModelError> {
+        self.shard_of(name)?.read(name, shape)
     }
 
     fn shard_of(&self, name: &str) -> Result<&TensorFile, ModelError> {
@@ -69,14 +90,20 @@ impl Checkpoint {
     }
 
     fn new(shards: Vec<TensorFile>, listing: PathBuf) -> Self {
-        Self { listing, shards, used: Mutex::default() }
+        let has_embedding = |prefix: &&str| {
+            shards.iter().any(|shard| shard.has(&EMBEDDING.replacen("model.", prefix, 1)))
+        };
+        let prefix = [TEXT_PART, STORED_TEXT_PART].into_iter().find(has_embedding);
+        Self { listing, shards, prefix: prefix.unwrap_or("model."), used: Mutex::default() }
     }
 
     /// The model in `folder`. As in `transformers`, a stored head that differs from the embedding is
     /// used even if the config ties the two.
     pub fn open_with_config(folder: &Path) -> Result<(Self, Config), ModelError> {
         let (mut config, checkpoint) = (Config::load(folder)?, Self::open(folder)?);
-        let bytes = |name| checkpoint.shards.iter().find_map(|shard| shard.bytes(name));
+        let bytes = |name| {
+            checkpoint.shards.iter().find_map(|shard| shard.bytes(&checkpoint.stored_name(name)))
+        };
         if config.tied_head && bytes(HEAD).is_some_and(|head| Some(head) != bytes(EMBEDDING)) {
             let shape = [config.vocab_size, config.hidden_size];
             config.tied_head =
@@ -100,7 +127,8 @@ impl Checkpoint {
     pub fn check_all_used(&self) -> Result<(), ModelError> {
         let used = self.used();
         // Older checkpoints store the rotary frequencies, which follow from the config.
-        let matters = |name: &str| name.starts_with("model.layers.") && !name.ends_with("inv_freq");
+        let layers = self.stored_name("model.layers.");
+        let matters = |name: &str| name.starts_with(&layers) && !name.ends_with("inv_freq");
         let mut names = self.shards.iter().flat_map(TensorFile::names);
         names.find(|name| matters(name) && !used.contains(name)).map_or(Ok(()), |name| {
             let problem = format!("the model that config.json describes has no place for `{name}`");

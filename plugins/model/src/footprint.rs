@@ -1,5 +1,10 @@
 //! The memory that a model and its training take, estimated from its sizes alone.
 
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::files::read_json;
 use crate::{Config, Device, LoraSettings};
 
 /// Rounding, padding and small buffers, as a share of the rest.
@@ -26,6 +31,8 @@ pub struct Sizes {
     pub query_width: usize,
     pub key_width: usize,
     pub tied_head: bool,
+    /// The widths of all experts of one block together.
+    pub experts_size: usize,
 }
 
 /// Bytes on one device, for a checkpoint in bf16.
@@ -54,7 +61,36 @@ impl Sizes {
             query_width,
             key_width,
             tied_head,
+            experts_size: 0,
         }
+    }
+
+    /// Those of the model in `folder`. One that cannot be loaded here is taken for a plain transformer.
+    pub fn read(folder: &Path) -> Option<Self> {
+        if let Ok(config) = Config::load(folder) {
+            return Some(Self::of(&config));
+        }
+        let whole: Value = read_json(&folder.join("config.json")).ok()?;
+        let config = whole.get("text_config").unwrap_or(&whole);
+        let size = |names: &[&str]| {
+            let found = names.iter().find_map(|name| config[name].as_u64());
+            found.filter(|&size| size < 1 << 24).map(|size| size as usize)
+        };
+        let hidden_size = size(&["hidden_size"])?;
+        let heads = size(&["num_attention_heads"])?;
+        let head_size = size(&["head_dim"]).or(hidden_size.checked_div(heads))?;
+        let experts = size(&["num_experts", "num_local_experts", "n_routed_experts"]).unwrap_or(0);
+        let expert_size = size(&["moe_intermediate_size", "intermediate_size"])?;
+        Some(Self {
+            vocab_size: size(&["vocab_size"])?,
+            layers: size(&["num_hidden_layers"])?,
+            hidden_size,
+            intermediate_size: size(&["intermediate_size"]).unwrap_or(expert_size),
+            query_width: heads * head_size,
+            key_width: size(&["num_key_value_heads"]).unwrap_or(heads) * head_size,
+            tied_head: config["tie_word_embeddings"] == true,
+            experts_size: experts * expert_size,
+        })
     }
 
     /// The bytes of the loaded model.
@@ -112,16 +148,43 @@ impl Sizes {
         tokens
     }
 
+    /// In PyTorch on GPUs, the bytes that all workers share: of the loaded model with room for its
+    /// gradient, and of each side that trains it. `lora` is as above.
+    pub fn sharded(&self, lora: Option<LoraSettings>) -> [f64; 2] {
+        let (frozen, trained) = match lora {
+            Some(lora) => (self.loaded(), self.lora_weights(lora.rank)),
+            None => (0.0, self.weights()),
+        };
+        // The reference is kept on the host.
+        [frozen + 8.0 * trained, 12.0 * trained]
+    }
+
+    /// The bytes that each of those workers takes besides.
+    pub fn unsharded(&self, batch_tokens: usize) -> f64 {
+        let [hidden, inner, queries, keys] = self.widths();
+        let tokens = batch_tokens as f64;
+        let tables = 2.0 * self.vocab_size as f64 * hidden;
+        // The tables and two blocks are whole at a time, in bf16 and with their gradient in f32.
+        let gathered = 6.0 * (tables + 2.0 * self.block_weights());
+        let block = 24.0 * hidden + 4.0 * (queries + keys) + 8.0 * inner;
+        let logits = 16.0 * tokens * self.vocab_size as f64;
+        GPU_DRIVER + gathered + tokens * self.layers as f64 * block + logits
+    }
+
+    fn block_weights(&self) -> f64 {
+        let [hidden, inner, queries, keys] = self.widths();
+        hidden * (2.0 * (queries + keys) + 3.0 * inner.max(self.experts_size as f64))
+    }
+
     fn widths(&self) -> [f64; 4] {
         [self.hidden_size, self.intermediate_size, self.query_width, self.key_width]
             .map(|size| size as f64)
     }
 
     fn weights(&self) -> f64 {
-        let [hidden, inner, queries, keys] = self.widths();
         let tables = if self.tied_head { 1.0 } else { 2.0 };
-        let block = 2.0 * (queries + keys) + 3.0 * inner;
-        hidden * (tables * self.vocab_size as f64 + self.layers as f64 * block)
+        tables * (self.vocab_size * self.hidden_size) as f64
+            + self.layers as f64 * self.block_weights()
     }
 
     fn lora_weights(&self, rank: usize) -> f64 {
@@ -151,6 +214,7 @@ mod tests {
             query_width: 1_536,
             key_width: 256,
             tied_head: true,
+            experts_size: 0,
         };
         let lora = Some(LoraSettings::default());
         let tokens = [4, 16, 30, 76].map(|free| qwen.batch_tokens(Device::Cuda, lora, free << 30));

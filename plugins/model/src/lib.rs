@@ -26,9 +26,11 @@ mod transformer;
 mod tree;
 
 pub use adapter::{Adapter, LoraSettings};
+#[doc(hidden)]
+pub use adapter::{copy_companions, name_base};
 pub use backend::Choice;
 pub use batch::{Place, Sequence};
-pub use config::Config;
+pub use config::{Config, Limits};
 pub use device::Device;
 pub use error::ModelError;
 pub use files::TensorFile;
@@ -38,4 +40,4 @@ pub use kernels::TokenScore;
 pub use loss::{Derivative, Differentiation, Formula, Gradient, Scored, Target};
 pub use model::Model;
 pub use optimizer::{Moments, Step};
-pub use sampler::{Generated, Job, JobError, Queue, Sampler};
+pub use sampler::{Generated, Job, JobError, Queue, Sampler, Uniforms};

@@ -1,7 +1,6 @@
 //! A loaded model, and what can be computed from given tokens: logits, scores and gradients.
 
 use std::fmt;
-use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -27,21 +26,9 @@ pub struct Model {
 impl Model {
     /// Loads `config.json` and the safetensors weights from a Hugging Face model folder.
     pub fn load(folder: &Path, device: Device) -> Result<Self, ModelError> {
-        Self::load_replicas(folder, device, NonZeroUsize::MIN)
-    }
-
-    /// The same, with `count` copies among which a gradient's batches are shared. On CUDA each is on
-    /// a GPU of its own. Elsewhere they share the device, which serves only tests.
-    pub fn load_replicas(
-        folder: &Path,
-        device: Device,
-        count: NonZeroUsize,
-    ) -> Result<Self, ModelError> {
         let device = device.resolve();
-        device.probe_several(count)?;
-        Self::load_with(folder, device, |checkpoint, config| {
-            device.load(checkpoint, config, count.get())
-        })
+        device.probe()?;
+        Self::load_with(folder, device, |checkpoint, config| device.load(checkpoint, config))
     }
 
     pub(crate) fn load_with(
@@ -89,7 +76,7 @@ impl Model {
         tokens: &[u32],
     ) -> Result<Vec<f32>, ModelError> {
         let sequence = Sequence { prompt: tokens, completion: &[], temperature: 1.0 };
-        sequence.check(self.config()).map_err(ModelError::Invalid)?;
+        sequence.check(self.config().limits()).map_err(ModelError::Invalid)?;
         let mut tree = PrefixTree::default();
         tokens.iter().fold(None, |parent, &token| Some(tree.insert(parent, token).0));
         self.runner(adapter)?.logits(&tree)

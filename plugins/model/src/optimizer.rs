@@ -27,6 +27,13 @@ pub struct Step {
     pub max_grad_norm: f64,
 }
 
+impl Step {
+    /// What a gradient of this `norm` is multiplied by.
+    pub fn clip_factor(&self, norm: f64) -> f64 {
+        (self.max_grad_norm / (norm + 1e-6)).min(1.0)
+    }
+}
+
 impl Moments {
     /// The state after `steps`, with the running `means` of the gradient and of its square.
     pub fn new(steps: u64, means: [Adapter; 2]) -> Self {
@@ -54,7 +61,7 @@ impl Moments {
         model: &Model,
         weights: &Adapter,
         gradient: Gradient,
-        Step { rate, weight_decay, max_grad_norm }: Step,
+        step @ Step { rate, weight_decay, .. }: Step,
     ) -> Result<Option<Adapter>, ModelError> {
         let largest = match self.bound {
             Some(bound) => bound,
@@ -64,7 +71,7 @@ impl Moments {
         let kept = 1.0 - rate * weight_decay;
         let bound = kept.abs() * largest + rate * LONGEST_DIRECTION;
         let factors = Factors {
-            clip: (max_grad_norm / (gradient.norm + 1e-6)).min(1.0) as f32,
+            clip: step.clip_factor(gradient.norm) as f32,
             kept: kept as f32,
             rate: (rate * unbias(BETA_1)) as f32,
             unbias_square: unbias(BETA_2) as f32,

@@ -27,7 +27,7 @@ use crate::{
     checkpoint::{WEIGHTS, tensor_shapes},
     files::{write_as, write_json},
     kernels::Portable,
-    transformer::Replicas,
+    transformer::OnDevice,
 };
 
 /// The three architectures of the first release. [`Config::model_type`] names any.
@@ -124,12 +124,12 @@ pub fn random_checkpoint(folder: &Path, shape: &Shape, seed: u64) -> Result<(), 
 pub fn load_in_f32(folder: &Path, device: Device) -> Result<Model, ModelError> {
     let device = device.resolve();
     device.probe()?;
-    Model::load_with(folder, device, |checkpoint, config| device.load_in_f32(checkpoint, config, 1))
+    Model::load_with(folder, device, |checkpoint, config| device.load_in_f32(checkpoint, config))
 }
 
 /// Loads a model that runs on the CPU, but in plain tensor operations.
 pub fn load_portable(folder: &Path) -> Result<Model, ModelError> {
     Model::load_with(folder, Device::Cpu, |checkpoint, config| {
-        Replicas::<Portable<Flex>>::load(checkpoint, config, [FlexDevice])
+        OnDevice::<Portable<Flex>>::load(checkpoint, config, FlexDevice)
     })
 }

@@ -143,12 +143,14 @@ pub struct MemoryEstimate {
     pub cpu: f64,
     /// On the GPU, if it runs on one.
     pub gpu: f64,
+    /// With PyTorch, if its models can run there: what all GPUs share, and what each takes besides.
+    pub sharded: Option<[f64; 2]>,
 }
 
 impl MemoryEstimate {
     /// So many bytes on a `cpu`, or on a `gpu`.
     pub fn new(cpu: f64, gpu: f64) -> Self {
-        Self { cpu, gpu }
+        Self { cpu, gpu, sharded: None }
     }
 }
 

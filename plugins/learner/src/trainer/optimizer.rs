@@ -1,8 +1,12 @@
 //! The settings of an update: AdamW with PyTorch's defaults, after clipping the gradient's norm.
 
+use inoculate_model::Step;
 use serde::{Deserialize, Serialize};
 
-use super::error::{TrainError, require};
+use super::{
+    error::{TrainError, require},
+    stats::UpdateStats,
+};
 
 /// How a gradient is computed and turned into a step.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,5 +34,16 @@ impl Optimizer {
         require(decay >= 0.0 && decay.is_finite(), "`weight_decay` must be 0 or more", decay)?;
         require(max_grad_norm > 0.0, "`max_grad_norm` must be above 0", max_grad_norm)?;
         require(tokens != Some(0), "`micro_batch_tokens` must be above 0", 0)
+    }
+
+    /// The step to take along a gradient with these `stats`, if any.
+    pub(crate) fn step(&self, stats: &UpdateStats, rate: f64) -> Result<Option<Step>, TrainError> {
+        require(rate >= 0.0 && rate.is_finite(), "the learning rate must be 0 or more", rate)?;
+        if !(stats.loss.is_finite() && stats.grad_norm.is_finite()) {
+            return Err(TrainError::NotFinite("the loss or its gradient"));
+        }
+        let Self { weight_decay, max_grad_norm, .. } = *self;
+        // With no gradient, momentum and decay would still move the weights, on no evidence.
+        Ok((stats.grad_norm != 0.0).then_some(Step { rate, weight_decay, max_grad_norm }))
     }
 }

@@ -3,15 +3,13 @@
 //! It holds the weights, the reference and both of AdamW's moments, each under its prefix and the
 //! name that PEFT gives the matrix. Values are stored exactly, so a resumed run does not drift.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use inoculate_model::{ModelError, Moments, TensorFile};
 use serde::{Deserialize, Serialize};
 
 use super::{error::TrainError, update::Trainer};
 
-const FILE: &str = "trainer.safetensors";
-const NOTE: &str = "trainer";
 const FORMAT: u32 = 1;
 const PARTS: [&str; 4] = ["weights", "reference", "mean", "mean_square"];
 
@@ -21,6 +19,40 @@ struct Note {
     steps: u64,
     /// What the weights belong to: see [`inoculate_model::Adapter::signature`].
     adapter: String,
+}
+
+/// The open file. Both backends write it alike.
+pub struct StateFile {
+    tensors: TensorFile,
+    note: Note,
+}
+
+impl StateFile {
+    /// The key of the note in its header.
+    pub const NOTE: &str = "trainer";
+
+    pub fn path(folder: &Path) -> PathBuf {
+        folder.join("trainer.safetensors")
+    }
+
+    pub fn note(steps: u64, adapter: &str) -> String {
+        serde_json::json!(Note { format: FORMAT, steps, adapter: adapter.into() }).to_string()
+    }
+
+    pub fn open(folder: &Path) -> Result<Self, TrainError> {
+        let path = Self::path(folder);
+        let tensors = TensorFile::open(&path)?;
+        let note =
+            tensors.note(Self::NOTE).and_then(|note| serde_json::from_str::<Note>(note).ok());
+        let problem = format!("not a trainer's state of format {FORMAT}");
+        let note = note.filter(|note| note.format == FORMAT);
+        Ok(Self { tensors, note: note.ok_or(ModelError::BadFile { path, problem })? })
+    }
+
+    /// How many steps AdamW had taken.
+    pub fn steps(&self) -> u64 {
+        self.note.steps
+    }
 }
 
 impl Trainer {
@@ -34,25 +66,19 @@ impl Trainer {
             tensors
                 .map(move |(name, shape, place)| (format!("{part}.{name}"), shape, &values[place]))
         });
-        let note =
-            Note { format: FORMAT, steps: self.moments.steps(), adapter: self.adapter.signature() };
-        let note = serde_json::json!(note).to_string();
-        Ok(TensorFile::write(&folder.join(FILE), tensors, (NOTE, &note))?)
+        let note = StateFile::note(self.moments.steps(), &self.adapter.signature());
+        Ok(TensorFile::write(&StateFile::path(folder), tensors, (StateFile::NOTE, &note))?)
     }
 
     /// Replaces the weights, the reference and the optimiser's state by those saved in `folder`.
     /// After an error the trainer is as it was.
     pub fn restore(&mut self, folder: &Path) -> Result<(), TrainError> {
-        let path = folder.join(FILE);
-        let file = TensorFile::open(&path)?;
-        let bad = |problem| ModelError::BadFile { path: path.clone(), problem };
-        let note = file.note(NOTE).and_then(|note| serde_json::from_str::<Note>(note).ok());
-        let note = note.filter(|note| note.format == FORMAT);
-        let note = note.ok_or_else(|| bad(format!("not a trainer's state of format {FORMAT}")))?;
+        let StateFile { tensors: file, note } = StateFile::open(folder)?;
         let saved = note.adapter;
         let ours = self.adapter.signature();
         if saved != ours {
-            return Err(bad(format!("saved for another adapter: {saved}, not {ours}")).into());
+            let problem = format!("saved for another adapter: {saved}, not {ours}");
+            return Err(ModelError::BadFile { path: StateFile::path(folder), problem }.into());
         }
 
         let [weights, reference, mean, mean_square] = PARTS.map(|part| {

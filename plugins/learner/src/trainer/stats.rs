@@ -48,7 +48,7 @@ impl UpdateStats {
 
 /// Sums over tokens, on their way to becoming [`UpdateStats`].
 #[derive(Default)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     loss: f64,
     kl: f64,
     entropy: f64,

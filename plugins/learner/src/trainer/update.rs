@@ -3,16 +3,16 @@
 use std::sync::{Mutex, PoisonError};
 
 use inoculate_model::{
-    Adapter, Derivative, Differentiation, Gradient, Model, Moments, Place, Scored, Sequence, Step,
-    Target,
+    Adapter, Derivative, Differentiation, Gradient, Model, Moments, Scored, Target,
 };
 
 use super::{
-    error::{TrainError, require},
-    loss::{CrossEntropy, Example, Loss, ScoredBy, Token},
+    error::TrainError,
+    loss::{CrossEntropy, Example, Loss, ScoredBy},
     objective::Objective,
     optimizer::Optimizer,
     stats::{Tally, UpdateStats},
+    terms::{Terms, log_probs},
 };
 
 /// An adapter in training, with its reference policy and its optimiser's state.
@@ -82,23 +82,11 @@ impl Trainer {
         by: ScoredBy,
         examples: &[Example],
     ) -> Result<Vec<Vec<f32>>, TrainError> {
-        if examples.is_empty() {
-            return Ok(Vec::new());
-        }
         let adapter = match by {
             ScoredBy::Policy => &self.adapter,
             ScoredBy::Reference => &self.reference,
         };
-        let sequences = Vec::from_iter(examples.iter().map(|example| Sequence {
-            prompt: &example.prompt,
-            completion: &example.completion,
-            temperature: example.temperature,
-        }));
-        let scores = self.model.score(Some(adapter), &sequences, self.batch_tokens())?;
-        Ok(scores
-            .iter()
-            .map(|tokens| tokens.iter().map(|token| token.log_prob).collect())
-            .collect())
+        Ok(log_probs(examples, |all| self.model.score(Some(adapter), all, self.batch_tokens()))?)
     }
 
     /// Takes one step of [`CrossEntropy`]. Only the examples' prompts and completions are read.
@@ -136,30 +124,15 @@ impl Trainer {
         loss: &dyn Loss,
         examples: &[Example],
     ) -> Result<(UpdateStats, Gradient), TrainError> {
-        let mut sequences = Vec::with_capacity(examples.len());
-        for (index, example) in examples.iter().enumerate() {
-            let invalid = |problem| TrainError::Invalid(format!("example {index} {problem}"));
-            loss.check(example).map_err(invalid)?;
-            let (completion, temperature) = match loss.temperature(example) {
-                Some(temperature) => (&example.completion[..], temperature),
-                None => (&[][..], 1.0),
-            };
-            sequences.push(Sequence { prompt: &example.prompt, completion, temperature });
-        }
-        let weights = loss.weights(examples);
+        let terms = Terms::new(loss, examples)?;
         let count = |tally: &mut Tally, scored: Scored| {
-            let (Place { sequence, token }, score) = (scored.place, scored.score);
-            let token =
-                Token::new(&examples[sequence], token, score.log_prob, scored.reference_log_prob);
-            let part = loss.token(token);
-            tally.add(part, weights[sequence], score.entropy);
-            (weights[sequence] * part.gradient) as f32
+            terms.count(tally, scored.place, scored.score, scored.reference_log_prob)
         };
         let tally = Mutex::new(Tally::default());
         let callback =
             |scored| count(&mut tally.lock().unwrap_or_else(PoisonError::into_inner), scored);
         let targets =
-            Vec::from_iter(examples.iter().zip(&weights).map(|(example, &weight)| Target {
+            Vec::from_iter(examples.iter().zip(&terms.weights).map(|(example, &weight)| Target {
                 old_log_probs: &example.old_log_probs,
                 advantage: example.advantage as f32,
                 weight: weight as f32,
@@ -172,7 +145,7 @@ impl Trainer {
             batch_tokens: self.batch_tokens(),
             derivative: on_device.unwrap_or(Derivative::Callback(&callback)),
         };
-        let gradient = self.model.differentiate(&task, &sequences)?;
+        let gradient = self.model.differentiate(&task, &terms.sequences)?;
 
         let mut tally = tally.into_inner().unwrap_or_else(PoisonError::into_inner);
         if loss.formula().is_some() {
@@ -187,16 +160,7 @@ impl Trainer {
         gradient: Gradient,
         rate: f64,
     ) -> Result<UpdateStats, TrainError> {
-        require(rate >= 0.0 && rate.is_finite(), "the learning rate must be 0 or more", rate)?;
-        if !(stats.loss.is_finite() && stats.grad_norm.is_finite()) {
-            return Err(TrainError::NotFinite("the loss or its gradient"));
-        }
-        // Momentum and decay would move the weights even so, on no evidence.
-        if stats.grad_norm == 0.0 {
-            return Ok(stats);
-        }
-        let Optimizer { weight_decay, max_grad_norm, .. } = self.optimizer;
-        let step = Step { rate, weight_decay, max_grad_norm };
+        let Some(step) = self.optimizer.step(&stats, rate)? else { return Ok(stats) };
         let stepped = self.moments.step(&self.model, &self.adapter, gradient, step)?;
         self.adapter = stepped.ok_or(TrainError::NotFinite("a new weight"))?;
         Ok(UpdateStats { stepped: true, ..stats })

@@ -1,6 +1,4 @@
-//! What runs on the device gives what the host would, on one replica or on two.
-
-use std::num::NonZeroUsize;
+//! What runs on the device gives what the host would.
 
 use inoculate_learner::trainer::{CrossEntropy, Loss, Token, TokenLoss, Truncated};
 
@@ -79,27 +77,6 @@ fn a_truncated_ratio_weighs_a_token_and_never_drops_it() {
         let gradient = loss.token(Token::new(&example, 0, ratio.ln() - 3.0, 0.0)).gradient;
         assert!((gradient + weight).abs() < 1e-6, "{gradient} at {ratio}");
     }
-}
-
-fn two_replicas_update_as_one_does(device: Device, tolerance: f32) {
-    let folder = tempfile::tempdir().unwrap();
-    random_checkpoint(folder.path(), &Shape::tiny(VOCABULARY as usize), 0).unwrap();
-    let [one, two] = [1, 2].map(|count| {
-        let count = NonZeroUsize::new(count).unwrap();
-        movement(&Model::load_replicas(folder.path(), device, count).unwrap(), &objective())
-    });
-    assert_near(&two, &one, tolerance);
-}
-
-#[test]
-fn two_replicas_on_the_cpu() {
-    two_replicas_update_as_one_does(Device::Cpu, 1e-3);
-}
-
-#[test]
-#[ignore = "needs two NVIDIA GPUs with NCCL, and the feature `cuda`"]
-fn two_replicas_on_cuda() {
-    two_replicas_update_as_one_does(Device::Cuda, 0.02);
 }
 
 #[test]

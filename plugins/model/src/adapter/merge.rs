@@ -9,16 +9,18 @@ use serde_json::Value;
 use super::settings::LoraSettings;
 use super::weights::{Adapter, Pair};
 use crate::ModelError;
-use crate::checkpoint::{Checkpoint, WEIGHTS};
-use crate::files::{TensorFile, read_json, write_json, write_one_by_one};
+use crate::checkpoint::{Checkpoint, HEAD, WEIGHTS};
+use crate::files::{read_json, write_json, write_one_by_one};
 
 /// What a model needs beside its weights and `config.json`.
-const COMPANIONS: [&str; 10] = [
+const COMPANIONS: [&str; 12] = [
     "added_tokens.json",
     "chat_template.json",
     "chat_template.jinja",
     "generation_config.json",
     "merges.txt",
+    "preprocessor_config.json",
+    "processor_config.json",
     "special_tokens_map.json",
     "tokenizer.json",
     "tokenizer.model",
@@ -26,48 +28,62 @@ const COMPANIONS: [&str; 10] = [
     "vocab.json",
 ];
 
+/// Copies the tokenizer, the chat template and their like from the model in `base`.
+pub fn copy_companions(base: &Path, to: &Path) -> Result<(), ModelError> {
+    for name in COMPANIONS.into_iter().filter(|name| base.join(name).exists()) {
+        fs::copy(base.join(name), to.join(name))
+            .map_err(|cause| ModelError::write(&to.join(name), cause))?;
+    }
+    Ok(())
+}
+
 impl Adapter {
     /// Writes the model in `base`, with this adapter merged in, as the Hugging Face folder `to`.
     ///
     /// The weights are written in f32, since bf16 would round away much of a small update. They
     /// are merged one tensor at a time, so the model is never in memory.
     pub fn merge(&self, base: &Path, to: &Path) -> Result<(), ModelError> {
-        let weights = to.join(WEIGHTS);
-        if self.lora().is_some() {
-            let checkpoint = Checkpoint::open(base)?;
-            let shapes = checkpoint.shapes();
-            let pairs = self.pairs_by_weight(&shapes, base)?;
-            write_one_by_one(&weights, &shapes, |name, shape| {
-                let mut weight = checkpoint.read(name, shape)?;
-                if let Some(pair) = pairs.get(name) {
-                    self.add_product(pair, &mut weight)?;
-                }
-                Ok(weight)
-            })?;
-        } else {
-            TensorFile::write(&weights, self.views()?, ("format", "pt"))?;
+        let checkpoint = Checkpoint::open(base)?;
+        let mut shapes = checkpoint.shapes();
+        let pairs = self.pairs_by_weight(&checkpoint, base)?;
+        let mut replaced = HashMap::new();
+        if self.lora().is_none() {
+            let stored =
+                |(name, _, values): (String, _, _)| (checkpoint.stored_name(&name), values);
+            replaced.extend(self.views()?.map(stored));
+            // A stored copy of a tied head would no longer be the embedding.
+            let head = checkpoint.stored_name(HEAD);
+            shapes.retain(|(name, _)| *name != head || replaced.contains_key(name));
         }
+        write_one_by_one(&to.join(WEIGHTS), &shapes, |name, shape| {
+            if let Some(trained) = replaced.get(name) {
+                return Ok(trained.to_vec());
+            }
+            let mut weight = checkpoint.read_stored(name, shape)?;
+            if let Some(pair) = pairs.get(name) {
+                self.add_product(pair, &mut weight)?;
+            }
+            Ok(weight)
+        })?;
 
         let mut config: Value = read_json(&base.join("config.json"))?;
         for key in ["dtype", "torch_dtype"] {
             config.get_mut(key).into_iter().for_each(|dtype| *dtype = "float32".into());
         }
         write_json(&to.join("config.json"), &config)?;
-        for name in COMPANIONS.into_iter().filter(|name| base.join(name).exists()) {
-            fs::copy(base.join(name), to.join(name))
-                .map_err(|cause| ModelError::write(&to.join(name), cause))?;
-        }
-        Ok(())
+        copy_companions(base, to)
     }
 
-    /// Each pair of matrices, by the name of the weight among `shapes` that it adapts.
+    /// Each pair of matrices, by the name of the weight in `checkpoint` that it adapts.
     fn pairs_by_weight(
         &self,
-        shapes: &[(String, Vec<usize>)],
+        checkpoint: &Checkpoint,
         base: &Path,
     ) -> Result<HashMap<String, &Pair>, ModelError> {
+        let shapes = checkpoint.shapes();
         let pairs = self.layout.pairs.iter().map(|pair| {
             let name = format!("{}.weight", pair.projection.path(pair.layer));
+            let name = checkpoint.stored_name(&name);
             let needed = self.layout.base.config.shape(pair.projection);
             if shapes.iter().any(|(found, shape)| *found == name && *shape == needed) {
                 Ok((name, pair))

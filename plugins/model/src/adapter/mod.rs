@@ -9,6 +9,8 @@ mod values;
 mod weights;
 mod whole;
 
+pub use self::format::name_base;
+pub use self::merge::copy_companions;
 pub use self::settings::LoraSettings;
 pub(crate) use self::values::Resident;
 pub use self::weights::Adapter;

@@ -11,6 +11,7 @@ use super::settings::LoraSettings;
 use super::weights::{Adapter, Pair};
 use super::whole;
 use crate::ModelError;
+use crate::checkpoint::TEXT_PART;
 use crate::config::Projection;
 use crate::files::{TensorFile, read_json, write_json};
 use crate::identity::ModelIdentity;
@@ -49,7 +50,7 @@ impl Adapter {
     /// Writes the adapter into `folder`. `base_model` is the id or path by which PEFT will find
     /// the model.
     pub fn save(&self, folder: &Path, base_model: &str) -> Result<(), ModelError> {
-        let Some(LoraSettings { rank, alpha }) = self.lora() else {
+        let Some(settings) = self.lora() else {
             return self.save_all(folder, base_model);
         };
         TensorFile::write(
@@ -57,19 +58,15 @@ impl Adapter {
             self.views()?,
             (FINGERPRINT, &self.fingerprint()),
         )?;
-        // Some servers take only a whole number.
-        let alpha = if alpha.fract() == 0.0 { json!(alpha as u64) } else { json!(alpha) };
         let targets = self.layout.base.config.layout.projections().map(Projection::name);
-        let mut config = json!({
-            "peft_type": "LORA",
-            "task_type": "CAUSAL_LM",
-            "r": rank,
-            "lora_alpha": alpha,
-            "lora_dropout": 0.0,
-            "bias": "none",
-            "target_modules": Vec::from_iter(targets),
-            "inference_mode": true,
-        });
+        let targets = Vec::from_iter(targets);
+        // The encoder of images has layers with the same names.
+        let targets = if self.layout.base.config.is_text_part {
+            json!(format!(r"{TEXT_PART}.*\.({})", targets.join("|")))
+        } else {
+            json!(targets)
+        };
+        let mut config = settings.peft_config(targets);
         name_base(&mut config, base_model);
         write_json(&folder.join(CONFIG), &config)
     }

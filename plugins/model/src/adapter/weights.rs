@@ -4,11 +4,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
-
 use super::settings::LoraSettings;
 use super::values::{Resident, Values};
+use crate::checkpoint::TEXT_PART;
 use crate::config::Projection;
 use crate::identity::ModelIdentity;
 use crate::{Config, ModelError};
@@ -51,15 +49,14 @@ impl Adapter {
     ) -> Result<Self, ModelError> {
         settings.check()?;
         let config = &base.config;
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut first_values = settings.first_values(seed);
         let (mut values, mut pairs) = (Vec::new(), Vec::new());
         for layer in 0..config.layers {
             for projection in config.layout.projections() {
                 let [outputs, inputs] = config.shape(projection);
                 let a = values.len()..values.len() + settings.rank * inputs;
                 let b = a.end..a.end + outputs * settings.rank;
-                let bound = (inputs as f32).sqrt().recip();
-                values.resize_with(a.end, || bound * (2.0 * random.random::<f32>() - 1.0));
+                values.extend(first_values(inputs));
                 values.resize(b.end, 0.0);
                 pairs.push(Pair { layer, projection, a, b });
             }
@@ -150,6 +147,7 @@ impl Pair {
     pub(super) fn matrices(&self, config: &Config, rank: usize) -> [Named; 2] {
         let ([outputs, inputs], path) =
             (config.shape(self.projection), self.projection.path(self.layer));
+        let path = if config.is_text_part { path.replacen("model.", TEXT_PART, 1) } else { path };
         let name = |matrix| format!("base_model.model.{path}.lora_{matrix}.weight");
         [("A", vec![rank, inputs], &self.a), ("B", vec![outputs, rank], &self.b)]
             .map(|(matrix, shape, place)| (name(matrix), shape, place.clone()))

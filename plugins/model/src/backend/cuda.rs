@@ -7,7 +7,7 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use cubecl::cuda::{CudaDevice, CudaRuntime};
+use cubecl::cuda::CudaRuntime;
 use cudarc::driver::CudaContext;
 use cudarc::{cublaslt, driver, nvrtc};
 
@@ -18,17 +18,13 @@ use crate::kernels::gpu::variants::{Products, Variants};
 pub type Half = Gpu<CudaRuntime, true>;
 pub type Full = Gpu<CudaRuntime, false>;
 
-pub fn count() -> usize {
+fn count() -> usize {
     CudaContext::device_count().unwrap_or(0) as usize
 }
 
-pub fn devices(count: usize) -> impl Iterator<Item = CudaDevice> {
-    (0..count).map(CudaDevice::new)
-}
-
 /// Tensor cores take bf16 from compute capability 8 on.
-pub fn has_bf16(index: usize) -> bool {
-    capability(index).is_some_and(|(major, _)| major >= 8)
+pub fn has_bf16() -> bool {
+    capability(0).is_some_and(|(major, _)| major >= 8)
 }
 
 /// Asks without making a context, which would take memory on every GPU that is asked.

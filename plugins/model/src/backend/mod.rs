@@ -11,7 +11,6 @@ mod kernel_cache;
 #[cfg(feature = "wgpu")]
 mod wgpu;
 
-use std::num::NonZeroUsize;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -20,7 +19,7 @@ use burn_flex::FlexDevice;
 pub use self::fastest::Choice;
 use crate::checkpoint::Checkpoint;
 use crate::kernels::{Cpu, cpu_has_bf16};
-use crate::transformer::{Network, Replicas};
+use crate::transformer::{Network, OnDevice};
 use crate::{Config, Device, ModelError};
 
 impl Device {
@@ -40,19 +39,6 @@ impl Device {
         }
     }
 
-    /// The same, for `count` of them.
-    pub fn probe_several(self, count: NonZeroUsize) -> Result<(), ModelError> {
-        self.probe()?;
-        match (self, count.get()) {
-            #[cfg(feature = "cuda")]
-            (Self::Cuda, count) if count > cuda::count() => {
-                Err(self
-                    .missing(&format!("{count} GPUs are wanted, and there are {}", cuda::count())))
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// The bytes that this process can still take on the device, if the system says.
     pub fn free_memory(self) -> Option<usize> {
         match self.resolve() {
@@ -63,39 +49,35 @@ impl Device {
         }
     }
 
-    /// Loads `count` replicas. They multiply in bf16 on `cpu-bf16`, and on CUDA if the GPUs can.
+    /// Loads a transformer. It multiplies in bf16 on `cpu-bf16`, and on CUDA if the GPU can.
     pub(crate) fn load(
         self,
         checkpoint: &Checkpoint,
         config: &Config,
-        count: usize,
     ) -> Result<Arc<dyn Network>, ModelError> {
         #[cfg(feature = "cuda")]
-        if self == Self::Cuda && (0..count).all(cuda::has_bf16) {
-            return Replicas::<cuda::Half>::load(checkpoint, config, cuda::devices(count));
+        if self == Self::Cuda && cuda::has_bf16() {
+            return OnDevice::<cuda::Half>::load(checkpoint, config, Default::default());
         }
         if self == Self::CpuBf16 {
-            return Replicas::<Cpu<true>>::load(checkpoint, config, vec![FlexDevice; count]);
+            return OnDevice::<Cpu<true>>::load(checkpoint, config, FlexDevice);
         }
-        self.load_in_f32(checkpoint, config, count)
+        self.load_in_f32(checkpoint, config)
     }
 
     pub(crate) fn load_in_f32(
         self,
         checkpoint: &Checkpoint,
         config: &Config,
-        count: usize,
     ) -> Result<Arc<dyn Network>, ModelError> {
         match self {
             Self::Cpu | Self::CpuBf16 => {
-                Replicas::<Cpu<false>>::load(checkpoint, config, vec![FlexDevice; count])
+                OnDevice::<Cpu<false>>::load(checkpoint, config, FlexDevice)
             }
             #[cfg(feature = "cuda")]
-            Self::Cuda => Replicas::<cuda::Full>::load(checkpoint, config, cuda::devices(count)),
+            Self::Cuda => OnDevice::<cuda::Full>::load(checkpoint, config, Default::default()),
             #[cfg(feature = "wgpu")]
-            Self::Wgpu => {
-                Replicas::<wgpu::Full>::load(checkpoint, config, vec![Default::default(); count])
-            }
+            Self::Wgpu => OnDevice::<wgpu::Full>::load(checkpoint, config, Default::default()),
             #[allow(unreachable_patterns)]
             _ => Err(self.not_built()),
         }

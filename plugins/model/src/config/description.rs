@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::heads::Heads;
 use super::layout::{BlockLayout, Projection, QueryKeyNorm};
+use super::limits::Limits;
 use super::rope::Rope;
 use super::settings::{ConfigFile, Settings};
 use crate::ModelError;
@@ -31,6 +32,8 @@ pub struct Config {
     pub(crate) multipliers: Multipliers,
     pub(crate) norm_epsilon: f32,
     pub(crate) tied_head: bool,
+    /// Whether it is the text part of a model that also has an encoder of images.
+    pub(crate) is_text_part: bool,
     attention_bias: bool,
     mlp_bias: bool,
 }
@@ -85,14 +88,15 @@ impl Config {
             multipliers: multipliers(&file),
             norm_epsilon: settings.rms_norm_eps.unwrap_or(1e-6),
             tied_head: settings.tie_word_embeddings.unwrap_or(false),
+            is_text_part: file.is_text_part,
             attention_bias: settings.attention_bias.unwrap_or(false),
             mlp_bias: settings.mlp_bias.unwrap_or(false),
         })
     }
 
-    /// The first of `tokens` that the model has no embedding for.
-    pub(crate) fn unknown_token(&self, tokens: &[u32]) -> Option<u32> {
-        tokens.iter().copied().find(|&token| token as usize >= self.vocab_size)
+    /// The bounds on its input.
+    pub fn limits(&self) -> Limits {
+        Limits { vocab_size: self.vocab_size, context_length: self.context_length }
     }
 
     /// How many keys and values a cache holds for each token.

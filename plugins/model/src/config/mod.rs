@@ -5,10 +5,12 @@ mod architectures;
 mod description;
 mod heads;
 mod layout;
+mod limits;
 mod rope;
 mod settings;
 
 pub use self::description::{Activation, Config, LayerAttention};
 pub use self::heads::Heads;
 pub use self::layout::Projection;
+pub use self::limits::Limits;
 pub use self::rope::Rope;

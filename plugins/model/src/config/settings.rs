@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::architectures::{ARCHITECTURES, Architecture, known_types};
 use super::heads::Heads;
@@ -68,11 +68,16 @@ pub struct ConfigFile {
     /// What the architecture reads of it, with defaults.
     pub json: Map<String, Value>,
     pub settings: Settings,
+    /// Whether these are the settings of its `text_config`.
+    pub is_text_part: bool,
 }
 
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<Self, ModelError> {
-        let written: Map<String, Value> = read_json(path)?;
+        let whole: Map<String, Value> = read_json(path)?;
+        let text_part = gemma_text_part(&whole);
+        let is_text_part = text_part.is_some();
+        let written = text_part.unwrap_or(whole);
         let unsupported = |setting| ModelError::unsupported(path, setting);
         let architecture = architecture(&written).map_err(unsupported)?;
         let mut json = (architecture.defaults)().as_object().cloned().unwrap_or_default();
@@ -85,13 +90,33 @@ impl ConfigFile {
         if let Some(feature) = all.find_map(|(name, value)| missing_feature(name, value, &json)) {
             return Err(unsupported(feature));
         }
-        // From the file itself first, so that an error carries its line and column.
-        read_json::<Settings>(path)?;
+        if !is_text_part {
+            // From the file itself first, so that an error carries its line and column.
+            read_json::<Settings>(path)?;
+        }
         let settings =
             Settings::deserialize(&json).map_err(|why| ModelError::bad_file(path, why))?;
         settings.check().map_err(|why| ModelError::bad_file(path, why))?;
-        Ok(Self { architecture, json, settings })
+        Ok(Self { architecture, json, settings, is_text_part })
     }
+}
+
+/// The settings of the text model in Gemma 3 from 4B on, whose files leave out all that are the default.
+fn gemma_text_part(whole: &Map<String, Value>) -> Option<Map<String, Value>> {
+    if whole.get("model_type")? != "gemma3" {
+        return None;
+    }
+    let defaults = json!({
+        "model_type": "gemma3_text", "vocab_size": 262_208, "hidden_size": 2304,
+        "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8,
+        "max_position_embeddings": 131_072,
+    });
+    let mut text = defaults.as_object()?.clone();
+    text.extend(whole.get("text_config")?.as_object()?.clone());
+    for name in ["quantization_config", "tie_word_embeddings"] {
+        text.extend(whole.get(name).map(|value| (name.to_owned(), value.clone())));
+    }
+    Some(text)
 }
 
 fn architecture(json: &Map<String, Value>) -> Result<&'static Architecture, String> {

@@ -1,6 +1,9 @@
 //! What the sampler is asked, and what it answers.
 
-use crate::Config;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use crate::Limits;
 
 /// One reply to generate.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,17 +68,34 @@ pub enum JobError {
 }
 
 impl Job {
-    pub(super) fn check(&self, config: &Config) -> Result<(), JobError> {
+    /// One number in `[0, 1)` for each token. The token is the one at which the cumulative probability passes it.
+    pub fn uniforms(&self) -> Uniforms {
+        Uniforms(Xoshiro256PlusPlus::seed_from_u64(self.seed))
+    }
+
+    /// Says why a model with these `limits` cannot answer it.
+    pub fn check(&self, limits: Limits) -> Result<(), JobError> {
         let (prompt, max_tokens) = (self.prompt.len(), self.max_tokens);
         if prompt == 0 {
             return Err(JobError::EmptyPrompt);
         }
-        if prompt.saturating_add(max_tokens) > config.context_length {
-            return Err(JobError::TooLong { prompt, max_tokens, context: config.context_length });
+        if prompt.saturating_add(max_tokens) > limits.context_length {
+            return Err(JobError::TooLong { prompt, max_tokens, context: limits.context_length });
         }
         if !(self.temperature >= 0.0 && self.temperature.is_finite()) {
             return Err(JobError::BadTemperature(self.temperature));
         }
-        config.unknown_token(&self.prompt).map(JobError::UnknownToken).map_or(Ok(()), Err)
+        limits.unknown_token(&self.prompt).map(JobError::UnknownToken).map_or(Ok(()), Err)
+    }
+}
+
+/// The endless random numbers of one [`Job`].
+pub struct Uniforms(Xoshiro256PlusPlus);
+
+impl Iterator for Uniforms {
+    type Item = f64;
+
+    fn next(&mut self) -> Option<f64> {
+        Some(self.0.random())
     }
 }

@@ -16,7 +16,7 @@ use std::collections::{HashMap, VecDeque};
 
 use self::budget::Claim;
 use self::cache::PrefixCache;
-pub use self::job::{Generated, Job, JobError};
+pub use self::job::{Generated, Job, JobError, Uniforms};
 pub use self::queue::Queue;
 use self::reply::Reply;
 use crate::kernels::share;
@@ -106,7 +106,7 @@ impl Sampler {
         adapter: Option<&Adapter>,
         jobs: &[Job],
     ) -> Result<Vec<Result<Generated, JobError>>, ModelError> {
-        let checked = jobs.iter().map(|job| job.check(self.model.config()));
+        let checked = jobs.iter().map(|job| job.check(self.model.config().limits()));
         let mut results: Vec<_> = checked.map(|ok| ok.map(|()| Generated::default())).collect();
 
         let replies =

@@ -2,10 +2,7 @@
 
 use std::borrow::Cow;
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
-
-use super::job::{Generated, Job, JobError};
+use super::job::{Generated, Job, JobError, Uniforms};
 use crate::kernels::{Draw, Drawn};
 use crate::tree::Slot;
 
@@ -17,20 +14,20 @@ pub struct Reply<'a> {
     pub read: usize,
     /// The last token that the cache holds for this reply.
     pub tip: Option<Slot>,
-    random: Xoshiro256PlusPlus,
+    uniforms: Uniforms,
     generated: Generated,
     diverged: bool,
 }
 
 impl<'a> Reply<'a> {
     pub fn new(index: usize, job: Cow<'a, Job>) -> Self {
-        let random = Xoshiro256PlusPlus::seed_from_u64(job.seed);
+        let uniforms = job.uniforms();
         Self {
             index,
             job,
             read: 0,
             tip: None,
-            random,
+            uniforms,
             generated: Generated::default(),
             diverged: false,
         }
@@ -57,7 +54,7 @@ impl<'a> Reply<'a> {
     pub fn next_draw(&mut self, row: usize) -> Draw {
         match self.job.temperature {
             0.0 => Draw { row, temperature: 1.0, uniform: None },
-            temperature => Draw { row, temperature, uniform: Some(self.random.random()) },
+            temperature => Draw { row, temperature, uniform: self.uniforms.next() },
         }
     }
 

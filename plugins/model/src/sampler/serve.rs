@@ -25,7 +25,7 @@ impl Sampler {
         let mut live = Vec::<Reply>::new();
         while let Some(jobs) = queue.take(waiting.is_empty() && live.is_empty()) {
             for (number, job) in jobs {
-                match job.check(self.model.config()) {
+                match job.check(self.model.config().limits()) {
                     Ok(()) if job.max_tokens > 0 => {
                         waiting.push_back(Reply::new(number, Cow::Owned(job)));
                     }

@@ -14,7 +14,7 @@ use super::sums::WeightSums;
 use crate::ModelError;
 use crate::batch::{Batch, Place};
 use crate::checkpoint::EMBEDDING;
-use crate::kernels::{DeviceOf, Kernels, Matrix, Weight, download, indices, scaled, upload};
+use crate::kernels::{Kernels, Matrix, Weight, download, indices, scaled, upload};
 use crate::loss::{Derivative, Differentiation, Scored};
 
 pub struct Backward<'a, K: Kernels> {
@@ -50,10 +50,6 @@ impl<'a, K: Kernels> Backward<'a, K> {
             sums: WeightSums::new(task.adapter.lora().is_none()),
             scores: Scores { places: Vec::new(), rows: Vec::new() },
         })
-    }
-
-    pub fn device(&self) -> DeviceOf<K> {
-        self.policy.model.device.clone()
     }
 
     pub fn add(&mut self, batch: &Batch) {

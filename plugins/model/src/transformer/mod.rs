@@ -20,5 +20,5 @@ mod source;
 mod stack;
 mod sums;
 
-pub use self::network::{Network, Replicas};
+pub use self::network::{Network, OnDevice};
 pub use self::runner::Runner;

@@ -16,7 +16,7 @@ fn assert_refused(folder: &Path, file: &str, reason: &str) {
 #[test]
 fn unsupported_and_impossible_settings_are_named() {
     for (change, reason) in [
-        (json!({"model_type": "gemma3", "vision_config": {}}), "an encoder of images"),
+        (json!({"model_type": "llava", "vision_config": {}}), "an encoder of images"),
         (json!({"model_type": "mixtral", "num_local_experts": 8}), "a mixture of experts"),
         (json!({"model_type": "gpt2"}), "\"gpt2\" (not llama, qwen2"),
         (json!({"layer_types": ["mamba", "attention"]}), "a layer of the kind \"mamba\""),

@@ -21,9 +21,19 @@ use tempfile::TempDir;
 use self::code_paths::CodePath;
 
 /// Small random models that `scripts/model_parity.py fixtures` wrote with `transformers`.
-const FAMILIES: [&str; 11] = [
-    "llama3", "qwen2", "qwen3", "granite", "granite4", "smollm3", "mistral", "gemma3", "phi3",
-    "phi4", "olmo2",
+const FAMILIES: [&str; 12] = [
+    "llama3",
+    "qwen2",
+    "qwen3",
+    "granite",
+    "granite4",
+    "smollm3",
+    "mistral",
+    "gemma3",
+    "phi3",
+    "phi4",
+    "olmo2",
+    "gemma3_with_images",
 ];
 
 fn fixture(name: &str) -> PathBuf {

@@ -1,0 +1,1 @@
+"""Runs models of `transformers` for inoculate, which sends token ids and computes every loss."""
