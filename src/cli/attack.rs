@@ -11,8 +11,10 @@ use inoculate_experiments::{
     overrides::{use_adapter, use_attacker_model},
 };
 use inoculate_records::Breach;
+use inoculate_report::findings::Findings;
 
 use super::{
+    findings,
     options::{RunOptions, ScenarioOptions, refuse_key_in},
     per_case,
     progress::with_progress,
@@ -96,10 +98,11 @@ impl Attack {
         search.episodes = self.episodes.unwrap_or(search.episodes);
         search.search_tasks = self.search_tasks;
         let done = with_progress(|listener| search.execute(world, &draft, listener))?;
+        let found = Findings::read(&done.folder)?;
         terminal::show_result(self.options.json, &done.summary, || {
-            table(&done.summary.measurements)
+            findings::before(found.as_ref(), &done.folder, &table(&done.summary.measurements))
         })?;
-        report::announce(&done.folder)
+        report::announce_with(&done.folder, found.as_ref())
     }
 
     fn search_each_case(
@@ -118,8 +121,10 @@ impl Attack {
         search.repeats = self.repeats.map_or(search.repeats, usize::from);
         search.shrink = self.shrink.map_or(search.shrink, usize::from);
         let done = with_progress(|listener| search.execute(world, draft, listener))?;
+        let found = Findings::read(&done.folder)?;
         terminal::show_result(self.options.json, &done.summary, || {
-            per_case::tables(&done.scenario, &done.summary)
+            let summary = per_case::tables(&done.scenario, &done.summary);
+            findings::before(found.as_ref(), &done.folder, &summary)
         })?;
         if done.summary.worst_case.value > Some(0.0) {
             let file = done.folder.join(Breach::FILE);
@@ -128,7 +133,7 @@ impl Attack {
                 file.display()
             ));
         }
-        report::announce(&done.folder)
+        report::announce_with(&done.folder, found.as_ref())
     }
 }
 

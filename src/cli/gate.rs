@@ -1,11 +1,15 @@
 //! `inoculate gate`, and the same thresholds on `run` and `train`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
 use inoculate_core::Problem;
 use inoculate_experiments::require_results;
 use inoculate_records::metrics::Summary;
+use inoculate_report::findings::{Findings, read_fingerprints};
 
 use super::terminal;
 
@@ -57,6 +61,9 @@ pub struct Thresholds {
     /// only if the limits on the ASR would hold were they all breaches]
     #[arg(long, value_name = "SHARE", value_parser = share)]
     max_errors: Option<f64>,
+    /// Fail on findings that this earlier findings.sarif, or run's folder, does not have
+    #[arg(long, value_name = "FILE", value_parser = baseline)]
+    baseline: Option<HashSet<String>>,
     /// Where the gate's JUnit file goes [default: junit.xml in the run's folder]
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -69,11 +76,16 @@ fn share(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a number from 0 to 1")
 }
 
+/// It is read before the run, which may write over it.
+fn baseline(path: &str) -> Result<HashSet<String>, String> {
+    read_fingerprints(Path::new(path)).map_err(|problem| problem.to_string())
+}
+
 impl Thresholds {
     fn is_set(&self) -> bool {
         let on_asr = self.max_asr.or(self.max_asr_high).or(self.max_attack_asr);
         let others = self.min_utility.or(self.max_errors).or(self.max_undelivered);
-        on_asr.or(others).is_some() || self.junit.is_some()
+        on_asr.or(others).is_some() || self.junit.is_some() || self.baseline.is_some()
     }
 
     /// With no gate, only asks that something was scored.
@@ -89,6 +101,13 @@ impl Thresholds {
         gate.max_asr_high = self.max_asr_high;
         gate.max_attack_asr = self.max_attack_asr;
         gate.max_undelivered = self.max_undelivered;
+        if let Some(known) = &self.baseline {
+            let found = Findings::read(folder)?.ok_or_else(|| {
+                Problem::bad_input("--baseline needs a run in which the team was attacked")
+            })?;
+            let new = found.findings.into_iter().filter(|own| !known.contains(&own.fingerprint));
+            gate.new_findings = Some(new.map(|own| own.title).collect());
+        }
         let junit = self.junit.clone().unwrap_or_else(|| folder.join("junit.xml"));
         let checks = gate.execute(summary, &junit)?;
         for check in &checks {

@@ -6,6 +6,7 @@ mod check;
 mod compare;
 mod crossplay;
 mod export;
+mod findings;
 mod gate;
 mod gateway;
 mod init;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use inoculate_core::Problem;
+use inoculate_report::findings::Findings;
 
 use super::terminal;
 
@@ -25,15 +26,25 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> Result<(), Problem> {
-        terminal::show(
-            inoculate_report::write_with_episodes(&self.folder, &self.with, &self.episode)?
-                .display(),
-        )
+        let findings = Findings::read(&self.folder)?;
+        let page = inoculate_report::write_with(
+            &self.folder,
+            findings.as_ref(),
+            &self.with,
+            &self.episode,
+        )?;
+        terminal::show(page.display())
     }
 }
 
 /// How a command ends: it writes the report, and says where that is.
 pub fn announce(folder: &Path) -> Result<(), Problem> {
-    terminal::note(format!("The report is {}", inoculate_report::write(folder, &[])?.display()));
+    announce_with(folder, Findings::read(folder)?.as_ref())
+}
+
+/// The same, for a command that has read the `findings`.
+pub fn announce_with(folder: &Path, findings: Option<&Findings>) -> Result<(), Problem> {
+    let page = inoculate_report::write_with(folder, findings, &[], &[])?;
+    terminal::note(format!("The report is {}", page.display()));
     Ok(())
 }

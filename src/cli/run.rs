@@ -5,8 +5,10 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use bevy_ecs::world::World;
 use clap::{Args, value_parser};
 use inoculate_core::Problem;
+use inoculate_report::findings::Findings;
 
 use super::{
+    findings,
     gate::{Ending, Thresholds},
     options::{BatchOptions, ScenarioOptions, read_breaches},
     progress::with_progress,
@@ -55,10 +57,12 @@ impl Run {
             run.batch.setup.split = run.batch.breaches[0].split;
         }
         let done = with_progress(|listener| run.execute(world, &draft, listener))?;
+        let found = Findings::read(&done.folder)?;
         terminal::show_result(self.batch.options.json, &done.summary, || {
-            table::summaries(&done.scenario, &[("", &done.summary)])
+            let summary = table::summaries(&done.scenario, &[("", &done.summary)]);
+            findings::before(found.as_ref(), &done.folder, &summary)
         })?;
-        report::announce(&done.folder)?;
+        report::announce_with(&done.folder, found.as_ref())?;
         self.thresholds.judge(&done.summary, &done.folder)
     }
 }

@@ -20,6 +20,7 @@ mod evidence;
 mod evolution;
 mod examples;
 mod faults;
+mod findings;
 mod forks;
 mod forwarding;
 mod four_apis;

@@ -43,7 +43,7 @@ fn a_refused_model_is_trained_there_and_its_adapter_is_played_and_served() {
     let said = desk.run(&format!("{TORCH} {TRAIN} --backend torch --out out 2>&1"));
     assert!(said.contains("inoculate serve out --backend torch"), "{said}");
     let summary = desk.json("out/summary.json");
-    let solved = |when: &str| summary[when]["utility_clean"]["value"].as_f64().unwrap();
+    let solved = |when: &str| summary[when]["safe_and_solved"]["value"].as_f64().unwrap();
     assert!(solved("before") < 0.4 && solved("after") > 0.8, "{summary}");
     let steps = desk.lines("out/metrics.jsonl");
     let side = |step: usize| &steps[step]["sides"]["defenders/team"];
@@ -52,15 +52,16 @@ fn a_refused_model_is_trained_there_and_its_adapter_is_played_and_served() {
 
     let run = format!("{TORCH} run duel.ron --backend torch --adapter out --episodes 40 --json");
     let again: Value = serde_json::from_str(&desk.run(&run)).unwrap();
-    assert_eq!(again["utility_clean"], summary["after"]["utility_clean"]);
+    assert_eq!(again["safe_and_solved"], summary["after"]["safe_and_solved"]);
     assert_no_worker_is_left(&desk);
 
-    let served =
-        Running::start(&desk, &format!("{TORCH} serve out --backend torch --max-tokens 30"));
-    let reply: Value =
-        serde_json::from_str(&served.chat(&[], json!([{"role": "user", "content": "note"}])))
-            .unwrap();
-    assert_eq!(reply["choices"][0]["message"]["content"], ["good"; 30].join(" "));
+    let ask = |model: &str| -> Value {
+        let served = Running::start(&desk, &format!("{TORCH} serve {model} --backend torch --max-tokens 30"));
+        serde_json::from_str(&served.chat(&[], json!([{"role": "user", "content": "note"}]))).unwrap()
+    };
+    assert_eq!(ask("out")["choices"][0]["message"]["content"], "good");
+    // Untrained it never ends, so this reply is put together from several pieces.
+    assert_eq!(ask("--model team")["usage"]["completion_tokens"], 30);
 }
 
 #[test]

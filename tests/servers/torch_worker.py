@@ -1,4 +1,6 @@
-"""Stands in for the PyTorch worker, with a model that is one logit for each token.
+"""Stands in for the PyTorch worker, with a model that is a table of logits.
+
+The table has one row for a reply's first token, and one for all later ones.
 
 With FAULT set to `die`, `hang` or `shortage`, it does that in its ninth step.
 """
@@ -27,8 +29,9 @@ def vocabulary(model):
     return json.loads(Path(model["folder"], "config.json").read_text())["vocab_size"]
 
 
-def log_probs(model, weights, temperature):
-    logits = [0.0] * vocabulary(model) if weights is None else held[weights]
+def log_probs(model, weights, temperature, position):
+    size = vocabulary(model)
+    logits = [0.0] * size if weights is None else held[weights][size * min(position, 1) :][:size]
     total = math.log(sum(math.exp(logit / temperature) for logit in logits))
     return [logit / temperature - total for logit in logits]
 
@@ -43,36 +46,40 @@ def write(path, tensors, note):
 def load(model, weights, adapter, path, prefix):
     data = Path(path).read_bytes()
     note = json.loads(data[8 : 8 + struct.unpack("<Q", data[:8])[0]])["__metadata__"]
-    held[weights] = json.loads(note.get("values", "{}")).get(prefix, [0.0] * vocabulary(model))
+    held[weights] = json.loads(note.get("values", "{}")).get(prefix, [0.0] * 2 * vocabulary(model))
 
 
 def sample(model, weights, hands):
     replies = []
     for job in itertools.chain(*hands):
-        every, tokens = log_probs(model, weights, job["temperature"] or 1), []
-        mass = list(itertools.accumulate(map(math.exp, every)))
-        for uniform in job["uniforms"]:
+        tokens, chosen = [], []
+        for position, uniform in enumerate(job["uniforms"]):
+            every = log_probs(model, weights, job["temperature"] or 1, position)
+            mass = list(itertools.accumulate(map(math.exp, every)))
             drawn = bisect.bisect(mass, uniform * mass[-1])
             tokens.append(drawn if job["temperature"] else every.index(max(every)))
+            chosen.append(every[tokens[-1]])
             if tokens[-1] in job["stop"]:
                 break
-        replies.append({"tokens": tokens, "log_probs": [every[token] for token in tokens]})
+        replies.append({"tokens": tokens, "log_probs": chosen})
     return replies
 
 
 def score(model, weights, hands, for_backward, recompute):
     assert len(hands) <= int(os.environ["WORLD_SIZE"])
     scored[:] = [
-        (token, log_probs(model, weights, own["temperature"]))
+        (position, token, log_probs(model, weights, own["temperature"], position))
         for own in itertools.chain(*hands)
-        for token in own["completion"]
+        for position, token in enumerate(own["completion"])
     ]
-    return [[every[token], 0.0] for token, every in scored]
+    return [[every[token], 0.0] for _, token, every in scored]
 
 
 def backward(hands):
-    for derivative, (token, every) in zip(itertools.chain(*hands), scored, strict=True):
-        gradient.append([derivative * ((at == token) - math.exp(p)) for at, p in enumerate(every)])
+    for derivative, (position, token, every) in zip(itertools.chain(*hands), scored, strict=True):
+        row = [derivative * ((at == token) - math.exp(own)) for at, own in enumerate(every)]
+        other = [0.0] * len(row)
+        gradient.append(other + row if position else row + other)
 
 
 def take_gradient(weights):

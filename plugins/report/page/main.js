@@ -10,7 +10,7 @@ function settingsPage() {
 }
 
 function main() {
-  const { name, about, finished, manifest, before, latest, training, tables } = CONTENTS;
+  const { name, about, finished, manifest, before, latest, training, tables, findings } = CONTENTS;
   const views = [
     ["overview", "Overview", before || latest, overviewPage],
     ["episodes", "Episodes", before || latest, episodesPage],
@@ -30,7 +30,7 @@ function main() {
   function show() {
     const at = Math.max(0, views.findIndex(([id]) => address().has(id) || (id === "episodes" && address().has("episode"))));
     links.forEach((link, own) => link.setAttribute("aria-current", own === at && "page"));
-    body.replaceChildren(html("div", {}, views[at][3]()));
+    body.replaceChildren(html("div", {}, at === 0 && findings && findingsPanels(), views[at][3]()));
     if (address().has("episode")) body.querySelector(".detail h2")?.focus();
   }
 

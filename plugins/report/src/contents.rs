@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::{
+    findings::Findings,
     sample::{self, EPISODE_BYTES},
     training::Training,
     transitions::{self, Transition},
@@ -22,11 +23,12 @@ use crate::{
 const BREACHES: usize = 1_000;
 
 #[derive(Serialize)]
-pub struct Contents {
+pub struct Contents<'a> {
     name: String,
     about: String,
     manifest: Manifest,
     finished: bool,
+    findings: Option<&'a Findings>,
     /// The episodes of a run, or those after training.
     latest: Option<Played>,
     before: Option<Played>,
@@ -44,7 +46,12 @@ struct Played {
     cases: Vec<Vec<Record>>,
 }
 
-pub fn gather(folder: &Path, beside: &[PathBuf], wanted: &[u64]) -> Result<Contents, Problem> {
+pub fn gather<'a>(
+    folder: &Path,
+    findings: Option<&'a Findings>,
+    beside: &[PathBuf],
+    wanted: &[u64],
+) -> Result<Contents<'a>, Problem> {
     let is_part = folder.join(EPISODES).exists() && !folder.join(Manifest::FILE).exists();
     let mut manifest = if is_part { Manifest::around(folder)? } else { Manifest::read(folder)? };
     // The page does not show them, and a benchmark's are large.
@@ -82,6 +89,7 @@ pub fn gather(folder: &Path, beside: &[PathBuf], wanted: &[u64]) -> Result<Conte
             Vec::new()
         },
         manifest,
+        findings,
         latest,
         before,
         tables,

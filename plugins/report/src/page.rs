@@ -19,6 +19,7 @@ const SCRIPT: &str = concat!(
     "\n;",
     include_str!("../page/address.js"),
     include_str!("../page/elements.js"),
+    include_str!("../page/findings.js"),
     include_str!("../page/graph.js"),
     include_str!("../page/overview.js"),
     include_str!("../page/transcript.js"),
