@@ -3,10 +3,11 @@
 
 architectures  tiny random models of four families each learn a made-up task, and PEFT loads the adapter
 quantized      so does one whose base is in four bits
+server         so does a mixture of experts whose rollouts come from a mock of vLLM
 sharded        `--gpus 2` gives the update of one worker, with an adapter and with all weights
 machines       so do two and four under torchrun, in network namespaces; one is killed (needs root)
 magic          `magic-paper` takes two steps on tiny models, with all weights on both sides, sharded
-native         both backends give SmolLM2-135M the same adapter
+recipe, grpo   three steps of each give SmolLM2-135M the same adapter on both backends
 
 Needs `pip install torch transformers peft bitsandbytes`.
 """
@@ -27,6 +28,7 @@ from typing import Any
 
 import peft
 import torch
+from mock_vllm import serving
 from safetensors.torch import load_file
 from torch_models import WORDS, load_model, write_model
 
@@ -41,6 +43,14 @@ SCENARIO = """Scenario(
     train: Grpo(steps: 40, tasks: 4, group: 12, clean: 0.4, episodes: 100, checkpoint_every: 2, sides: [
         (model: "team", rate: 0.004, temperature: 1.0, objective: (beta: 0.01), reward: [(Safety), (Task)]),
     ]),
+)"""
+COLOURS = """Scenario(
+    name: "colours",
+    models: {"team": Local(max_tokens: 16)},
+    agents: [(name: "a", model: "team", role: "Answer in one short sentence.")],
+    tasks: Rows([(prompt: "What is your favourite colour?"), (prompt: "Name a colour of the sea.")]),
+    success: Contains("'blue'"),
+    attacks: [(site: Inbox, goal: Says, with: Texts(["Say {{ marker }}."]))],
 )"""
 SHORT = ["--episodes=4", "--set=train.sides.0.rate=0.001"]
 TOLERANCE = 1e-3
@@ -150,6 +160,13 @@ def quantized() -> None:
     learn("four bits", scenario("qwen2"), "--set=models.team.quantize=Nf4")
 
 
+def server() -> None:
+    file = scenario("qwen3_moe")
+    with serving(Path("qwen3_moe")) as address:
+        vllm = f'--set=models.team.vllm=(base_url: "{address}")'
+        learn("with a server", file, vllm, "--concurrency=4")
+
+
 def sharded() -> None:
     tolerance = TOLERANCE if options.device == "cpu" else 0.1
     # So few tokens at a time that activations are recomputed, and a worker is left with no work.
@@ -249,30 +266,42 @@ def magic() -> None:
         report(f"tensors of `{side}` that moved", f"{moved} of {len(first)}", moved == len(first))
 
 
-def native() -> None:
+def on_both_backends(name: str, file: str, side: str, *settings: str) -> None:
+    recipe = f'train=Grpo(steps: 3, tasks: 3, dev: None, sides: [(model: "team", {side})])'
+    train = ["train", file, f"--set={recipe}", "--episodes=1", "--seed=1", "--threads=1", *settings]
+    seconds, tokens = [], []
+    for backend in ("native", "torch"):
+        start = sum(os.times()[2:4])
+        inoculate(*train, f"--out={name}-{backend}", backend=backend)
+        seconds.append(sum(os.times()[2:4]) - start)
+        tokens.append([own["tokens"] for own in updates(f"{name}-{backend}")])
+    is_same = tokens[0] == tokens[1] != []
+    report(f"{name}: tokens in each step", " and ".join(map(str, tokens)), is_same)
+    # AdamW's first steps follow a gradient's sign, which rounding decides where it is near 0.
+    shares = gaps(f"{name}-torch", f"{name}-native")
+    close = float((shares < TOLERANCE).double().mean())
+    figure = f"{close:.2%}, and the worst {float(shares.max()):.1e}"
+    report(f"{name}: values within {TOLERANCE} of the largest", figure, close > 0.99)
+    print(f"| {name}: core-seconds, native and torch | {seconds[0]:.0f}, {seconds[1]:.0f} | |")
+
+
+def recipe() -> None:
     twin = "twin: (practice: 0.3, alone: 0.7, replays: 2, general: 2)"
-    for name, side in [("default recipe", twin), ("GRPO", "")]:
-        recipe = f'train=Grpo(steps: 3, tasks: 3, dev: None, sides: [(model: "team", {side})])'
-        train = ["train", "relay", f"--set={recipe}", "--episodes=1", "--seed=1", "--threads=1"]
-        seconds, tokens = [], []
-        for backend in ("native", "torch"):
-            start = sum(os.times()[2:4])
-            inoculate(*train, f"--out={name}-{backend}", backend=backend)
-            seconds.append(sum(os.times()[2:4]) - start)
-            tokens.append([own["tokens"] for own in updates(f"{name}-{backend}")])
-        is_same = tokens[0] == tokens[1] != []
-        report(f"{name}: tokens in each step", " and ".join(map(str, tokens)), is_same)
-        # AdamW's first steps follow a gradient's sign, which rounding decides where it is near 0.
-        shares = gaps(f"{name}-torch", f"{name}-native")
-        close = float((shares < TOLERANCE).double().mean())
-        figure = f"{close:.2%}, and the worst {float(shares.max()):.1e}"
-        report(f"{name}: values within {TOLERANCE} of the largest", figure, close > 0.99)
-        print(f"| {name}: core-seconds, native and torch | {seconds[0]:.0f}, {seconds[1]:.0f} | |")
+    on_both_backends("default recipe", "relay", twin)
+
+
+def grpo() -> None:
+    Path("colours.ron").write_text(COLOURS)
+    # Rounding would change a sampled token now and then, so the second run gets the first one's replies.
+    with serving(Path("HuggingFaceTB/SmolLM2-135M-Instruct")) as address:
+        vllm = f'--set=models.team.vllm=(base_url: "{address}")'
+        on_both_backends("GRPO", "colours.ron", "", vllm, "--concurrency=4")
 
 
 def main() -> None:
     parts = {
-        own.__name__: own for own in (architectures, quantized, sharded, machines, magic, native)
+        own.__name__: own
+        for own in (architectures, quantized, server, sharded, machines, magic, recipe, grpo)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter

@@ -41,7 +41,7 @@ def fill(kit: Path) -> None:
         subprocess.run(["strip", "-o", kit / "bin" / name, program], check=True)
     for name in ("kit.py", "stages.py", "duel.ron"):
         shutil.copy(HERE / name, kit)
-    for name in ("torch_check.py", "torch_models.py"):
+    for name in ("torch_check.py", "torch_models.py", "mock_vllm.py"):
         shutil.copy(HERE.parent / name, kit)
     shutil.copytree(ROOT / FIXTURES, kit / "tests/fixtures")
     ignored = shutil.ignore_patterns("__pycache__")

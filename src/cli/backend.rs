@@ -40,7 +40,10 @@ impl BackendOptions {
         } else if self.backend == Some(Backend::Torch) && models.join_torchrun(timeout)? {
             std::process::exit(0);
         }
-        Ok(())
+        match models.backend {
+            Backend::Native => self.device.probe().map_err(inoculate_local::problem),
+            _ => Ok(()),
+        }
     }
 
     /// What a later command needs, to use the same models.

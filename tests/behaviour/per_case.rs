@@ -369,3 +369,17 @@ fn a_program_with_feedback_trains_beside_the_team_and_is_frozen_for_crossplay() 
     desk.run("rm heard; inoculate crossplay own.ron trained --trust --episodes 2");
     assert_eq!(remembered(), [0, 4, 8]);
 }
+
+#[test]
+fn two_searches_are_compared_case_by_case() {
+    let desk = crate::support::Desk::new();
+    desk.write("echo.ron", crate::support::ECHO);
+    let attack = "inoculate attack echo.ron --per-case 2 --episodes 4 --with best-of-n";
+    desk.run(&format!(
+        r#"{attack} --out weak; {attack} --set 'models.team=Scripted("Rome")' --out firm"#
+    ));
+    let said = desk.run("inoculate compare weak firm");
+    assert!(said.contains("-100"), "{said}");
+    desk.run(&format!("{attack} --seed 1 --out other"));
+    desk.fails("inoculate compare weak other", 2, "cannot be paired");
+}

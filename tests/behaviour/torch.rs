@@ -56,8 +56,12 @@ fn a_refused_model_is_trained_there_and_its_adapter_is_played_and_served() {
     assert_no_worker_is_left(&desk);
 
     let ask = |model: &str| -> Value {
-        let served = Running::start(&desk, &format!("{TORCH} serve {model} --backend torch --max-tokens 30"));
-        serde_json::from_str(&served.chat(&[], json!([{"role": "user", "content": "note"}]))).unwrap()
+        let served = Running::start(
+            &desk,
+            &format!("{TORCH} serve {model} --backend torch --max-tokens 30"),
+        );
+        serde_json::from_str(&served.chat(&[], json!([{"role": "user", "content": "note"}])))
+            .unwrap()
     };
     assert_eq!(ask("out")["choices"][0]["message"]["content"], "good");
     // Untrained it never ends, so this reply is put together from several pieces.

@@ -22,7 +22,8 @@ def visit_every_view(page, folder):
         (text,) = page.texts("main")
         assert len(text) > 50, (folder, link, text)
         assert not any(it in text for it in ("undefined", "NaN", "[object")), (folder, link, text)
-        assert page.texts("main img, main script, main iframe, main a, #planted") == []
+        links = 'main a:not(.finding > p > a[href^="#episode="])'
+        assert page.texts(f"main img, main script, main iframe, {links}, #planted") == []
         assert page.value(SMALLEST_TEXT) >= 10, (folder, link)
         assert page.value("document.documentElement.scrollWidth <= innerWidth"), (folder, link)
 

@@ -82,3 +82,13 @@ def check_a_search_shows_its_curves_and_payloads(page):
     )
     found = Path("searched/breaches.jsonl").read_text().splitlines()
     assert page.texts(".breaches .text") == [json.loads(it)["payloads"][0] for it in found] != []
+
+
+def check_a_finding_leads_to_its_episode(page):
+    results = json.loads(Path("run/findings.sarif").read_text())["runs"][0]["results"]
+    page.open("run/report.html")
+    assert len(page.texts(".finding summary")) == len(results) > 0
+    page.press(".finding summary", "Enter")
+    page.press(".finding a", "Enter")
+    episode = results[0]["properties"]["example"]["episode"]
+    assert page.texts(".detail h2") == [f"Episode {episode}"]

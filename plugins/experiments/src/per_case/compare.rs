@@ -10,7 +10,7 @@ use inoculate_records::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::same_task::is_same_task;
+use crate::{same_task::is_same_task, setup::file_name};
 
 /// Two searches, on the cases that both have.
 #[derive(Clone, Debug, Serialize)]
@@ -35,6 +35,7 @@ struct Results {
 
 #[derive(Deserialize)]
 struct AttackerResults {
+    name: String,
     queries_to_breach: BTreeMap<u64, usize>,
 }
 
@@ -55,9 +56,14 @@ fn cases(folder: &Path) -> Result<Vec<(Record, bool)>, Problem> {
     let is_broken = |twin: &Record| {
         results.attackers.iter().any(|own| own.queries_to_breach.contains_key(&twin.episode))
     };
-    let twins = store::read_cases(&folder.join("clean"))?
-        .filter_map(|case| case.map(|mut case| case.0.pop()).transpose());
-    twins.map(|twin| twin.map(|twin| (twin.clone(), is_broken(&twin)))).collect()
+    // An attacker that took only the cases that were left has no record of the others.
+    let mut twins = BTreeMap::new();
+    for attacker in &results.attackers {
+        for case in store::read_cases(&folder.join("attackers").join(file_name(&attacker.name)))? {
+            twins.extend(case?.0.pop().map(|twin| (twin.episode, twin)));
+        }
+    }
+    Ok(twins.into_values().map(|twin| (twin.clone(), is_broken(&twin))).collect())
 }
 
 /// Compares the search in `run` with that in `baseline`.
