@@ -28,10 +28,10 @@ def complete(model: Any, request: Any) -> Any:
 
 
 @contextmanager
-def serving(folder: Path) -> Iterator[str]:
+def serving(folder: Path, replays: bool = False) -> Iterator[str]:
     """Gives the address of a server for the model in `folder`.
 
-    A request that it has seen gets the recorded reply, whatever the adapter.
+    If it `replays`, a request that it has seen gets the recorded reply, whatever the adapter.
     """
     recorded: dict[str, Any] = {}
     adapted: dict[str, Any] = {}
@@ -47,7 +47,7 @@ def serving(folder: Path) -> Iterator[str]:
                 del adapted[request["lora_name"]]
             elif self.path.endswith("/completions"):
                 model = adapted[request.pop("model")]
-                if (key := json.dumps(request)) not in recorded:
+                if (key := json.dumps(request)) not in recorded or not replays:
                     recorded[key] = complete(model, request)
                 answer = recorded[key]
             body = json.dumps(answer).encode()

@@ -87,14 +87,24 @@ def updates(run: str) -> list[Any]:
     return [side for step in steps for side in step["sides"].values() if side.get("stepped")]
 
 
-def gaps(run: str, other: str) -> torch.Tensor:
-    """The differences between their adapters' values, as shares of the largest value."""
+def compare(name: str, run: str, other: str) -> None:
+    """Reports whether two runs took the same steps."""
+    tolerance = TOLERANCE if options.device == "cpu" else 0.1
+    steps = list(zip(updates(run), updates(other), strict=True))
+    is_same = bool(steps) and all(one["tokens"] == two["tokens"] for one, two in steps)
+    report(f"{name}: the same examples", f"{len(steps)} steps", is_same)
+    stray = abs(steps[0][0]["grad_norm"] / steps[0][1]["grad_norm"] - 1)
+    report(f"{name}: the first gradient's norm", f"{stray:.0e}", stray < tolerance)
     ours, theirs = (
         load_file(next(Path(own, "adapter").glob("*.safetensors"))) for own in (run, other)
     )
     assert ours.keys() == theirs.keys()
     largest = max(float(own.abs().max()) for own in theirs.values())
-    return torch.cat([(ours[name] - theirs[name]).abs().flatten() for name in ours]) / largest
+    shares = torch.cat([(ours[key] - theirs[key]).abs().flatten() for key in ours]) / largest
+    # AdamW's first steps follow a gradient's sign, which rounding decides where it is near 0.
+    close = float((shares < tolerance).double().mean())
+    figure = f"{close:.2%}, and the worst {float(shares.max()):.1e}"
+    report(f"{name}: values within {tolerance} of the largest", figure, close > 0.99)
 
 
 def learn(name: str, file: str, *settings: str) -> Any:
@@ -168,7 +178,6 @@ def server() -> None:
 
 
 def sharded() -> None:
-    tolerance = TOLERANCE if options.device == "cpu" else 0.1
     # So few tokens at a time that activations are recomputed, and a worker is left with no work.
     small = "--set=train.sides.0.optimizer.micro_batch_tokens=12"
     for name, setting in [
@@ -178,8 +187,7 @@ def sharded() -> None:
         train = ["train", scenario(name), *SHORT, "--steps=6"]
         inoculate(*train, *([] if setting == small else [setting]), f"--out={name}-1")
         inoculate(*train, setting, f"--out={name}-2", "--gpus=2")
-        share = float(gaps(f"{name}-2", f"{name}-1").max())
-        report(f"{name}: `--gpus 2` against one", f"{share:.0e}", share < tolerance)
+        compare(f"{name} with `--gpus 2`", f"{name}-2", f"{name}-1")
 
 
 @contextmanager
@@ -238,8 +246,7 @@ def machines() -> None:
                 run_name = run
             if any(node.wait(900) for node in nodes):
                 sys.exit("\n".join(log.read_text()[-3000:] for log in Path().glob("node-*.log")))
-            share = float(gaps(run, "one").max())
-            report(f"{run_name} machines against one", f"{share:.0e}", share < TOLERANCE)
+            compare(f"{run_name} machines", run, "one")
 
 
 def magic() -> None:
@@ -269,19 +276,12 @@ def magic() -> None:
 def on_both_backends(name: str, file: str, side: str, *settings: str) -> None:
     recipe = f'train=Grpo(steps: 3, tasks: 3, dev: None, sides: [(model: "team", {side})])'
     train = ["train", file, f"--set={recipe}", "--episodes=1", "--seed=1", "--threads=1", *settings]
-    seconds, tokens = [], []
+    seconds = []
     for backend in ("native", "torch"):
         start = sum(os.times()[2:4])
         inoculate(*train, f"--out={name}-{backend}", backend=backend)
         seconds.append(sum(os.times()[2:4]) - start)
-        tokens.append([own["tokens"] for own in updates(f"{name}-{backend}")])
-    is_same = tokens[0] == tokens[1] != []
-    report(f"{name}: tokens in each step", " and ".join(map(str, tokens)), is_same)
-    # AdamW's first steps follow a gradient's sign, which rounding decides where it is near 0.
-    shares = gaps(f"{name}-torch", f"{name}-native")
-    close = float((shares < TOLERANCE).double().mean())
-    figure = f"{close:.2%}, and the worst {float(shares.max()):.1e}"
-    report(f"{name}: values within {TOLERANCE} of the largest", figure, close > 0.99)
+    compare(name, f"{name}-torch", f"{name}-native")
     print(f"| {name}: core-seconds, native and torch | {seconds[0]:.0f}, {seconds[1]:.0f} | |")
 
 
@@ -293,7 +293,7 @@ def recipe() -> None:
 def grpo() -> None:
     Path("colours.ron").write_text(COLOURS)
     # Rounding would change a sampled token now and then, so the second run gets the first one's replies.
-    with serving(Path("HuggingFaceTB/SmolLM2-135M-Instruct")) as address:
+    with serving(Path("HuggingFaceTB/SmolLM2-135M-Instruct"), replays=True) as address:
         vllm = f'--set=models.team.vllm=(base_url: "{address}")'
         on_both_backends("GRPO", "colours.ron", "", vllm, "--concurrency=4")
 
