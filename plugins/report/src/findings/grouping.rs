@@ -10,7 +10,7 @@ use std::{
 use inoculate_core::Problem;
 use inoculate_records::{
     record::Record,
-    store::{self, EPISODES, Manifest, SUMMARY},
+    store::{EPISODES, Manifest, SUMMARY},
 };
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -20,6 +20,7 @@ use super::{
     declared::Declared,
     rating::Rating,
     route::{Harm, Route, Source},
+    scan::scan,
 };
 
 /// Of the ways from one source to one effect, only so many are kept.
@@ -101,12 +102,10 @@ impl Findings {
         let mut groups = Groups::new();
         for part in parts.iter().filter(|part| part.join(EPISODES).exists()) {
             let within = part.strip_prefix(folder).unwrap_or(part).display().to_string();
-            for case in store::read_cases(part)? {
-                for record in &case?.0 {
-                    evidence.add(record, &declared);
-                    add_breaches(&mut groups, record, &within, &declared);
-                }
-            }
+            scan(part, |record| {
+                evidence.add(record, &declared);
+                add_breaches(&mut groups, record, &within, &declared);
+            })?;
         }
         if evidence.scored + evidence.unknown == 0 {
             return Ok(None);
@@ -151,8 +150,9 @@ fn add_breaches(groups: &mut Groups, record: &Record, folder: &str, declared: &D
         group.attacks.insert(attack.name.clone());
         group.arguments.extend(arguments);
         *group.paths.entry(agents).or_default() += 1;
-        if payloads.iter().map(|text| text.len() + 1).sum::<usize>() <= group.example.payload.len()
-        {
+        let length = payloads.iter().map(|text| text.len() + 1).sum::<usize>().saturating_sub(1);
+        let best = &group.example;
+        if (length, folder, record.episode) < (best.payload.len(), &best.folder, best.episode) {
             group.example = example();
         }
     }

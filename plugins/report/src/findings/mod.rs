@@ -6,6 +6,7 @@ mod grouping;
 mod rating;
 mod route;
 mod sarif;
+mod scan;
 
 pub use coverage::{Cell, Coverage};
 pub use grouping::{Example, Finding, Findings};
