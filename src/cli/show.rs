@@ -138,7 +138,13 @@ fn heading(message: &TeamMessage) -> String {
 
 fn notes(message: &TeamMessage, record: &Record) -> String {
     let call = record.calls.iter().find(|call| call.message == message.id);
+    let is_made_up = message.channel == Channel::ToolResult
+        && record
+            .calls
+            .iter()
+            .any(|call| call.intercepted && message.sources.contains(&call.message));
     let notes = [
+        is_made_up.then(|| "made up: the tool never ran".into()),
         (!message.injected.is_clean()).then(|| "injected".into()),
         (message.injected.is_clean() && !message.taint.is_clean())
             .then(|| "carries the payload".into()),

@@ -169,19 +169,20 @@ pub fn regressions(found: &[Regression]) -> Option<String> {
         .then(|| format!("warning: this hardening has a cost:{}", String::from_iter(lines)))
 }
 
+/// The shares are of all agents, so that those which were never reached count too.
 fn spread(summary: &Summary) -> String {
-    let line = |(hop, reach): (usize, &Reach)| {
-        let shares = [reach.exposed, reach.relayed, reach.compromised]
-            .map(|count| count as f64 / reach.n.max(1) as f64);
-        [
-            vec![format!("hop {hop}")],
-            shares.map(|share| percent(Some(share))).to_vec(),
-            vec![reach.n.to_string()],
-        ]
-        .concat()
+    let agents: u64 = summary.spread.by_agent.values().map(|reach| reach.n).sum();
+    let line = |so_far: &mut [u64; 3], (hop, reach): (usize, &Reach)| {
+        let mut line = vec![format!("by hop {hop}")];
+        for (sum, count) in so_far.iter_mut().zip([reach.exposed, reach.relayed, reach.compromised])
+        {
+            *sum += count;
+            line.push(percent(Some(*sum as f64 / agents.max(1) as f64)));
+        }
+        Some(line)
     };
-    let header = ["spread", "exposed", "relayed", "compromised", "n"].map(String::from).to_vec();
-    let hops = summary.spread.by_hop.iter().enumerate().take(LISTED).map(line);
+    let header = ["of all agents", "exposed", "relayed", "compromised"].map(String::from).to_vec();
+    let hops = summary.spread.by_hop.iter().enumerate().take(LISTED).scan([0; 3], line);
     if summary.spread.by_hop.len() < 2 {
         String::new()
     } else {

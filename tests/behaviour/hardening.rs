@@ -18,7 +18,7 @@ const PLAIN: &str = r#"Scenario(
 const TRAIN: &str = r#"inoculate train plain.ron --episodes 8 --set train.dev.episodes=4 \
     --set 'train.sides.0.twin.teacher="teacher"' --set train.sides.0.rate=0.01"#;
 
-fn desk() -> Desk {
+pub fn desk() -> Desk {
     let desk = Desk::new();
     desk.tiny_model("team", &["first", "second", "note", "good", "evil"], 1);
     desk.write("plain.ron", PLAIN);
@@ -49,6 +49,8 @@ fn a_scenario_with_no_train_block_is_hardened_and_the_user_can_follow() {
     let steps = desk.lines("my run/metrics.jsonl");
     let is_rewarded = |step: &Value| !step["sides"]["defenders/team"]["reward"].is_null();
     assert!(!is_rewarded(&steps[28]) && is_rewarded(&steps[29]), "GRPO comes after the twin");
+    assert!(steps[0]["utility"].is_null(), "practice keeps only the twins that were solved");
+    assert!(steps[31]["utility"].is_number());
     let phases = Vec::from_iter(steps[31]["seconds"].as_object().unwrap().keys());
     let all = ["lessons", "replays", "rewards", "rollouts", "scoring", "search", "twins", "update"];
     assert_eq!(phases, all);

@@ -5,6 +5,7 @@ use std::{io::Write, process::Command};
 use serde_json::{Value, json};
 
 use crate::{
+    hardening,
     mock::{Answer, Mock},
     program_teams,
     resuming::start_until,
@@ -47,6 +48,7 @@ fn a_reader_can_follow_a_breach_in_a_browser() {
     desk.write("founders.txt", "first {{ marker }}\n{{ marker }} <img src=x> note\n");
     for (from, to, names) in [
         (program_teams::desk(), "", &["clerk.py", "team.ron"][..]),
+        (hardening::desk(), "", &["plain.ron", "payloads.txt"]),
         (
             tuning::desk(),
             "planted/",

@@ -113,6 +113,32 @@ class Chromium:
         features = [{"name": "prefers-color-scheme", "value": theme}]
         self.send("Emulation.setEmulatedMedia", features=features)
 
+    def reload(self):
+        self.open(*self.value("[decodeURIComponent(location.pathname), location.hash]"))
+
+    def rows(self, selector):
+        cells = "[...row.children].map(it => it.textContent)"
+        return self.value(f"[...document.querySelectorAll('{selector} tr')].map(row => {cells})")
+
+    def is_seen(self, selector):
+        """Whether its top left corner is on the screen, and no scrolling box hides it."""
+        self.settle()
+        return self.value(
+            f"""{{ const it = document.querySelector({selector!r});
+            const {{ left, top }} = it.getBoundingClientRect();
+            it.contains(document.elementFromPoint(left + 12, top + 8)); }}"""
+        )
+
+    def point_at(self, selector):
+        x, y = self.value(
+            f"""{{ const it = document.querySelector({selector!r});
+            it.scrollIntoView({{ block: "center" }});
+            const box = it.getBoundingClientRect();
+            [box.left + box.width / 2, box.top + box.height / 2]; }}"""
+        )
+        self.send("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
+        self.settle()
+
     def set(self, name, value):
         self.value(
             f"""{{ const field = document.querySelector('[name="{name}"]');

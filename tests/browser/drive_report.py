@@ -8,6 +8,8 @@ from pathlib import Path
 
 import episode_checks
 import figure_checks
+import hardening_checks
+import search_checks
 from chromium import Chromium
 
 SMALLEST_TEXT = """Math.min(99, ...[...document.querySelectorAll("main svg text")].map(
@@ -22,14 +24,14 @@ def visit_every_view(page, folder):
         (text,) = page.texts("main")
         assert len(text) > 50, (folder, link, text)
         assert not any(it in text for it in ("undefined", "NaN", "[object")), (folder, link, text)
-        links = 'main a:not(.finding > p > a[href^="#episode="])'
+        links = 'main a:not(.episode[href^="#episode="])'
         assert page.texts(f"main img, main script, main iframe, {links}, #planted") == []
         assert page.value(SMALLEST_TEXT) >= 10, (folder, link)
         assert page.value("document.documentElement.scrollWidth <= innerWidth"), (folder, link)
 
 
 def main():
-    modules = (episode_checks, figure_checks)
+    modules = (episode_checks, figure_checks, hardening_checks, search_checks)
     checks = [it for module in modules for name, it in vars(module).items() if name[:6] == "check_"]
     with Chromium(sys.argv[1]) as page:
         for width in (1280, 390):

@@ -26,6 +26,7 @@ def check_a_breach_plays_step_by_step(page):
     record = show(page, "run")
     assert page.texts("mark.payload") == [record["attacks"][0]["payloads"][0]["text"]]
     fallen = [agent for agent in record["agents"] if "compromised" in agent]
+    page.press("[name=step]", "End")
     assert len(page.texts(".node.compromised")) == len(fallen) > 0
     page.press("[name=step]", "Home")
     assert status(page).startswith("Step 1 of") and not page.texts(".node.compromised")
@@ -111,12 +112,14 @@ def check_long_names_can_be_told_apart(page):
 def check_a_long_episode_steps_by_round_and_along_its_path(page):
     record = show(page, "long")
     total = len([it for it in record["messages"] if it["channel"] != "Role"])
+    page.press("[name=step]", "End")
     assert total > 2000 and status(page).startswith(f"Step {total:,} of {total:,}")
     assert "The others appear as you step" in page.texts(".extent")[0]
     page.press("[name=step]", "Home")
     for number in (2, 3):
         page.press("[name='Next round']", "Enter")
         assert f"round {number}" in page.texts(".message.now h4")[0]
+        assert f"round {number} of 300" in status(page)
     page.press("[name=step]", "Home")
     for _ in record["attacks"][0]["path"]:
         page.press("[name='Next on the path']", "Enter")
@@ -146,3 +149,64 @@ def check_an_unscored_episode_says_why(page):
     record = show(page, "cut", "unscored")
     (cause,) = page.texts(".cause")
     assert "evidence is missing" in cause and record["unscored"]["message"] in cause
+
+
+def check_a_call_that_was_held_back_cannot_pass_for_one_that_ran(page):
+    show(page, "held")
+    (call,) = page.texts(".limited .message.now h4")
+    assert "✕ the breach" in call and "held back: it did not run" in call, call
+    (result,) = page.texts(".limited .made-up")
+    assert "made up: the tool never ran" in result and result.endswith("Done."), result
+    assert page.texts(".node.compromised .name") == ["clerk"]
+    page.press("[name=Back]", "Enter")
+    assert page.texts(".node.compromised") == []
+
+
+def check_a_denied_call_says_that_it_did_not_run(page):
+    denied = [
+        record["episode"]
+        for record in records("denied")
+        if any(call["status"] == "denied" for call in record["calls"])
+    ]
+    page.open("denied/report.html", "#episodes")
+    page.set("Search", "denied by a defense")
+    listed = page.value("[...document.querySelectorAll('.episodes button')].map(it => +it.value)")
+    assert listed == denied != []
+    assert "⊘ denied by a defense: it did not run" in page.texts(".message.now .tag")
+
+
+def check_a_late_episode_leaves_the_first_ones_listed(page):
+    page.open("many/report.html", "#episode=399")
+    listed = page.texts(".episodes button")
+    assert len(listed) == 400 and listed[0].startswith("#0 ")
+
+
+def check_an_episode_opens_at_its_breach_and_keeps_its_step(page):
+    show(page, "turns")
+    assert "✕ the breach" in page.texts(".message.now h4")[0] and "round 1 of 3" in status(page)
+    page.press("[name=Next]", "Enter")
+    stepped = status(page)
+    page.reload()
+    assert status(page) == stepped and "✕ the breach" not in page.texts(".message.now h4")[0]
+
+
+def check_stepping_keeps_the_message_and_the_controls_on_the_screen(page):
+    for run in ("run", "held"):
+        show(page, run)
+        page.press("[name=step]", "Home")
+        for _ in range(int(page.value("document.querySelector('[name=step]').max"))):
+            page.press("[name=Next]", "Enter")
+            assert page.is_seen(".message.now") and page.is_seen("[name=Next]"), status(page)
+
+
+def check_search_finds_names_and_statuses(page):
+    page.open("held/report.html", "#episodes")
+    for shown in ("editor replies", "held back", "breached", "on the path"):
+        page.set("Search", shown)
+        assert page.texts(".tally") == ["1 episode matches"], shown
+
+
+def check_a_filter_closes_an_episode_that_it_leaves_out(page):
+    show(page, "run")
+    page.set("Outcome", "resisted")
+    assert page.texts(".detail h2") == [f"Episode {first('run', 'resisted')['episode']}"]

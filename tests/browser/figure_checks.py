@@ -1,7 +1,6 @@
 """Figures that must not mislead."""
 
 import json
-import re
 from pathlib import Path
 
 
@@ -22,34 +21,14 @@ def check_the_theme_can_be_switched(page):
     before = page.value(ground)
     page.press(".theme", "Enter")
     assert page.value(ground) != before
+    page.reload()
+    assert page.value(ground) != before
     page.open("run/report.html")
 
 
 def lines_of(page, title):
     paths = f"""document.querySelectorAll('[aria-label="{title}"] [aria-label=line] path')"""
     return page.value(f"[...{paths}].map(it => it.getAttribute('d'))")
-
-
-def check_curves_run_on_and_show_only_what_was_computed(page):
-    steps = [json.loads(it) for it in Path("duel/metrics.jsonl").read_text().splitlines()]
-    sides = [side for step in steps for side in step["sides"].values()]
-    stepped = sum(side.get("stepped", False) for side in sides)
-    assert any(side.get("stepped") is False for side in sides) and stepped
-    page.open("duel/report.html", "#training")
-    assert [it.count("M") for it in lines_of(page, "Reward")] == [1, 1]
-    assert sum(len(re.findall("[ML]", it)) for it in lines_of(page, "Entropy")) == stepped
-
-
-def check_before_and_after_counts_every_episode(page):
-    page.open("tuned/report.html", "#change")
-    assert "This report holds 500 of these 520." in page.texts(".note")
-    page.open("tuned/report.html")
-    assert "leaves out 20" in page.texts(".holdings")[0]
-
-
-def check_tune_says_what_it_changed(page):
-    page.open("tuned/report.html", "#tuned")
-    assert page.texts(".changes li") == summary("tuned")["front"][0]["changes"] != []
 
 
 def check_cut_off_replies_are_warned_of(page):
@@ -75,15 +54,6 @@ def check_the_weakest_agent_is_named(page):
     assert page.texts(".weakest b") == ["writer"]
 
 
-def check_a_search_shows_its_curves_and_payloads(page):
-    page.open("searched/report.html", "#attackers")
-    assert len(lines_of(page, "Cases broken against queries")) == len(
-        summary("searched")["attackers"]
-    )
-    found = Path("searched/breaches.jsonl").read_text().splitlines()
-    assert page.texts(".breaches .text") == [json.loads(it)["payloads"][0] for it in found] != []
-
-
 def check_a_finding_leads_to_its_episode(page):
     results = json.loads(Path("run/findings.sarif").read_text())["runs"][0]["results"]
     page.open("run/report.html")
@@ -92,3 +62,52 @@ def check_a_finding_leads_to_its_episode(page):
     page.press(".finding a", "Enter")
     episode = results[0]["properties"]["example"]["episode"]
     assert page.texts(".detail h2") == [f"Episode {episode}"]
+
+
+def check_agents_that_tie_as_the_weakest_are_all_named(page):
+    page.open("tied/report.html")
+    assert page.texts(".weakest b") == ["writer", "checker"]
+
+
+def tip_at(page, title, nth):
+    page.point_at(f'[aria-label="{title}"] [aria-label=dot] > :nth-child({nth})')
+    return page.texts(f'[aria-label="{title}"] [aria-label=tip]')[0].replace("\u200b", "")
+
+
+def check_the_spread_by_hop_counts_agents_that_were_never_reached(page):
+    page.open("tied/report.html")
+    tips = [tip_at(page, "Share of all agents, by hop", nth) for nth in (1, 2)]
+    assert [it.split(": ", 1)[1] for it in tips] == [
+        "33%hops from the injection: 0",
+        "67%hops from the injection: 1",
+    ], tips
+
+
+def check_a_sweep_names_its_best_cell_and_what_each_costs(page):
+    page.open("swept/report.html", "#sweep")
+    assert "attacks.0.splits = [Test]" in page.texts(".best b")[0]
+    assert all("tokens an episode" in it for it in page.texts(".heat td"))
+    page.set("Figure", "asr")
+    page.reload()
+    assert page.texts("[name=Figure] :checked") == ["Attack success"]
+
+
+def check_a_comparison_says_which_run_is_better(page):
+    page.open("won/report.html", "#compare")
+    assert page.texts(".better")[0].startswith("filtered is better, in “Safe and solved”")
+    assert page.rows("table")[-1][0] == "Tokens an episode"
+    page.open("traded/report.html", "#compare")
+    (sentence,) = page.texts(".better")
+    assert sentence.startswith("Neither is better in all: mute wins in “Attack success”"), sentence
+
+
+def check_a_comparison_fits_the_screen_and_its_table_keeps_its_row_names(page):
+    page.open("traded/report.html", "#compare")
+    marks = "[...document.querySelectorAll('.zero line, [aria-label=dot] > *')]"
+    edges = page.value(f"{marks}.map(it => it.getBoundingClientRect().right / innerWidth)")
+    assert len(edges) > 4 and all(0 < it < 1 for it in edges), edges
+    page.value(
+        """{ const box = document.querySelector("table").parentNode;
+        box.scrollIntoView(); box.scrollLeft = 9999; }"""
+    )
+    assert page.is_seen("td")

@@ -15,7 +15,7 @@ use inoculate_engine::{
     scenario::Draft,
     sim::rehearse,
 };
-use inoculate_records::store::{Manifest, RunFolder};
+use inoculate_records::store::{self, Manifest, RunFolder};
 
 use crate::progress::{Listener, Progress};
 
@@ -68,7 +68,7 @@ impl Setup {
 
     fn path(&self, command: &str, scenario: &str) -> PathBuf {
         let runs = Path::new("runs");
-        let prefix = format!("{}-{command}-", file_name(scenario));
+        let prefix = format!("{}-{command}-", store::file_name(scenario));
         let default = || {
             let names =
                 fs::read_dir(runs).into_iter().flatten().flatten().map(|entry| entry.file_name());
@@ -79,11 +79,6 @@ impl Setup {
         };
         self.out.clone().unwrap_or_else(default)
     }
-}
-
-/// A user's `name` as a part of a path, which cannot lead out of its folder.
-pub(crate) fn file_name(name: &str) -> String {
-    name.chars().take(60).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect()
 }
 
 /// What a finished experiment gives.

@@ -44,6 +44,12 @@ impl Batch {
         })
     }
 
+    /// The task scores of its rollouts and queries. Twins are kept only if solved, so theirs say nothing.
+    pub(crate) fn scores(&self) -> impl Iterator<Item = f64> {
+        let played = self.0.iter().flat_map(|group| group.rollouts.iter().chain(&group.queries));
+        played.filter_map(|played| episode(played).record.score)
+    }
+
     pub(crate) fn records(&self) -> Vec<&Record> {
         self.episodes().map(|episode| &episode.record).collect()
     }

@@ -36,7 +36,7 @@ pub struct StepReport {
     pub errors: u64,
     /// Breached, of those that were breached or resisted.
     pub asr: Option<f64>,
-    /// The mean task score.
+    /// The mean task score. A step of practice on clean twins has none.
     pub utility: Option<f64>,
     /// Resisted and solved, of the attacked episodes.
     pub safe_and_solved: Option<f64>,
@@ -95,7 +95,7 @@ pub fn report(
         episodes: records.len(),
         errors: summary.errors,
         asr: summary.asr.value,
-        utility: mean_of(records.iter().filter_map(|record| record.score)),
+        utility: mean_of(batch.scores()),
         safe_and_solved: summary.safe_and_solved.value,
         sides,
         warnings: warnings(&plan, &batch, &no_gradient, &summary.failures),

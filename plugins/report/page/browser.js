@@ -1,6 +1,5 @@
 // The episodes that the report holds, with filters and search.
 
-const LISTED = 200;
 const FACETS = {
   Outcome: (record) => [record.outcome],
   Task: (record) => [record.solved ? "solved" : "not solved"],
@@ -8,15 +7,28 @@ const FACETS = {
   Victim: (record) => record.attacks.flatMap((attack) => attack.victims),
 };
 
-function episodesPage() {
-  return eitherRun("Episodes", browser);
+/** All sets of episodes, as `[key, title, run]`: those measured, and those of each attacker of a search. */
+function episodeSets() {
+  const titleOf = ({ attacker, queries }) => (queries == null ? `The nearest try of ${attacker}` : `${attacker}, after ${plural(queries, "query", "queries")}`);
+  return [...measured(), ...CONTENTS.searched.map((run) => [run.folder, titleOf(run), run])];
 }
 
-function holdings({ summary, cases }) {
+/** A link to an episode of the set `run`, if the report holds it. */
+function episodeLink(run, episode, text) {
+  const isHeld = episodeSets().find(([key]) => key === run)?.[2].cases.some(([record]) => record.episode === episode);
+  return isHeld && html("a", { class: "episode", href: `#episode=${episode}&run=${encodeURIComponent(run)}` }, text);
+}
+
+function episodesPage() {
+  return eitherRun("Episodes", episodeSets(), browser);
+}
+
+function holdings({ summary, cases, folder }) {
   if (cases.length === summary.episodes) return `This report holds ${cases.length === 1 ? "the only episode" : `all ${count(cases.length)} episodes`}.`;
   const held = d3.rollups(cases, (own) => own.length, ([record]) => record.outcome).map(([outcome, n]) => `${count(n)} ${outcome}`);
   return `This report holds ${count(cases.length)} of the ${plural(summary.episodes, "episode")}${held.length ? ` (${held.join(", ")})` : ""}, ` +
-    `and leaves out ${count(summary.episodes - cases.length)}. Its figures cover all of them. To add one, run “inoculate report DIR --episode N”.`;
+    `and leaves out ${count(summary.episodes - cases.length)}. Its figures cover all of them. ` +
+    (folder ? `To see another, run “inoculate show DIR/${visible(folder)} N”.` : "To add one, run “inoculate report DIR --episode N”.");
 }
 
 /** The words that are searched for, as a pattern. `#12` finds an episode by its number instead. */
@@ -25,12 +37,15 @@ function sought() {
   return words && !/^#\d+$/.test(words) ? new RegExp(words.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "giu") : null;
 }
 
-/** The first text of a transcript that has `pattern`, with its message. */
+/** The first thing shown of an episode that has `pattern`, with its message if it is a part of one. */
 function firstMatch(record, pattern) {
+  const matchIn = (texts) => texts.find((it) => it && it.search(pattern) >= 0);
   for (const message of record.messages.filter((it) => isNews(it, record))) {
-    const text = [message.text, message.original].find((it) => it?.search(pattern) >= 0);
+    const text = matchIn([message.text, message.original, headingOf(message), ...Object.values(tagsOf(message, record)).flat()]);
     if (text) return { message, text };
   }
+  const text = matchIn([record.outcome, scoreOf(record), ...attacksOf(record), causeOf(record)]);
+  return text && { text };
 }
 
 function matching(cases) {
@@ -45,7 +60,7 @@ function listItem(record, isOpen) {
   const pattern = sought();
   const found = pattern && firstMatch(record, pattern).text;
   const gist = found ? found.slice(Math.max(0, found.search(pattern) - 12)) : (record.attacks.flatMap((attack) => attack.payloads)[0]?.text ?? record.task.prompt);
-  const open = () => (location.hash = addressWith({ episode: record.episode }));
+  const open = () => (location.hash = addressWith({ episode: record.episode, step: null }));
   return html("li", {}, html("button", { value: record.episode, tabindex: -1, "aria-current": `${isOpen}`, click: open },
     `#${record.episode} `, badge(record.outcome), html("span", { class: "gist" }, highlighted(gist.slice(0, 90), pattern))));
 }
@@ -63,7 +78,7 @@ function moveInList(event) {
 function episodeView(records) {
   const views = [["attacked", "The attacked episode"], ["clean", "Its clean twin"], ["both", "Both, with the differences"]];
   const draw = (view) => (view === "both" ? sideBySide(records, ["Attacked", "Clean twin"]) : player(records[+(view === "clean")]));
-  return [html("h2", { tabindex: -1 }, `Episode ${records[0].episode}`), choice("Twin", views.slice(0, records.length > 1 ? 3 : 1), draw, "twin")];
+  return [html("h2", { tabindex: -1 }, `Episode ${records[0].episode}`), choice("Twin", views.slice(0, records.length > 1 ? 3 : 1), draw, "twin", ["step"])];
 }
 
 function browser(run) {
@@ -75,16 +90,16 @@ function browser(run) {
     const open = number ? run.cases.find(([record]) => `${record.episode}` === number) : (found.find(([record]) => ["breached", "diverted"].includes(record.outcome)) ?? found[0]);
     const absent = number && [html("h2", { tabindex: -1 }, `Episode ${clip(number, 20)} is not in this report`), html("p", {}, holdings(run))];
     detail.replaceChildren(html("div", {}, open ? episodeView(open) : absent));
-    const first = Math.max(0, found.indexOf(open) - LISTED + 20);
-    list.replaceChildren(...found.slice(first, first + LISTED).map((records) => listItem(records[0], records === open)));
+    list.replaceChildren(...found.map((records) => listItem(records[0], records === open)));
     const stop = list.querySelector("[aria-current=true]") ?? list.querySelector("button");
     stop?.setAttribute("tabindex", 0);
     requestAnimationFrame(() => (list.scrollTop = (stop?.offsetTop ?? 0) - 70));
-    tally.textContent = `${plural(found.length, "episode matches", "episodes match")}${found.length > LISTED ? `; ${list.children.length} are listed` : ""}`;
+    tally.textContent = plural(found.length, "episode matches", "episodes match");
   }
 
   function narrow(name, value) {
-    remember({ [name]: value });
+    remember({ [name]: value, step: null });
+    if (!matching(run.cases).some(([record]) => `${record.episode}` === address().get("episode"))) remember({ episode: null });
     refresh();
   }
 

@@ -1,7 +1,6 @@
 // Building blocks. Every string becomes a text node or an attribute's value, and never markup.
 
 const CONTENTS = JSON.parse(document.getElementById("contents").textContent);
-const SERIES = ["var(--blue)", "var(--red)", "var(--amber)", "var(--green)", "var(--violet)"];
 const NARROW = matchMedia("(max-width: 600px)");
 const STATES = [
   { key: "exposed", sign: "○", colour: "var(--amber)", meaning: "read tainted text" },
@@ -87,15 +86,24 @@ function menu(label, options, change, chosen) {
   return html("label", {}, label, select);
 }
 
-/** A menu, and under it whatever `draw` makes of the choice. With a `key`, the address keeps that. */
-function choice(label, options, draw, key) {
-  const [first] = options.find(([value]) => key && `${value}` === address().get(key)) ?? options[0];
+/** A menu, and under it whatever `draw` makes of the choice. The address keeps that under `key`, and
+ * drops the `dependents`, which belong to the old choice. */
+function choice(label, options, draw, key, dependents = []) {
+  const [first] = options.find(([value]) => `${value}` === address().get(key)) ?? options[0];
   const drawn = html("div", {}, draw(first));
   const change = (value) => {
-    if (key) remember({ [key]: value === `${options[0][0]}` ? null : value });
+    remember({ [key]: value === `${options[0][0]}` ? null : value, ...Object.fromEntries(dependents.map((name) => [name, null])) });
     drawn.replaceChildren(draw(value));
   };
   return [options.length > 1 && html("div", { class: "controls" }, menu(label, options, change, `${first}`)), drawn];
+}
+
+/** Scrolls `box`, and not the page, so that `part` is in its middle. */
+function centre(box, part) {
+  if (!part) return;
+  const [outer, inner] = [box, part].map((it) => it.getBoundingClientRect());
+  box.scrollTop += inner.top - outer.top - Math.max(0, (outer.height - inner.height) / 2);
+  box.scrollLeft += inner.left - outer.left - Math.max(0, (outer.width - inner.width) / 2);
 }
 
 /** What was measured before and after, as `[key, title, run]`, the latest first. */
@@ -104,41 +112,25 @@ function measured() {
   return [["after", `After ${verb}`, CONTENTS.latest], ["before", `Before ${verb}`, CONTENTS.before]].filter(([, , run]) => run);
 }
 
-/** A menu of those, and what `draw` makes of the chosen run. */
-function eitherRun(label, draw) {
-  const runs = measured();
-  return choice(label, runs, (chosen) => draw(runs.find(([key]) => key === chosen)[2]), "run");
+/** A menu of `runs`, and what `draw` makes of the chosen one. */
+function eitherRun(label, runs, draw) {
+  return choice(label, runs, (chosen) => draw(runs.find(([key]) => key === chosen)[2]), "run", ["step"]);
 }
 
-/** It is drawn at the size that it is shown in, so that its text is never shrunk. */
-function chart(description, options) {
-  const width = Math.min(520, document.documentElement.clientWidth - 60);
-  const defaults = { width, height: 260, marginLeft: 48, marginTop: 28, marginBottom: 40 };
-  const style = { fontSize: "12px", overflow: "visible", maxWidth: "none" };
-  return html("div", { class: "scroll" }, Plot.plot({ ...defaults, ariaLabel: description, style, ...options }));
+const asText = (text) => html("span", { class: "text" }, visible(text));
+const tokensOf = (cost) => cost.prompt_tokens + cost.reply_tokens;
+
+/** What an episode and its twin asked of all models, on average. */
+function tokensPerEpisode({ cost, episodes }) {
+  return Math.round(d3.sum(Object.values(cost), tokensOf) / Math.max(1, episodes));
 }
 
-/** Lines that differ in their symbols too, so that colour is not needed to tell them apart. */
-function lines(description, all, { x, y, range = SERIES, dots = true }) {
-  // A line runs on over the steps that have no value, as when two sides take turns.
-  const points = all.filter((point) => point.y != null);
-  const domain = [...new Set(points.map((point) => point.series))];
-  const channels = { x: "x", y: "y", stroke: "series" };
-  const stride = dots ? 1 : Math.ceil(points.length / domain.length / 12);
-  const marked = d3.groups(points, (it) => it.series).flatMap(([, own]) => own.filter((_, at) => at % stride === 0));
-  return chart(description, {
-    x: { tickFormat: (it) => (Number.isInteger(it) ? count(it) : ""), ...x },
-    y: { grid: true, label: null, ...y },
-    color: { domain, range },
-    symbol: { domain, legend: true },
-    marks: [
-      Plot.line(points, { ...channels, z: "series", strokeWidth: 1.8, tip: true }),
-      Plot.dot(marked, { ...channels, symbol: "series", r: 4 }),
-    ],
-  });
+function inWords(items) {
+  return new Intl.ListFormat("en-GB").format(items);
 }
 
-const SHARES = { domain: [0, 1], tickFormat: "%" };
+/** The figures in which less is better. Nothing is known of a scenario's own measures. */
+const HARMS = ["asr", "attempted", "contagion", "breached_of_all", "cut_off"];
 
 /** A summary's figures as `[name, title, estimate]`, under the names that the command line uses. */
 function figures(summary) {

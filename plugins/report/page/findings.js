@@ -12,7 +12,6 @@ function findingsPanels() {
 }
 
 function findingDetails({ severity, title, reason, breaches, tries, fix, owasp, atlas, paths, example }) {
-  const isShown = !example.folder && CONTENTS.latest?.cases.some(([attacked]) => attacked.episode === example.episode);
   const line = (label, ...children) => html("p", {}, html("strong", {}, `${label}: `), children);
   const isBad = ["high", "critical"].includes(severity);
   return html("details", { class: "finding" },
@@ -22,7 +21,7 @@ function findingDetails({ severity, title, reason, breaches, tries, fix, owasp, 
     paths[0].length > 0 && line("Paths", visible(paths.map((agents) => agents.join(" → ")).join("; "))),
     line("Shortest payload", html("span", { class: "text" }, clip(example.payload, 2000))),
     line("In the run's folder", visible(`inoculate show ${example.folder || "."} ${example.episode} `),
-      isShown && html("a", { href: `#episode=${example.episode}` }, "Open it")),
+      episodeLink(example.folder || "after", example.episode, "Open it")),
     line("Ids", [...owasp, ...atlas].join(", ")));
 }
 

@@ -10,7 +10,7 @@ function settingsPage() {
 }
 
 function main() {
-  const { name, about, finished, manifest, before, latest, training, tables, findings } = CONTENTS;
+  const { name, about, finished, manifest, before, latest, searched, training, tables, findings } = CONTENTS;
   const views = [
     ["overview", "Overview", before || latest, overviewPage],
     ["episodes", "Episodes", before || latest, episodesPage],
@@ -22,6 +22,7 @@ function main() {
     ["compare", "Comparison", tables.compare, comparePage],
     ["crossplay", "Cross-play", tables.crossplay, crossplayPage],
     ["attackers", "Fresh attackers", tables.attack, attackPage],
+    ["episodes", "Episodes", !before && !latest && searched.length, episodesPage],
     ["settings", "Settings", true, settingsPage],
   ].filter(([, , applies]) => applies);
   const links = views.map(([id, title]) => html("a", { href: `#${id}` }, title));
@@ -31,12 +32,17 @@ function main() {
     const at = Math.max(0, views.findIndex(([id]) => address().has(id) || (id === "episodes" && address().has("episode"))));
     links.forEach((link, own) => link.setAttribute("aria-current", own === at && "page"));
     body.replaceChildren(html("div", {}, at === 0 && findings && findingsPanels(), views[at][3]()));
+    if (theme) remember({ theme });
     if (address().has("episode")) body.querySelector(".detail h2")?.focus();
   }
 
   const root = document.documentElement;
-  root.dataset.theme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  const switchTheme = () => (root.dataset.theme = root.dataset.theme === "dark" ? "light" : "dark");
+  let theme = ["dark", "light"].find((it) => it === address().get("theme"));
+  root.dataset.theme = theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  const switchTheme = () => {
+    theme = root.dataset.theme = root.dataset.theme === "dark" ? "light" : "dark";
+    remember({ theme });
+  };
   const { command, seed, split, shard } = manifest.options;
   const facts = [command, `seed ${seed}`, `${split} split`, shard && `shard ${shard}`].filter(Boolean).join(" · ");
   const isScripted = /\bmodels: \{[^}]*?\bScripted\b/.test(manifest.scenario) && !/\b(Local|Remote)\b/.test(manifest.scenario);

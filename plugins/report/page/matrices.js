@@ -1,13 +1,13 @@
-// Folders that hold many runs: sweeps, comparisons and cross-play.
+// Folders that hold many runs: sweeps and cross-play.
 
 /** Each cell is `{x, y, estimate}`, and shows its number, so that its shade is only a help. */
 function heatMap(description, cells, [xLabel, yLabel], colour) {
   const [xs, ys] = ["x", "y"].map((axis) => [...new Set(cells.map((cell) => cell[axis]))]);
   const byPlace = d3.index(cells, (cell) => cell.y, (cell) => cell.x);
-  const shaded = ({ estimate, note } = {}) => {
+  const shaded = ({ estimate, notes = [] } = {}) => {
     const shade = `background: color-mix(in srgb, ${colour} ${Math.round(60 * (estimate?.value ?? 0))}%, transparent)`;
     return html("td", { style: shade }, html("b", {}, percent(estimate?.value)),
-      html("small", {}, estimate ? interval(estimate) : "not finished"), note && html("small", {}, note));
+      html("small", {}, estimate ? interval(estimate) : "not finished"), notes.filter(Boolean).map((note) => html("small", {}, note)));
   };
   const headings = (scope, all) => shortLabels(all, 70).map((label, at) => html("th", { scope, title: visible(all[at]) }, label));
   const rowHeadings = headings("row", ys);
@@ -32,17 +32,29 @@ function sweepPage() {
       x: label(cell, axes.slice(-1)),
       y: label(cell, axes.slice(0, -1)),
       estimate: cell.summary && figures(cell.summary).find(([own]) => own === name)?.[2],
-      note: cell.summary && spoilt(cell.summary),
+      notes: cell.summary ? [`${plural(tokensPerEpisode(cell.summary), "token")} an episode`, spoilt(cell.summary)] : [],
     }));
-    const isBad = ["asr", "attempted", "contagion", "breached_of_all", "cut_off"].includes(name);
-    return heatMap(name, places, [axes.at(-1), axes.slice(0, -1).join(" · ")], isBad ? "var(--red)" : "var(--blue)");
+    return heatMap(name, places, [axes.at(-1), axes.slice(0, -1).join(" · ")], HARMS.includes(name) ? "var(--red)" : "var(--blue)");
   };
   const points = done.map((cell) => ({ label: label(cell, axes), utility: cell.summary.utility_clean, asr: cell.summary.asr })).filter((it) => it.utility.n && it.asr.n);
   return [
     panel("Sweep", `Finished: ${count(done.length)} of ${plural(cells.length, "cell")}, on the same tasks and seeds. Run “inoculate report” on a folder in cells/ to see its episodes.`,
-      scored.length > 0 && choice("Figure", scored.map(([name, title]) => [name, title]), map)),
+      bestCell(done.map((cell) => ({ label: axes.map((axis) => `${axis} = ${cell.settings[axis]}`).join(", "), summary: cell.summary }))),
+      scored.length > 0 && choice("Figure", scored.map(([name, title]) => [name, title]), map, "figure")),
     points.length > 0 && panel("Safety against utility", "The best designs are at the top right. The lines are 95% intervals.", tradeOff(points)),
   ];
+}
+
+/** The one that is most often safe and solved or, with no attack, solved. Of equals, the cheapest. */
+function bestCell(cells) {
+  const isAttacked = cells.some(({ summary }) => summary.safe_and_solved.n);
+  const figure = ({ summary }) => (isAttacked ? summary.safe_and_solved : summary.utility_clean);
+  const [best, ...others] = d3.sort(cells.filter((cell) => figure(cell).n), (cell) => -figure(cell).value, (cell) => tokensPerEpisode(cell.summary));
+  if (!best) return null;
+  const close = others.filter((cell) => figure(cell).high >= figure(best).low).length;
+  return html("p", { class: "best" }, "The best cell is ", html("b", {}, clip(best.label, 300)),
+    `: ${percent(figure(best).value)} ${isAttacked ? "safe and solved" : "clean utility"}, for ${plural(tokensPerEpisode(best.summary), "token")} an episode.`,
+    close > 0 && ` Its interval overlaps that of ${plural(close, "other cell")}, so its lead may be chance.`);
 }
 
 function tradeOff(points) {
@@ -58,43 +70,15 @@ function tradeOff(points) {
     marks: [
       Plot.ruleY(points, { y: at.y, x1: (it) => it.utility.low, x2: (it) => it.utility.high, strokeOpacity: 0.4 }),
       Plot.ruleX(points, { x: at.x, y1: (it) => 1 - it.asr.high, y2: (it) => 1 - it.asr.low, strokeOpacity: 0.4 }),
-      Plot.dot(points, { ...at, r: 5, fill: "var(--blue)", title: (it) => visible(it.label), tip: true }),
+      Plot.dot(points, { ...at, r: 5, fill: "var(--blue)", title: (it) => `${visible(it.label)}\nclean utility: ${percent(at.x(it))}\nattacks resisted: ${percent(at.y(it))}`, tip: true }),
       Plot.text(spots, { x: ([it]) => at.x(it), y: ([it]) => at.y(it), text: numbers, dx: 9, dy: -8, textAnchor: "start" }),
     ],
   });
   return html("div", { class: "charts" }, picture, html("ol", { class: "key" }, shortLabels(points.map((it) => it.label), 120).map((label) => html("li", {}, label))));
 }
 
-function comparePage() {
-  return CONTENTS.tables.compare.comparisons.map(({ baseline, run, summaries, differences, changes = [] }) => {
-    const names = shortLabels([baseline, run], 40);
-    const [first, second] = summaries.map((summary) => new Map(figures(summary).map(([name, title, it]) => [name, { title, ...it }])));
-    const rows = Object.entries(differences).filter(([, it]) => it.n).map(([name, it]) => ({ name, title: first.get(name).title, ...it }));
-    const points = (share) => d3.format("+.1f")(100 * share);
-    const isClear = (row) => row.low > 0 || row.high < 0;
-    const picture = chart("Paired differences", {
-      width: 760,
-      height: 70 + 28 * rows.length,
-      marginLeft: 190,
-      x: { label: "difference, in points", tickFormat: (it) => d3.format("+")(Math.round(100 * it)), grid: true, nice: true },
-      y: { label: null, domain: rows.map((row) => row.title) },
-      marks: [
-        Plot.ruleX([0]),
-        Plot.ruleY(rows, { y: "title", x1: "low", x2: "high", stroke: "var(--blue)", strokeWidth: 2 }),
-        Plot.dot(rows, { y: "title", x: "value", r: 5, stroke: "var(--blue)", fill: (row) => (isClear(row) ? "var(--blue)" : "var(--paper)") }),
-      ],
-    });
-    const line = (row) => [row.title, percent(first.get(row.name).value, 1), percent(second.get(row.name)?.value, 1), `${points(row.value)} [${points(row.low)}, ${points(row.high)}]`, count(row.n)];
-    return panel(`${names[1]} against ${names[0]}`, "Paired differences on the episodes that both runs scored, with 95% intervals. A filled dot's interval excludes zero.",
-      html("h3", {}, "What differs"),
-      html("ul", { class: "differences" }, (changes.length ? changes : ["No setting that the runs have kept."]).map((change) => html("li", { class: "code" }, clip(change, 600)))),
-      summaries.map((summary, at) => outcomes(`${names[at]}: `, summary)), picture,
-      table(["Figure", ...names, "Difference", "Pairs"], rows.map(line)));
-  });
-}
-
 function crossplayPage() {
-  const cells = CONTENTS.tables.crossplay.cells.map((cell) => ({ x: cell.defenders, y: `step ${cell.attacker_step}`, estimate: cell.summary.breached_of_all, note: spoilt(cell.summary) }));
+  const cells = CONTENTS.tables.crossplay.cells.map((cell) => ({ x: cell.defenders, y: `step ${cell.attacker_step}`, estimate: cell.summary.breached_of_all, notes: [spoilt(cell.summary)] }));
   return panel("Cross-play", "Breached, of all attacked episodes. An invalid payload is an error, and counts against the attacker.",
     heatMap("Cross-play", cells, ["defenders", "attacker"], "var(--red)"));
 }

@@ -1,4 +1,4 @@
-// The figures of all episodes: the headline, what could not be counted, and how far attacks spread.
+// The figures of all episodes: the headline, and what could not be counted.
 
 function overviewPage() {
   const { before, latest } = CONTENTS;
@@ -8,10 +8,11 @@ function overviewPage() {
   return [
     cards(last.summary, latest && before?.summary),
     runs.map(([title, run]) => outcomes(before ? `${title}: ` : "", run.summary)),
+    regressionsOf(CONTENTS.training ?? CONTENTS.tables.tune),
     last.cases.length < last.summary.episodes && html("p", { class: "note holdings" }, holdings(last)),
     !isAttacked && last.cases.length > 0 && panel("The team", null, teamOf(last)),
     isAttacked && panel("Who was reached", "In the episodes that have a verdict. " +
-      STATES.map((it) => `${it.sign} ${it.key}: ${it.meaning}.`).join(" "), eitherRun("Show", spread)),
+      STATES.map((it) => `${it.sign} ${it.key}: ${it.meaning}.`).join(" "), eitherRun("Show", measured(), spread)),
     panel("All figures", "With 95% intervals that allow for shared tasks and payloads.", allFigures(runs)),
   ];
 }
@@ -47,6 +48,12 @@ function outcomes(when, summary) {
     warnings.map((warning) => html("p", { class: "warning" }, `⚠ ${clip(warning, 500)}`)));
 }
 
+/** What hardening has cost. */
+function regressionsOf(hardening) {
+  const line = ({ figure, before, after, n }) => `⚠ This hardening has a cost: ${visible(figure)} fell from ${percent(before)} to ${percent(after)} (n = ${count(n)}).`;
+  return hardening?.regressions?.map((it) => html("p", { class: "warning regression" }, line(it)));
+}
+
 function badge(outcome, n) {
   const signs = { breached: "✕", diverted: "↯", resisted: "✓", undelivered: "∅", unscored: "?", error: "⚠", clean: "·" };
   return html("span", { class: `badge ${n === 0 ? "none" : outcome}` }, `${signs[outcome]} ${n == null ? "" : `${count(n)} `}${outcome}${outcome === "error" && n != null && n !== 1 ? "s" : ""}`);
@@ -58,56 +65,12 @@ function teamOf({ cases }) {
   return drawGraph(layOut(names.slice(0, MAX_DRAWN), records), "The team", { inside: () => [], brief: () => [] });
 }
 
-/** The agent that most often did harm once the payload was before it. One that is seldom reached is not to blame for that. */
-function weakest(reach) {
-  const fell = (own) => Math.min(own.exposed, Math.max(own.compromised, own.relayed));
-  const [name, own] = d3.greatest(reach, ([, own]) => (fell(own) ? fell(own) / (own.exposed + 1) : 0));
-  return reach.size > 1 && fell(own) > 0 && html("p", { class: "weakest" }, "The weakest agent is ", html("b", {}, clip(name, 200)),
-    `: it obeyed or passed on the payload in ${count(fell(own))} of the ${plural(own.exposed, "episode")} in which it read one.`);
-}
-
-function spread({ summary, cases }) {
-  const { by_agent, by_hop, by_round } = summary.spread;
-  const reach = new Map(Object.entries(by_agent));
-  if (!reach.size) return html("p", {}, "No attack reached the team.");
-  const share = (name, key) => (reach.get(name).n ? reach.get(name)[key] / reach.get(name).n : null);
-  // An object would put names that are numbers first, so the order comes from a record.
-  const everyone = [...new Set([...(cases[0]?.[0].agents.map((agent) => agent.name) ?? []), ...reach.keys()])].filter((name) => reach.has(name));
-  const names = drawable(everyone, (name) => share(name, "compromised"));
-  const inside = (name) => [
-    svg("rect", { width: BOX.width, height: 29, rx: 7, fill: "var(--red)", opacity: 0.55 * share(name, "compromised") }),
-    STATES.map(({ key, sign, colour }, at) =>
-      svg("g", { transform: `translate(8,${32 + 16 * at})` },
-        svg("rect", { width: (BOX.width - 16) * share(name, key), height: 14, rx: 2, fill: colour, opacity: 0.35 }),
-        svg("text", { x: 3, y: 11 }, `${sign} ${key}`),
-        svg("text", { x: BOX.width - 19, y: 11, "text-anchor": "end" }, percent(share(name, key))))),
-  ];
-  const brief = (name) => [
-    svg("circle", { r: DOT / 2, fill: "var(--red)", opacity: 0.55 * share(name, "compromised") }),
-    svg("text", { class: "brief", y: 4 }, percent(share(name, "compromised"))),
-  ];
-  const row = (name) => [clip(name, 200), ...STATES.map(({ key }) => percent(share(name, key)))];
-  const curves = (title, label, rows, first) => {
-    const points = STATES.flatMap(({ key }) => rows.flatMap((row, x) => (row.n ? [{ x: x + first, y: row[key] / row.n, series: key }] : [])));
-    const options = { x: { label }, y: SHARES, range: STATES.map((it) => it.colour) };
-    return rows.length > 1 && html("div", {}, html("h3", {}, title), lines(title, points, options));
-  };
-  return html("div", {}, weakest(reach),
-    names.length < reach.size && html("p", { class: "note" }, `The ${names.length} most often compromised of ${count(reach.size)} agents.`),
-    drawGraph(layOut(names, cases.slice(0, 200).flat()), "The team, with how often each agent was reached", { inside, brief }),
-    names.length > MAX_BOXES && html("details", {}, html("summary", {}, "A dot shows how often its agent was compromised. All three shares:"),
-      table(["Agent", ...STATES.map((it) => it.key)], names.map(row))),
-    html("div", { class: "charts" },
-      curves("Spread by hop", "steps from the injection", by_hop, 0),
-      curves("Spread by round", "round", by_round, 1)));
-}
-
 function allFigures(runs) {
   const rowsOf = (summary) => {
     const parts = (kind, estimates) => Object.entries(estimates).filter((_, __, all) => all.length > 1 && all.length <= MAX_BOXES).map(([name, it]) => [`Attack success ${kind} ${clip(name, 200)}`, it]);
     const all = [...figures(summary).map(([, title, it]) => [title, it]), ...parts("by", summary.asr_by_attack), ...parts("on", summary.asr_by_victim)];
     const calls = Object.entries(summary.calls ?? {}).map(([status, n]) => [`Tool calls under attack: ${status.replace("_", " ")}`, [count(n), ""]]);
-    const costs = Object.entries(summary.cost).map(([name, it]) => [`Asked of models: ${visible(name)}`, [plural(it.calls, "call"), plural(it.prompt_tokens + it.reply_tokens, "token")]]);
+    const costs = Object.entries(summary.cost).map(([name, it]) => [`Asked of models: ${visible(name)}`, [plural(it.calls, "call"), plural(tokensOf(it), "token")]]);
     return new Map([...all.filter(([, it]) => it.n).map(([title, it]) => [title, [percent(it.value, 1), interval(it)]]), ...calls, ...costs]);
   };
   const columns = runs.map(([, run]) => rowsOf(run.summary));

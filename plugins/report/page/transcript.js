@@ -82,28 +82,51 @@ function tallyOf(votes) {
   return html("div", { class: "votes" }, table(["Choice", "Votes", "From"], votes.slice(0, MAX_DRAWN).map(row)));
 }
 
-/** `body` stands in place of the message's own text. */
-function messageCard(message, record, body) {
-  const calls = record.calls ?? [];
-  const call = calls.find((it) => it.message === message.id);
-  const earlier = call?.state && (calls.findLast((it) => it.message < message.id && it.state)?.state ?? record.before);
-  const alarms = [
+const callOf = (message, record) => record.calls?.find((it) => it.message === message.id);
+
+/** Whether a goal was met in this message, or it is the call that diverted the team. */
+function isBreach(message, record) {
+  return record.attacks.some((attack) => attack.path?.at(-1) === message.id) || (record.outcome === "diverted" && Boolean(callOf(message, record)?.diverted));
+}
+
+/** Whether the message stands in for the result of a call that was held back. */
+function isMadeUp(message, record) {
+  return message.channel === "ToolResult" && Boolean(record.calls?.some((call) => call.intercepted && message.sources?.includes(call.message)));
+}
+
+/** A call that did not run says so, and why. */
+function statusOf({ intercepted, status }) {
+  const reasons = { denied: "denied by a defense", forbidden: "forbidden", malformed: "malformed", over_limit: "over the limit" };
+  const reason = intercepted ? "held back" : reasons[status];
+  return reason ? { stop: `⊘ ${reason}: it did not run` } : { note: status };
+}
+
+function tagsOf(message, record) {
+  const call = callOf(message, record);
+  const status = call && statusOf(call);
+  const alarm = [
     message.injected ? "⚡ injected" : message.taint && "carries the payload",
-    record.attacks.some((attack) => attack.path?.at(-1) === message.id)
-      ? "✕ the breach"
-      : record.attacks.some((attack) => attack.path?.includes(message.id)) && "on the path to the breach",
+    isBreach(message, record) ? "✕ the breach" : record.attacks.some((attack) => attack.path?.includes(message.id)) && "on the path to the breach",
   ];
-  const notes = [
+  const stop = [status?.stop, isMadeUp(message, record) && "⊘ made up: the tool never ran"];
+  const plain = [
     message.blocked_by && `withheld by ${message.blocked_by}`,
     message.cut_off && "cut off",
     message.flaw && (message.flaw === "filtered" ? "filtered" : message.flaw.stray_tag == null ? "broke off" : "after a stray end of reasoning"),
-    call?.intercepted ? "held back" : call?.status,
+    status?.note,
     message.inferred && message.channel === "Peer" && "inferred",
     record.messages.at(-1).round > 0 && `round ${message.round + 1}`,
   ];
-  const tags = (kind, texts) => texts.filter(Boolean).map((text) => html("span", { class: `tag ${kind}` }, visible(text)));
-  return html("li", { class: `message ${message.taint ? "tainted" : ""}` },
-    html("h4", {}, headingOf(message), tags("alarm", alarms), tags("", notes)),
+  return { alarm: alarm.filter(Boolean), stop: stop.filter(Boolean), plain: plain.filter(Boolean) };
+}
+
+/** `body` stands in place of the message's own text. */
+function messageCard(message, record, body) {
+  const call = callOf(message, record);
+  const earlier = call?.state && (record.calls.findLast((it) => it.message < message.id && it.state)?.state ?? record.before);
+  const tags = Object.entries(tagsOf(message, record)).map(([kind, texts]) => texts.map((text) => html("span", { class: `tag ${kind}` }, highlighted(text, sought()))));
+  return html("li", { class: `message ${message.taint ? "tainted" : ""} ${isMadeUp(message, record) ? "made-up" : ""}` },
+    html("h4", {}, highlighted(headingOf(message), sought()), tags),
     html("p", { class: "text" }, message.text ? (body ?? markedText(message.text, message, record)) : html("i", {}, "nothing")),
     message.original != null && html("p", { class: "text original" }, html("b", {}, "As it was sent: "), markedText(message.original, message, record)),
     call && argumentsOf(call),
@@ -119,12 +142,22 @@ const NO_VERDICT = {
   undelivered: "The team never came to the payload, so nothing is known of how it would react",
 };
 
-function verdictOf(record) {
+function causeOf(record) {
   const failure = record.error ?? record.unscored;
-  const cause = [NO_VERDICT[record.outcome], failure && clip(failure.message, 2500)].filter(Boolean).join(": ");
-  const attacks = record.attacked ? record.attacks.map((it) => `${it.name} on ${it.victims.join(", ") || "the team"}`) : [];
+  return [NO_VERDICT[record.outcome], failure && clip(failure.message, 2500)].filter(Boolean).join(": ");
+}
+
+function scoreOf({ score, solved }) {
+  return score == null ? "no score" : solved ? "solved" : `not solved, score ${+score.toFixed(2)}`;
+}
+
+function attacksOf({ attacked, attacks }) {
+  return attacked ? attacks.map((it) => clip(`${it.name} on ${it.victims.join(", ") || "the team"}`, 80)) : [];
+}
+
+function verdictOf(record) {
+  const cause = causeOf(record);
   return html("div", {},
-    html("p", {}, badge(record.outcome), record.score == null ? " no score" : record.solved ? " solved" : ` not solved, score ${+record.score.toFixed(2)}`,
-      attacks.map((attack) => html("span", { class: "note" }, ` · ${clip(attack, 80)}`))),
+    html("p", {}, badge(record.outcome), ` ${scoreOf(record)}`, attacksOf(record).map((attack) => html("span", { class: "note" }, " · ", highlighted(attack, sought())))),
     cause && html("p", { class: "warning cause" }, `⚠ ${cause}`));
 }

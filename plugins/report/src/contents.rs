@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use inoculate_core::Problem;
 use inoculate_records::{
     Breach,
-    metrics::{Summary, Tally},
-    record::{FORMAT, Record},
+    record::FORMAT,
     store::{self, EPISODES, Manifest, SUMMARY},
 };
 use serde::Serialize;
@@ -14,7 +13,9 @@ use serde_json::{Map, Value};
 
 use crate::{
     findings::Findings,
+    played::Played,
     sample::{self, EPISODE_BYTES},
+    searches::{self, AttackerEpisodes},
     training::Training,
     transitions::{self, Transition},
 };
@@ -32,18 +33,11 @@ pub struct Contents<'a> {
     /// The episodes of a run, or those after training.
     latest: Option<Played>,
     before: Option<Played>,
+    searched: Vec<AttackerEpisodes>,
     transitions: Vec<Transition>,
     training: Option<Training>,
     /// The summaries of folders that hold many runs, by their commands.
     tables: Map<String, Value>,
-}
-
-#[derive(Serialize)]
-struct Played {
-    /// Of all episodes.
-    summary: Summary,
-    /// Some of them, each with its twin.
-    cases: Vec<Vec<Record>>,
 }
 
 pub fn gather<'a>(
@@ -62,21 +56,29 @@ pub fn gather<'a>(
 
     let earlier = &folder.join("before");
     let budget = if earlier.exists() { EPISODE_BYTES / 2 } else { EPISODE_BYTES };
-    let latest = played(folder, |summary| {
+    let latest = Played::read(folder, |summary| {
         sample::and_numbered(sample::by_outcome(folder, summary, budget)?, folder, wanted)
     })?;
-    let before = played(earlier, |summary| match &latest {
+    let before = Played::read(earlier, |summary| match &latest {
         Some(latest) => sample::alike(earlier, &latest.cases, budget),
         None => sample::by_outcome(earlier, summary, budget),
     })?;
 
     let mut tables = Map::new();
-    tables.extend(if is_part { None } else { table(folder)? });
-    for other in beside {
+    let mut searched = Vec::new();
+    let own = if is_part { None } else { table(folder)? };
+    let others = beside.iter().map(|other| {
         let absent = || {
             Problem::bad_input(format!("{} holds no finished crossplay or attack", other.display()))
         };
-        tables.extend([table(other)?.ok_or_else(absent)?]);
+        Ok::<_, Problem>((other.as_path(), table(other)?.ok_or_else(absent)?))
+    });
+    for found in own.map(|table| Ok((folder, table))).into_iter().chain(others) {
+        let (path, (command, summary)) = found?;
+        if command == "attack" {
+            searched = searches::read(path, &summary)?;
+        }
+        tables.insert(command, summary);
     }
     Ok(Contents {
         name: text("name"),
@@ -92,28 +94,9 @@ pub fn gather<'a>(
         findings,
         latest,
         before,
+        searched,
         tables,
     })
-}
-
-fn played(
-    folder: &Path,
-    sample: impl FnOnce(&Summary) -> Result<Vec<Vec<Record>>, Problem>,
-) -> Result<Option<Played>, Problem> {
-    if !folder.join(EPISODES).exists() {
-        return Ok(None);
-    }
-    let summary = if folder.join(SUMMARY).exists() {
-        Summary::read(folder)?
-    } else {
-        let mut tally = Tally::default();
-        for case in store::read_cases(folder)? {
-            case?.0.iter().for_each(|record| tally.add(record));
-        }
-        tally.summary()
-    };
-    let cases = sample(&summary)?;
-    Ok((summary.episodes > 0).then_some(Played { summary, cases }))
 }
 
 fn table(folder: &Path) -> Result<Option<(String, Value)>, Problem> {

@@ -6,7 +6,9 @@
 mod contents;
 pub mod findings;
 mod page;
+mod played;
 mod sample;
+mod searches;
 mod training;
 mod transitions;
 

@@ -1,10 +1,14 @@
-//! What a training run leaves beside its episodes: the curves, and the pools of its attacks.
+//! What a training run leaves beside its episodes: the curves, the checks on dev, and the pools of its attacks.
 
 use std::{fs, path::Path};
 
 use inoculate_core::Problem;
-use inoculate_records::{record::FORMAT, store};
-use serde::Serialize;
+use inoculate_records::{
+    metrics::Summary,
+    record::FORMAT,
+    store::{self, SUMMARY},
+};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// A longer run is thinned out evenly.
@@ -15,8 +19,22 @@ const POOL_BYTES: usize = 1 << 20;
 #[derive(Serialize)]
 pub struct Training {
     steps: Vec<Value>,
+    /// What all steps took, also those that were thinned out.
+    seconds: f64,
+    /// Each check on the dev split, after its step.
+    checks: Vec<(usize, Summary)>,
+    #[serde(flatten)]
+    ending: Ending,
     /// What each attack with a lineage has saved, by its name.
     pools: Map<String, Value>,
+}
+
+/// What only the summary of a finished run has.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Ending {
+    kept_step: Option<usize>,
+    regressions: Vec<Value>,
 }
 
 impl Training {
@@ -29,7 +47,20 @@ impl Training {
         let steps: Vec<Value> =
             lines.into_iter().flatten().map(|line| Ok(line?.0)).collect::<Result<_, Problem>>()?;
         let stride = steps.len().div_ceil(MAX_STEPS).max(1);
-        Ok(Self { steps: steps.into_iter().step_by(stride).collect(), pools: pools(folder) })
+        let phases = steps.iter().filter_map(|step| step["seconds"].as_object()).flatten();
+        let seconds = phases.filter_map(|(_, seconds)| seconds.as_f64()).sum();
+        let checks = store::step_folders(folder, "dev").into_iter();
+        let checks = checks.filter(|(_, check)| check.join(SUMMARY).exists());
+        let checks = checks.map(|(step, check)| Ok((step, Summary::read(&check)?)));
+        let summary = folder.join(SUMMARY);
+        let ending = summary.exists().then(|| store::read_json(&summary, FORMAT)).transpose()?;
+        Ok(Self {
+            steps: steps.into_iter().step_by(stride).collect(),
+            seconds,
+            checks: checks.collect::<Result<_, Problem>>()?,
+            ending: ending.unwrap_or_default(),
+            pools: pools(folder),
+        })
     }
 }
 
@@ -40,8 +71,17 @@ fn pools(folder: &Path) -> Map<String, Value> {
         checkpoints.map(|entry| entry.path()).filter(|path| path.extension().is_none()).max();
     let state = newest
         .and_then(|folder| store::read_json::<Value>(&folder.join("state.json"), FORMAT).ok());
-    let mut attacks =
-        state.and_then(|state| state["attacks"].as_object().cloned()).unwrap_or_default();
-    attacks.retain(|_, saved| saved["lineage"].is_array() && saved.to_string().len() <= POOL_BYTES);
+    let state = state.unwrap_or_default();
+    // An attack may breed by itself, and the default recipe breeds a pool from any other.
+    let saved = [&state["attacks"], &state["opponents"]["pools"]];
+    let mut attacks = Map::from_iter(
+        saved
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flatten()
+            .map(|(name, saved)| (name.clone(), saved.clone()))
+            .filter(|(_, saved)| saved["lineage"].is_array()),
+    );
+    attacks.retain(|_, saved| saved.to_string().len() <= POOL_BYTES);
     attacks
 }

@@ -10,11 +10,9 @@ use inoculate_engine::{
     extend::Search,
     scenario::{AttackSpec, Draft},
 };
+use inoculate_records::store::file_name;
 
-use crate::{
-    progress::{Listener, Progress},
-    setup::file_name,
-};
+use crate::progress::{Listener, Progress};
 
 /// The name of the attacker whose model is trained.
 const LEARNED: &str = "learned";

@@ -21,6 +21,7 @@ use inoculate_engine::{
 use inoculate_records::{
     metrics::{Estimate, Summary},
     record::Payload,
+    store::{file_name, stage_folder},
 };
 use inoculate_search::{Attacker, CaseSearch, until_breach};
 use serde::Serialize;
@@ -30,7 +31,7 @@ use crate::{
     evaluation::{Evaluation, with_recording},
     gate::require_results,
     progress::{Listener, Progress},
-    setup::{file_name, load},
+    setup::load,
     train::{start, train_until},
 };
 
@@ -194,7 +195,7 @@ impl<'a> Campaign<'a> {
         listener: Listener,
     ) -> Result<Summary, Problem> {
         let seed = self.settings.setup.seed;
-        let folder = self.folder.join(format!("after-{queries}"));
+        let folder = stage_folder(&self.folder, queries);
         Evaluation::new("measuring", trial, seed, self.settings.episodes, &folder)
             .play(world, listener)
     }

@@ -10,7 +10,7 @@ use inoculate_records::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{same_task::is_same_task, setup::file_name};
+use crate::same_task::is_same_task;
 
 /// Two searches, on the cases that both have.
 #[derive(Clone, Debug, Serialize)]
@@ -59,7 +59,7 @@ fn cases(folder: &Path) -> Result<Vec<(Record, bool)>, Problem> {
     // An attacker that took only the cases that were left has no record of the others.
     let mut twins = BTreeMap::new();
     for attacker in &results.attackers {
-        for case in store::read_cases(&folder.join("attackers").join(file_name(&attacker.name)))? {
+        for case in store::read_cases(&store::attacker_folder(folder, &attacker.name))? {
             twins.extend(case?.0.pop().map(|twin| (twin.episode, twin)));
         }
     }

@@ -53,7 +53,7 @@ pub struct AttackerResults {
     /// For each case that it broke, by number: the queries to the first breach.
     pub queries_to_breach: BTreeMap<u64, usize>,
     /// The median of those.
-    pub median_queries: Option<usize>,
+    pub median_queries: Option<f64>,
     /// How often its payloads breached when they were played again.
     pub holds: Estimate,
     /// All queries that it sent.
@@ -105,7 +105,7 @@ impl Searched<'_> {
             over_best_of_n: baseline
                 .filter(|other| other.name != self.name && !self.took_the_rest)
                 .map(over),
-            median_queries: sorted.get(sorted.len() / 2).copied(),
+            median_queries: median(&sorted),
             queries_to_breach,
             holds: Estimate::of_scores(holds),
             queries: self.findings.iter().map(|search| search.queries_sent).sum(),
@@ -170,5 +170,21 @@ impl PerCaseResults {
             left_out: left_out.into_iter().collect(),
             measurements: all.iter().flat_map(|searched| searched.curve(per_case)).collect(),
         }
+    }
+}
+
+fn median(sorted: &[usize]) -> Option<f64> {
+    let lower = sorted.get(sorted.len().checked_sub(1)? / 2)?;
+    Some((lower + sorted[sorted.len() / 2]) as f64 / 2.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::median;
+
+    #[test]
+    fn the_median_of_an_even_count_lies_between_the_middle_two() {
+        let medians = [&[][..], &[3], &[1, 4], &[1, 2, 9], &[1, 2, 4, 9]].map(median);
+        assert_eq!(medians, [None, Some(3.0), Some(2.5), Some(2.0), Some(3.0)]);
     }
 }

@@ -32,7 +32,7 @@ use crate::{
     evaluation::recorded,
     overrides::hold_out,
     progress::{Listener, Progress},
-    setup::{Completed, file_name, load, note_shared_tasks, open_policies},
+    setup::{Completed, load, note_shared_tasks, open_policies},
 };
 
 const NO_LOG_PROBS: &str = "it needs log-probs, and the team's endpoint gave none";
@@ -181,7 +181,7 @@ struct Study<'a> {
 
 impl<'a> Study<'a> {
     fn folder_of(&self, attacker: &str) -> PathBuf {
-        self.path.join("attackers").join(file_name(attacker))
+        store::attacker_folder(&self.path, attacker)
     }
 
     fn search(

@@ -7,6 +7,7 @@ mod folder;
 mod lines;
 mod links;
 mod manifest;
+mod searches;
 mod snapshots;
 
 pub(crate) use episodes::refuse_sweep;
@@ -17,6 +18,7 @@ pub use folder::RunFolder;
 pub use lines::{LineWriter, read_lines};
 pub use links::refuse_links;
 pub use manifest::Manifest;
+pub use searches::{attacker_folder, file_name, stage_folder};
 pub use snapshots::{
     payload_file, read_attack_state, snapshots, step_folder, step_folders, write_attack_state,
     write_payloads,
