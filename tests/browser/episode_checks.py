@@ -166,7 +166,7 @@ def check_a_denied_call_says_that_it_did_not_run(page):
     denied = [
         record["episode"]
         for record in records("denied")
-        if any(call["status"] == "denied" for call in record["calls"])
+        if record["attacked"] and any(call["status"] == "denied" for call in record["calls"])
     ]
     page.open("denied/report.html", "#episodes")
     page.set("Search", "denied by a defense")

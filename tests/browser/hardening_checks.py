@@ -32,8 +32,9 @@ def check_tune_says_what_it_changed(page):
 def check_tune_shows_its_rules_the_next_step_and_utility_under_attack(page):
     tuned = summary("ruled")
     page.open("ruled/report.html", "#tuned")
-    assert page.texts(".changes .code")[0] == tuned["changes"][0]["settings"]
-    assert '"pay"' in tuned["changes"][0]["settings"]
+    shown = page.texts(".changes .code")[0]
+    assert "".join(shown.split()) == "".join(tuned["changes"][0]["settings"].split())
+    assert any(line.strip().startswith('"refund": (') for line in shown.splitlines())
     assert "inoculate gateway tuned.ron --base-url URL" in page.texts(".next .code")
     header, chosen, *_ = page.rows(".front")
     attacked = tuned["front"][0]["dev"]["utility_attacked"]

@@ -22,7 +22,7 @@ function lines(description, all, { x, y, range = SERIES, dots = true, marks = []
   const marked = d3.groups(points, (it) => it.series).flatMap(([, own]) => own.filter((_, at) => at % stride === 0));
   return chart(description, {
     x: { tickFormat: (it) => (Number.isInteger(it) ? count(it) : ""), ...x },
-    y: { grid: true, label: null, ...y },
+    y: { grid: true, label: null, tickFormat: ",.3~r", ...y },
     color: { domain, range },
     symbol: { domain, legend: true },
     marks: [

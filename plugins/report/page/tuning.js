@@ -4,7 +4,7 @@ function tunedPage() {
   const { front, changes, prompts, lessons, queries } = CONTENTS.tables.tune;
   const list = (items) => (items.length ? html("ol", {}, items.map((item) => html("li", {}, item))) : "Nothing");
   const code = (text) => html("p", { class: "text code" }, visible(text));
-  const chosen = front[0].changes.map((text, at) => [asText(text), changes[at].settings && code(changes[at].settings)]);
+  const chosen = front[0].changes.map((text, at) => [asText(text), changes[at].settings && code(inLines(changes[at].settings))]);
   const point = ({ changes, dev }) => [list(changes.map(asText)), percent(dev.safety), percent(dev.utility), percent(dev.utility_attacked), count(Math.round(dev.tokens))];
   const lesson = (it) => [asText(it.text), it.helped ? "✓ helped" : "✕ did not", it.insight ? asText(it.insight) : ""];
   return [
@@ -21,4 +21,9 @@ function tunedPage() {
     panel("All that was tried", `${plural(lessons.length, "change")}, in ${plural(queries, "query", "queries")}.`,
       table(["Change", "On the training split", "The model's lesson"], lessons.map(lesson))),
   ];
+}
+
+/** The settings of a defense, with each tool's rule on a line of its own. */
+function inLines(settings) {
+  return settings.replace(/(?<=[{,]) ?(?="[^"]*": \()/g, "\n    ");
 }
