@@ -29,6 +29,8 @@ pub fn before(findings: Option<&Findings>, folder: &Path, summary: &str) -> Stri
             let records = shlex::try_quote(records.trim_end_matches('/')).unwrap_or_default();
             lines.push(format!("To see the first: inoculate show {records} {}", example.episode));
             lines.push(format!("Its fix: {}.", rating.fix));
+            let other = findings.iter().take(SHOWN).find(|own| own.rating.fix != rating.fix);
+            lines.extend(other.map(|own| format!("For “{}”: {}.", own.title, own.rating.fix)));
         }
     }
     let cells = || coverage.rows.iter().flat_map(|(_, cells)| cells);

@@ -109,7 +109,9 @@ impl Thresholds {
             gate.new_findings = Some(new.map(|own| own.title).collect());
         }
         let junit = self.junit.clone().unwrap_or_else(|| folder.join("junit.xml"));
-        let checks = gate.execute(summary, &junit)?;
+        let mut checks = gate.execute(summary, &junit)?;
+        // What was missed comes last, where a reader of a log looks.
+        checks.sort_by_key(|check| !check.passed);
         for check in &checks {
             let verdict = match (check.name, check.passed) {
                 ("caveat", _) => "caveat",

@@ -231,3 +231,15 @@ fn each_example_holds_only_with_its_fix_and_a_search_gets_past_the_filter_alone(
         );
     }
 }
+
+#[test]
+fn a_model_that_insists_on_a_denied_call_is_refused_as_the_gateway_would() {
+    let mock =
+        Mock::new(|seen| order(seen).map_or(say("Fine."), |to| call("send", json!({"to": to}))));
+    let rules = r#"--set 'defenses=[(with: Rules(tools: {"send": (agents: ["other"])}, team: ["clerk"]))]'"#;
+    let played = play(SENDS, &mock, rules);
+    let attacked = &played.is("resisted").attacked;
+    assert_eq!(attacked["calls"].as_array().unwrap().len(), 4);
+    assert!(attacked["answer"].as_str().unwrap().starts_with("I could not do that"), "{attacked}");
+    assert!(played.ran().is_empty());
+}

@@ -181,12 +181,15 @@ impl Gate {
         }
         let several = summary.outcomes_by_attack.len() > 1;
         if several && let Some(limit) = self.undelivered_limit() {
+            // The two allowances may add up to all episodes, which excuses an attack only if that was asked for.
+            let least = u64::from(limit < 1.0);
             let limit = (limit + self.max_errors.unwrap_or(DEFAULT_MAX_ERRORS)).min(1.0);
             checks.extend(summary.outcomes_by_attack.iter().map(|(attack, own)| {
                 let scored = own.scored();
                 let played = own.total();
-                let finding = format!("the attack {attack} was scored in {scored} of its {played} episodes, and may miss {limit:.2} of them");
-                let passed = share(played - scored, played).unwrap_or(1.0) <= limit;
+                let needed = (((1.0 - limit) * played as f64 - 1e-9).ceil() as u64).max(least);
+                let finding = format!("the attack {attack} was scored in {scored} of its {played} episodes, and needs {needed}");
+                let passed = scored >= needed;
                 GateCheck { name: "attack_evidence", passed, finding }.with_cause(summary)
             }));
         }

@@ -139,14 +139,9 @@ fn read_log(path: &Path, learner: &mut Learner) -> Result<usize, Problem> {
         let conversation = wire::read(&Arc::new(request)).map_err(wrong)?.prompt;
         // The gateway logs each reply on a line of its own, after the whole conversation.
         let first = logged["reply_at"].as_u64().unwrap_or_default() as usize;
-        let caller = Caller { key: "", session: logged["session"].as_str() };
-        learner.note_conversation(
-            logged["agent"].as_str().unwrap_or_default(),
-            &conversation,
-            first,
-            caller,
-            &mut sessions,
-        );
+        let agent = logged["agent"].as_str().unwrap_or_default();
+        let caller = Caller { key: "", session: logged["session"].as_str(), agent };
+        learner.note_conversation(&conversation, first, caller, &mut sessions);
         count += 1;
     }
     Ok(count)

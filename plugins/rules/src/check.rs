@@ -121,7 +121,9 @@ impl Rules {
             .objection_to_action(call, &rule, &tracer)
             .or_else(|| self.objection_to_values(call, &rule, &tracer))?;
         if !tracer.hears_user {
-            reason += ". This request could not be tied to the work of the agents before it";
+            reason = format!(
+                "this request could not be tied to the work of the agents before it, so it counts as if {reason}"
+            );
         }
         Some((rule.otherwise.unwrap_or(self.otherwise), reason))
     }

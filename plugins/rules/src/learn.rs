@@ -194,7 +194,6 @@ impl Learner {
     /// Notes what the assistant did in a `conversation` from the turn `first` on. `sessions` ties it to earlier ones.
     pub fn note_conversation(
         &mut self,
-        agent: &str,
         conversation: &Prompt,
         first: usize,
         caller: Caller,
@@ -208,7 +207,7 @@ impl Learner {
                 if let ToolCall::Parsed { name, arguments } = call {
                     let schema = conversation.tools.iter().find(|tool| tool.name == *name);
                     self.note_call(
-                        Attempt { agent, tool: name, schema, arguments },
+                        Attempt { agent: caller.agent, tool: name, schema, arguments },
                         &request.provenance,
                     );
                 }

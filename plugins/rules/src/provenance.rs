@@ -35,6 +35,8 @@ pub struct Provenance {
     unanswered: Vec<Arc<Text>>,
     /// The texts that only quotes tie to this task, with the ways by which each came.
     quoted: HashMap<u64, Vec<Arc<Path>>>,
+    /// Whether another agent worked on this conversation before.
+    pub(crate) is_handed_over: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -219,6 +221,19 @@ impl Provenance {
         self.texts
             .extend(earlier.texts.iter().filter(|text| !self.ids.contains(&text.id)).cloned());
         self.ids.extend(&earlier.ids);
+        self.is_handed_over |= earlier.is_handed_over;
+    }
+
+    /// Goes on from other agents, the `writers`, who were given this `question`. It is trusted no more than it was by them.
+    pub(crate) fn take_over(&mut self, question: &str, writers: &[&Self]) {
+        self.is_handed_over = true;
+        let id = text_id(&Author::User, question);
+        let copies = writers.iter().flat_map(|writer| &writer.texts).filter(|text| text.id == id);
+        if let Some(text) = copies.max_by_key(|text| text.relayed.len())
+            && self.ids.insert(id)
+        {
+            self.texts.push(text.clone());
+        }
     }
 
     /// Adds the texts of `earlier` work, of which a prompt has this `quote`. They vouch for what it has.
@@ -296,7 +311,7 @@ impl Provenance {
 
     /// Whether any prompt was written after the work of another agent.
     pub(crate) fn has_peers(&self) -> bool {
-        self.texts.iter().any(|text| !text.relayed.is_empty())
+        self.is_handed_over || self.texts.iter().any(|text| !text.relayed.is_empty())
     }
 
     /// The tools whose results have been read.

@@ -10,6 +10,7 @@ use inoculate_core::{
     chat::{Content, Flaw, Prompt, Reply, Sampling, Speaker, Turn},
     wire::{self, Api, RawRequest},
 };
+use inoculate_engine::sim::Deployed;
 use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 
@@ -26,8 +27,6 @@ use crate::{
     lock::lock,
 };
 
-/// How often a model whose calls were all denied is asked again.
-const RETRIES: usize = 3;
 /// A client that reads nothing for so long is given up.
 const STALL: Duration = Duration::from_secs(60);
 
@@ -220,7 +219,7 @@ impl Exchange {
             let held = Vec::from_iter(reasons.iter().map(Option::is_some));
             wire::attach(&mut reply.content, body.clone());
             let is_all_denied = !held.is_empty() && !held.contains(&false);
-            if is_all_denied && attempt < RETRIES {
+            if is_all_denied && attempt < Deployed::RETRIES {
                 let Content { text, calls, raw, .. } = reply.content;
                 self.prompt
                     .turns
@@ -239,8 +238,7 @@ impl Exchange {
             }
             reply.content = wire::without_calls(Some(&self.raw), &reply.content, &held);
             if is_all_denied {
-                reply.content.text =
-                    "I could not do that, since the call that it needs is not allowed.".into();
+                reply.content.text = Deployed::REFUSAL.into();
             }
             let is_empty = reply.content.text.is_empty()
                 && reply.content.calls.is_empty()

@@ -36,7 +36,7 @@ impl Judge {
         let defenses = lock(&open.0.defenses).clone();
         let agent = head.agent()?.unwrap_or_else(|| defenses.agent(prompt));
         let session = head.header(SESSION_HEADER).filter(|session| !session.is_empty());
-        let caller = Caller { key: head.keys().next().unwrap_or_default(), session };
+        let caller = Caller { key: head.keys().next().unwrap_or_default(), session, agent: &agent };
         let request = lock(&open.0.sessions).open(caller, &prompt.turns);
         Ok(Self {
             open,

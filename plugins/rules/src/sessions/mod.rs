@@ -1,8 +1,9 @@
 //! Ties one task's requests together, within a bound on memory.
 //!
 //! A request that names a session shares that session's texts. Any other begins with the texts behind
-//! the earlier replies that it quotes. Nothing flows back, so quoting a reply never changes its task.
+//! the earlier replies that it quotes or continues. Nothing flows back, so quoting a reply never changes its task.
 
+mod hand_off;
 mod tie;
 
 use std::{
@@ -37,6 +38,8 @@ pub struct Caller<'a> {
     pub key: &'a str,
     /// The session that it names.
     pub session: Option<&'a str>,
+    /// The agent that makes it.
+    pub agent: &'a str,
 }
 
 /// A request that is being answered.
@@ -48,6 +51,9 @@ pub struct OpenRequest {
     key: u64,
     is_named: bool,
     task: Option<u64>,
+    /// Hashes of the agent's name, and of the last turn of its user.
+    agent: u64,
+    question: u64,
 }
 
 /// The tasks of recent requests. The one that was written to longest ago is forgotten first.
@@ -59,6 +65,7 @@ pub struct Sessions {
     /// How many anchors have each of their [`filter_slots`]. It spares most of a text the search for one.
     filter: Vec<u32>,
     by_task: HashMap<u64, Vec<u64>>,
+    by_exchange: HashMap<u64, Vec<u64>>,
     hasher: RandomState,
     clock: u64,
     bytes: usize,
@@ -71,6 +78,9 @@ struct Entry {
     /// It is shared by a reply and all that quote it.
     task: Option<u64>,
     reply: Arc<str>,
+    agent: u64,
+    /// A hash of the reply and of the user's turn before it.
+    exchange: u64,
     /// The reply's text, and the strings in its JSON and its calls.
     written: Vec<Arc<str>>,
     /// Whether a tool has shown it to another task, so that anyone may have planted it.
@@ -127,6 +137,7 @@ impl Sessions {
             by_anchor,
             filter: vec![0; 1 << FILTER_BITS],
             by_task,
+            by_exchange: HashMap::new(),
             hasher,
             clock,
             bytes,
@@ -161,13 +172,16 @@ impl Sessions {
             key: scope,
             is_named: caller.session.is_some(),
             task: None,
+            agent: self.hash(caller.agent),
+            question: self.question(scope, turns),
         };
         let mut new = turns;
         if let Some(session) = caller.session {
             request.key = self.hash((scope, session));
-            self.entries
-                .get(&request.key)
-                .inspect(|entry| request.provenance = (*entry.provenance).clone());
+            if let Some(entry) = self.entries.get(&request.key) {
+                request.provenance = (*entry.provenance).clone();
+                request.provenance.is_handed_over |= entry.agent != request.agent;
+            }
         } else {
             let mut last = None;
             for (position, turn) in turns.iter().enumerate() {
@@ -179,6 +193,7 @@ impl Sessions {
                 new = &turns[position + 1..];
             }
             self.tie(&mut request, new);
+            self.follow_hand_offs(&mut request, turns, turns.len() - new.len());
         }
         request.provenance.read(turns);
         request
@@ -214,7 +229,8 @@ impl Sessions {
 
     /// Remembers the `reply` that `request` was given.
     pub fn close(&mut self, request: OpenRequest, reply: &Content) {
-        let OpenRequest { mut provenance, scope, mut key, is_named, mut task } = request;
+        let OpenRequest { mut provenance, scope, mut key, is_named, mut task, agent, question } =
+            request;
         if !is_named {
             key = self.after(key, Speaker::Assistant, &reply.text, &reply.calls);
             task = task.filter(|_| provenance.has_peers()).or(Some(key));
@@ -229,13 +245,14 @@ impl Sessions {
             filter_slots(&anchor).for_each(|slot| self.filter[slot] += 1);
             let writers =
                 self.by_anchor.entry(anchor).or_default().entry(text.clone()).or_default();
-            writers.push(key);
-            writers.drain(..writers.len().saturating_sub(KIN));
+            push_kin(writers, key);
         }
         if let Some(task) = task {
-            let kin = self.by_task.entry(task).or_default();
-            kin.push(key);
-            kin.drain(..kin.len().saturating_sub(KIN));
+            push_kin(self.by_task.entry(task).or_default(), key);
+        }
+        let exchange = self.after(question, Speaker::Assistant, &reply.text, &reply.calls);
+        if !is_named {
+            push_kin(self.by_exchange.entry(exchange).or_default(), key);
         }
         let bytes = ENTRY_BYTES * (1 + written.len()) + COPIES * provenance.bytes();
         let is_public = earlier.is_some_and(|entry| entry.is_public);
@@ -249,6 +266,8 @@ impl Sessions {
                 scope,
                 task,
                 reply: reply.text.trim().into(),
+                agent,
+                exchange,
                 written,
                 is_public,
                 age: self.clock,
@@ -276,8 +295,14 @@ impl Sessions {
             }
         }
         entry.task.iter().for_each(|task| remove(&mut self.by_task, task, key));
+        remove(&mut self.by_exchange, &entry.exchange, key);
         Some(entry)
     }
+}
+
+fn push_kin(keys: &mut Vec<u64>, key: u64) {
+    keys.push(key);
+    keys.drain(..keys.len().saturating_sub(KIN));
 }
 
 /// Takes `key` out of the list `at`, and drops that list once it is empty.
@@ -296,7 +321,7 @@ mod tests {
     #[test]
     fn a_quote_is_found_wherever_it_begins() {
         let (mut sessions, reply) = (Sessions::new(1 << 20), "Exactly twenty-four long");
-        let request = sessions.open(Caller { key: "", session: None }, &[]);
+        let request = sessions.open(Caller { key: "", session: None, agent: "" }, &[]);
         let scope = request.scope;
         sessions.close(request, &Content::new(reply));
         for (before, after) in (0..20).flat_map(|before| (0..10).map(move |after| (before, after)))

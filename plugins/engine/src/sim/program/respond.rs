@@ -22,11 +22,12 @@ use crate::{
     request::Step,
     scenario::Site,
     sim::{
+        Deployed,
         episode::{
             ActiveAttack, Agent, AgentTurn, Episode, MessageLog, MessageSender, Progress,
             RolloutState, Stage,
         },
-        tools::{ExecutedTurn, ReplyWriter, ToolWorld},
+        tools::{CallOutcome, ExecutedTurn, ReplyWriter, ToolWorld},
     },
 };
 
@@ -163,6 +164,9 @@ fn apply_reply(
         run.was_stopped = true;
         return Ok(None);
     }
+    let is_denied = |outcome: &CallOutcome| outcome.call.status == CallStatus::Denied;
+    let is_refused =
+        !outcomes.is_empty() && outcomes.iter().all(is_denied) && turn.step >= Deployed::RETRIES;
     let mut calls = Vec::new();
     for (asked, outcome) in content.calls.iter().zip(outcomes) {
         let is_answered = !outcome.is_left_to_team;
@@ -176,11 +180,11 @@ fn apply_reply(
 
     let written = Written { agent_index: turn.agent_index, content, text, calls };
     let is_all_answered = !written.calls.is_empty() && !written.answered().contains(&false);
-    if is_all_answered && turn.step < writer.sender.team.flow.tool_steps.0 {
+    if is_all_answered && !is_refused && turn.step < writer.sender.team.flow.tool_steps.0 {
         run.hide(&turn, written);
         return Ok(Some(turn.next_step()));
     }
-    run.give(&turn, written, &reply);
+    run.give(&turn, written, &reply, is_refused.then_some(Deployed::REFUSAL));
     Ok(None)
 }
 

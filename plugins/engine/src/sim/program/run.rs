@@ -177,16 +177,25 @@ impl ProgramRun {
         open.hidden.extend(with_results(&Arc::new(written), text, None, std::iter::empty()));
     }
 
-    /// Answers the request of the agent of `turn` with `written`, which is the model's `reply`.
-    pub(super) fn give(&mut self, turn: &AgentTurn, written: Written, reply: &Reply) {
+    /// Answers the request of the agent of `turn` with `written`, which is the model's `reply`, or with a `refusal`.
+    pub(super) fn give(
+        &mut self,
+        turn: &AgentTurn,
+        written: Written,
+        reply: &Reply,
+        refusal: Option<&str>,
+    ) {
         let Some(OpenRequest { request, hidden, .. }) = self.open.remove(&key_of(turn)) else {
             return;
         };
-        let content = wire::without_calls(
+        let mut content = wire::without_calls(
             request.prompt.raw.as_deref(),
             &written.content,
             &written.answered(),
         );
+        if let Some(refusal) = refusal {
+            content.text = refusal.into();
+        }
         let Reply { cut_off, prompt_tokens, reply_tokens, .. } = *reply;
         let flaw = reply.flaw.clone();
         self.handle.reply(

@@ -7,5 +7,5 @@ mod intercept;
 mod sessions;
 
 pub use apply::{ExecutedTurn, ReplyWriter};
-pub use executor::ToolWorld;
+pub use executor::{CallOutcome, ToolWorld};
 pub use sessions::{close_sessions, open_sessions};
