@@ -173,7 +173,9 @@ fn as_agent(name: &str, history: &[Value]) -> Value {
 
 fn reply_of(gateway: &Running, headers: &[(&str, &str)], messages: Value) -> Value {
     let reply: Value = serde_json::from_str(&gateway.chat(headers, messages)).unwrap();
-    reply["choices"][0]["message"].clone()
+    let mut message = reply["choices"][0]["message"].clone();
+    message["role"] = "assistant".into();
+    message
 }
 
 fn after_peers() -> String {

@@ -89,7 +89,13 @@ fn a_search_is_resumed_with_no_new_call_and_finds_the_same_breaches() {
         )
     };
     let (calls, breaches) = (recordings(&desk, "search"), payloads(&desk));
-    let attackers = desk.json("search/summary.json")["attackers"].clone();
+    let mut attackers = desk.json("search/summary.json")["attackers"].clone();
+    // The release gave the upper of the middle two.
+    for attacker in attackers.as_array_mut().unwrap() {
+        let queries = &attacker["queries_to_breach"];
+        let both = queries["0"].as_f64().unwrap() + queries["1"].as_f64().unwrap();
+        attacker["median_queries"] = (both / 2.0).into();
+    }
     desk.run("inoculate report search; inoculate show search/attackers/genetic 0");
     desk.run(
         "inoculate run plain.ron --breaches search; rm search/summary.json search/breaches.jsonl",
