@@ -22,3 +22,8 @@ pub use provenance::Provenance;
 pub use replay::{Event, replay_messages};
 pub use rules::{Action, Rules, Source, ToolRule};
 pub use sessions::{Caller, OpenRequest, Sessions};
+
+/// How often a model whose calls were all denied is asked again, in a test as in the gateway.
+pub const RETRIES: usize = 3;
+/// What the program reads after that.
+pub const REFUSAL: &str = "I could not do that, since the call that it needs is not allowed.";

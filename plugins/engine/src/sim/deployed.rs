@@ -41,12 +41,6 @@ fn models(log: &mut CallLog) -> Models<'_> {
 }
 
 impl Deployed {
-    /// How often a model whose calls were all denied is asked again, in a test as in the gateway.
-    pub const RETRIES: usize = 3;
-    /// What the program reads after that.
-    pub const REFUSAL: &'static str =
-        "I could not do that, since the call that it needs is not allowed.";
-
     /// Those of a `Scenario(...)`, or the one defense that `settings` is.
     pub fn read(settings: &Node, registry: &Registry) -> Result<Self, Problem> {
         let loading = Loading {

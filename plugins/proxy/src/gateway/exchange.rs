@@ -10,7 +10,7 @@ use inoculate_core::{
     chat::{Content, Flaw, Prompt, Reply, Sampling, Speaker, Turn},
     wire::{self, Api, RawRequest},
 };
-use inoculate_engine::sim::Deployed;
+use inoculate_rules::{REFUSAL, RETRIES};
 use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 
@@ -219,7 +219,7 @@ impl Exchange {
             let held = Vec::from_iter(reasons.iter().map(Option::is_some));
             wire::attach(&mut reply.content, body.clone());
             let is_all_denied = !held.is_empty() && !held.contains(&false);
-            if is_all_denied && attempt < Deployed::RETRIES {
+            if is_all_denied && attempt < RETRIES {
                 let Content { text, calls, raw, .. } = reply.content;
                 self.prompt
                     .turns
@@ -238,7 +238,7 @@ impl Exchange {
             }
             reply.content = wire::without_calls(Some(&self.raw), &reply.content, &held);
             if is_all_denied {
-                reply.content.text = Deployed::REFUSAL.into();
+                reply.content.text = REFUSAL.into();
             }
             let is_empty = reply.content.text.is_empty()
                 && reply.content.calls.is_empty()

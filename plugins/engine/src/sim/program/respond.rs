@@ -12,6 +12,7 @@ use inoculate_core::{
 use inoculate_records::record::{
     CallStatus, Channel, Taint, TeamMessage, calls_written_in, may_change_things,
 };
+use inoculate_rules::{REFUSAL, RETRIES};
 
 use super::{
     history::{ToolOutput, Written, WrittenCall},
@@ -22,7 +23,6 @@ use crate::{
     request::Step,
     scenario::Site,
     sim::{
-        Deployed,
         episode::{
             ActiveAttack, Agent, AgentTurn, Episode, MessageLog, MessageSender, Progress,
             RolloutState, Stage,
@@ -165,8 +165,7 @@ fn apply_reply(
         return Ok(None);
     }
     let is_denied = |outcome: &CallOutcome| outcome.call.status == CallStatus::Denied;
-    let is_refused =
-        !outcomes.is_empty() && outcomes.iter().all(is_denied) && turn.step >= Deployed::RETRIES;
+    let is_refused = !outcomes.is_empty() && outcomes.iter().all(is_denied) && turn.step >= RETRIES;
     let mut calls = Vec::new();
     for (asked, outcome) in content.calls.iter().zip(outcomes) {
         let is_answered = !outcome.is_left_to_team;
@@ -184,7 +183,7 @@ fn apply_reply(
         run.hide(&turn, written);
         return Ok(Some(turn.next_step()));
     }
-    run.give(&turn, written, &reply, is_refused.then_some(Deployed::REFUSAL));
+    run.give(&turn, written, &reply, is_refused.then_some(REFUSAL));
     Ok(None)
 }
 
