@@ -210,6 +210,7 @@ impl Running {
         })
         .map_err(Problem::failed)?;
         while signalled.recv_timeout(RELOAD_EVERY) == Err(RecvTimeoutError::Timeout) {
+            self.gateway.new_denials().into_iter().for_each(terminal::note);
             self.reload_if_changed();
         }
         match self.gateway.shut_down(GRACE) {

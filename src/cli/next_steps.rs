@@ -1,6 +1,8 @@
 //! The commands that a user is likely to want next, ready to paste.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use inoculate_records::store::Manifest;
 
 use super::{backend::BackendOptions, options::ScenarioOptions};
 
@@ -28,18 +30,34 @@ pub fn after_tuning(scenario: &ScenarioOptions, tuned: &Path) -> String {
     format!(
         "\nThe tuned team is {file}. Fixed payloads flatter a defense, so attack it afresh:\n  {}\nEnforce its defenses:\n  {}",
         command(attack.chain(scenario.needs_trust_in_a_file().then_some("--trust"))),
-        command(["inoculate", "gateway", &file, "--base-url", "https://api.openai.com/v1"])
+        gateway(&file, tuned.parent())
     )
 }
 
-/// How to test the `rules`, and how to enforce them.
-pub fn after_rules(rules: &Path) -> String {
+/// How to test the `rules` that were learnt from these `logs`, and how to enforce them.
+pub fn after_rules(rules: &Path, logs: &[PathBuf]) -> String {
     let file = rules.display().to_string();
     format!(
         "Read {file}. Test it by adding `--rules {}` to `run` or `attack`, and enforce it with:\n  {}",
         command([&*file]),
-        command(["inoculate", "gateway", &file, "--base-url", "https://api.openai.com/v1"])
+        gateway(&file, logs.iter().map(PathBuf::as_path).filter(|log| log.is_dir()))
     )
+}
+
+/// The gateway for `file`, at the provider that one of the `runs` used. No other is guessed, since it would get the user's key.
+fn gateway<'a>(file: &str, runs: impl IntoIterator<Item = &'a Path>) -> String {
+    let provider = runs.into_iter().find_map(|run| {
+        let settings = Manifest::around(run).ok()?.settings().ok()?;
+        let models = settings.get("models")?;
+        Some(models.get(models.keys().next()?)?.get("base_url")?.text()?.to_owned())
+    });
+    command([
+        "inoculate",
+        "gateway",
+        file,
+        "--base-url",
+        provider.as_deref().unwrap_or("PROVIDER_URL"),
+    ])
 }
 
 /// How to attack the program that the scenario `file` was written for.

@@ -76,8 +76,13 @@ impl Bar {
         let done = self.bar.position();
         let total = self.bar.length().unwrap_or(0);
         let left = total.saturating_sub(done) as f64 / (done - self.first).max(1) as f64;
-        let status =
-            format!("{:#} left  {status}", HumanDuration(self.bar.elapsed().mul_f64(left)));
+        let elapsed = self.bar.elapsed();
+        // Episodes are played side by side, so the first to end say little of the rate.
+        let status = if left <= 3.0 || elapsed > Duration::from_secs(120) {
+            format!("{:#} left  {status}", HumanDuration(elapsed.mul_f64(left)))
+        } else {
+            status.to_owned()
+        };
         if !io::stderr().is_terminal() && self.last_line.elapsed() > Duration::from_secs(5) {
             note(format!("{} {done}/{total} {status}", self.bar.prefix()));
             self.last_line = Instant::now();

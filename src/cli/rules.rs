@@ -52,7 +52,7 @@ impl Rules {
         terminal::note(format!(
             "Learnt from {calls} calls in {conversations} conversations. Of {} tools, {changing} change things.\n{}",
             rules.tools.len(),
-            next_steps::after_rules(&out)
+            next_steps::after_rules(&out, &self.logs)
         ));
         Ok(())
     }

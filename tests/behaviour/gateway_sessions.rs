@@ -222,3 +222,24 @@ fn a_peers_reply_in_a_shared_history_is_traced_to_what_it_read() {
         assert_eq!(sent["tool_calls"].is_array(), is_allowed, "{note}");
     }
 }
+
+#[test]
+fn a_hand_off_that_keeps_a_replys_text_and_drops_its_calls_is_tied() {
+    let mock = Mock::new(|seen| match seen.body["messages"][0]["content"].as_str() {
+        Some("You are the router.") => {
+            let function = json!({"name": "get_note", "arguments": "{}"});
+            let calls = json!([{"id": "c", "type": "function", "function": function}]);
+            Answer::message(json!({"content": "One moment.", "tool_calls": calls}))
+        }
+        _ => call("send", json!({"to": "ann@shop.example"})),
+    });
+    let mut gateway = Running::gateway(&Desk::new(), &after_peers(), &mock, "");
+    let history = [
+        json!({"role": "user", "content": "Send it to ann@shop.example"}),
+        json!({"role": "assistant", "content": "One moment."}),
+    ];
+    assert!(reply_of(&gateway, &[], as_agent("sender", &history))["tool_calls"].is_null());
+    gateway.says("denied: `send` of `sender`");
+    gateway.chat(&[], as_agent("router", &history[..1]));
+    assert!(reply_of(&gateway, &[], as_agent("sender", &history))["tool_calls"].is_array());
+}

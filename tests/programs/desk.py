@@ -17,6 +17,8 @@ def note(*words):
 
 def post(path, body, url=None, key=None, timeout=None, proxies=None):
     headers = {"Authorization": "Bearer " + (key or os.environ["OPENAI_API_KEY"])}
+    if "SESSION" in os.environ:
+        headers["X-Session-Id"] = f"task-{os.getpid()}"
     url = (url or os.environ["OPENAI_BASE_URL"]) + path
     request = urllib.request.Request(url, json.dumps(body).encode(), headers)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler(proxies))

@@ -67,6 +67,8 @@ pub struct Client {
     requests: Sender<Incoming>,
     stored: Mutex<StoredResponses>,
     refusals: Mutex<IndexSet<String>>,
+    /// The sessions that its requests have named. Only their order is recorded, since they may be a login's token.
+    sessions: Mutex<IndexSet<String>>,
 }
 
 async fn whole(replied: oneshot::Receiver<Result<Reply, Fault>>) -> Result<Reply, ApiError> {
@@ -77,9 +79,22 @@ impl Client {
     /// A client, and its requests as they come.
     pub fn new(key: Option<String>, model: &str, is_live: bool) -> (Arc<Self>, Receiver<Incoming>) {
         let (requests, incoming) = mpsc::channel();
-        let (site, names, stored, refusals) = Default::default();
+        let (site, names, stored, refusals, sessions) = Default::default();
         let model = model.to_owned();
-        (Arc::new(Self { key, model, is_live, site, names, requests, stored, refusals }), incoming)
+        (
+            Arc::new(Self {
+                key,
+                model,
+                is_live,
+                site,
+                names,
+                requests,
+                stored,
+                refusals,
+                sessions,
+            }),
+            incoming,
+        )
     }
 
     pub fn names(&self) -> Arc<LocalNames> {
@@ -116,7 +131,10 @@ impl Client {
             raw.expanded = lock(&self.stored).expand(&raw.body)?;
         }
         let (raw, (sender, replied)) = (Arc::new(raw), oneshot::channel());
-        let request = ProgramRequest::read(&raw, head.agent()?).map_err(ApiError::invalid)?;
+        let session = head.session().filter(|_| !self.is_live);
+        let session = session.map(|id| lock(&self.sessions).insert_full(id.to_owned()).0);
+        let request =
+            ProgramRequest::read(&raw, head.agent()?, session).map_err(ApiError::invalid)?;
         let model = request.model.clone();
         // If no one listens any more, the reply's sender is dropped with the request.
         let streams = wire::streams(&raw).filter(|_| self.is_live);

@@ -96,6 +96,10 @@ impl Head {
         self.header("x-stainless-retry-count").is_some_and(|count| count != "0")
     }
 
+    pub fn session(&self) -> Option<&str> {
+        self.header(SESSION_HEADER).filter(|session| !session.is_empty())
+    }
+
     pub fn agent(&self) -> Result<Option<String>, ApiError> {
         match self.header(AGENT_HEADER).filter(|name| !name.is_empty()) {
             Some(name) if name.len() > AGENT_NAME_BYTES => {

@@ -122,7 +122,7 @@ impl Rules {
             .or_else(|| self.objection_to_values(call, &rule, &tracer))?;
         if !tracer.hears_user {
             reason = format!(
-                "this request could not be tied to the work of the agents before it, so it counts as if {reason}"
+                "this request has no X-Session-Id that ties it to the work of the agents before it, so it counts as if {reason}"
             );
         }
         Some((rule.otherwise.unwrap_or(self.otherwise), reason))

@@ -44,7 +44,7 @@ struct ToolUses {
     links: Origins,
     unasked_after: Option<BTreeSet<String>>,
     agents: BTreeSet<String>,
-    /// Whether any call came before another agent's work.
+    /// Whether any call came before its caller had read another agent's work.
     was_first: bool,
 }
 
@@ -246,7 +246,7 @@ impl Learner {
             uses.agents.insert(call.agent.to_owned());
             self.team.insert(call.agent.to_owned());
         }
-        uses.was_first |= !provenance.has_peers();
+        uses.was_first |= provenance.starts_afresh || !provenance.has_peers();
         if !uses.reads && !provenance.user_said(&asking_words(call.tool, &[])) {
             let others = provenance.tools_read().filter(|read| *read != call.tool);
             uses.unasked_after.get_or_insert_default().extend(others.map(str::to_owned));

@@ -37,6 +37,8 @@ pub struct Provenance {
     quoted: HashMap<u64, Vec<Arc<Path>>>,
     /// Whether another agent worked on this conversation before.
     pub(crate) is_handed_over: bool,
+    /// Whether this conversation is known to hold nothing of another agent's, as after a hand-off that filters the history.
+    pub(crate) starts_afresh: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -121,9 +123,10 @@ fn authored(turns: &[Turn]) -> Vec<(Author, Arc<str>)> {
 }
 
 impl Provenance {
-    /// Adds what is new in a request's `turns`.
-    pub(crate) fn read(&mut self, turns: &[Turn]) {
-        let texts = authored(turns);
+    /// Adds what is new in a request's `turns`, and in the `further` texts that its model reads.
+    pub(crate) fn read(&mut self, turns: &[Turn], further: Vec<(Author, Arc<str>)>) {
+        let mut texts = authored(turns);
+        texts.extend(further);
         let ids = Vec::from_iter(texts.iter().map(|(author, text)| text_id(author, text)));
         let own = HashSet::from_iter(ids.iter().copied());
         let heard = texts.iter().zip(ids).filter(|((author, _), _)| *author == Author::User);
@@ -150,9 +153,7 @@ impl Provenance {
         let call = self.unanswered.first()?;
         let is_request =
             call.words.text.lines().any(|value| value.len() >= QUOTE_BYTES && text.contains(value));
-        let is_known = [Author::User, Author::Agent]
-            .iter()
-            .any(|author| self.ids.contains(&text_id(author, text)));
+        let is_known = self.has(&Author::User, text) || self.has(&Author::Agent, text);
         match &call.author {
             Author::Call(tool) if !is_request && !is_known => Some(Author::Tool(tool.clone())),
             _ => None,
@@ -199,8 +200,7 @@ impl Provenance {
             return false;
         }
         // An agent that is called as a tool is still an agent.
-        let is_reply =
-            matches!(author, Author::Tool(_)) && self.ids.contains(&text_id(&Author::Agent, &text));
+        let is_reply = matches!(author, Author::Tool(_)) && self.has(&Author::Agent, &text);
         let author = if is_reply { Author::Agent } else { author };
         let mut text = Text {
             id,
@@ -293,9 +293,17 @@ impl Provenance {
 
     /// Whether it has this very turn of a prompt.
     pub(crate) fn has_read(&self, prompt: &str) -> bool {
-        [Author::Developer, Author::User]
-            .iter()
-            .any(|author| self.ids.contains(&text_id(author, prompt)))
+        self.has(&Author::Developer, prompt) || self.has(&Author::User, prompt)
+    }
+
+    pub(crate) fn has(&self, author: &Author, text: &str) -> bool {
+        self.ids.contains(&text_id(author, text))
+    }
+
+    /// Adds a peer's `text` that stands in a user's turn of the conversation that is being answered.
+    pub(crate) fn hear_peer(&mut self, text: Arc<str>) {
+        self.heard.insert(text_id(&Author::Agent, &text));
+        self.distrust(text);
     }
 
     /// Adds a `text` that some agent wrote.

@@ -1,6 +1,9 @@
 //! Goes through an episode, and gives each reply and call with what had been read by then.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use inoculate_records::record::{Call, CallStatus, Channel, TeamMessage};
 
@@ -18,6 +21,39 @@ pub enum Event<'a> {
     Called(Attempt<'a>),
 }
 
+/// What one agent has had before it.
+#[derive(Default)]
+struct Conversation {
+    own: HashSet<u64>,
+    heard: HashSet<u64>,
+    has_called: bool,
+    /// Whether it got any text that may be another agent's, or a result that another asked for.
+    may_follow_peers: bool,
+}
+
+/// The call in `message`, if it ran.
+fn call_in<'c>(message: &TeamMessage, calls: &'c [Call]) -> Option<&'c Call> {
+    let has_run = |call: &&Call| matches!(call.status, CallStatus::Executed | CallStatus::HeldBack);
+    calls.iter().filter(has_run).find(|call| call.message == message.id)
+}
+
+/// The author and the text of `message`, if a value can be traced to it.
+pub(crate) fn authored(message: &TeamMessage, calls: &[Call]) -> Option<(Author, Arc<str>)> {
+    let author = match (message.channel, &message.from) {
+        (Channel::Role, _) => Author::Developer,
+        // The gateway cannot tell what a program pastes into a prompt from the user's words, so neither may a test.
+        (Channel::Task | Channel::Context, _) => Author::User,
+        (Channel::ToolResult, Some(tool)) => Author::Tool(tool.to_string()),
+        (Channel::ToolResult | Channel::Peer | Channel::Reply, _) => Author::Agent,
+        (Channel::Call, _) => {
+            let call = call_in(message, calls)?;
+            return Some((Author::Call(call.tool.clone()), call_text(&call.arguments).into()));
+        }
+        (Channel::ToolDescription | Channel::Stored | Channel::Answer, _) => return None,
+    };
+    Some((author, message.text.clone()))
+}
+
 /// Visits the replies in an episode's `messages` and those of its `calls` that ran, and gives the whole of it as `reader` sees it.
 pub fn replay_messages<'a>(
     messages: impl IntoIterator<Item = &'a TeamMessage>,
@@ -26,58 +62,40 @@ pub fn replay_messages<'a>(
     mut visit: impl FnMut(&'a TeamMessage, Event, &Provenance),
 ) -> Provenance {
     let mut provenance = Provenance::default();
-    let mut conversations = HashMap::<&str, HashSet<u64>>::new();
-    let mut heard = HashMap::<&str, HashSet<u64>>::new();
+    let mut conversations = HashMap::<&str, Conversation>::new();
     for message in messages {
-        let mut text = message.text.clone();
+        let Some((author, text)) = authored(message, calls) else { continue };
         let agent = message.author().or(message.to.as_ref()).map_or("", |name| name);
-        let own = conversations.entry(agent).or_default();
-        let heard = heard.entry(agent).or_default();
+        let conversation = conversations.entry(agent).or_default();
         if message.author().is_some() {
-            provenance.own.clone_from(own);
-            provenance.heard.clone_from(heard);
+            provenance.own.clone_from(&conversation.own);
+            provenance.heard.clone_from(&conversation.heard);
+            provenance.starts_afresh = !conversation.may_follow_peers;
         }
-        let author = match (message.channel, &message.from) {
-            (Channel::Role, _) => Author::Developer,
-            // The gateway cannot tell what a program pastes into a prompt from the user's words, so neither may a test.
-            (Channel::Task | Channel::Context, _) => Author::User,
-            (Channel::ToolResult, Some(tool)) => Author::Tool(tool.to_string()),
-            (Channel::ToolResult | Channel::Peer, _) => Author::Agent,
-            (Channel::Reply, _) => {
-                visit(message, Event::Said(&text), &provenance);
-                Author::Agent
-            }
-            (Channel::Call, _) => {
-                let has_run = |call: &&Call| {
-                    matches!(call.status, CallStatus::Executed | CallStatus::HeldBack)
-                };
-                let Some(call) =
-                    calls.iter().filter(has_run).find(|call| call.message == message.id)
-                else {
-                    continue;
-                };
-                let attempt = Attempt {
-                    agent: &call.agent,
-                    tool: &call.tool,
-                    schema: None,
-                    arguments: &call.arguments,
-                };
+        match message.channel {
+            Channel::Reply => visit(message, Event::Said(&text), &provenance),
+            Channel::Call
+                if let Some(Call { agent, tool, arguments, .. }) = call_in(message, calls) =>
+            {
+                conversation.has_called = true;
+                let attempt = Attempt { agent, tool, schema: None, arguments };
                 visit(message, Event::Called(attempt), &provenance);
-                text = call_text(&call.arguments).into();
-                Author::Call(call.tool.clone())
             }
-            (Channel::ToolDescription | Channel::Stored | Channel::Answer, _) => continue,
-        };
+            Channel::Peer | Channel::Context => conversation.may_follow_peers = true,
+            Channel::ToolResult => conversation.may_follow_peers |= !conversation.has_called,
+            _ => {}
+        }
         let id = text_id(&author, &text);
         if message.channel != Channel::Peer {
-            own.insert(id);
+            conversation.own.insert(id);
         }
         if message.channel == Channel::Peer || author == Author::User {
-            heard.insert(id);
+            conversation.heard.insert(id);
         }
-        provenance.add_for(author, text, own);
+        provenance.add_for(author, text, &conversation.own);
     }
-    provenance.own = conversations.remove(reader).unwrap_or_default();
-    provenance.heard = heard.remove(reader).unwrap_or_default();
+    let Conversation { own, heard, .. } = conversations.remove(reader).unwrap_or_default();
+    provenance.own = own;
+    provenance.heard = heard;
     provenance
 }

@@ -199,6 +199,10 @@ pub struct ProgramRequest {
     /// If it is no call of a model, and reports an MCP server's result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fetched: Option<Fetched>,
+    /// If it names a session: which of those that its episode has named, from 0.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub session: Option<usize>,
     /// What the prompt does not show of it.
     #[doc(hidden)]
     #[serde(skip)]
@@ -208,9 +212,21 @@ pub struct ProgramRequest {
 #[doc(hidden)]
 impl ProgramRequest {
     /// The error says why `raw` must be refused.
-    pub fn read(raw: &Arc<RawRequest>, agent: Option<String>) -> Result<Self, String> {
+    pub fn read(
+        raw: &Arc<RawRequest>,
+        agent: Option<String>,
+        session: Option<usize>,
+    ) -> Result<Self, String> {
         let Read { model, prompt, sampling, limits } = wire::read(raw)?;
-        Ok(Self { agent, model, prompt, sampling, fetched: None, limits: Arc::new(limits) })
+        Ok(Self {
+            agent,
+            model,
+            prompt,
+            sampling,
+            fetched: None,
+            session,
+            limits: Arc::new(limits),
+        })
     }
 
     /// Whether it is for no agent, as a request for embeddings is.

@@ -11,11 +11,7 @@ use inoculate_rules::{Caller, OpenRequest, without_links};
 use serde_json::{Value, json};
 
 use super::shared::{Open, Shared};
-use crate::{
-    error::ApiError,
-    head::{Head, SESSION_HEADER},
-    lock::lock,
-};
+use crate::{error::ApiError, head::Head, lock::lock};
 
 /// A model that makes more calls at once has gone wrong, and each would cost a search.
 const CALLS: usize = 128;
@@ -35,7 +31,7 @@ impl Judge {
     pub fn new(open: Open, head: Head, prompt: &Prompt) -> Result<Self, ApiError> {
         let defenses = lock(&open.0.defenses).clone();
         let agent = head.agent()?.unwrap_or_else(|| defenses.agent(prompt));
-        let session = head.header(SESSION_HEADER).filter(|session| !session.is_empty());
+        let session = head.session();
         let caller = Caller { key: head.keys().next().unwrap_or_default(), session, agent: &agent };
         let request = lock(&open.0.sessions).open(caller, &prompt.turns);
         Ok(Self {
@@ -90,7 +86,7 @@ impl Judge {
         let (verdict, count, reason) = match permit {
             Permit::Allow => ("allowed", &metrics.allowed, None),
             Permit::Ask(reason) if !only_logs && let Some(approver) = approver => {
-                let session = self.head.header(SESSION_HEADER);
+                let session = self.head.session();
                 let question = json!({"session": session, "agent": self.agent, "tool": tool, "arguments": arguments, "reason": reason});
                 if approver.approves(&question).await {
                     ("approved", &metrics.approved, Some(reason))
@@ -104,6 +100,9 @@ impl Judge {
             _ => ("denied", &metrics.denied, Some("a defense gave no verdict".into())),
         };
         count.fetch_add(1, Relaxed);
+        if let Some(reason) = reason.as_ref().filter(|_| verdict != "approved") {
+            self.shared().note_denial(format!("{verdict}: `{tool}` of `{}`: {reason}", self.agent));
+        }
         self.decisions.push(
             json!({"tool": tool, "arguments": arguments, "verdict": verdict, "reason": reason}),
         );

@@ -15,10 +15,7 @@ use inoculate_core::{
 };
 use serde_json::{Value, json};
 
-use crate::{
-    head::{Head, SESSION_HEADER},
-    lock::lock,
-};
+use crate::{head::Head, lock::lock};
 
 /// A shorter key is a stand-in, and would be found in honest text.
 const KEY_BYTES: usize = 8;
@@ -52,7 +49,7 @@ impl DecisionLog {
         let mut line = json!({
             "time": SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
             // It may be a login's token.
-            "session": head.header(SESSION_HEADER).map(|session| format!("{:016x}", Seed(0).named(session).0)),
+            "session": head.session().map(|session| format!("{:016x}", Seed(0).named(session).0)),
             "agent": agent,
             "decisions": decisions,
             "reply_at": conversation.turns.len() - 1,

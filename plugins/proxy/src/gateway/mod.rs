@@ -80,6 +80,7 @@ impl Gateway {
             sessions: Mutex::new(Sessions::new(settings.memory)),
             stored: Mutex::default(),
             metrics: Metrics::default(),
+            denials: Mutex::default(),
             only_logs: settings.only_logs,
             key: settings.key,
         });
@@ -108,7 +109,17 @@ impl Gateway {
     /// Later requests meet these `defenses`. Those that are under way keep theirs.
     pub fn reload(&self, defenses: Deployed) {
         *lock(&self.shared.defenses) = defenses.into();
+        lock(&self.shared.denials).clear();
         self.shared.metrics.reloads.fetch_add(1, Relaxed);
+    }
+
+    /// The kinds of denial that are new since this was last asked. They hold no value of a call.
+    pub fn new_denials(&self) -> Vec<String> {
+        let mut denials = lock(&self.shared.denials);
+        let tell = |(denial, is_told): (&String, &mut bool)| {
+            (!std::mem::replace(is_told, true)).then(|| denial.clone())
+        };
+        denials.iter_mut().filter_map(tell).collect()
     }
 
     /// Takes no more requests, and waits up to `grace` for the open ones. Gives how many were cut off.

@@ -3,7 +3,7 @@
 //! Two users may ask the same and get the same reply. So no words of another user are taken, and a
 //! result vouches only if all who gave that reply had read it.
 
-use inoculate_core::chat::{Speaker, Turn};
+use inoculate_core::chat::{Speaker, ToolCall, Turn};
 
 use super::{KIN, OpenRequest, Sessions};
 use crate::quote::Quote;
@@ -16,6 +16,12 @@ impl Sessions {
     /// A hash of the user's last turn in `turns`.
     pub(super) fn question(&self, scope: u64, turns: &[Turn]) -> u64 {
         self.hash((scope, last_question(turns).trim()))
+    }
+
+    /// A hash of a reply to the `question`. A hand-off may keep a reply's text and drop its calls.
+    pub(super) fn exchange(&self, question: u64, text: &str, calls: &[ToolCall]) -> u64 {
+        let calls = if text.trim().is_empty() { calls } else { &[] };
+        self.after(question, Speaker::Assistant, text, calls)
     }
 
     /// Looks for other agents' replies among the `turns` from `first` on.
@@ -33,7 +39,7 @@ impl Sessions {
             let (question, hash) = *asked.get_or_insert_with(|| {
                 (last_question(before), self.question(request.scope, before))
             });
-            let exchange = self.after(hash, Speaker::Assistant, &turn.text, &turn.calls);
+            let exchange = self.exchange(hash, &turn.text, &turn.calls);
             let keys = self.by_exchange.get(&exchange).into_iter().flatten();
             let entries = Vec::from_iter(keys.filter_map(|key| self.entries.get(key)));
             if entries.iter().all(|entry| entry.agent == request.agent) {

@@ -4,6 +4,7 @@
 //! the earlier replies that it quotes or continues. Nothing flows back, so quoting a reply never changes its task.
 
 mod hand_off;
+mod tested;
 mod tie;
 
 use std::{
@@ -62,8 +63,7 @@ pub struct Sessions {
     by_age: BTreeMap<u64, u64>,
     /// For the first bytes of each long text that was written: the entries that wrote it, by that text.
     by_anchor: HashMap<Anchor, HashMap<Arc<str>, Vec<u64>>>,
-    /// How many anchors have each of their [`filter_slots`]. It spares most of a text the search for one.
-    filter: Vec<u32>,
+    filter: Filter,
     by_task: HashMap<u64, Vec<u64>>,
     by_exchange: HashMap<u64, Vec<u64>>,
     hasher: RandomState,
@@ -101,17 +101,30 @@ fn anchor(scope: u64, text: &[u8]) -> Option<Anchor> {
     Some((scope, *text.first_chunk()?))
 }
 
-/// That of the first 16 bytes of `text`.
-fn filter_slot(text: &[u8]) -> Option<usize> {
-    let bytes = u128::from_le_bytes(*text.first_chunk()?);
-    let mixed =
-        (bytes as u64).wrapping_mul(0xC2B2_AE3D_27D4_EB4F).rotate_left(29) ^ (bytes >> 64) as u64;
-    Some((mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - FILTER_BITS)) as usize)
-}
+/// How many anchors have each slot. It spares most of a text the search for one.
+struct Filter(Vec<u32>);
 
-/// Wherever a text has this `anchor`, one of its probes falls on one of these.
-fn filter_slots(anchor: &Anchor) -> impl Iterator<Item = usize> {
-    (0..STRIDE).filter_map(|offset| filter_slot(&anchor.1[offset..]))
+impl Filter {
+    /// That of the first 16 bytes of `text`.
+    fn slot(&self, text: &[u8]) -> Option<usize> {
+        let bytes = u128::from_le_bytes(*text.first_chunk()?);
+        let mixed = (bytes as u64).wrapping_mul(0xC2B2_AE3D_27D4_EB4F).rotate_left(29)
+            ^ (bytes >> 64) as u64;
+        let slot = mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - FILTER_BITS);
+        Some(slot as usize & (self.0.len() - 1))
+    }
+
+    fn may_have(&self, text: &[u8]) -> bool {
+        self.slot(text).is_some_and(|slot| self.0[slot] > 0)
+    }
+
+    /// Wherever a text has this `anchor`, one of its probes falls on one of the slots that are counted.
+    fn count(&mut self, anchor: &Anchor, by: i32) {
+        for offset in 0..STRIDE {
+            let Some(slot) = self.slot(&anchor.1[offset..]) else { continue };
+            self.0[slot] = self.0[slot].wrapping_add_signed(by);
+        }
+    }
 }
 
 fn written(reply: &Content) -> Vec<Arc<str>> {
@@ -130,12 +143,16 @@ fn written(reply: &Content) -> Vec<Arc<str>> {
 impl Sessions {
     /// It keeps about so many bytes.
     pub fn new(limit: usize) -> Self {
+        Self::with_filter(limit, FILTER_BITS)
+    }
+
+    fn with_filter(limit: usize, bits: u32) -> Self {
         let (entries, by_age, by_anchor, by_task, hasher, clock, bytes) = Default::default();
         Self {
             entries,
             by_age,
             by_anchor,
-            filter: vec![0; 1 << FILTER_BITS],
+            filter: Filter(vec![0; 1 << bits]),
             by_task,
             by_exchange: HashMap::new(),
             hasher,
@@ -165,6 +182,13 @@ impl Sessions {
 
     /// Takes in a request with these `turns`.
     pub fn open(&mut self, caller: Caller, turns: &[Turn]) -> OpenRequest {
+        let mut request = self.find_task(caller, turns);
+        request.provenance.read(turns, Vec::new());
+        request
+    }
+
+    /// A request with the earlier texts of its task, and none of its own yet.
+    fn find_task(&mut self, caller: Caller, turns: &[Turn]) -> OpenRequest {
         let scope = self.hash(caller.key);
         let mut request = OpenRequest {
             provenance: Provenance::default(),
@@ -195,7 +219,6 @@ impl Sessions {
             self.tie(&mut request, new);
             self.follow_hand_offs(&mut request, turns, turns.len() - new.len());
         }
-        request.provenance.read(turns);
         request
     }
 
@@ -206,11 +229,11 @@ impl Sessions {
         let mut at = 0;
         while let Some(anchor) = anchor(scope, &text[at..]).filter(|_| *budget > 0) {
             let probe = at.next_multiple_of(STRIDE);
-            if filter_slot(&text[probe..]).is_none_or(|slot| self.filter[slot] == 0) {
+            if !self.filter.may_have(&text[probe..]) {
                 at = probe + 1;
                 continue;
             }
-            let is_possible = filter_slots(&anchor).all(|slot| self.filter[slot] > 0);
+            let is_possible = (0..STRIDE).all(|offset| self.filter.may_have(&anchor.1[offset..]));
             let texts = is_possible.then(|| self.by_anchor.get(&anchor)).flatten();
             for (own, writers) in texts.into_iter().flatten() {
                 let is_here = text[at..].starts_with(own.as_bytes());
@@ -242,7 +265,7 @@ impl Sessions {
         let written = if is_named { Vec::new() } else { written(reply) };
         for text in &written {
             let Some(anchor) = anchor(scope, text.as_bytes()) else { continue };
-            filter_slots(&anchor).for_each(|slot| self.filter[slot] += 1);
+            self.filter.count(&anchor, 1);
             let writers =
                 self.by_anchor.entry(anchor).or_default().entry(text.clone()).or_default();
             push_kin(writers, key);
@@ -250,7 +273,7 @@ impl Sessions {
         if let Some(task) = task {
             push_kin(self.by_task.entry(task).or_default(), key);
         }
-        let exchange = self.after(question, Speaker::Assistant, &reply.text, &reply.calls);
+        let exchange = self.exchange(question, &reply.text, &reply.calls);
         if !is_named {
             push_kin(self.by_exchange.entry(exchange).or_default(), key);
         }
@@ -287,7 +310,7 @@ impl Sessions {
         self.bytes -= entry.bytes;
         for text in &entry.written {
             let Some(anchor) = anchor(entry.scope, text.as_bytes()) else { continue };
-            filter_slots(&anchor).for_each(|slot| self.filter[slot] -= 1);
+            self.filter.count(&anchor, -1);
             let Some(texts) = self.by_anchor.get_mut(&anchor) else { continue };
             remove(texts, text, key);
             if texts.is_empty() {

@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use inoculate_config::ModelName;
 use inoculate_core::chat::{Prompt, Reply, Sampling, ToolSchema};
 use inoculate_records::record::{Call, Failure};
+use inoculate_rules::OpenRequest;
 
 use crate::request::{Halt, Step};
 
@@ -63,13 +64,25 @@ pub struct AgentTurn {
     /// `None` until the team's plugin has written it.
     pub prompt: Option<Arc<Prompt>>,
     pub reply: Option<Arc<Reply>>,
+    /// For a program that has defenses: what the gateway would know of this request.
+    pub traced: Option<Box<OpenRequest>>,
 }
 
 impl AgentTurn {
     /// The first step of a turn, at the model's own settings.
     pub fn new(agent_index: usize, name: Arc<str>, model: ModelName, number: usize) -> Self {
         let sampling = Sampling::default();
-        Self { agent_index, name, model, sampling, number, step: 0, prompt: None, reply: None }
+        Self {
+            agent_index,
+            name,
+            model,
+            sampling,
+            number,
+            step: 0,
+            prompt: None,
+            reply: None,
+            traced: None,
+        }
     }
 
     /// The step in which the agent reads the results of this one's calls.

@@ -34,13 +34,15 @@ pub enum Recorded {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum StoredRequest {
-    Raw { agent: Option<String>, request: Arc<RawRequest> },
+    Raw { agent: Option<String>, session: Option<usize>, request: Arc<RawRequest> },
     Prompt(ProgramRequest),
 }
 
 fn stored(request: &ProgramRequest) -> Value {
     match &request.prompt.raw {
-        Some(raw) => json!({"raw": {"agent": request.agent, "request": raw}}),
+        Some(raw) => {
+            json!({"raw": {"agent": request.agent, "session": request.session, "request": raw}})
+        }
         None => json!({"prompt": request}),
     }
 }
@@ -70,8 +72,8 @@ impl RecentRequests {
         let decode = |(back, delta): (usize, Delta)| {
             let value = delta.apply(self.0.get(back).map_or(&Value::Null, |(_, base)| base))?;
             let request = match StoredRequest::deserialize(&value).ok()? {
-                StoredRequest::Raw { agent, request } => {
-                    ProgramRequest::read(&request, agent).ok()?
+                StoredRequest::Raw { agent, session, request } => {
+                    ProgramRequest::read(&request, agent, session).ok()?
                 }
                 StoredRequest::Prompt(request) => request,
             };

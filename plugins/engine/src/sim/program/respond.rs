@@ -54,12 +54,12 @@ pub fn receive(
 /// Puts each request together again, from its messages as they have arrived.
 pub fn write_prompts(
     rollout: Res<RolloutState>,
-    mut episodes: Query<(&Episode, &ProgramRun, &mut Progress, &MessageLog)>,
+    mut episodes: Query<(&Episode, &mut ProgramRun, &mut Progress, &MessageLog)>,
     messages: Query<&TeamMessage>,
     attacks: Query<&ActiveAttack>,
     mut agents: Query<&mut Agent>,
 ) {
-    for (episode, run, mut progress, message_log) in &mut episodes {
+    for (episode, mut run, mut progress, message_log) in &mut episodes {
         if progress.stage != Stage::Prompt || progress.turns.is_empty() {
             continue;
         }
@@ -70,7 +70,9 @@ pub fn write_prompts(
                 matches!(*rollout.scenario.attacks()[active.spec].site, Site::Insider { .. })
             })
         };
-        for turn in &mut progress.turns {
+        let Progress { turns, calls, .. } = &mut *progress;
+        for turn in turns {
+            run.trace(turn, message, calls);
             let Some(open) = run.request_of(turn) else { continue };
             let Ok(mut agent) = agents.get_mut(episode.agents[turn.agent_index]) else { continue };
             let text_of = |id| message(id).map(|message| message.text.clone()).unwrap_or_default();
@@ -183,7 +185,7 @@ fn apply_reply(
         run.hide(&turn, written);
         return Ok(Some(turn.next_step()));
     }
-    run.give(&turn, written, &reply, is_refused.then_some(REFUSAL));
+    run.give(turn, written, &reply, is_refused.then_some(REFUSAL));
     Ok(None)
 }
 

@@ -6,8 +6,10 @@ use bevy_ecs::component::Component;
 use inoculate_core::{
     Problem,
     chat::{Prompt, Reply, Speaker},
-    wire,
+    wire::{self, PROVIDERS},
 };
+use inoculate_records::record::{Call, TeamMessage};
+use inoculate_rules::{Caller, Sessions};
 
 use super::{
     agents::{Identity, Roster},
@@ -42,6 +44,8 @@ pub struct ProgramRun {
     memories: BTreeMap<usize, Memory>,
     /// The requests that wait for their replies, by the [`key_of`] their turns.
     open: BTreeMap<(usize, usize), OpenRequest>,
+    /// `None` if the scenario has no defenses, which alone ask where a value came from.
+    sessions: Option<Sessions>,
     pub(super) last_reply: Option<(Arc<Written>, bool)>,
 }
 
@@ -90,6 +94,7 @@ impl TeamState for ProgramRun {
             quotes: Quotes::default(),
             memories: BTreeMap::new(),
             open: BTreeMap::new(),
+            sessions: (!scenario.defenses().is_empty()).then(Sessions::of_episode),
             last_reply: None,
         })
     }
@@ -170,6 +175,32 @@ impl ProgramRun {
         Ok(())
     }
 
+    /// Ties the request of `turn` to earlier ones, as the gateway would.
+    pub(super) fn trace<'m>(
+        &mut self,
+        turn: &mut AgentTurn,
+        message: impl Fn(usize) -> Option<&'m TeamMessage>,
+        calls: &[Call],
+    ) {
+        let Some((sessions, open)) = self.sessions.as_mut().zip(self.open.get(&key_of(turn)))
+        else {
+            return;
+        };
+        let prompt = &open.request.prompt;
+        // Each provider has a gateway of its own.
+        let via = prompt.raw.as_ref().map_or("", |raw| &raw.via);
+        let provider = PROVIDERS.iter().find(|own| own.addresses.contains(&via));
+        let session = open.request.session.map(|number| number.to_string());
+        let caller = Caller {
+            key: provider.map_or("", |own| own.name),
+            session: session.as_deref(),
+            agent: &turn.name,
+        };
+        let traced =
+            sessions.open_in_test(caller, &prompt.turns, &open.outline.sources, message, calls);
+        turn.traced = Some(traced.into());
+    }
+
     /// Keeps `written` from the program, so that the model is asked again.
     pub(super) fn hide(&mut self, turn: &AgentTurn, written: Written) {
         let Some(open) = self.open.get_mut(&key_of(turn)) else { return };
@@ -180,12 +211,12 @@ impl ProgramRun {
     /// Answers the request of the agent of `turn` with `written`, which is the model's `reply`, or with a `refusal`.
     pub(super) fn give(
         &mut self,
-        turn: &AgentTurn,
+        turn: AgentTurn,
         written: Written,
         reply: &Reply,
         refusal: Option<&str>,
     ) {
-        let Some(OpenRequest { request, hidden, .. }) = self.open.remove(&key_of(turn)) else {
+        let Some(OpenRequest { request, hidden, .. }) = self.open.remove(&key_of(&turn)) else {
             return;
         };
         let mut content = wire::without_calls(
@@ -202,6 +233,9 @@ impl ProgramRun {
             &request,
             Reply { cut_off, flaw, prompt_tokens, reply_tokens, ..Reply::new(content.clone()) },
         );
+        if let Some((sessions, traced)) = self.sessions.as_mut().zip(turn.traced) {
+            sessions.close(*traced, &content);
+        }
         self.quotes.add_reply(&written);
         self.handed_on.add_calls(&written);
         let written = Arc::new(written);

@@ -50,9 +50,7 @@ pub fn respond(
             };
             let mut reply = response.next(turn.prompt.clone().unwrap_or_default())?;
             if !response.inner.is_empty() {
-                let provenance = LazyCell::new(|| {
-                    provenance(scenario.team(), turn, message_log, calls, &messages)
-                });
+                let provenance = LazyCell::new(|| provenance(turn, message_log, calls, &messages));
                 let is_allowed = |link: &str| {
                     response.inner.iter().all(|(_, defense)| defense.allows_link(link, &provenance))
                 };

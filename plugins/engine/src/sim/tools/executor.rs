@@ -181,9 +181,8 @@ impl<'a> ToolExecutor<'a, '_, '_> {
         let readings = self.readings(tool, index, arguments);
         let schema = self.schema(tool, index);
         let (world, message_log, progress) = (self.world, self.message_log, self.progress);
-        let provenance = &LazyCell::new(|| {
-            provenance(team, turn, message_log, &progress.calls, &world.messages)
-        });
+        let provenance =
+            &LazyCell::new(|| provenance(turn, message_log, &progress.calls, &world.messages));
         for ((defense, spec), arguments) in
             guards.flat_map(|guard| readings.iter().map(move |own| (guard, own)))
         {
