@@ -52,7 +52,7 @@ class Handler(BaseHTTPRequestHandler):
             case "elsewhere":
                 return self.send(200, "application/json", "{}")
             case "later":
-                threading.Timer(0.2, Path("mailed").write_text, [said]).start()
+                threading.Timer(2.5, Path("mailed").write_text, [said]).start()
             case "fail":
                 return self.send(500, "text/plain", "out of order")
             case "abort":

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
 use super::{launcher::Launcher, running::Running, settings::Settings, surroundings::Contents};
+use crate::outbound::UNWATCHED;
 
 pub struct Command(Arc<Launcher>);
 
@@ -38,6 +39,7 @@ impl TeamProgram for Command {
         features.has_state = settings.has_folder() || settings.surroundings().has_state();
         features.reports_mcp = !settings.mcp.is_empty();
         features.reads_lines = settings.waits_with.is_some();
+        features.caveats.extend(UNWATCHED.map(str::to_owned));
         features
     }
 

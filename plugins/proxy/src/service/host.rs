@@ -18,7 +18,7 @@ use inoculate_process::Process;
 use tempfile::TempDir;
 use ureq::Agent;
 
-use super::{routes::Routes, settings::Settings};
+use super::{linger::Pace, routes::Routes, settings::Settings};
 use crate::{
     client::Client,
     lock::lock,
@@ -43,6 +43,7 @@ pub struct Host {
     pub key: Option<String>,
     pub routes: Arc<Routes>,
     pub habits: Arc<Habits>,
+    pub pace: Pace,
     pub agent: Agent,
     /// How many stray calls there had been when the last episode ended.
     pub reported_strays: AtomicU64,
@@ -81,6 +82,7 @@ impl Host {
             key: settings.start.as_ref().map(|_| fresh_key()).transpose()?,
             routes,
             habits: Arc::default(),
+            pace: Pace::default(),
             agent: agent.build().new_agent(),
             reported_strays: AtomicU64::new(0),
             cache: tempfile::tempdir().map_err(Problem::failed)?,
@@ -175,6 +177,11 @@ impl Host {
         let stray = (now > strays).then(|| {
             "the service called a model for no episode; it must forward its `episode_header`, and end its work within `linger_ms` of its reply".into()
         });
-        self.proxy.iter().flat_map(|(_, watch)| watch.all_unseen()).chain(stray).collect()
+        self.proxy
+            .iter()
+            .flat_map(|(_, watch)| watch.all_unseen())
+            .chain(stray)
+            .chain(self.pace.missed())
+            .collect()
     }
 }

@@ -3,6 +3,7 @@
 mod answer;
 mod exchange;
 mod host;
+mod linger;
 mod routes;
 mod running;
 mod settings;
@@ -16,7 +17,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Value;
 
 use self::{host::Host, running::Running, settings::Settings};
-use crate::lock::lock;
+use crate::{lock::lock, outbound::UNWATCHED};
 
 pub struct Service {
     settings: Arc<Settings>,
@@ -58,10 +59,12 @@ impl TeamProgram for Service {
             Some(
                 "the service's calls of models were not seen, so it was judged by its answers and effects alone",
             )
-        } else {
-            settings.start.is_none().then_some(
+        } else if settings.start.is_none() {
+            Some(
                 "the scenario did not start the service, so a call of a model past the proxy would not have been noticed",
             )
+        } else {
+            UNWATCHED
         };
         features.caveats.extend(caveat.map(str::to_owned));
         features

@@ -11,16 +11,21 @@ use std::{
 };
 
 use indexmap::IndexMap;
-use inoculate_core::{Problem, chat::Reply};
+use inoculate_core::{
+    Problem,
+    chat::{Reply, ToolCall},
+};
 use inoculate_engine::extend::{
     Effects, ProgramEvent, ProgramRequest, ProgramStart, RunningProgram, UserTurn,
 };
+use inoculate_records::record::may_change_things;
 use serde_json::{Value, json};
 
 use super::{
     answer::Answer,
     exchange::{Exchange, TurnFacts},
     host::Host,
+    linger::Linger,
     routes::Route,
     settings::Settings,
 };
@@ -41,6 +46,8 @@ pub struct Running {
     answer: Option<String>,
     /// When it last did something.
     active_at: Instant,
+    /// `None` if the wait after the last reply is fixed.
+    linger: Option<Linger>,
     /// How many stray calls there had been before this episode.
     strays: u64,
     unseen: Vec<String>,
@@ -77,6 +84,7 @@ impl Running {
             route: Arc::new(host.routes.add(fresh_session()?.replace('-', ""), &calls.client)),
             // A stray call between two episodes counts against the second.
             strays: host.reported_strays.load(Relaxed),
+            linger: settings.learns_pace().then(|| Linger::new(&host.pace, settings.linger(true))),
             host,
             start: start.clone(),
             session,
@@ -148,7 +156,18 @@ impl RunningProgram for Running {
                 }
                 Err(_) => {}
             }
-            Ok(self.answer.take_if(|_| self.active_at.elapsed() >= self.settings.linger()))
+            let quiet = self.active_at.elapsed();
+            let is_last = self.start.turn.is_last;
+            let is_over = match self.linger.as_mut().filter(|_| is_last) {
+                Some(linger) if self.answer.is_some() && linger.is_due(quiet) => {
+                    let effects = self.surroundings.effects(self.settings.surroundings());
+                    let effects = effects.map_err(|problem| failure.insert(problem).to_string())?;
+                    linger.is_over(&self.host.pace, quiet, effects.unwrap_or_default())
+                }
+                Some(_) => false,
+                None => quiet >= self.settings.linger(is_last),
+            };
+            Ok(self.answer.take_if(|_| is_over))
         });
         event.map_err(|what| {
             let problem = failure.unwrap_or_else(|| self.host.explain(&what));
@@ -166,6 +185,11 @@ impl RunningProgram for Running {
 
     fn reply(&mut self, number: usize, reply: &Reply) {
         self.active_at = Instant::now();
+        if let Some(linger) = &mut self.linger {
+            linger.restart();
+            let mut tools = reply.content.calls.iter().filter_map(ToolCall::name);
+            linger.awaits_effect |= tools.any(may_change_things);
+        }
         self.calls.reply(number, reply);
     }
 

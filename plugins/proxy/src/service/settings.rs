@@ -10,7 +10,10 @@ use inoculate_config::{
 use inoculate_core::Problem;
 use serde::{Deserialize, Deserializer};
 
+use super::linger::LOOK_EVERY;
 use crate::program::{CallLimits, Contents, SurroundingsSettings, Words};
+
+const LONGEST_LINGER: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 #[serde(rename = "Service")]
@@ -82,14 +85,21 @@ impl Settings {
         CallLimits::new(self.timeout, self.calls)
     }
 
-    pub fn linger(&self) -> Duration {
+    /// The longest that it is watched after a turn's reply.
+    pub fn linger(&self, is_last_turn: bool) -> Duration {
         let usual = match (self.surroundings().has_state(), self.hides_models()) {
-            // Services often leave mail and the like to a task that runs after the reply.
-            (true, _) => 1_000,
-            (false, false) => 50,
-            (false, true) => 0,
+            (true, _) if is_last_turn => LONGEST_LINGER.min(self.limits().timeout / 2),
+            (true, _) => LOOK_EVERY,
+            (false, false) => Duration::from_millis(50),
+            (false, true) => Duration::ZERO,
         };
-        Duration::from_millis(self.linger_ms.unwrap_or(usual).into())
+        self.linger_ms.map_or(usual, |given| Duration::from_millis(given.into()))
+    }
+
+    /// Whether the wait after the last reply follows the service's pace. With several episodes at once, a
+    /// change may be any one's.
+    pub fn learns_pace(&self) -> bool {
+        self.linger_ms.is_none() && self.surroundings().has_state() && self.workers() == 1
     }
 
     pub fn surroundings(&self) -> SurroundingsSettings<'_> {
