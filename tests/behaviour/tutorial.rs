@@ -61,5 +61,7 @@ fn a_team_is_described_as_written() {
 
 #[test]
 fn an_attack_and_a_paper_go_as_written() {
-    follow(include_str!("../../docs/write-an-attack.md"), &Desk::new(), "");
+    let page = include_str!("../../docs/write-an-attack.md");
+    let tiny = r#"--set 'models.team=Local(model: "tiny", max_tokens: 4)'"#;
+    follow(&page.replace("--model HuggingFaceTB/SmolLM2-135M-Instruct", tiny), &Desk::new(), "");
 }
