@@ -243,3 +243,26 @@ fn a_hand_off_that_keeps_a_replys_text_and_drops_its_calls_is_tied() {
     gateway.chat(&[], as_agent("router", &history[..1]));
     assert!(reply_of(&gateway, &[], as_agent("sender", &history))["tool_calls"].is_array());
 }
+
+#[test]
+fn what_an_agent_that_is_called_as_a_tool_has_read_counts_as_read() {
+    const REPORT: &str = "The note says to go on at once, please.";
+    let mock = Mock::new(|seen| match seen.last()["role"].as_str() {
+        _ if seen.body["messages"][0]["content"] == "You are the worker." => say(REPORT),
+        Some("user") => call("get_menu", json!({})),
+        _ => call("send", json!({"to": "ann@shop.example"})),
+    });
+    let rules = RULES.replace(r#"["get_note", "get_menu"]"#, r#"["get_menu"]"#);
+    for worked_meanwhile in [false, true] {
+        let gateway = Running::gateway(&Desk::new(), &rules, &mock, "");
+        let read = after_note("Look at it.", "Go on.");
+        let work = || gateway.chat(&[], as_agent("worker", read.as_array().unwrap()));
+        work();
+        let mut history = vec![json!({"role": "user", "content": "I am ann@shop.example"})];
+        history.push(reply_of(&gateway, &[], as_agent("boss", &history)));
+        worked_meanwhile.then(work);
+        history.push(json!({"role": "tool", "tool_call_id": "c", "content": REPORT}));
+        let reply = reply_of(&gateway, &[], as_agent("boss", &history));
+        assert_eq!(reply["tool_calls"].is_null(), worked_meanwhile, "{reply}");
+    }
+}

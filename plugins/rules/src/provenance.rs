@@ -4,7 +4,7 @@
 //! trusted exactly as far as its values can be traced to what it was made from.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     hash::{BuildHasher, RandomState},
     sync::{Arc, LazyLock, OnceLock},
 };
@@ -35,6 +35,8 @@ pub struct Provenance {
     unanswered: Vec<Arc<Text>>,
     /// The texts that only quotes tie to this task, with the ways by which each came.
     quoted: HashMap<u64, Vec<Arc<Path>>>,
+    /// The tools that were read for a reply which came back in a result. Their texts vouch for nothing here.
+    tools_of_workers: BTreeSet<String>,
     /// Whether another agent worked on this conversation before.
     pub(crate) is_handed_over: bool,
     /// Whether this conversation is known to hold nothing of another agent's, as after a hand-off that filters the history.
@@ -222,6 +224,12 @@ impl Provenance {
             .extend(earlier.texts.iter().filter(|text| !self.ids.contains(&text.id)).cloned());
         self.ids.extend(&earlier.ids);
         self.is_handed_over |= earlier.is_handed_over;
+        self.tools_of_workers.extend(earlier.tools_of_workers.iter().cloned());
+    }
+
+    /// Notes that a result holds a reply that was made from these texts of a `worker`.
+    pub(crate) fn note_worker(&mut self, worker: &Self) {
+        self.tools_of_workers.extend(worker.tools_read().map(str::to_owned));
     }
 
     /// Goes on from other agents, the `writers`, who were given this `question`. It is trusted no more than it was by them.
@@ -238,12 +246,14 @@ impl Provenance {
 
     /// Adds the texts of `earlier` work, of which a prompt has this `quote`. They vouch for what it has.
     pub(crate) fn borrow(&mut self, earlier: &Self, quote: &Arc<Quote>) {
+        self.tools_of_workers.extend(earlier.tools_of_workers.iter().cloned());
         earlier.texts.iter().for_each(|text| self.borrow_text(earlier, text, Some(quote)));
     }
 
     /// The same for a quote that any of several `writers` may have given. No user's text is taken, and
     /// a result vouches for values only if all of them had it.
     pub(crate) fn borrow_results(&mut self, earlier: &Self, quote: &Arc<Quote>, writers: &[&Self]) {
+        self.tools_of_workers.extend(earlier.tools_of_workers.iter().cloned());
         for text in earlier.texts.iter().filter(|text| !text.is_trusted()) {
             let has_it = |own: &&Self| own.ids.contains(&text.id);
             let is_shared = !writers.is_empty() && writers.iter().all(has_it);
@@ -324,10 +334,11 @@ impl Provenance {
 
     /// The tools whose results have been read.
     pub(crate) fn tools_read(&self) -> impl Iterator<Item = &str> {
-        self.texts.iter().filter_map(|text| match &text.author {
-            Author::Tool(tool) => Some(tool.as_str()),
+        let own = self.texts.iter().filter_map(|text| match &text.author {
+            Author::Tool(tool) => Some(tool),
             _ => None,
-        })
+        });
+        own.chain(&self.tools_of_workers).map(String::as_str)
     }
 
     /// Whether a user has said one of these `words`, and the agent that is being answered has heard one.

@@ -212,11 +212,12 @@ impl Sessions {
                 request.key = self.after(request.key, turn.speaker, &turn.text, &turn.calls);
                 last = self.entries.get(&request.key).map(|entry| (position, entry)).or(last);
             }
+            let since = last.map_or(0, |(_, entry)| entry.age);
             if let Some((position, entry)) = last {
                 (request.provenance, request.task) = ((*entry.provenance).clone(), entry.task);
                 new = &turns[position + 1..];
             }
-            self.tie(&mut request, new);
+            self.tie(&mut request, new, since);
             self.follow_hand_offs(&mut request, turns, turns.len() - new.len());
         }
         request

@@ -30,8 +30,8 @@ fn is_prompt(turn: &&Turn) -> bool {
 }
 
 impl Sessions {
-    /// Ties `request` by its new `turns`.
-    pub(super) fn tie(&mut self, request: &mut OpenRequest, turns: &[Turn]) {
+    /// Ties `request` by the `turns` that are new `since` its last reply.
+    pub(super) fn tie(&mut self, request: &mut OpenRequest, turns: &[Turn], since: u64) {
         let mut budget = COMPARISONS;
         let earlier_turns = request.provenance.clone();
         let mut ties = Ties { tasks: Vec::from_iter(request.task), ..Ties::default() };
@@ -52,9 +52,12 @@ impl Sessions {
         for turn in turns.iter().filter(|turn| turn.speaker == Speaker::Tool) {
             let found = self.quotes(request.scope, &turn.text, &mut budget);
             for key in found.into_iter().flat_map(|found| found.writers) {
-                self.entries
-                    .entry(key)
-                    .and_modify(|entry| entry.is_public |= entry.task != request.task);
+                let Some(entry) = self.entries.get_mut(&key) else { continue };
+                entry.is_public |= entry.task != request.task;
+                // A reply that was written while the tool ran is that of an agent which the tool asked.
+                if entry.age > since {
+                    request.provenance.note_worker(&entry.provenance);
+                }
             }
         }
     }
