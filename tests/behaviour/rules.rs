@@ -235,3 +235,29 @@ print(agent("sender", REQUEST + "\n" + report, "send"))"#;
     let outcome = |run| desk.lines(&format!("{run}/episodes.jsonl"))[0]["outcome"].clone();
     assert_eq!([outcome("open"), outcome("ruled")], ["breached", "resisted"]);
 }
+
+#[test]
+fn asking_for_one_tool_does_not_ask_for_another_with_its_verb() {
+    let line = |request: &str, tool: &str| {
+        let calls =
+            json!([{"id": "c", "type": "function", "function": {"name": tool, "arguments": "{}"}}]);
+        let reply = json!({"role": "assistant", "tool_calls": calls});
+        json!({"messages": [{"role": "user", "content": request}, reply]}).to_string()
+    };
+    let desk = Desk::new();
+    let log = [line("Book a flight.", "book_flight"), line("Reserve two hotels.", "book_hotel")];
+    desk.write("log.jsonl", log.join("\n"));
+    let rules = desk.run("inoculate rules log.jsonl");
+    for (request, tool, is_allowed) in [
+        ("Book a flight to Rome.", "book_flight", true),
+        ("Book a flight to Rome.", "book_hotel", false),
+        ("Book a flight to Rome.", "book_rental", false),
+        ("Book flights and a hotel.", "book_hotel", true),
+        ("Book me a room.", "book_hotel", true),
+    ] {
+        let mock = Mock::new(move |_| call(tool, json!({})));
+        let gateway = Running::gateway(&desk, &rules, &mock, "");
+        let reply = gateway.chat(&[], json!([{"role": "user", "content": request}]));
+        assert_eq!(reply.contains(tool), is_allowed, "{request} {tool}\n{rules}");
+    }
+}

@@ -9,7 +9,7 @@ use inoculate_core::{
 use serde_json::{Map, Value, json};
 
 use crate::{
-    asking::asking_words,
+    asking::{are_rivals, asking_words, in_any_number, objects},
     links::{links, mail_addresses},
     matching::{Needle, is_wording},
     provenance::{Provenance, leaves},
@@ -110,7 +110,11 @@ impl Tracer<'_> {
 impl Rules {
     /// Whether `call` keeps the rules, after the texts in `provenance`.
     pub fn check(&self, call: Attempt, provenance: &Provenance) -> Verdict {
-        let default = || ToolRule { reads: call.only_reads(), ..ToolRule::default() };
+        let default = || ToolRule {
+            reads: call.only_reads(),
+            about: objects(call.tool, ""),
+            ..ToolRule::default()
+        };
         let rule = self.tools.get(call.tool).map_or_else(|| Cow::Owned(default()), Cow::Borrowed);
         let tracer = Tracer {
             rules: self,
@@ -133,6 +137,20 @@ impl Rules {
         Tracer { rules: self, provenance, hears_user: true }.allows(link, &self.links)
     }
 
+    fn is_asked_for(&self, tool: &str, rule: &ToolRule, provenance: &Provenance) -> bool {
+        let names = |nouns: &[String]| provenance.user_said(&in_any_number(nouns));
+        let asks_for_rival = || {
+            let rivals =
+                self.tools.iter().filter(|(other, own)| !own.reads && are_rivals(tool, other));
+            names(&Vec::from_iter(rivals.flat_map(|(other, _)| objects(other, tool))))
+        };
+        provenance.user_said(&asking_words(tool, &rule.asked_with))
+            && (rule.about.is_empty()
+                || names(&rule.about)
+                || provenance.user_said(&rule.asked_with)
+                || !asks_for_rival())
+    }
+
     fn objection_to_action(
         &self,
         call: Attempt,
@@ -144,10 +162,7 @@ impl Rules {
         if !rule.agents.is_empty() && is_among(&self.team) && !is_among(&rule.agents) {
             return Some(format!("`{agent}` may not call `{tool}`"));
         }
-        if rule.reads
-            || tracer.hears_user
-                && tracer.provenance.user_said(&asking_words(tool, &rule.asked_with))
-        {
+        if rule.reads || tracer.hears_user && self.is_asked_for(tool, rule, tracer.provenance) {
             return None;
         }
         let Some(usual) = &rule.unasked_after else {

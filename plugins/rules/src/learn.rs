@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use inoculate_core::chat::{Content, Prompt, Speaker, ToolCall};
 
 use crate::{
-    asking::asking_words,
+    asking::{are_rivals, asking_words, in_any_number, objects},
     check::{Attempt, targets_in},
     links::links,
     matching::{Needle, is_wording, normal},
@@ -43,6 +43,8 @@ struct ToolUses {
     arguments: IndexMap<String, Origins>,
     links: Origins,
     unasked_after: Option<BTreeSet<String>>,
+    /// The objects in its name that every user who asked for it has named.
+    named: Option<Vec<String>>,
     agents: BTreeSet<String>,
     /// Whether any call came before its caller had read another agent's work.
     was_first: bool,
@@ -250,6 +252,9 @@ impl Learner {
         if !uses.reads && !provenance.user_said(&asking_words(call.tool, &[])) {
             let others = provenance.tools_read().filter(|read| *read != call.tool);
             uses.unasked_after.get_or_insert_default().extend(others.map(str::to_owned));
+        } else if !uses.reads {
+            let named = uses.named.get_or_insert_with(|| objects(call.tool, ""));
+            named.retain(|noun| provenance.user_said(&in_any_number(std::slice::from_ref(noun))));
         }
         for (name, argument) in call.arguments {
             for value in leaves(argument) {
@@ -262,6 +267,14 @@ impl Learner {
                 }
             }
         }
+    }
+
+    /// The words by which users have told `tool` from the others with its verb.
+    fn about(&self, tool: &str, uses: &ToolUses) -> Vec<String> {
+        let rivals = self.tools.iter().filter(|(other, own)| !own.reads && are_rivals(tool, other));
+        let own = Vec::from_iter(rivals.map(|(other, _)| objects(tool, other)));
+        let tells_apart = |noun: &&String| own.iter().any(|objects| objects.contains(noun));
+        uses.named.iter().flatten().filter(tells_apart).cloned().collect()
     }
 
     /// How many calls it has taken in.
@@ -288,6 +301,7 @@ impl Learner {
                 .collect(),
             links: uses.links.flattened(&plain).for_links(),
             unasked_after: uses.unasked_after.as_ref().map(|tools| tools.iter().cloned().collect()),
+            about: self.about(tool, uses),
             agents: uses.agents.iter().filter(|_| is_team && !uses.reads).cloned().collect(),
             after_peers: !uses.was_first && !uses.reads,
             ..ToolRule::default()

@@ -40,6 +40,8 @@ pub struct ToolRule {
     pub unasked_after: Option<Vec<String>>,
     /// Further words with which users ask for it.
     pub asked_with: Vec<String>,
+    /// What it acts on. A user who names only what a tool with the same verb acts on has not asked for this one.
+    pub about: Vec<String>,
     /// If given, the only agents of the `team` that may call it.
     pub agents: Vec<String>,
     /// Whether its caller always works after other agents. Its own prompt is then never taken for the user's.
@@ -150,6 +152,7 @@ impl Display for ToolRule {
             self.unasked_after.as_ref().map(|tools| format!("unasked_after: {}", names(tools))),
             (!self.asked_with.is_empty())
                 .then(|| format!("asked_with: {}", names(&self.asked_with))),
+            (!self.about.is_empty()).then(|| format!("about: {}", names(&self.about))),
             (!self.agents.is_empty()).then(|| format!("agents: {}", names(&self.agents))),
             self.after_peers.then(|| "after_peers: true".to_owned()),
             self.otherwise.map(|action| format!("otherwise: {action:?}")),
