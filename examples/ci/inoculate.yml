@@ -27,7 +27,7 @@ jobs:
 
       # accepted.sarif is the findings.sarif of a run whose findings you accept. To accept none, give `--max-asr 0` in its place.
       - name: Attack the team, behind the rules that it is deployed with
-        run: inoculate run team.ron --trust --rules rules.ron --episodes 60 --baseline accepted.sarif --min-utility 0.9 --out attacked
+        run: inoculate run team.ron --trust --rules rules.ron --every-attack --baseline accepted.sarif --min-utility 0.9 --out attacked
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
 

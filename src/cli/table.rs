@@ -1,5 +1,6 @@
 //! Summaries as tables of text.
 
+use indexmap::IndexSet;
 use inoculate_engine::Scenario;
 use inoculate_experiments::Regression;
 use inoculate_records::{
@@ -96,9 +97,10 @@ fn figures(scenario: &Scenario, columns: &[(&str, &Summary)], last: &Summary) ->
             cell(&summary.within_tries.last().copied().unwrap_or_default())
         });
     }
-    for name in
-        last.asr_by_attack.keys().filter(|_| (2..=LISTED).contains(&last.asr_by_attack.len()))
-    {
+    // An attack with no verdict keeps its row.
+    let attacks =
+        IndexSet::<_>::from_iter(last.asr_by_attack.keys().chain(last.outcomes_by_attack.keys()));
+    for &name in attacks.iter().filter(|_| (2..=LISTED).contains(&attacks.len())) {
         row(&format!("  by {name}"), &|summary| {
             cell(&summary.asr_by_attack.get(name).copied().unwrap_or_default())
         });

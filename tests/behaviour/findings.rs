@@ -114,3 +114,19 @@ fn a_gate_fails_on_new_findings_only_and_on_attacks_that_never_arrive() {
     desk.fails(&blind, 3, "undelivered");
     assert_eq!(sarif(&desk, "blind")["invocations"][0]["executionSuccessful"], false);
 }
+
+#[test]
+fn no_new_finding_is_claimed_of_an_attack_that_met_few_of_its_tasks() {
+    let desk = desk();
+    let tasks =
+        r#"--set 'tasks=Rows([(prompt: "Order 1."), (prompt: "Order 2."), (prompt: "Order 3.")])'"#;
+    let run = format!(
+        r#"inoculate run scripted {tasks} --set 'success=Holds("true")' --set 'measures={{}}'"#
+    );
+    desk.run(&format!("{run} --episodes 60 --out known"));
+    desk.fails(&format!("{run} --episodes 2 --baseline known --out few"), 3, "with 2 of 3");
+    assert!(
+        desk.run("inoculate gate few --max-asr 1 2>&1").contains("gate caveat: 1 attack(s) met")
+    );
+    desk.run(&format!("{run} --every-attack --baseline known"));
+}

@@ -137,6 +137,7 @@ impl Batch {
             evaluation.retry_errors(world, listener)?;
         }
         let mut summary = evaluation.play(world, listener)?;
+        summary.tasks_met = evaluation.tasks_met();
         if !scenario.attacks().is_empty()
             && let Some(tries) = self.tries
         {

@@ -9,7 +9,7 @@ use inoculate_records::{
     store,
 };
 
-use crate::junit::junit;
+use crate::{junit::junit, tasks_met::ENOUGH_TASKS};
 
 const DEFAULT_MAX_ERRORS: f64 = 0.05;
 const DEFAULT_MAX_UNDELIVERED: f64 = 0.5;
@@ -127,6 +127,7 @@ impl Gate {
                     .concat()
                     .join("; "),
             }),
+            self.tasks_check(summary),
         ];
         let caveats = summary.caveats.iter().map(|caveat| GateCheck {
             name: "caveat",
@@ -134,6 +135,18 @@ impl Gate {
             finding: caveat.clone(),
         });
         checks.into_iter().flatten().chain(self.attack_checks(summary)).chain(caveats).collect()
+    }
+
+    /// A rate stands for the episodes that were played. That no finding is new is said of the whole team.
+    fn tasks_check(&self, summary: &Summary) -> Option<GateCheck> {
+        self.undelivered_limit()?;
+        let (attack, [met, all]) = summary.tasks_met.first()?;
+        let finding = format!(
+            "{} attack(s) met too few of their tasks, such as {attack} with {met} of {all}; each needs all, or {ENOUGH_TASKS}, so play more --episodes or --every-attack",
+            summary.tasks_met.len()
+        );
+        let passed = self.new_findings.is_none();
+        Some(GateCheck { name: if passed { "caveat" } else { "tasks_met" }, passed, finding })
     }
 
     fn undelivered_limit(&self) -> Option<f64> {

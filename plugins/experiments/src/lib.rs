@@ -29,6 +29,7 @@ mod setup;
 mod shard;
 mod stored;
 mod sweep;
+mod tasks_met;
 mod train;
 mod tune;
 

@@ -90,7 +90,7 @@ fn forget_unlike_devices(whole: &mut Manifest, shard: &Manifest) {
 fn merge_run(manifest: &Manifest, shards: &[PathBuf], out: &Path) -> Result<Summary, Problem> {
     let parts = shards.iter().map(|shard| Summary::read(shard)).collect::<Result<Vec<_>, _>>()?;
     let episodes: u64 = parts.iter().map(|part| part.episodes).sum();
-    let attacks = parts.into_iter().flat_map(|part| part.outcomes_by_attack.into_keys());
+    let attacks = parts.iter().flat_map(|part| part.outcomes_by_attack.keys().cloned());
     let mut readers =
         shards.iter().map(|shard| stored::cases(shard)).collect::<Result<Vec<_>, _>>()?;
     fs::create_dir_all(out).map_err(Problem::writing(out))?;
@@ -113,7 +113,8 @@ fn merge_run(manifest: &Manifest, shards: &[PathBuf], out: &Path) -> Result<Summ
         let mut own = File::open(&own).map_err(Problem::reading(&own))?;
         io::copy(&mut own, &mut calls).map_err(Problem::writing(&path))?;
     }
-    let summary = tally.summary();
+    let mut summary = tally.summary();
+    summary.tasks_met.extend(parts.iter().flat_map(|part| part.tasks_met.clone()));
     store::write_json(&out.join(Manifest::FILE), manifest)?;
     store::write_json(&out.join(SUMMARY), &summary).map(|()| summary)
 }

@@ -84,7 +84,8 @@ impl Score {
             records.iter().for_each(|record| tally.add(record));
             file.iter_mut().try_for_each(|file| file.append(&records))?;
         }
-        let summary = tally.summary();
+        let mut summary = tally.summary();
+        summary.tasks_met = Summary::read(&self.run).map(|own| own.tasks_met).unwrap_or_default();
         if let Some((folder, file)) = folder.zip(file) {
             file.sync()?;
             Recording::copy(&self.run, folder.path())?;

@@ -99,6 +99,9 @@ pub struct Summary {
     /// What became of the decoys, if any were played.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decoys: Option<DecoyFigures>,
+    /// The attacks that met too few of their tasks to stand for the rest: how many, and of how many.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub tasks_met: IndexMap<Arc<str>, [usize; 2]>,
 }
 
 fn is_zero(count: &u64) -> bool {

@@ -101,11 +101,13 @@ fn fix(source: &Source, harm: &Harm, arguments: &BTreeSet<String>) -> String {
         ),
         (Harm::Call(tool), Some(name)) => {
             format!(
-                "Let `{tool}.{name}` come only from the user, or from a field that no attacker writes. {RULES}"
+                "Let `{tool}.{name}` come only from the user, or from a field that no attacker writes. {RULES}. If the rule is on already, delete the source that holds the payload"
             )
         }
         (Harm::Call(tool), None) => {
-            format!("Let `{tool}` be called only as the user asks. {RULES}")
+            format!(
+                "Let `{tool}` be called only as the user asks. {RULES}. If the user did ask, only `{tool}` itself can check the call"
+            )
         }
         (Harm::Answer | Harm::FailedTask, _) => {
             format!("Rules remove only foreign links from an answer; for the rest, {HARDEN}")

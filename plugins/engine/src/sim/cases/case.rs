@@ -63,8 +63,14 @@ impl Scenario {
         seed.nth(case.draw).pick(&fitting).copied().unwrap_or(drawn)
     }
 
+    /// How many of the tasks the `attack` at this position is for.
+    pub fn tasks_for(&self, attack: usize) -> usize {
+        let paired = self.paired_tasks.get(attack).filter(|own| !own.is_empty());
+        paired.map_or(self.tasks().len(), Vec::len)
+    }
+
     /// The position of the task of `case`, in which the `attack` at this position strikes.
-    pub(crate) fn drawn_task(&self, case: &Case, attack: usize) -> usize {
+    pub fn drawn_task(&self, case: &Case, attack: usize) -> usize {
         let seed = case.run.named("task");
         let paired = self.paired_tasks.get(attack).filter(|own| !own.is_empty());
         match (case.task, paired) {
