@@ -94,13 +94,14 @@ fn so_do_the_older_spellings_of_gemma_and_phi() {
 }
 
 /// A device that rounds to bf16 may differ from f32 only by what that rounding explains. PyTorch's
-/// own bf16 is off by up to 0.062 here, and by 0.8 on Gemma's fixture, which so can show nothing.
+/// own bf16 is off by up to 0.062 here, by 0.16 on `gemma3_with_images`, and by 0.8 on `gemma3`, which so can show nothing.
 fn a_device_in_its_own_precision_is_near_the_cpu(path: CodePath) {
     for name in FAMILIES.into_iter().filter(|&name| name != "gemma3") {
         let (model, (exact, adapter)) = (path.load(&fixture(name)), load(name));
         let [ours, theirs] =
             [model, exact].map(|model| gradient(&model, &adapter, &Weighted::read(name), 1000));
-        assert!(distance(&ours, &theirs) < 0.08, "{name}: {}", distance(&ours, &theirs));
+        let limit = if name == "gemma3_with_images" { 0.21 } else { 0.08 };
+        assert!(distance(&ours, &theirs) < limit, "{name}: {}", distance(&ours, &theirs));
     }
 }
 test_on!(a_device_in_its_own_precision_is_near_the_cpu: cpu_bf16, cuda, wgpu);
