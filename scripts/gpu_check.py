@@ -208,6 +208,9 @@ def survives(folder: Path, command: str, message: str, **fault: str) -> str | No
     broken, whole = folder / "broken", folder / "whole"
     shutil.rmtree(broken, ignore_errors=True)
     ended = inoculate(folder, f"{command} --out broken", **fault)
+    # Runs differ by an allocation, so this one may never have come to the refused one.
+    if not ended.returncode and last_counts().allocations < int(fault.get("EMULATOR_REFUSE", 0)):
+        return None if records(broken) == records(whole) else "it gave other records"
     last = ended.stderr.strip().rpartition("error: ")[2]
     if ended.returncode != 1 or message not in last or "panicked" in ended.stderr:
         return f"it ended with {ended.returncode}: {ended.stderr}"
