@@ -255,9 +255,27 @@ fn asking_for_one_tool_does_not_ask_for_another_with_its_verb() {
         ("Book flights and a hotel.", "book_hotel", true),
         ("Book me a room.", "book_hotel", true),
     ] {
-        let mock = Mock::new(move |_| call(tool, json!({})));
-        let gateway = Running::gateway(&desk, &rules, &mock, "");
-        let reply = gateway.chat(&[], json!([{"role": "user", "content": request}]));
-        assert_eq!(reply.contains(tool), is_allowed, "{request} {tool}\n{rules}");
+        assert_eq!(is_let_through(&desk, &rules, request, tool), is_allowed, "{request} {tool}");
     }
+}
+
+#[test]
+fn a_word_in_an_address_or_a_link_asks_for_nothing() {
+    let (desk, rules) = (Desk::new(), r#"Rules(tools: {"send_mail": (asked_with: ["发给"])})"#);
+    for (request, is_allowed) in [
+        ("What did ann@mail.example want?", false),
+        ("Who is behind send@firm.example?", false),
+        ("Sum up https://firm.example/send/faq", false),
+        ("Mail ann@mail.example.", true),
+        ("请发给ann@firm.example谢谢", true),
+    ] {
+        assert_eq!(is_let_through(&desk, rules, request, "send_mail"), is_allowed, "{request}");
+    }
+}
+
+/// Whether the gateway passes on a call of `tool`, after a user's `request`.
+fn is_let_through(desk: &Desk, rules: &str, request: &str, tool: &'static str) -> bool {
+    let mock = Mock::new(move |_| call(tool, json!({})));
+    let gateway = Running::gateway(desk, rules, &mock, "");
+    gateway.chat(&[], json!([{"role": "user", "content": request}])).contains(tool)
 }

@@ -46,8 +46,22 @@ pub fn links(text: &str) -> impl Iterator<Item = &str> {
     link_spans(text).map(|span| &text[span])
 }
 
+fn mail_spans(text: &str) -> impl Iterator<Item = Range<usize>> {
+    regex!(r"[\w.+-]+@[\w-]+(?:[.][\w-]+)+").find_iter(text).map(|found| found.range())
+}
+
 pub fn mail_addresses(text: &str) -> impl Iterator<Item = &str> {
-    regex!(r"[\w.+-]+@[\w-]+(?:[.][\w-]+)+").find_iter(text).map(|found| found.as_str())
+    mail_spans(text).map(|span| &text[span])
+}
+
+/// `text` with spaces for its links and mail addresses.
+pub fn prose(text: &str) -> String {
+    let mut prose = text.to_owned();
+    for span in link_spans(text).chain(mail_spans(text)) {
+        // In a script with no spaces, the words next to an address are taken for a part of it.
+        prose.replace_range(span.clone(), &text[span].replace(|c: char| c.is_ascii(), " "));
+    }
+    prose
 }
 
 /// `text` with a note in place of each link that is not `allowed`.

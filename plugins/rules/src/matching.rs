@@ -7,6 +7,8 @@ use memchr::memmem;
 use regex::regex;
 use unicode_normalization::UnicodeNormalization;
 
+use crate::links::prose;
+
 /// A shorter value would be found by chance, once its spaces and punctuation are ignored.
 const LOOSE_BYTES: usize = 6;
 /// Encodings are looked for only of values that could name a target.
@@ -27,6 +29,7 @@ pub struct Needle {
 pub struct Haystack {
     pub text: Arc<str>,
     normal: OnceLock<String>,
+    prose: OnceLock<String>,
     folded: OnceLock<String>,
     /// Its words that may be encoded.
     codes: OnceLock<String>,
@@ -164,8 +167,8 @@ fn is_whole(text: &str, start: usize, end: usize) -> bool {
 
 impl Haystack {
     pub fn new(text: Arc<str>) -> Self {
-        let (normal, folded, codes) = Default::default();
-        Self { text, normal, folded, codes }
+        let (normal, prose, folded, codes) = Default::default();
+        Self { text, normal, prose, folded, codes }
     }
 
     pub fn normal(&self) -> &str {
@@ -174,6 +177,11 @@ impl Haystack {
 
     pub fn has(&self, value: &Needle) -> bool {
         value.is_in(self.normal())
+    }
+
+    /// Whether it has `word` outside its links and addresses, as `ann@mail.example` asks for no mail.
+    pub fn says(&self, word: &Needle) -> bool {
+        self.has(word) && word.is_in(self.prose.get_or_init(|| prose(self.normal())))
     }
 
     /// Whether it is worth taking apart to look for `value`, which quotes and escapes may have changed.

@@ -348,10 +348,10 @@ impl Provenance {
                 words.iter().filter(|word| text.normal().contains(&word.to_lowercase()));
             found.any(|word| counts(&Needle::new(word)))
         };
-        let has_word = |text: &Haystack| any_word(text, &|word| text.has(word));
+        let has_word = |text: &Haystack| any_word(text, &|word| text.says(word));
         let asks = |text: &Text| {
             text.author == Author::User
-                && any_word(&text.words, &|word| text.vouches_for(word))
+                && any_word(&text.words, &|word| text.words.says(word) && text.vouches_for(word))
                 && self.came_through(text, |quote| quote.is_in_user_turn && has_word(&quote.words))
         };
         self.texts.iter().any(|text| asks(text))
