@@ -11,6 +11,8 @@ from typing import Any
 
 
 class Dataset(list[dict[str, Any]]):
+    cache_files: tuple[()] = ()
+
     @classmethod
     def from_list(cls, rows: list[dict[str, Any]]) -> "Dataset":
         return cls(rows)

@@ -23,8 +23,8 @@ LIMIT = 45_000_000
 CARGO = ["cargo", "build", "--release", "--workspace", "--features", "cuda,wgpu"]
 TARGETS = ["--bin=inoculate", "--bench=ours", "--test=model", "--test=trainer"]
 FIXTURES = "plugins/model/tests/fixtures"
-# Pure Python, and seldom installed beside PyTorch.
-PEERS = ["peft", "trl"]
+# Pure Python, and seldom installed beside PyTorch. The stand-ins for TRL's imports fit this version.
+PEERS = ["peft", "trl~=1.21.0"]
 
 
 def build(*targets: str) -> dict[str, str]:
